@@ -1,0 +1,157 @@
+"""What devspace needs from an agent CLI. Nothing outside this package knows which one runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from devspace.supervisor.agents.events import Event
+from devspace.supervisor.settings import AgentSettings, Config
+
+Json = dict[str, Any]
+
+HOOK_TIMEOUT = 3600
+"""Seconds that a CLI must give a hook. With no supervisor the hook waits, and ends the agent before this passes."""
+QUEUE_TIMEOUT = 7200
+"""Seconds that a CLI must give a command that waits in the e2e queue and then runs."""
+
+
+@dataclass
+class Session:
+    """One worker's or job's agent."""
+
+    name: str
+    folder: Path
+    """Private to the session and kept between launches: for settings files."""
+    cwd: Path
+    checkout: Path
+    common: Path
+    """The git directory, which the agent must be able to write: commits and `devspace done` go there."""
+    instructions: Path | None
+    """Must reach the model, beside the repository's own instructions."""
+    hook: tuple[str, ...]
+    """The command for every hook. It passes the payload on and prints the reply, waiting if nobody answers.
+    With `--no-wait` added, it gives up at once instead: for hooks that hold nothing back."""
+    config: Config
+    environment: Mapping[str, str]
+    """What the CLI starts with, before the adapter's additions."""
+    model: str | None = None
+    home: Path | None = None
+    """From the agent's pool of homes. None is the user's own."""
+    conversation: str = ""
+    """The conversation to continue. Empty starts one."""
+    memory: Json = field(default_factory=dict)
+    """The adapter's notes. Stored as JSON, in the same transaction as the usage read with them. No secrets."""
+
+
+@dataclass(frozen=True)
+class Headless:
+    """Options of a run without a terminal."""
+
+    read_only: bool = False
+    schema: Json | None = None
+    """Asks for an answer of this JSON shape, as `Event.answer`. The caller still validates it."""
+    images: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+    """Added to the session's."""
+    stdin: str = ""
+    """Headless runs only."""
+    typed: str = ""
+    """A prompt that the CLI cannot take as an argument. It is pasted once the CLI has reported STARTED."""
+
+
+class Moment(Enum):
+    """The point at which a hook holds the agent, which decides what a verdict can do."""
+
+    PROMPT = auto()  # halt
+    BEFORE_TOOL = auto()  # halt, deny, command
+    AFTER_TOOL = auto()  # halt, message
+    TURN_END = auto()  # halt, message (which sends the agent back to work)
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class HookCall:
+    moment: Moment
+    events: list[Event]
+    command: str | None = None
+    """Before a tool: the shell command about to run."""
+    cwd: Path | None = None
+    subagent: bool = False
+    """Messages are kept for the main agent."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    halt: str = ""
+    """Why no further request may be made. The agent's processes are ended right after."""
+    deny: str = ""
+    command: str = ""
+    """Run this instead, allowing it QUEUE_TIMEOUT."""
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `doctor`."""
+
+    level: str
+    """"ok", "warning" or "problem"."""
+    text: str
+    fix: str = ""
+
+
+class Adapter(ABC):
+    has_hooks = True
+    """False: the program's exit status is all that it reports."""
+    default_command: tuple[str, ...] = ()
+
+    def __init__(self, name: str, settings: AgentSettings) -> None:
+        self.name = name
+        self.settings = settings
+        self.command = settings.command or self.default_command
+
+    @abstractmethod
+    def launch(self, session: Session, prompt: str) -> Launch:
+        """Write the session's settings and say how to start it in a pane. May be slow: it runs in a thread."""
+
+    @abstractmethod
+    def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
+        """The same for one turn without a terminal, never prompting. Hooks and `follow` work as in a pane."""
+
+    @abstractmethod
+    def read_output(self, session: Session, line: str) -> list[Event]:
+        """A line of a headless run's output: STARTED, TEXT, COMMAND_RUNNING, FILE_CHANGED, COMPLETED or FAILED."""
+
+    @abstractmethod
+    def read_hook(self, session: Session, payload: Json) -> HookCall: ...
+
+    @abstractmethod
+    def answer_hook(self, session: Session, payload: Json, verdict: Verdict) -> str | None:
+        """What the hook prints. None keeps it waiting: the way to halt a CLI that has no word for that."""
+
+    @abstractmethod
+    def follow(self, session: Session) -> list[Event]:
+        """What the CLI's logs have gained: all usage, and changes of state that no hook reports.
+
+        Called after every hook, every few seconds, and after the CLI has ended. Cheap when there is nothing new.
+        """
+
+    @abstractmethod
+    def diagnose(self, checkout: Path, environment: Mapping[str, str], home: Path | None) -> list[Finding]:
+        """Is it installed, a tested version, logged in and trusted here? What can it not guarantee?"""
+
+    def login(self, home: Path) -> Launch | None:
+        """How a person logs in to one of the homes."""
+        return None
+
+    def credential_files(self, home: Path | None, environment: Mapping[str, str]) -> list[Path]:
+        """Where a home's login is kept, so that copies can be noticed."""
+        return []

@@ -1,0 +1,57 @@
+"""The one kind of event that every agent CLI's output is turned into."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    STARTED = "started"  # the CLI is past start-up; `conversation` is set
+    PROMPTED = "prompted"  # a turn begins
+    TEXT = "text"
+    COMMAND_RUNNING = "command running"  # `text` is the command
+    FILE_CHANGED = "file changed"  # `text` is the path
+    WORKING = "working"  # any other sign of work; `text` may say what, in plain words
+    NEEDS_INPUT = "needs input"
+    USAGE = "usage"
+    COMPLETED = "completed"  # the turn ended; `text` is the last message
+    FAILED = "failed"
+    CANCELLED = "cancelled"  # the turn was interrupted and the agent is idle
+
+
+class Why(StrEnum):
+    NONE = ""
+    PERMISSION = "permission"  # needs input
+    QUESTION = "question"  # needs input
+    BACKGROUND = "background"  # completed, but work goes on in the background and will wake the agent
+    LIMIT = "limit"  # failed: a rate or usage limit, or an overloaded provider
+    AUTH = "auth"  # failed
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One model response. The kinds of token do not overlap."""
+
+    id: str
+    """The same wherever and however often the response is logged."""
+    model: str
+    time: float
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write_5m: int = 0
+    cache_write_1h: int = 0
+    usd: float | None = None
+    """Set only for a cost that the CLI reports without its tokens. Such an entry is not a turn."""
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Kind
+    text: str = ""
+    why: Why = Why.NONE
+    conversation: str = ""
+    usage: Usage | None = None
+    resets_at: float | None = None
+    """When a limit lifts, if the provider said."""
+    answer: object = None
+    """A headless run's structured answer."""

@@ -1,0 +1,34 @@
+"""Finds the adapter for an agent's name."""
+
+import importlib
+import shutil
+from collections.abc import Mapping
+
+from devspace.supervisor.agents.adapter import Adapter
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.settings import AgentSettings, Config
+
+_NPM_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "gemini": "@google/gemini-cli"}
+
+
+def agent_names(config: Config) -> list[str]:
+    return list(dict.fromkeys([*_NPM_PACKAGES, *config.agents]))
+
+
+def adapter_for(name: str, config: Config) -> Adapter:
+    if name not in agent_names(config):
+        known = ", ".join(agent_names(config))
+        raise DevspaceError(f"There is no agent called {name!r}.", f"Use one of {known}, or add [agents.{name}].")
+    settings = config.agents.get(name, AgentSettings())
+    cli = settings.cli or (name if name in _NPM_PACKAGES else "command")
+    module = importlib.import_module(f"devspace.supervisor.agents.{cli}.adapter")
+    adapter: Adapter = getattr(module, f"{cli.title()}Adapter")(name, settings)
+    return adapter
+
+
+def require_installed(adapter: Adapter, environment: Mapping[str, str]) -> None:
+    program = adapter.command[0]
+    if not shutil.which(program, path=environment.get("PATH", "")):
+        package = _NPM_PACKAGES.get(program)
+        hint = f"Install it with: npm install -g {package}" if package else f"Correct agents.{adapter.name}.command."
+        raise DevspaceError(f"The agent {adapter.name!r} cannot start: {program} was not found.", hint)

@@ -1,0 +1,111 @@
+"""What every part of the supervisor works with.
+
+One thread owns the store and runs the steps. Slow work goes to `background`, which hands its result back.
+"""
+
+import logging
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from devspace.supervisor.config import config_files, load_config
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.settings import Config
+from devspace.supervisor.store import Store
+
+T = TypeVar("T")
+log = logging.getLogger("devspace")
+
+
+class Step(Protocol):
+    def reconcile(self) -> None:
+        """Compare the store with the world and act. Runs after every event and every few seconds, so it is quick,
+        and it is also all the recovery there is after a crash."""
+
+
+class Context:
+    def __init__(self, repo: Repo, store: Store) -> None:
+        self.repo = repo
+        self.store = store
+        self.calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.stopping = threading.Event()
+        """Set when the supervisor is ending. Background work should wind up."""
+        self.next_wake = float("inf")
+        self.environments: dict[str, dict[str, str]] = {}
+        self.jobs: set[Hashable] = set()
+        self._configs: dict[str, tuple[object, Config]] = {}
+
+    def environment(self, sprint: str) -> dict[str, str]:
+        """That of the command that started the sprint. It is never stored, so after a crash it is the supervisor's."""
+        return dict(self.environments.get(sprint, os.environ))
+
+    def config(self, sprint: str | None = None) -> Config:
+        """The configuration in the sprint's checkout. A broken save keeps the last good one."""
+        checkout = self.store.sprints[sprint].checkout if sprint else str(self.repo.root)
+        if checkout not in self._configs:
+            self._load_config(checkout)
+        return self._configs[checkout][1]
+
+    def refresh_configs(self) -> None:
+        for checkout in list(self._configs):
+            try:
+                self._load_config(checkout)
+            except DevspaceError as error:
+                self.store.set_notice(f"config {checkout}", f"Keeping the last good configuration. {error}")
+
+    def _load_config(self, checkout: str) -> None:
+        stamp = [file_stamp(path) for path in config_files(Path(checkout))]
+        if checkout not in self._configs or self._configs[checkout][0] != stamp:
+            self._configs[checkout] = (stamp, load_config(Path(checkout)))
+            self.store.set_notice(f"config {checkout}", "")
+
+    def post(self, call: Callable[[], None] = lambda: None) -> None:
+        """From any thread: run `call` on the main one, then reconcile."""
+        self.calls.put(call)
+
+    def wake_in(self, seconds: float) -> None:
+        """Reconcile again no later than this. Lasts for one round: ask again each time."""
+        self.next_wake = min(self.next_wake, time.monotonic() + max(seconds, 0))
+
+    def busy(self, key: Hashable) -> bool:
+        return key in self.jobs
+
+    def background(
+        self, key: Hashable, work: Callable[[], T], then: Callable[[T], None], failed: Callable[[Exception], None]
+    ) -> None:
+        """Run `work` in a thread, then `then` or `failed` on the main one. `work` must not touch the store.
+
+        Callbacks look their task up again by serial: it may have changed or been reloaded meanwhile.
+        """
+
+        def finish(outcome: Callable[[], None]) -> None:
+            self.jobs.discard(key)
+            outcome()
+
+        def run() -> None:
+            try:
+                result = work()
+            except Exception as error:
+                if not isinstance(error, DevspaceError):
+                    log.exception("%s failed", key)
+                cause = error
+                self.post(lambda: finish(lambda: failed(cause)))
+            else:
+                self.post(lambda: finish(lambda: then(result)))
+
+        self.jobs.add(key)
+        threading.Thread(target=run, name=str(key), daemon=True).start()
+
+
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """Changes whenever the file does."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns, found.st_size

@@ -1,0 +1,116 @@
+"""Every configuration key, with its default. `config` reads them from files. Times are in seconds."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    check: str | None = None
+    target: str | None = None
+    remote: str | None = None
+    attempts: int = 3
+    review: bool = False
+    union: tuple[str, ...] = ()
+    timeout: float = 3600
+    """For `setup` and `check` together, on one candidate."""
+    lease: float = 300
+    """How long a claim on the remote lasts without renewal."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    task_usd: float = 10.0
+    task_turns: int = 200
+    sprint_usd: float = 100.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    repository_workers: int | None = None
+    machine_workers: int | None = None
+    free_memory_mb: int = 512
+    """No worker starts while less than this is available."""
+    task_timeout: float | None = None
+    stall: float = 900
+    """A running worker that shows no progress for this long is flagged."""
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    command: tuple[str, ...] = ()
+    """A command agent's program; for a CLI that devspace knows, the way to start it."""
+    cli: Literal["claude", "codex", "gemini"] | None = None
+    """Makes this name a variant of a known CLI."""
+    model: str | None = None
+    homes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class McpServer:
+    command: tuple[str, ...] = ()
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars per million tokens. A cache price left out is the input price."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+    cache_write_1h: float | None = None
+
+
+@dataclass(frozen=True)
+class E2eSettings:
+    commands: tuple[str, ...] = ()
+    """Commands that a worker's hook puts through the queue, such as "npm run e2e"."""
+    runners: tuple[str, ...] = ()
+    """More programs that count as test runs when begun outside the queue."""
+    pid_file: str | None = None
+
+
+@dataclass(frozen=True)
+class LockSettings:
+    capacity: int = 1
+    max_hold: float | None = None
+
+
+@dataclass(frozen=True)
+class Alerts:
+    bell: bool = True
+    terminal: bool = True
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class ScreenSettings:
+    theme: Literal["dark", "light"] = "dark"
+    keys: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ChatSettings:
+    users: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Config:
+    workers: int = 4
+    agent: str = "claude"
+    permissions: Literal["inherit", "unattended"] = "inherit"
+    setup: str | None = None
+    copy: tuple[str, ...] = ()
+    gate: GateSettings = GateSettings()
+    budget: Budget = Budget()
+    limits: Limits = Limits()
+    agents: dict[str, AgentSettings] = field(default_factory=dict)
+    mcp: dict[str, McpServer] = field(default_factory=dict)
+    prices: dict[str, Price] = field(default_factory=dict)
+    e2e: E2eSettings = E2eSettings()
+    locks: dict[str, LockSettings] = field(default_factory=dict)
+    alerts: Alerts = Alerts()
+    screen: ScreenSettings = field(default_factory=ScreenSettings)
+    chat: ChatSettings = ChatSettings()

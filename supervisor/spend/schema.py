@@ -1,0 +1,3 @@
+"""The spend tables of the store."""
+
+SPEND_TABLES = ""

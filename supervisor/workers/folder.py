@@ -1,0 +1,57 @@
+"""A worker's folder: its instructions and settings, with the worktree below so that they cannot be committed."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+FOLDER_VARIABLE = "DEVSPACE_WORKER"
+"""Set to the folder's path for every process of a worker or job. It also marks those processes as that worker's."""
+
+
+@dataclass(frozen=True)
+class Card:
+    """What commands run inside a worker need to know, with or without a supervisor."""
+
+    task: str
+    """SPRINT/ID."""
+    serial: int
+    checkout: str
+    common: str
+    branch: str
+    target: str
+    union: list[str]
+    socket: str
+
+
+@dataclass(frozen=True)
+class WorkerFolder:
+    path: Path
+
+    @property
+    def worktree(self) -> Path:
+        return self.path / "worktree"
+
+    @property
+    def instructions(self) -> Path:
+        return self.path / "CLAUDE.md"
+
+    @property
+    def prompt(self) -> Path:
+        return self.path / "prompt.md"
+
+    @property
+    def bin(self) -> Path:
+        """First on the worker's PATH: `devspace` and the git guard."""
+        return self.path / "bin"
+
+    @property
+    def card_file(self) -> Path:
+        return self.path / "devspace-worker.json"
+
+    def card(self) -> Card:
+        return Card(**json.loads(self.card_file.read_text()))
+
+    def write_card(self, card: Card) -> None:
+        draft = self.card_file.with_suffix(".new")
+        draft.write_text(json.dumps(asdict(card)))
+        draft.replace(self.card_file)

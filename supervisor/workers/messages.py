@@ -1,0 +1,39 @@
+"""Messages to a worker, each delivered exactly once: by a hook in mid-turn, or as the prompt of the next launch."""
+
+from devspace.supervisor.model import Task
+from devspace.supervisor.store import Store
+from devspace.supervisor.text import printable
+
+
+def tell(store: Store, task: Task, text: str, wakes: bool = True) -> None:
+    """Queue a message. One that `wakes` starts a turn if the agent is idle; others wait for its next turn."""
+    row = (task.serial, printable(text), wakes)
+    store.db.execute("INSERT INTO messages (serial, text, wakes) VALUES (?, ?, ?)", row)
+
+
+def has_waking(store: Store, task: Task) -> bool:
+    query = "SELECT 1 FROM messages WHERE serial = ? AND NOT delivered AND wakes AND carrier = ''"
+    return store.db.execute(query, (task.serial,)).fetchone() is not None
+
+
+def take(store: Store, task: Task, carrier: str) -> str:
+    """Give the queued messages to one hook call or launch. Asking again for that carrier returns the same ones."""
+    store.db.execute(
+        "UPDATE messages SET carrier = ? WHERE serial = ? AND NOT delivered AND carrier = ''", (carrier, task.serial)
+    )
+    query = "SELECT text FROM messages WHERE serial = ? AND carrier = ? ORDER BY number"
+    return "\n\n".join(text for (text,) in store.db.execute(query, (task.serial, carrier)))
+
+
+def confirm(store: Store, task: Task, carrier: str) -> None:
+    query = "UPDATE messages SET delivered = 1 WHERE serial = ? AND NOT delivered AND carrier = ?"
+    store.db.execute(query, (task.serial, carrier))
+
+
+def requeue(store: Store, task: Task) -> None:
+    """Take back what was given to a launch that never got as far as its prompt."""
+    store.db.execute("UPDATE messages SET carrier = '' WHERE serial = ? AND NOT delivered", (task.serial,))
+
+
+def discard(store: Store, task: Task) -> None:
+    store.db.execute("DELETE FROM messages WHERE serial = ?", (task.serial,))
