@@ -1,0 +1,119 @@
+"""Dollars and turns per task, and dollars per sprint: when they are near, when they are reached, and raising them."""
+
+import math
+from dataclasses import dataclass
+
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.model import Sprint, Task
+from devspace.supervisor.settings import Config
+from devspace.supervisor.spend.explain import dollars
+from devspace.supervisor.spend.meter import reprice
+from devspace.supervisor.spend.totals import sprint_totals, task_totals
+from devspace.supervisor.store import Store
+from devspace.supervisor.text import plural
+
+WARN_AT = 0.8
+
+
+@dataclass(frozen=True)
+class Cap:
+    usd: float
+    turns: int
+
+
+def task_cap(task: Task, config: Config) -> Cap:
+    return Cap(_dollar_cap(_allowance(task, config), task.extra_usd), config.budget.task_turns + task.extra_turns)
+
+
+def sprint_cap(sprint: Sprint, config: Config) -> float:
+    return _dollar_cap(config.budget.sprint_usd, sprint.extra_usd)
+
+
+def over_cap(store: Store, task: Task, config: Config) -> str:
+    """Why the task may make no further request. Empty if it may."""
+    reprice(store.db, config.prices)
+    spent, cap = task_totals(store.db, task.serial), task_cap(task, config)
+    if spent.priced_usd >= cap.usd:
+        return f"reached its cap of {dollars(cap.usd)} ({dollars(spent.priced_usd)} spent)"
+    if spent.turns >= cap.turns:
+        return f"reached its cap of {plural(cap.turns, 'turn')}"
+    return sprint_over_cap(store, store.sprints[task.sprint], config)
+
+
+def sprint_over_cap(store: Store, sprint: Sprint | str, config: Config) -> str:
+    sprint = store.sprints[sprint] if isinstance(sprint, str) else sprint
+    reprice(store.db, config.prices)
+    spent, cap = _sprint_spend(store, sprint), sprint_cap(sprint, config)
+    return f"the sprint reached its cap of {dollars(cap)} ({dollars(spent)} spent)" if spent >= cap else ""
+
+
+def warn(store: Store, task: Task, config: Config) -> None:
+    """Alert once as the task or its sprint passes 80% of a cap. A raised cap warns again."""
+    spent, cap = task_totals(store.db, task.serial), task_cap(task, config)
+    near = ""
+    if spent.priced_usd >= WARN_AT * cap.usd:
+        near = f"has spent {dollars(spent.priced_usd)} of its {dollars(cap.usd)} cap"
+    elif spent.turns >= WARN_AT * cap.turns:
+        near = f"has used {spent.turns} turns of its cap of {cap.turns}"
+    if task.warned != bool(near):
+        task.warned = bool(near)
+        with store.transaction():
+            store.save(task)
+            if near:
+                store.log("budget", f"past 80%: {near}", task, alert=True)
+
+    sprint = store.sprints[task.sprint]
+    total, limit = _sprint_spend(store, sprint), sprint_cap(sprint, config)
+    if sprint.warned != (total >= WARN_AT * limit):
+        sprint.warned = not sprint.warned
+        with store.transaction():
+            store.save_sprint(sprint)
+            if sprint.warned:
+                text = f"past 80%: the sprint has spent {dollars(total)} of its {dollars(limit)} cap"
+                store.log("budget", text, sprint=sprint.name, alert=True)
+
+
+def grant(store: Store, task: Task, config: Config, usd: float | None = None, turns: int | None = None) -> str:
+    """Raise the caps that are reached, and any that is named. Says by how much; empty if nothing was raised.
+
+    The default is one more task's allowance. It counts from what has been spent, so an overshoot does not use it up.
+    """
+    if any(amount is not None and not (math.isfinite(amount) and amount > 0) for amount in (usd, turns)):
+        raise DevspaceError("Only an amount above zero can be granted.", "For example: --usd 5, or --turns 100")
+    sprint = store.sprints[task.sprint]
+    spent, cap = task_totals(store.db, task.serial), task_cap(task, config)
+    sprint_excess = _sprint_spend(store, sprint) - sprint_cap(sprint, config)
+    granted = []
+    if spent.priced_usd >= cap.usd or (usd and sprint_excess < 0):
+        more = usd or _allowance(task, config)
+        task.extra_usd += more + max(0, spent.priced_usd - cap.usd)
+        granted.append(f"{dollars(more)} more (cap {dollars(task_cap(task, config).usd)})")
+    if spent.turns >= cap.turns or turns:
+        more_turns = turns or config.budget.task_turns
+        task.extra_turns += more_turns + max(0, spent.turns - cap.turns)
+        granted.append(f"{plural(more_turns, 'more turn')} (cap {task_cap(task, config).turns})")
+    if sprint_excess >= 0:
+        more = usd or min(_allowance(task, config), config.budget.sprint_usd)
+        sprint.extra_usd += more + sprint_excess
+        granted.append(f"{dollars(more)} more for the sprint (cap {dollars(sprint_cap(sprint, config))})")
+    if not granted:
+        return ""
+    text = f"Granted {' and '.join(granted)}."
+    with store.transaction():
+        store.save(task)
+        store.save_sprint(sprint)
+        store.log("budget", text, task)
+    return text
+
+
+def _allowance(task: Task, config: Config) -> float:
+    return config.budget.task_usd if task.spec.budget is None else task.spec.budget
+
+
+def _dollar_cap(allowance: float, extra: float) -> float:
+    # Spend is exact to nine places. Without this, 0.1 + 0.2 would be a cap that $0.30 has not reached.
+    return round(allowance + extra, 9)
+
+
+def _sprint_spend(store: Store, sprint: Sprint) -> float:
+    return sprint_totals(store.db, sprint.name).priced_usd + sprint.elsewhere_usd

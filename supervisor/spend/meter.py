@@ -1,0 +1,56 @@
+"""Records what each model response used and cost, once."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from devspace.supervisor.agents.events import Usage
+from devspace.supervisor.settings import Price
+from devspace.supervisor.spend.prices import cost
+from devspace.supervisor.spend.schema import AMOUNTS, KINDS, NANO
+
+_STORED = f"SELECT model, time, reported_cost, {', '.join(KINDS)} FROM usage WHERE id = ?"
+_SAVE = f"""INSERT INTO usage VALUES ({", ".join("?" * (9 + len(AMOUNTS)))})
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in AMOUNTS)}"""
+_REPRICE = f"UPDATE usage SET {', '.join(f'{kind}_cost = ?' for kind in KINDS)}, unpriced = 0 WHERE id = ?"
+
+
+@dataclass(frozen=True)
+class Payer:
+    sprint: str
+    task: str
+    serial: int | None
+    """None for a planner run or a job."""
+    role: str
+    """"worker", "planner" or "job"."""
+    agent: str
+    attempt: int = 0
+    """Above 0 after a hand-back."""
+
+
+def record(db: sqlite3.Connection, payer: Payer, usage: Usage, prices: Mapping[str, Price]) -> None:
+    """A response that is seen again stays with its first payer, at its largest size.
+
+    An entry with `usd` is the CLI's account of what its log omits. It is no turn, and a later one replaces it.
+    """
+    model, time = usage.model, usage.time
+    tokens: Sequence[int] = (usage.input, usage.output, usage.cache_read, usage.cache_write_5m, usage.cache_write_1h)
+    reported = round((usage.usd or 0) * NANO)
+    if stored := db.execute(_STORED, (usage.id,)).fetchone():
+        model, time = stored[:2]
+        if usage.usd is None:
+            tokens = [max(pair) for pair in zip(tokens, stored[3:], strict=True)]
+        if (reported, *tokens) == stored[2:]:
+            return
+    nothing = [0] * len(KINDS)
+    costs = nothing if usage.usd is not None and not any(tokens) else cost(model, time, tokens, prices)
+    who = (payer.serial or 0, payer.sprint, payer.task, payer.role, payer.agent, payer.attempt, model)
+    db.execute(_SAVE, (usage.id, time, *who, *tokens, *(costs or nothing), reported, usage.usd is None, costs is None))
+
+
+def reprice(db: sqlite3.Connection, prices: Mapping[str, Price]) -> None:
+    """Price what was stored as unpriced, now that the configuration knows the model. Cheap when there is none."""
+    for model in prices:
+        query = f"SELECT id, time, {', '.join(KINDS)} FROM usage WHERE unpriced AND model = ?"
+        for name, time, *tokens in db.execute(query, (model,)).fetchall():
+            db.execute(_REPRICE, (*(cost(model, time, tokens, prices) or ()), name))

@@ -1,0 +1,96 @@
+"""Sums of usage. Each is cheap enough for every hook and every redraw, except the one by day."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from devspace.supervisor.spend.schema import AMOUNTS, NANO
+
+_SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in AMOUNTS)
+
+
+@dataclass(frozen=True)
+class Totals:
+    input: int = 0
+    """Without cached tokens."""
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    turns: int = 0
+    usd: float | None = 0.0
+    """None if any of it is unpriced."""
+    priced_usd: float = 0.0
+    """The part that has a price, which is what dollar caps count."""
+    cache_write_1h: int = 0
+    """A part of `cache_write`."""
+    input_usd: float = 0.0
+    output_usd: float = 0.0
+    cache_read_usd: float = 0.0
+    cache_write_usd: float = 0.0
+    reported_usd: float = 0.0
+    """What the CLI reported without its tokens."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+    @property
+    def context_per_turn(self) -> int:
+        """The average number of tokens that a request carried."""
+        return round((self.tokens - self.output) / self.turns) if self.turns else 0
+
+
+def totals_by_task(db: sqlite3.Connection) -> dict[int, Totals]:
+    """By serial. A task with no usage is absent."""
+    return {serial: totals for (serial,), totals in grouped(db, ["serial"], "serial > 0").items()}
+
+
+def task_totals(db: sqlite3.Connection, serial: int) -> Totals:
+    return summed(db, "serial = ?", [serial])
+
+
+def sprint_totals(db: sqlite3.Connection, sprint: str) -> Totals:
+    """With its planner runs, and the tasks that have left its ledger."""
+    return summed(db, "sprint = ?", [sprint])
+
+
+def job_totals(db: sqlite3.Connection, task: str) -> Totals:
+    return summed(db, "serial = 0 AND task = ?", [task])
+
+
+def summed(db: sqlite3.Connection, where: str = "1", values: Sequence[object] = ()) -> Totals:
+    return _totals(db.execute(f"SELECT {_SUMS} FROM usage_sums WHERE {where}", values).fetchone())
+
+
+def grouped(
+    db: sqlite3.Connection,
+    columns: Sequence[str],
+    where: str = "1",
+    values: Sequence[object] = (),
+    table: str = "usage_sums",
+) -> dict[tuple[Any, ...], Totals]:
+    """`columns` and `where` are SQL, and so are never a person's text."""
+    keys, count = ", ".join(columns), len(columns)
+    rows = db.execute(f"SELECT {keys}, {_SUMS} FROM {table} WHERE {where} GROUP BY {keys} ORDER BY {keys}", values)
+    return {row[:count]: _totals(row[count:]) for row in rows}
+
+
+def _totals(row: Sequence[int]) -> Totals:
+    sums = dict(zip(AMOUNTS, row, strict=True))
+    usd = sum(amount for name, amount in sums.items() if name.endswith("_cost")) / NANO
+    return Totals(
+        input=sums["input"],
+        output=sums["output"],
+        cache_read=sums["cache_read"],
+        cache_write=sums["cache_write_5m"] + sums["cache_write_1h"],
+        turns=sums["turns"],
+        usd=None if sums["unpriced"] else usd,
+        priced_usd=usd,
+        cache_write_1h=sums["cache_write_1h"],
+        input_usd=sums["input_cost"] / NANO,
+        output_usd=sums["output_cost"] / NANO,
+        cache_read_usd=sums["cache_read_cost"] / NANO,
+        cache_write_usd=(sums["cache_write_5m_cost"] + sums["cache_write_1h_cost"]) / NANO,
+        reported_usd=sums["reported_cost"] / NANO,
+    )
