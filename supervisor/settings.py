@@ -1,7 +1,22 @@
 """Every configuration key, with its default. `config` reads them from files. Times are in seconds."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+KNOWN_AGENTS = ("claude", "codex", "gemini")
+
+
+@dataclass(frozen=True)
+class Range:
+    least: int
+    most: int = 10**9
+    exclusive: bool = False
+    """`least` itself is not allowed."""
+
+
+Count = Annotated[int, Range(1)]
+Positive = Annotated[float, Range(0, exclusive=True)]
+Rate = Annotated[float, Range(0)]
 
 
 @dataclass(frozen=True)
@@ -9,30 +24,30 @@ class GateSettings:
     check: str | None = None
     target: str | None = None
     remote: str | None = None
-    attempts: int = 3
+    attempts: Count = 3
     review: bool = False
     union: tuple[str, ...] = ()
-    timeout: float = 3600
+    timeout: Positive = 3600
     """For `setup` and `check` together, on one candidate."""
-    lease: float = 300
+    lease: Positive = 300
     """How long a claim on the remote lasts without renewal."""
 
 
 @dataclass(frozen=True)
 class Budget:
-    task_usd: float = 10.0
-    task_turns: int = 200
-    sprint_usd: float = 100.0
+    task_usd: Positive = 10.0
+    task_turns: Count = 200
+    sprint_usd: Positive = 100.0
 
 
 @dataclass(frozen=True)
 class Limits:
-    repository_workers: int | None = None
-    machine_workers: int | None = None
-    free_memory_mb: int = 512
+    repository_workers: Count | None = None
+    machine_workers: Count | None = None
+    free_memory_mb: Annotated[int, Range(0)] = 512
     """No worker starts while less than this is available."""
-    task_timeout: float | None = None
-    stall: float = 900
+    task_timeout: Positive | None = None
+    stall: Positive = 900
     """A running worker that shows no progress for this long is flagged."""
 
 
@@ -56,11 +71,11 @@ class McpServer:
 class Price:
     """Dollars per million tokens. A cache price left out is the input price."""
 
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
-    cache_write_1h: float | None = None
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None
 
 
 @dataclass(frozen=True)
@@ -74,8 +89,8 @@ class E2eSettings:
 
 @dataclass(frozen=True)
 class LockSettings:
-    capacity: int = 1
-    max_hold: float | None = None
+    capacity: Count = 1
+    max_hold: Positive | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +113,7 @@ class ChatSettings:
 
 @dataclass(frozen=True)
 class Config:
-    workers: int = 4
+    workers: Count = 4
     agent: str = "claude"
     permissions: Literal["inherit", "unattended"] = "inherit"
     setup: str | None = None
