@@ -1,0 +1,72 @@
+"""`devspace tasks`: validate a ledger and list it. Starts nothing and writes nothing."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from devspace.supervisor.agents.registry import agent_names
+from devspace.supervisor.config import load_config
+from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.model import Spec
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.sprint.graph import critical_path, levels
+from devspace.supervisor.sprint.ledger import read_ledger, require_known_agents
+from devspace.supervisor.text import duration, one_line, plural
+from devspace.tui.cli.main import Handler
+from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
+
+
+def add_tasks(parser: argparse.ArgumentParser) -> Handler:
+    parser.add_argument("ledger", metavar="LEDGER", type=Path, help="a Markdown file, such as sprints/NAME.md")
+    add_json_flag(parser)
+    return _tasks
+
+
+def _tasks(args: argparse.Namespace) -> int:
+    ledger = read_ledger(args.ledger)
+    if checkout := _checkout():
+        require_known_agents(args.ledger, ledger, agent_names(load_config(checkout)))
+    if args.json:
+        print_json([vars(task) for task in ledger.tasks])
+    else:
+        say(one_line(ledger.title))
+        print_graph(ledger.tasks)
+    return Exit.OK
+
+
+def print_graph(tasks: Sequence[Spec]) -> None:
+    """The tasks in waves: each needs only those of earlier waves."""
+    remaining = [task for task in tasks if not task.done]
+    waves = {name: wave for wave, names in enumerate(levels(remaining), 1) for name in names}
+    rows = [
+        (waves.get(task.id, "done"), task.id, one_line(task.title, 60), ", ".join(task.depends), _notes(task))
+        for task in sorted(tasks, key=lambda task: waves.get(task.id, 0))
+    ]
+    print_table(["WAVE", "ID", "TITLE", "AFTER", "NOTES"], rows)
+    say(f"\n{plural(len(tasks), 'task')}, {len(tasks) - len(remaining)} done.")
+    if len(path := critical_path(remaining)) > 1:
+        say(f"Longest chain ({len(path)}): {one_line(' -> '.join(path))}")
+    if external := [task.id for task in remaining if task.external]:
+        say(f"Held for your approval: {one_line(', '.join(external))}")
+
+
+def _notes(task: Spec) -> str:
+    notes = [
+        task.external and "external",
+        task.heavy and "heavy",
+        {1: "high priority", -1: "low priority"}.get(task.priority),
+        task.agent,
+        task.model,
+        task.budget and f"${task.budget:.2f}",
+        task.timeout and duration(task.timeout),
+        ", ".join(task.files),
+    ]
+    return "; ".join(str(note) for note in notes if note)
+
+
+def _checkout() -> Path | None:
+    """A ledger can be validated outside any repository."""
+    try:
+        return Repo.find().root
+    except DevspaceError:
+        return None
