@@ -1,0 +1,83 @@
+"""Looks at everything that a sprint needs, and gives the fix for what is missing. Changes nothing."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from devspace.supervisor import preflight
+from devspace.supervisor.agents import homes
+from devspace.supervisor.agents.adapter import Finding
+from devspace.supervisor.agents.registry import adapter_for, agent_names
+from devspace.supervisor.config import config_files, load_config
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.git import ask
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.settings import Config
+from devspace.supervisor.sprint.ledger import read_ledger
+
+
+def examine(folder: Path) -> Iterator[Finding]:
+    git = _finding(preflight.require_git)
+    yield git
+    yield _finding(preflight.require_tmux)
+    repo = None
+    if git.level == "ok":
+        try:
+            repo = Repo.find(folder)
+            preflight.require_commit(repo)
+            yield Finding("ok", f"repository {repo.root}")
+        except DevspaceError as error:
+            yield _problem(error)
+    checkout = repo.root if repo else None
+    try:
+        config = load_config(checkout)
+    except DevspaceError as error:
+        yield _problem(error)
+        return
+    read = [str(path) for path in config_files(checkout) if path.exists()]
+    yield Finding("ok", f"configuration: {', '.join(read) or 'the defaults'}")
+    if repo:
+        yield from _gate(repo, config)
+        yield from _agents(repo.root, config)
+
+
+def _gate(repo: Repo, config: Config) -> Iterator[Finding]:
+    if config.gate.check:
+        yield Finding("ok", f"check: {config.gate.check}")
+    else:
+        fix = "Set `check` under [gate] in devspace.toml. For a proposal, run: devspace init"
+        yield Finding("warning", "There is no check, so work lands unchecked.", fix)
+    remote = config.gate.remote
+    if remote and remote not in ask(repo.root, "remote").out.split("\n"):
+        fix = f"Change gate.remote, or run: git remote add {remote} URL"
+        yield Finding("problem", f"gate.remote is {remote!r}, but this repository has no such remote.", fix)
+
+
+def _agents(checkout: Path, config: Config) -> Iterator[Finding]:
+    for name in dict.fromkeys([config.agent, *config.agents, *_named_in_ledgers(checkout, config)]):
+        adapter = adapter_for(name, config)
+        pool: list[Path | None] = [*homes.pool(adapter)]
+        findings = [found for home in pool or [None] for found in adapter.diagnose(checkout, os.environ, home)]
+        # Each home repeats what is true of the program itself.
+        yield from dict.fromkeys(findings)
+        yield from homes.diagnose(adapter, os.environ)
+
+
+def _named_in_ledgers(checkout: Path, config: Config) -> Iterator[str]:
+    for path in sorted(checkout.glob("sprints/*.md")):
+        # Notes and reports live there too. Judging a ledger is for `devspace tasks`.
+        with contextlib.suppress(DevspaceError):
+            named = {task.agent for task in read_ledger(path).tasks if not task.done}
+            yield from (name for name in agent_names(config) if name in named)
+
+
+def _finding(check: Callable[[], str]) -> Finding:
+    try:
+        return Finding("ok", check())
+    except DevspaceError as error:
+        return _problem(error)
+
+
+def _problem(error: DevspaceError) -> Finding:
+    return Finding("problem", error.message, error.hint)
