@@ -1,0 +1,205 @@
+"""Finds live workers whose changes would conflict, uncommitted edits included, and tells both once."""
+
+import contextlib
+import itertools
+import re
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from devspace.supervisor.context import Context, log
+from devspace.supervisor.gate.merging import merge
+from devspace.supervisor.git import Git, GitError
+from devspace.supervisor.model import UNDER_WAY, State, Task
+from devspace.supervisor.workers import messages
+from devspace.supervisor.workers.activity import Watch
+from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.workers.snapshots import working_commit
+
+SHORTEST_PAUSE = 1.5
+SCAN_SHARE = 0.004
+"""Of one core, for looking at files. In a large repository, or with many workers, the looks are further apart."""
+GIT_SHARE = 0.1
+"""Of the time, for running git once files have changed."""
+MERGES_PER_ROUND = 50
+
+_KEY = "early warning"
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Subject:
+    worktree: Path
+    target: str
+    union: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Work:
+    commit: str
+    base: str
+    """The newest commit of the target that it holds."""
+    changes: dict[str, str]
+    """For each changed path, its old and new content."""
+
+
+class EarlyWarning:
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        self._survey = Survey(ctx.repo.git)
+        self._due = 0.0
+
+    def reconcile(self) -> None:
+        if self.ctx.busy(_KEY) or time.monotonic() < self._due or self.ctx.stopping.is_set():
+            return
+        live = self._live()
+        if len(live) < 2:
+            self._survey = Survey(self.ctx.repo.git)
+            self._report({})
+            return
+        sprints = {task.sprint for task in live.values()}
+        unions = {name: self.ctx.config(name).gate.union for name in sprints}
+        subjects = {
+            serial: Subject(
+                WorkerFolder(Path(task.worker.folder)).worktree,
+                self.ctx.store.sprints[task.sprint].target,
+                unions[task.sprint],
+            )
+            for serial, task in live.items()
+            if task.worker
+        }
+        self.ctx.background(_KEY, lambda: self._survey.run(subjects), self._surveyed, self._failed)
+
+    def _live(self) -> dict[int, Task]:
+        return {
+            serial: task
+            for serial, task in self.ctx.store.tasks.items()
+            if task.worker and task.worker.base and (task.state in UNDER_WAY or task.state == State.READY)
+        }
+
+    def _surveyed(self, found: dict[Pair, list[str]]) -> None:
+        self._due = time.monotonic() + max(SHORTEST_PAUSE, self._survey.pause)
+        self._report(found)
+
+    def _failed(self, error: Exception) -> None:
+        self._due = time.monotonic() + 60
+        log.warning("Could not look for conflicts: %s", error)
+
+    def _report(self, found: dict[Pair, list[str]]) -> None:
+        store, live = self.ctx.store, self._live()
+        found = {pair: files for pair, files in found.items() if all(serial in live for serial in pair)}
+        conflicts: dict[int, dict[str, list[str]]] = defaultdict(dict)
+        for pair, files in found.items():
+            for one, other in (pair, pair[::-1]):
+                conflicts[one][_name(live[other], live[one])] = files
+        outdated = [task for task in store.tasks.values() if task.conflicts != conflicts.get(task.serial, {})]
+        if not outdated:
+            return
+        with store.transaction():
+            for task in outdated:
+                task.conflicts = conflicts.get(task.serial, {})
+                store.save(task)
+            told = {(one, other) for one, other in store.note(_KEY, [])}
+            for one, other in found.keys() - told:
+                self._tell(live[one], live[other], found[one, other])
+                self._tell(live[other], live[one], found[one, other])
+            pending = (pair for pair in told | found.keys() if all(store.tasks[s].state != State.LANDED for s in pair))
+            store.set_note(_KEY, sorted(map(list, pending)))
+
+    def _tell(self, task: Task, other: Task, files: list[str]) -> None:
+        name = _name(other, task)
+        listed = ", ".join(files[:10]) + (f" and {len(files) - 10} more" if len(files) > 10 else "")
+        self.ctx.store.log("conflict", f"would conflict with {name} in {listed}", task)
+        text = (
+            f"Early warning: your changes would conflict with those of {name} ({other.spec.title}) in {listed}. "
+            "Go on with your task, and keep your edits there small. Whichever lands second resolves the conflict; "
+            "`devspace sync` merges in what has landed."
+        )
+        messages.tell(self.ctx.store, task, text, wakes=False)
+
+
+def _name(task: Task, seen_from: Task) -> str:
+    return task.id if task.sprint == seen_from.sprint else task.key
+
+
+class Survey:
+    """Remembers what it saw, so that a round in which no file changed starts no process. For one thread at a time."""
+
+    def __init__(self, git: Git) -> None:
+        self.git = git
+        self.pause = 0.0
+        """How long to rest after the last round, to keep to the shares."""
+        self._watches: dict[int, Watch] = {}
+        self._work: dict[int, Work] = {}
+        self._verdicts: dict[Pair, tuple[object, list[str]]] = {}
+        self._settled = False
+
+    def run(self, subjects: dict[int, Subject]) -> dict[Pair, list[str]]:
+        began, cpu = time.monotonic(), time.thread_time()
+        for serial in self._watches.keys() - subjects.keys():
+            self._forget(serial)
+        for serial, subject in subjects.items():
+            try:
+                if self._watches.setdefault(serial, Watch(subject.worktree)).changed():
+                    self._work[serial], self._settled = _read_work(subject), False
+            except (GitError, OSError):
+                # The worktree is being made or removed, or a file went while git read it. Look again next time.
+                self._watches[serial] = Watch(subject.worktree)
+        if self._settled:
+            self.pause = (time.thread_time() - cpu) / SCAN_SHARE
+        else:
+            self._compare(subjects)
+            self.pause = (time.monotonic() - began) / GIT_SHARE
+        return {pair: files for pair, (_, files) in self._verdicts.items() if files}
+
+    def _forget(self, serial: int) -> None:
+        del self._watches[serial]
+        self._work.pop(serial, None)
+        self._settled = False
+
+    def _compare(self, subjects: dict[int, Subject]) -> None:
+        earlier, self._verdicts, merges = self._verdicts, {}, 0
+        for pair, paths in self._shared_paths().items():
+            one, other = (self._work[serial] for serial in pair)
+            union = subjects[pair[0]].union
+            inputs = (union, [(path, one.changes.get(path), other.changes.get(path)) for path in paths])
+            self._verdicts[pair] = earlier.get(pair, (None, []))
+            if self._verdicts[pair][0] != inputs and (merges := merges + 1) <= MERGES_PER_ROUND:
+                with contextlib.suppress(GitError):  # unrelated histories cannot be merged at all
+                    self._verdicts[pair] = inputs, self._conflicts(one, other, paths, union)
+        self._settled = merges <= MERGES_PER_ROUND
+
+    def _shared_paths(self) -> dict[Pair, list[str]]:
+        """Paths that both change, or that one has as a file and the other as a folder."""
+        as_file, as_folder = defaultdict(set), defaultdict(set)
+        for serial, work in self._work.items():
+            for path in work.changes:
+                as_file[path].add(serial)
+                for parent in PurePosixPath(path).parents:
+                    as_folder[str(parent)].add(serial)
+        shared = defaultdict(list)
+        for path, serials in sorted(as_file.items()):
+            for pair in itertools.combinations(sorted(serials | as_folder.get(path, set())), 2):
+                if not serials.isdisjoint(pair):
+                    shared[pair].append(path)
+        return shared
+
+    def _conflicts(self, one: Work, other: Work, shared: list[str], union: tuple[str, ...]) -> list[str]:
+        excused: set[str] = set()
+        if one.base != other.base:
+            # A conflict with something that has landed meanwhile is not one between these two.
+            for work, base in ((one, other.base), (other, one.base)):
+                excused.update(merge(self.git, work.commit, base, union).conflicts)
+        conflicts = merge(self.git, one.commit, other.commit, union).conflicts
+        # git moves a file that is in a folder's way to PATH~COMMIT.
+        named = {re.sub(r"~[0-9a-f]{40,}$", "", path) for path in conflicts} - excused
+        # Two renames of one file conflict under its new names too.
+        return sorted(named.intersection(shared) or named & (one.changes.keys() | other.changes.keys()))
+
+
+def _read_work(subject: Subject) -> Work:
+    git, commit = Git(subject.worktree), working_commit(subject.worktree)
+    base = git.run("merge-base", f"refs/heads/{subject.target}", commit)
+    fields = git.paths("diff-tree", "-r", "-z", "--no-renames", base, commit)
+    return Work(commit, base, dict(zip(fields[1::2], fields[::2], strict=True)))

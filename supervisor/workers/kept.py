@@ -1,0 +1,117 @@
+"""What no ref can hold, set aside when a worktree goes: ignored files, edited copies, and nested repositories.
+
+They are moved, never copied, to kept/N in the worker's folder, where N is the number of the saved ref.
+"""
+
+import filecmp
+import json
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+
+from devspace.supervisor.git import Git
+from devspace.supervisor.repo import Repo, private_dir
+from devspace.supervisor.workers.copies import brought, ignored_paths
+from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.workers.worktree import admin_dir, has_files, remove_tree
+
+_SUBMODULES = ".git-modules"
+
+
+def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
+    """The top-level names of what is kept, with their sizes in bytes."""
+    sizes: Counter[str] = Counter()
+    for top in folder.path.glob("kept/*/*"):
+        inside = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+        files = inside if _is_folder(top) else [top]
+        sizes[top.name] += sum(path.lstat().st_size for path in files)
+    return sorted(sizes.items())
+
+
+def discard_kept(folder: WorkerFolder) -> None:
+    remove_tree(folder.path / "kept")
+
+
+def is_leaving(folder: WorkerFolder) -> bool:
+    return (folder.path / "leaving").exists()
+
+
+def begin_leaving(repo: Repo, folder: WorkerFolder, number: str, landed: bool) -> None:
+    """Note what to keep, then move the worktree away in one step: a half-deleted one must never pass for work."""
+    if not folder.path.exists():
+        return
+    paths, submodules = _to_keep(repo, folder.worktree, landed) if has_files(folder) else ([], not landed)
+    plan = {"number": number or "0", "paths": paths, "submodules": submodules}
+    (folder.path / "leaving.json").write_text(json.dumps(plan))
+    folder.worktree.mkdir(exist_ok=True)
+    folder.worktree.rename(folder.path / "leaving")
+    (folder.path / "restoring").unlink(missing_ok=True)
+
+
+def _to_keep(repo: Repo, worktree: Path, landed: bool) -> tuple[list[str], bool]:
+    git = Git(worktree)
+    nested = [path[:-1] for path in git.paths("ls-files", "-z", "-o", "--exclude-standard") if path.endswith("/")]
+    links = [entry.split("\t", 1)[1] for entry in git.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
+    links = [path for path in links if (worktree / path / ".git").exists()]
+    if landed:
+        # A commit lands none of what is inside another repository.
+        links = [path for path in links if _has_own_work(Git(worktree / path))]
+        return nested + links, bool(links)
+    loose = {path.rstrip("/") for path in ignored_paths(git)} | (copied := brought(worktree))
+    changed = [path for path in sorted(loose) if path not in copied or not _same(repo.root / path, worktree / path)]
+    return nested + links + changed, bool(links)
+
+
+def _has_own_work(git: Git) -> bool:
+    unpushed = git.attempt("rev-list", "-1", "HEAD", "--branches", "--not", "--remotes")
+    return bool(unpushed.out or not unpushed.ok or git.attempt("status", "--porcelain").out)
+
+
+def _same(original: Path, copy: Path) -> bool:
+    return original.is_file() and copy.is_file() and filecmp.cmp(original, copy, shallow=False)
+
+
+def take_submodules(repo: Repo, folder: WorkerFolder) -> None:
+    """A submodule's commits live in the worktree's git directory, which is about to go."""
+    modules = admin_dir(repo, folder) / "modules"
+    if is_leaving(folder) and modules.exists():
+        plan = json.loads((folder.path / "leaving.json").read_text())
+        if plan["submodules"]:
+            _move(modules, private_dir(folder.path / "kept" / plan["number"]) / _SUBMODULES)
+
+
+def finish_leaving(folder: WorkerFolder) -> None:
+    if not is_leaving(folder):
+        return
+    leaving, plan = folder.path / "leaving", json.loads((folder.path / "leaving.json").read_text())
+    for path in plan["paths"]:
+        if os.path.lexists(leaving / path):
+            _move(leaving / path, folder.path / "kept" / plan["number"] / path)
+    remove_tree(leaving)
+    (folder.path / "leaving.json").unlink()
+
+
+def put_back(repo: Repo, folder: WorkerFolder, number: str) -> None:
+    kept = folder.path / "kept" / number
+    if (kept / _SUBMODULES).exists():
+        _move(kept / _SUBMODULES, admin_dir(repo, folder) / "modules")
+    if kept.exists():
+        _move(kept, folder.worktree)
+
+
+def _move(source: Path, target: Path) -> None:
+    """Folders that exist on both sides are joined."""
+    if _is_folder(source):
+        source.chmod(source.stat().st_mode | 0o700)
+    if _is_folder(source) and _is_folder(target):
+        for inner in list(source.iterdir()):
+            _move(inner, target / inner.name)
+        source.rmdir()
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source, target)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
