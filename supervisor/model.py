@@ -90,11 +90,19 @@ class Worker:
     """Counts launches, so that late news from an earlier one is ignored."""
     live: bool = False
     """A run was launched and has not been cleared away."""
+    ending: bool = False
+    """The live run is to be ended."""
     pane: str = ""
+    pid: int = 0
+    """Of the runner in the pane."""
     launched_at: float = 0
+    """When the runner was given its orders; 0 until then."""
     heard_from: bool = False
     """This run's agent has got past start-up."""
+    briefed: bool = False
+    """The conversation has been given the task."""
     idle: bool = False
+    dialog_in_subagent: bool = False
     reminded: bool = False
     done_at: float = 0
     asked: str = ""
@@ -103,6 +111,9 @@ class Worker:
     worked: float = 0
     """Seconds spent running, for the task's timeout."""
     crashes: int = 0
+    limits_met: int = 0
+    """In a row."""
+    bad_homes: list[str] = field(default_factory=list)
     merge_target: bool = False
     """Merge the target into the worktree before the next launch."""
 
@@ -181,6 +192,8 @@ class Sprint:
     context: str = ""
     active: bool = False
     """Ready tasks may start."""
+    paused: bool = True
+    """By a person, or never started. Acting on one task then leaves the others alone."""
     workers: int | None = None
     """Overrides the configured number."""
     extra_usd: float = 0

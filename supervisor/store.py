@@ -126,7 +126,7 @@ class Store:
         with self.transaction():
             self.save(task)
             if news or state not in (State.BLOCKED, State.READY):
-                self.log(state, reason, task, alert=news and task.needs_person)
+                self.log(state, reason, task, alert=news and task.needs_person and state != State.READY)
 
     def log(self, kind: str, text: str, task: Task | None = None, sprint: str = "", alert: bool = False) -> None:
         row = (time.time(), task.sprint if task else sprint, task.id if task else "", kind, one_line(text, 1000), alert)

@@ -1,6 +1,6 @@
 """The one kind of event that every agent CLI's output is turned into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -45,12 +45,25 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Tool:
+    """A tool call in a headless run's output. The shell is "Bash" with {"command"}; an edit has {"file_path"}."""
+
+    id: str
+    name: str = ""
+    input: dict[str, object] = field(default_factory=dict)
+    output: str | None = None
+    """Set in the event that reports the call's end."""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
 class Event:
     kind: Kind
     text: str = ""
     why: Why = Why.NONE
     conversation: str = ""
     usage: Usage | None = None
+    tool: Tool | None = None
     resets_at: float | None = None
     """When a limit lifts, if the provider said."""
     answer: object = None

@@ -3,6 +3,7 @@
 import importlib
 import shutil
 from collections.abc import Mapping
+from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter
 from devspace.supervisor.errors import DevspaceError
@@ -26,9 +27,14 @@ def adapter_for(name: str, config: Config) -> Adapter:
     return adapter
 
 
-def require_installed(adapter: Adapter, environment: Mapping[str, str]) -> None:
+def locate(program: str, checkout: Path) -> str:
+    """A relative path in the configuration starts at the checkout. A bare name is left for PATH."""
+    return str(checkout / Path(program).expanduser()) if "/" in program else program
+
+
+def require_installed(adapter: Adapter, environment: Mapping[str, str], checkout: Path = Path()) -> None:
     program = adapter.command[0]
-    if not shutil.which(program, path=environment.get("PATH", "")):
+    if not shutil.which(locate(program, checkout.absolute()), path=environment.get("PATH", "")):
         package = _NPM_PACKAGES.get(program)
         hint = f"Install it with: npm install -g {package}" if package else f"Correct agents.{adapter.name}.command."
         raise DevspaceError(f"The agent {adapter.name!r} cannot start: {program} was not found.", hint)

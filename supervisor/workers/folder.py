@@ -40,6 +40,11 @@ class WorkerFolder:
         return self.path / "prompt.md"
 
     @property
+    def last_screen(self) -> Path:
+        """The pane as it was when the agent last ended, with its colours."""
+        return self.path / "last-screen.txt"
+
+    @property
     def bin(self) -> Path:
         """First on the worker's PATH: `devspace` and the git guard."""
         return self.path / "bin"

@@ -17,16 +17,26 @@ def has_waking(store: Store, task: Task) -> bool:
 
 
 def take(store: Store, task: Task, carrier: str) -> str:
-    """Give the queued messages to one hook call or launch. Asking again for that carrier returns the same ones."""
+    """Give the queued messages to one hook call or launch."""
     store.db.execute(
         "UPDATE messages SET carrier = ? WHERE serial = ? AND NOT delivered AND carrier = ''", (carrier, task.serial)
     )
+    return carried(store, task, carrier)
+
+
+def carried(store: Store, task: Task, carrier: str) -> str:
     query = "SELECT text FROM messages WHERE serial = ? AND carrier = ? ORDER BY number"
     return "\n\n".join(text for (text,) in store.db.execute(query, (task.serial, carrier)))
 
 
 def confirm(store: Store, task: Task, carrier: str) -> None:
     query = "UPDATE messages SET delivered = 1 WHERE serial = ? AND NOT delivered AND carrier = ?"
+    store.db.execute(query, (task.serial, carrier))
+
+
+def release(store: Store, task: Task, carrier: str) -> None:
+    """Take back what a hook call did not stay to receive."""
+    query = "UPDATE messages SET delivered = 0, carrier = '' WHERE serial = ? AND carrier = ?"
     store.db.execute(query, (task.serial, carrier))
 
 

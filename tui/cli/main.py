@@ -65,6 +65,8 @@ COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.it
 
 # Set by git for its hooks and aliases. They would point our own git commands at the wrong place.
 _GIT_LOCATION = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# Workers inherit the environment of the command that starts them, and must not see these.
+_CHAT_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN")
 _PASS_THROUGH = ("e2e", "lock")
 
 
@@ -98,7 +100,7 @@ def _unknown(name: str, known: Iterable[str]) -> DevspaceError:
 def _dispatch(argv: list[str]) -> int:
     name = argv[0] if argv else None
     if name not in _PASS_THROUGH:
-        for variable in _GIT_LOCATION:
+        for variable in _GIT_LOCATION + (() if name == "slack" else _CHAT_SECRETS):
             os.environ.pop(variable, None)
     if name is None:
         from devspace.tui.launch import open_screen

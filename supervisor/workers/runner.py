@@ -1,0 +1,139 @@
+"""The first process in a worker's pane: runs `setup`, then the agent, and reports how they ended.
+
+Run by path as `python -I -S runner.py SOCKET SERIAL RUN`. It gets its orders over the socket, so that the environment
+is never on disk or on a command line. It outlives a supervisor, and holds the worker's slot and home meanwhile.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from typing import Any
+
+_PR_SET_CHILD_SUBREAPER = 36
+_BEAT = 2
+_BEATS_BEFORE_KILL = 5
+
+
+class Runner:
+    def __init__(self, path: str, serial: int, run: int) -> None:
+        self.path, self.serial, self.run = path, serial, run
+        self.child = 0
+        self.interrupted = 0
+        """Beats since this process was told to end."""
+        self.held: list[int] = []
+        self.orders: dict[str, Any] = {}
+
+    def fetch_orders(self) -> None:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(self.path)
+            connection.sendall(f"launch {self.serial} {self.run} {os.getpid()}\n".encode())
+            connection.shutdown(socket.SHUT_WR)
+            data, self.held, _, _ = socket.recv_fds(connection, 1, 8)
+            while chunk := connection.recv(65536):
+                data += chunk
+        for descriptor in self.held:
+            os.set_inheritable(descriptor, False)
+        self.orders = json.loads(data[:-1])
+
+    def work(self) -> None:
+        if sys.platform == "linux":
+            # Processes that detach become ours instead of init's, so they can still be found and ended.
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+            signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGTERM, self.on_end)
+        signal.signal(signal.SIGHUP, self.on_end)
+        signal.signal(signal.SIGALRM, self.on_beat)
+        signal.setitimer(signal.ITIMER_REAL, _BEAT, _BEAT)
+        if setup := self.orders["setup"]:
+            print("devspace: running setup", flush=True)
+            status = self.execute(["/bin/sh", "-c", setup], quiet_input=True)
+            if status != 0:
+                self.report("exit", status=status, step="setup")
+                return
+            self.report("set-up")
+        self.report("exit", status=self.execute(self.orders["argv"]), step="agent")
+
+    def execute(self, argv: list[str], quiet_input: bool = False) -> int | None:
+        """The exit status, or None if it was killed or told to end."""
+        if self.interrupted:
+            return None
+        own = {"TERM": os.environ["TERM"], "PWD": self.orders["cwd"], "DEVSPACE_RUNNER_PID": str(os.getpid())}
+        self.child = os.fork()
+        if self.child == 0:
+            try:
+                for number in (signal.SIGPIPE, signal.SIGXFSZ):
+                    signal.signal(number, signal.SIG_DFL)
+                if quiet_input:
+                    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+                os.chdir(self.orders["cwd"])
+                os.execvpe(argv[0], argv, self.orders["environment"] | own)
+            except (OSError, ValueError) as error:
+                print(f"devspace: cannot run {argv[0]}: {error}", flush=True)
+            finally:
+                os._exit(127)
+        while True:
+            pid, status = os.waitpid(-1, os.WUNTRACED)
+            if pid == self.child and os.WIFSTOPPED(status):
+                # Ctrl-Z: there is no shell here to bring it back.
+                os.killpg(0, signal.SIGCONT)
+                os.kill(pid, signal.SIGCONT)
+            elif pid == self.child:
+                self.child = 0
+                return None if self.interrupted or os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+    def on_end(self, number: int, _: object) -> None:
+        self.interrupted = self.interrupted or 1
+        if number == signal.SIGHUP:
+            signal.signal(number, signal.SIG_IGN)
+            os.killpg(0, number)
+
+    def on_beat(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            for descriptor in self.held:
+                os.utime(descriptor)
+        if self.interrupted and self.child:
+            # Whoever told us has usually told the agent too, so it gets a beat to end by itself.
+            self.interrupted += 1
+            if self.interrupted > 2:
+                os.kill(self.child, signal.SIGKILL if self.interrupted > _BEATS_BEFORE_KILL else signal.SIGTERM)
+
+    def report(self, kind: str, **facts: object) -> None:
+        """Leave a note in the inbox (see inbox.py), waiting out a full disk."""
+        path = f"{self.orders['inbox']}/{time.time_ns()}-{os.getpid()}"
+        while True:
+            try:
+                with open(f"{path}.new", "w") as file:  # noqa: PTH123
+                    json.dump({"serial": self.serial, "run": self.run, "kind": kind, **facts}, file)
+                os.rename(f"{path}.new", f"{path}.json")  # noqa: PTH104
+                break
+            except OSError:
+                if self.interrupted or not os.path.isdir(self.orders["inbox"]):  # noqa: PTH112
+                    return
+                time.sleep(1)
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(self.path)
+            connection.sendall(b"wake\n")
+
+
+def main() -> int:
+    runner = Runner(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    try:
+        runner.fetch_orders()
+    except (OSError, ValueError):
+        print("devspace: the supervisor went away before this worker started. The next one will start it.")
+        return 1
+    runner.work()
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
