@@ -1,0 +1,44 @@
+"""Returns work to the worker that wrote it."""
+
+from devspace.supervisor.gate.candidate import Refusal
+from devspace.supervisor.model import State, Task
+from devspace.supervisor.store import Store
+from devspace.supervisor.text import plural
+from devspace.supervisor.workers import messages
+
+_SUBMIT_AGAIN = "When it is put right, submit it again with `devspace done`."
+
+
+def refuse(store: Store, task: Task, refusal: Refusal, attempts: int) -> None:
+    """Use up one attempt. After the last, the task fails and its worktree is left as it is."""
+    task.attempts += 1
+    task.check_output = refusal.output
+    count = f"attempt {task.attempts} of {max(attempts, task.attempts)}"
+    text = f"devspace did not land your work ({count}).\n\n{refusal.message}\n\n{_SUBMIT_AGAIN}"
+    with store.transaction():
+        if task.attempts < attempts:
+            _send_back(store, task, text, f"{refusal.reason} ({count})")
+        else:
+            # Kept for whoever resumes the task.
+            _leave_word(store, task, text, wakes=False)
+            store.move(task, State.FAILED, f"Refused by the gate {plural(task.attempts, 'time')}: {refusal.reason}")
+
+
+def return_with_comments(store: Store, task: Task, comments: str) -> None:
+    said = f"Their comments:\n\n{comments}" if comments.strip() else "They left no comments."
+    with store.transaction():
+        text = f"A person reviewed your work and sent it back. {said}\n\n{_SUBMIT_AGAIN}"
+        _send_back(store, task, text, f"review: {comments.strip() or 'no comments'}")
+
+
+def _send_back(store: Store, task: Task, text: str, reason: str) -> None:
+    _leave_word(store, task, text, wakes=True)
+    store.log("hand-back", reason, task)
+    store.move(task, State.READY, f"Handed back: {reason}")
+
+
+def _leave_word(store: Store, task: Task, text: str, wakes: bool) -> None:
+    messages.tell(store, task, text, wakes)
+    task.submitted = task.reviewed = ""
+    if task.worker:
+        task.worker.merge_target = True

@@ -1,0 +1,98 @@
+"""What has landed, as the commits on the target's first-parent line record it."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+
+from devspace.supervisor.git import Git
+from devspace.supervisor.model import Sprint, State, Task
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.store import Store
+from devspace.supervisor.text import one_line, printable
+
+TRAILER = "Devspace-Task:"
+_EDITION = "Devspace-Edition:"
+_TRAILERS = re.compile(rf"\n\n{TRAILER} (.+)\n{_EDITION} (\w+)\n*\Z")
+_OPEN_POINTS = "\n\nOpen points:\n"
+_INDENT = "  "
+
+
+@dataclass(frozen=True)
+class Landing:
+    commit: str
+    summary: str
+    open_points: list[str]
+
+
+Landings = dict[tuple[str, str], Landing]
+"""By task id and edition."""
+
+
+def landing_message(task: Task) -> str:
+    """Whatever an agent wrote is indented or bulleted, so that only devspace's own lines start at the margin."""
+    message = one_line(f"{task.id}: {task.spec.title}")
+    if summary := printable(task.summary).strip():
+        message += "\n\n" + textwrap.indent(summary, _INDENT)
+    if task.open_points:
+        message += _OPEN_POINTS + "\n".join(f"- {' '.join(printable(point).split())}" for point in task.open_points)
+    # People also find landings with `git log --grep`, which matches anywhere in a message.
+    message = re.sub(r"(?i)(devspace)-(task|edition)", r"\1 \2", message)
+    return f"{message}\n\n{TRAILER} {task.key}\n{_EDITION} {task.spec.edition}\n"
+
+
+def record_landing(store: Store, task: Task, landing: Landing, reason: str) -> None:
+    task.landed_as, task.check_output = landing.commit, ""
+    task.summary, task.open_points = landing.summary, landing.open_points
+    store.move(task, State.LANDED, reason)
+
+
+def landings(repo: Repo, sprint: Sprint) -> Landings:
+    return _read(repo.git, sprint.name, f"refs/heads/{sprint.target}")
+
+
+class History:
+    """One sprint's landings, reading only the commits that are new since the last look. Safe in any thread."""
+
+    def __init__(self, git: Git, sprint: str) -> None:
+        self.git = git
+        self.sprint = sprint
+        self._known: tuple[str, Landings] = ("", {})
+
+    def at(self, tip: str) -> Landings:
+        known, found = self._known
+        if tip != known:
+            if known and self._grew(known, tip):
+                found = found | _read(self.git, self.sprint, tip, f"^{known}")
+            else:
+                found = _read(self.git, self.sprint, tip)
+            self._known = (tip, found)
+        return found
+
+    def extend(self, old: str, new: str, landed: Landings) -> None:
+        """Take note of the gate's own move, which saves reading it back."""
+        known, found = self._known
+        if known == old:
+            self._known = (new, found | landed)
+
+    def _grew(self, old: str, new: str) -> bool:
+        """Whether `old` is on the first-parent line of `new`."""
+        line = self.git.attempt("rev-list", "--first-parent", "--parents", new, f"^{old}", "--").out
+        return line.rpartition("\n")[2].split()[1:2] == [old]
+
+
+def _read(git: Git, sprint: str, *revisions: str) -> Landings:
+    options = ("--first-parent", "--ignore-missing", "--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B")
+    log = git.run("rev-list", *options, "--fixed-strings", f"--grep={TRAILER} {sprint}/", *revisions, "--")
+    found: Landings = {}
+    for record in log.split("\0")[1:]:
+        commit, _, message = record.partition("\n")
+        trailers = _TRAILERS.search(message)
+        if trailers and trailers[1].startswith(f"{sprint}/"):
+            found[trailers[1].removeprefix(f"{sprint}/"), trailers[2]] = landing_of(commit, message)
+    return found
+
+
+def landing_of(commit: str, message: str) -> Landing:
+    text, _, points = _TRAILERS.sub("", message).partition(_OPEN_POINTS)
+    summary = re.sub(rf"(?m)^{_INDENT}", "", text.partition("\n\n")[2])
+    return Landing(commit, summary, [line.removeprefix("- ") for line in points.split("\n") if line])

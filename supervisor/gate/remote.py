@@ -1,0 +1,98 @@
+"""Fetching and pushing that never prompt, never hang and never force a branch."""
+
+import re
+import threading
+from collections.abc import Mapping, Sequence
+
+from devspace.supervisor.gate.target import Obstacle
+from devspace.supervisor.git import GitError, Result
+from devspace.supervisor.processes import end_all
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.text import one_line
+from devspace.supervisor.workers.folder import FOLDER_VARIABLE
+
+FIRST_PATIENCE = 30.0
+LAST_PATIENCE = 960.0
+_NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+_LOGIN = re.compile(r"terminal prompts disabled|Authentication failed|Permission denied \(|Host key verification")
+
+
+class Rejected(Obstacle):
+    """The remote answered, and would not take a push."""
+
+
+class Remote:
+    """Safe in any thread. Holding `turn` keeps other threads from the remote and from its tracking refs."""
+
+    def __init__(self, repo: Repo, name: str) -> None:
+        self.repo = repo
+        self.name = name
+        self.environment: Mapping[str, str] = {}
+        self.turn = threading.RLock()
+        self._patience = {"fetch": FIRST_PATIENCE, "push": FIRST_PATIENCE}
+        self._owner = str(repo.data_dir / "remote")
+        self._talking = False
+
+    def tracking(self, branch: str) -> str:
+        return f"refs/remotes/{self.name}/{branch}"
+
+    def fetch(self, branch: str, *refspecs: str) -> str:
+        """The branch's commit on the remote, or "" if it is not there."""
+        # A pattern, because naming a branch that does not exist is an error.
+        pattern = f"+refs/heads/{branch}*:{self.tracking(branch)}*"
+        options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        with self.turn:
+            result = self._talk("fetch", *options, "--", self.name, pattern, *refspecs)
+            if not result.ok:
+                raise self._unreachable(result)
+            return self.repo.git.resolve(self.tracking(branch)) or ""
+
+    def push(
+        self, refspecs: Sequence[str], leases: Mapping[str, str] | None = None, atomic: bool = False, hooks: bool = True
+    ) -> None:
+        """A ref in `leases` changes only if it still has that value ("" for absent)."""
+        options = ["--porcelain", "--no-follow-tags", "--no-recurse-submodules"]
+        options += [f"--force-with-lease={ref}:{value}" for ref, value in (leases or {}).items()]
+        options += ["--atomic"] * atomic + ["--no-verify"] * (not hooks)
+        with self.turn:
+            result = self._talk("push", *options, "--", self.name, *refspecs)
+        if result.ok:
+            return
+        refusals = [line.rpartition("\t")[2] for line in result.out.split("\n") if line.startswith("!")]
+        if not refusals and "failed to push some refs" not in result.err:
+            raise self._unreachable(result)
+        said = [line for line in result.err.split("\n") if not line.startswith(("hint:", "error: failed to push"))]
+        why = _plain(" ".join([*said, *dict.fromkeys(refusals)])) or "the pre-push hook failed"
+        hint = "If the branch is protected, land on another one (gate.target) and use: devspace ship --pr"
+        raise Rejected(f"{self.name} refused the push: {why}.", hint)
+
+    def hang_up(self) -> None:
+        """End a fetch or push that is under way."""
+        if self._talking:
+            end_all(self._owner, grace=1)
+
+    def _talk(self, verb: str, *args: str) -> Result:
+        environment = {**self.environment, **_NO_PROMPTS, "LC_ALL": "C", FOLDER_VARIABLE: self._owner}
+        self._talking = True
+        try:
+            result = self.repo.git.attempt(verb, *args, env=environment, timeout=self._patience[verb])
+        except GitError as error:
+            # It may be a large transfer or a slow hook, which would never finish under a fixed limit.
+            self._patience[verb] = min(self._patience[verb] * 2, LAST_PATIENCE)
+            raise Obstacle(f"The remote {self.name} is unreachable: {error.message}") from None
+        finally:
+            self._talking = False
+        self._patience[verb] = FIRST_PATIENCE
+        return result
+
+    def _unreachable(self, result: Result) -> Obstacle:
+        why = _plain(result.err.partition("\n\n")[0])
+        if _LOGIN.search(result.err):
+            hint = f"Set up a credential helper or an SSH agent, so that this asks nothing: git fetch {self.name}"
+            return Obstacle(f"The remote {self.name} asks for credentials: {why}.", hint)
+        return Obstacle(f"The remote {self.name} is unreachable: {why}.")
+
+
+def _plain(text: str) -> str:
+    """What git said, on one line and without a password that a URL may hold."""
+    return one_line(re.sub(r"(?<=://)[^/@\s]+@|\b(?:fatal|remote|error): ", "", text), 250).rstrip(".")

@@ -1,0 +1,298 @@
+"""The gate's step: gathers what is waiting to land, runs one round at a time, and records what comes of it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from devspace.supervisor.context import Context
+from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.gate import hand_back
+from devspace.supervisor.gate.candidate import Refusal, Submission
+from devspace.supervisor.gate.checks import Checker, Interrupted, Setting
+from devspace.supervisor.gate.claims import Claim
+from devspace.supervisor.gate.history import Landing, landing_message, record_landing
+from devspace.supervisor.gate.merge_queue import ForReview, Obstructed, Outcome, Round, Undecided
+from devspace.supervisor.gate.parking import Parking, landing_settings
+from devspace.supervisor.gate.sharing import Sharing
+from devspace.supervisor.gate.shipping import Shipment
+from devspace.supervisor.gate.target import Branch, ledger_paths
+from devspace.supervisor.gate.track import Memory, Track
+from devspace.supervisor.gate.watch import Sighting, Watch
+from devspace.supervisor.gate.wording import sentence, short
+from devspace.supervisor.model import Cause, Sprint, State, Task
+from devspace.supervisor.settings import Config
+from devspace.supervisor.text import one_line, plural
+from devspace.supervisor.workers.copies import copied_files
+
+_JOB = "gate"
+
+
+@dataclass(frozen=True)
+class _ShipRequest:
+    sprint: str
+    pull_request: bool
+    done: Callable[[str | DevspaceError], None]
+
+
+@dataclass
+class _Running:
+    sprint: str
+    config: Config
+    round: Round
+    cancelled: bool = False
+
+
+class Station:
+    def __init__(self, ctx: Context, sharing: Sharing) -> None:
+        self.ctx = ctx
+        self.sharing = sharing
+        self._checker = Checker(ctx.repo)
+        self._memory = Memory()
+        self._watch = Watch(ctx)
+        self._parking = Parking(ctx)
+        self._shipments: list[_ShipRequest] = []
+        self._running: _Running | None = None
+        self._status = replace(ctx.store.gate_status(), step="idle", batch=[])
+        self._shown = ""
+        """The sprint whose target the status describes."""
+        self._has_checkout = self._checker.folder.path.exists()
+
+    @property
+    def busy(self) -> bool:
+        return self.ctx.busy(_JOB) or bool(self._shipments) or self._watch.busy
+
+    def reconcile(self) -> None:
+        ctx = self.ctx
+        submitted = [task for task in ctx.store.tasks.values() if _at_the_gate(task)]
+        if self._running:
+            self._withdraw_changed(self._running)
+        if not ctx.stopping.is_set():
+            line = sorted(filter(self._in_line, submitted), key=lambda task: task.since)
+            self._parking.keep_only(submitted)
+            if not ctx.busy(_JOB):
+                self._start_next(line)
+            for sprint in ctx.store.sprints.values():
+                self._watch.look(sprint)
+        self._publish(submitted)
+
+    def approve(self, task: Task) -> str:
+        self._require_review(task)
+        task.reviewed = task.submitted
+        self.ctx.store.move(task, State.LANDING, f"Approved at {short(task.submitted)}")
+        return f"{task.id} is approved, and lands once it passes the gate."
+
+    def reject(self, task: Task, comments: str) -> str:
+        self._require_review(task)
+        hand_back.return_with_comments(self.ctx.store, task, comments)
+        return f"{task.id} has gone back to its worker."
+
+    def requeue(self, task: Task) -> str:
+        self._parking.forget(task)
+        self.ctx.store.move(task, State.LANDING, "Trying the gate again")
+        return f"{task.id} is back in line at the gate."
+
+    def ship(self, sprint: Sprint, pull_request: bool, done: Callable[[str | DevspaceError], None]) -> None:
+        if sprint.source is None:
+            message = f"{sprint.name} was started from a detached HEAD, so there is no branch to ship it to."
+            done(DevspaceError(message, f"Its work is on {sprint.target}. To take it, run: git merge {sprint.target}"))
+        elif pull_request and sprint.source == sprint.target:
+            message = f"{sprint.name} lands straight on {sprint.target}, so there is no branch for a pull request."
+            done(DevspaceError(message, "Ship without --pr to commit the ticked ledger."))
+        else:
+            self._shipments.append(_ShipRequest(sprint.name, pull_request, done))
+            self.ctx.post()
+
+    def _require_review(self, task: Task) -> None:
+        if task.cause is not Cause.REVIEW:
+            raise DevspaceError(f"{task.id} is {task.state}, not waiting for review.")
+
+    def _in_line(self, task: Task) -> bool:
+        if task.cause is Cause.REVIEW and not self.ctx.config(task.sprint).gate.review:
+            self.ctx.store.move(task, State.LANDING, "Review is no longer required")
+        return task.state is State.LANDING or (task.cause is Cause.GATE and self._parking.is_due(task))
+
+    def _withdraw_changed(self, running: _Running) -> None:
+        for submission in running.round.submissions:
+            if self._still_submitted(submission) is None:
+                running.round.withdrawn.add(submission.serial)
+        if landing_settings(self.ctx.config(running.sprint)) != landing_settings(running.config):
+            running.cancelled = True
+
+    def _still_submitted(self, submission: Submission) -> Task | None:
+        task = self.ctx.store.tasks.get(submission.serial)
+        return task if task and _at_the_gate(task) and task.submitted == submission.commit else None
+
+    def _start_next(self, line: list[Task]) -> None:
+        # Work that hung the check before would hold up, and be halved out of, any batch that it joined.
+        line = [task for task in line if not self._parking.hung(task)] or line[:1]
+        waiting_sprints = {task.sprint for task in line if task.state is State.LANDING}
+        if request := next((one for one in self._shipments if one.sprint not in waiting_sprints), None):
+            self._shipments.remove(request)
+            self._start_shipment(request)
+        elif line:
+            self._start_round([task for task in line if task.sprint == line[0].sprint])
+        elif self._has_checkout and not any(map(_on_its_way, self.ctx.store.tasks.values())):
+            self._has_checkout = False
+            self.ctx.background(_JOB, self._checker.discard, lambda _: None, self._log_failure)
+
+    def _start_round(self, tasks: list[Task]) -> None:
+        ctx, sprint = self.ctx, self.ctx.store.sprints[tasks[0].sprint]
+        config = ctx.config(sprint.name)
+        for task in tasks:
+            # Work that is obstructed stays shown as waiting, so that each retry does not alert again.
+            if task.cause is Cause.GATE and not self._parking.obstructed(task):
+                self.requeue(task)
+        submissions = [
+            Submission(
+                task.serial,
+                task.key,
+                task.spec,
+                task.submitted,
+                landing_message(task),
+                needs_review=config.gate.review and task.reviewed != task.submitted,
+            )
+            for task in tasks
+        ]
+        round_ = Round(submissions, lambda *news: ctx.post(partial(self._record, config, *news)))
+        running = _Running(sprint.name, config, round_)
+        make_track = self._track_maker(
+            sprint, lambda: ctx.stopping.is_set() or running.cancelled or round_.batch_is_stale()
+        )
+        history, board = self.sharing.history(sprint.name), self.sharing.board(sprint.name)
+
+        def failed(error: Exception) -> None:
+            for submission in round_.waiting():
+                self._record(config, submission, Obstructed(sentence(error)))
+
+        self._running = running
+        self._start(sprint, lambda: round_.run(make_track(sprint.target), history, board), lambda _: None, failed)
+
+    def _start_shipment(self, request: _ShipRequest) -> None:
+        ctx, sprint = self.ctx, self.ctx.store.sprints[request.sprint]
+        make_track = self._track_maker(sprint, ctx.stopping.is_set)
+        remote = self.sharing.remote(sprint.name, ctx.config(sprint.name).gate.remote or "origin")
+        unlanded = sum(task.state is not State.LANDED for task in ctx.store.current(sprint.name))
+
+        def work() -> str:
+            shipment = Shipment(sprint, make_track(sprint.target))
+            if request.pull_request:
+                return shipment.open_pull_request(remote)
+            return shipment.ship(make_track(sprint.source or sprint.target))
+
+        def shipped(text: str) -> None:
+            self._set_last(text, ok=True)
+            ctx.store.log("ship", text, sprint=sprint.name)
+            request.done(text + f"\nNot landed, and so left out: {plural(unlanded, 'task')}." * bool(unlanded))
+
+        def failed(error: Exception) -> None:
+            if not isinstance(error, DevspaceError):
+                why = "the supervisor was stopped" if isinstance(error, Interrupted) else sentence(error)
+                error = DevspaceError(f"Shipping did not finish: {why}", status=Exit.FAILED)
+            self._set_last(error.message, ok=False)
+            ctx.store.log("ship", error.message, sprint=sprint.name)
+            request.done(error)
+
+        self._start(sprint, work, shipped, failed)
+
+    def _start(
+        self,
+        sprint: Sprint,
+        work: Callable[[], str | None],
+        then: Callable[..., None],
+        failed: Callable[[Exception], None],
+    ) -> None:
+        def work_and_sweep() -> str | None:
+            try:
+                return work()
+            finally:
+                self._checker.sweep()
+
+        def end(callback: Callable[..., None], result: object) -> None:
+            self._running = None
+            self._set_step("idle")
+            self._has_checkout = self._checker.folder.path.exists()
+            callback(result)
+
+        self._shown = sprint.name
+        self._set_step("merging")
+        self.ctx.background(_JOB, work_and_sweep, partial(end, then), partial(end, failed))
+
+    def _track_maker(self, sprint: Sprint, interrupted: Callable[[], bool]) -> Callable[[str], Track]:
+        """Reads the store now; the function that it returns is for the background thread."""
+        ctx, config, checkout = self.ctx, self.ctx.config(sprint.name), Path(sprint.checkout)
+        environment = ctx.environment(sprint.name)
+        ledgers = ledger_paths(ctx.store)
+        remote = self.sharing.remote(sprint.name, config.gate.remote) if config.gate.remote else None
+
+        def moved(branch: str, old: str, new: str) -> None:
+            ctx.post(lambda: ctx.store.log("gate", f"{branch} moved from {old} to {new}", sprint=sprint.name))
+
+        def stepped(step: str) -> None:
+            ctx.post(partial(self._set_step, step))
+
+        def make(name: str) -> Track:
+            setting = Setting(config, environment, checkout, copied_files(checkout, config.copy))
+            branch = Branch(ctx.repo, name)
+            return Track(branch, setting, self._checker, self._memory, remote, ledgers, stepped, moved, interrupted)
+
+        return make
+
+    def _record(self, config: Config, submission: Submission, outcome: Outcome) -> None:
+        store = self.ctx.store
+        if isinstance(outcome, Landing):
+            # Git is the truth, whatever became of the task in the instant that the branch was moving.
+            task = store.tasks[submission.serial]
+            target = store.sprints[task.sprint].target
+            unchecked = "" if config.gate.check else " (unchecked)"
+            record_landing(store, task, outcome, f"Landed on {target}{unchecked} as {short(outcome.commit)}")
+            self._set_last(f"{task.id} landed on {target}{unchecked}.", ok=True)
+        elif current := self._still_submitted(submission):
+            self._record_setback(config, current, outcome)
+
+    def _record_setback(
+        self, config: Config, task: Task, outcome: Refusal | ForReview | Undecided | Obstructed | Claim
+    ) -> None:
+        store = self.ctx.store
+        match outcome:
+            case Refusal():
+                hand_back.refuse(store, task, outcome, config.gate.attempts)
+                self._set_last(f"{task.id} {outcome.reason}", ok=False)
+            case ForReview():
+                reason = f"Ready for review: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
+                store.move(task, State.WAITING, reason, Cause.REVIEW)
+            case Claim():
+                self.sharing.give_way(task, outcome)
+            case Undecided() | Obstructed():
+                self._parking.park(task, outcome, config)
+                self._set_last(outcome.reason, ok=False)
+
+    def _set_step(self, step: str) -> None:
+        self._status.step, self._status.step_since = step, time.time()
+
+    def _set_last(self, text: str, ok: bool) -> None:
+        self._status.last, self._status.last_ok = one_line(text, 500), ok
+
+    def _log_failure(self, error: Exception) -> None:
+        self.ctx.store.log("gate", f"The gate's checkout could not be removed: {sentence(error)}")
+
+    def _publish(self, submitted: list[Task]) -> None:
+        store, status = self.ctx.store, self._status
+        status.batch = [submission.key for submission in self._running.round.batch] if self._running else []
+        status.line = [task.key for task in submitted if task.state is State.LANDING and task.key not in status.batch]
+        sprints = sorted(store.sprints.values(), key=lambda sprint: (not sprint.settled, sprint.name == self._shown))
+        if sprints:
+            shown = store.sprints[self._running.sprint] if self._running else sprints[-1]
+            sighting = self._watch.sightings.get(shown.name, Sighting())
+            status.check = self.ctx.config(shown.name).gate.check or "unchecked"
+            status.target, status.ahead, status.behind = shown.target, sighting.ahead, sighting.behind
+        store.set_note("gate", vars(status))
+
+
+def _at_the_gate(task: Task) -> bool:
+    return not task.dropped and (task.state is State.LANDING or task.cause in (Cause.GATE, Cause.REVIEW))
+
+
+def _on_its_way(task: Task) -> bool:
+    return task.state in (State.RUNNING, State.LANDING) or task.cause is Cause.GATE

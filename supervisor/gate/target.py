@@ -1,0 +1,162 @@
+"""The branch that work lands on: opening it, and moving it without harm to a checkout that has it out."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from devspace.supervisor.context import file_stamp
+from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.gate.wording import listing
+from devspace.supervisor.git import NO_HOOKS, Git
+from devspace.supervisor.model import Sprint
+from devspace.supervisor.repo import Repo, slug
+from devspace.supervisor.settings import Config
+from devspace.supervisor.store import Store
+
+
+class Obstacle(DevspaceError):
+    """Something that is no fault of the work keeps it from landing for now."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint, Exit.NEEDS_PERSON)
+
+
+class Moved(Exception):
+    """The branch is no longer where it was when the candidate was built."""
+
+
+@dataclass(frozen=True)
+class Target:
+    branch: str
+    source: str | None
+    base: str
+
+
+def open_target(repo: Repo, name: str, config: Config, known: Sprint | None) -> Target:
+    git, remote = repo.git, config.gate.remote
+    branch = config.gate.target or f"sprint/{slug(name)}"
+    if branch.startswith("-") or branch == "HEAD" or not git.attempt("check-ref-format", f"refs/heads/{branch}").ok:
+        raise DevspaceError(f"{branch!r} cannot be the name of a branch.", "Change gate.target in devspace.toml.")
+    if remote and remote not in git.run("remote").split("\n"):
+        hint = f"Change gate.remote in devspace.toml, or run: git remote add {remote} URL"
+        raise DevspaceError(f"This repository has no remote called {remote!r}.", hint)
+    head, current = git.resolve("HEAD"), git.current_branch()
+    if head is None:
+        raise DevspaceError("The current branch has no commits.", "Make a first commit, then try again.")
+    target = Branch(repo, branch)
+    tip, _ = target.read()
+    if not tip:
+        tip = (remote and git.resolve(f"refs/remotes/{remote}/{branch}")) or head
+        created = git.attempt(*NO_HOOKS, "update-ref", "-m", "devspace: open the sprint", target.ref, tip, "")
+        if not created.ok:
+            hint = "Rename the branch that is in the way, or set gate.target in devspace.toml."
+            raise DevspaceError(f"The branch {branch} cannot be made: {created.err}", hint)
+        return Target(branch, current, tip)
+    if known and known.target != branch:
+        known = None
+    # A shared target moves only through the gate, and an active sprint's workers rely on where it is.
+    may_catch_up = not (config.gate.target or remote or (known and known.active))
+    if may_catch_up and tip != head and git.is_ancestor(tip, head) and target.try_move(tip, head):
+        return Target(branch, current, head)
+    if known:
+        return Target(branch, known.source or current, known.base)
+    return Target(branch, current, git.attempt("merge-base", tip, head).out or tip)
+
+
+def ledger_path(sprint: Sprint) -> str | None:
+    """Where the ledger is within the checkout, if it is there at all."""
+    if sprint.ledger is None:
+        return None
+    path, checkout = Path(sprint.checkout, sprint.ledger).resolve(), Path(sprint.checkout).resolve()
+    return path.relative_to(checkout).as_posix() if path.is_relative_to(checkout) else None
+
+
+def ledger_paths(store: Store) -> set[str]:
+    return set(filter(None, map(ledger_path, store.sprints.values())))
+
+
+@dataclass(frozen=True)
+class Branch:
+    repo: Repo
+    name: str
+
+    @property
+    def ref(self) -> str:
+        return f"refs/heads/{self.name}"
+
+    def stamp(self) -> object:
+        """Changes when the branch may have moved. Runs no git."""
+        return [file_stamp(self.repo.common / name) for name in (self.ref, "packed-refs", "reftable/tables.list")]
+
+    def read(self) -> tuple[str, Path | None]:
+        """Its commit ("" if there is no such branch), and the checkout that has it out."""
+        fields = "%(refname)%00%(objectname)%00%(worktreepath)"
+        found = self.repo.git.run("for-each-ref", "--count=1", f"--format={fields}", self.ref).split("\0")
+        if found[0] != self.ref:
+            return "", None
+        return found[1], Path(found[2]) if found[2] and Path(found[2], ".git").exists() else None
+
+    def require_room(self, checkout: Path | None, changed: Iterable[str], old: str) -> None:
+        """Raise Obstacle if changing these paths would touch an edit, an untracked file or an ignored one."""
+        for folder in (self.repo.common, *self.repo.common.glob("worktrees/*")):
+            for rebasing in folder.glob("rebase-*/head-name"):
+                if rebasing.read_bytes().strip() == os.fsencode(self.ref):
+                    raise Obstacle(f"{self.name} is being rebased.", "Finish or abort the rebase.")
+        if checkout is None:
+            return
+        git = Git(checkout)
+        edited = {entry[3:] for entry in git.paths("status", "--porcelain", "-z", "--no-renames", "-uno")}
+        tracked = set(git.paths("ls-tree", "-r", "-t", "-z", "--name-only", old))
+        in_the_way = [
+            path for path in changed if path in edited or (path not in tracked and os.path.lexists(checkout / path))
+        ]
+        if in_the_way:
+            raise Obstacle(
+                f"{self.name} is checked out in {checkout}, where landing would overwrite your {listing(in_the_way)}.",
+                "Commit or move what is in the way, or switch that checkout to another branch.",
+            )
+
+    def require_room_for(self, checkout: Path | None, old: str, new: str, ledgers: Collection[str]) -> list[str]:
+        """The same for a whole move. A ledger that already reads as in `new` is no edit; those are returned."""
+        changed, same = [], []
+        if checkout:
+            git = Git(checkout)
+            changed = git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+            same = [path for path in changed if path in ledgers and _reads_as(git, path, new)]
+        self.require_room(checkout, (path for path in changed if path not in same), old)
+        return same
+
+    def move(self, old: str, new: str, ledgers: Collection[str] = ()) -> None:
+        """Fast-forward, with the checkout if there is one. Raises Moved or Obstacle."""
+        tip, checkout = self.read()
+        if tip == new:
+            return
+        if tip != old:
+            raise Moved
+        same = self.require_room_for(checkout, old, new, ledgers)
+        if checkout is None:
+            result = self.repo.git.attempt(*NO_HOOKS, "update-ref", "-m", "devspace: land", self.ref, new, old)
+        else:
+            git = Git(checkout)
+            if same:
+                git.attempt(*NO_HOOKS, "update-index", "--add", "--", *same)
+            # One git command moves files, index and branch, and it runs to its end even if the supervisor is killed.
+            options = ("--ff-only", "--no-overwrite-ignore", "--no-verify-signatures", "--no-squash", "--quiet")
+            result = git.attempt(*NO_HOOKS, "merge", *options, new, env={"GIT_REFLOG_ACTION": "devspace: land"})
+        if not result.ok:
+            if self.read()[0] != old:
+                raise Moved
+            raise Obstacle(f"{self.name} cannot be moved{f' in {checkout}' if checkout else ''}: {result.err}")
+
+    def try_move(self, old: str, new: str, ledgers: Collection[str] = ()) -> bool:
+        try:
+            self.move(old, new, ledgers)
+        except (Obstacle, Moved):
+            return False
+        return True
+
+
+def _reads_as(git: Git, path: str, commit: str) -> bool:
+    on_disk = git.attempt("hash-object", "--", path)
+    return on_disk.ok and on_disk.out == git.attempt("rev-parse", f"{commit}:{path}").out

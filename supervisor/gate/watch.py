@@ -1,0 +1,68 @@
+"""Notices a target that moved without the gate, and counts how far it is ahead and behind."""
+
+from dataclasses import dataclass
+
+from devspace.supervisor.context import Context, file_stamp
+from devspace.supervisor.gate.target import Branch
+from devspace.supervisor.gate.wording import sentence, short
+from devspace.supervisor.git import Git
+from devspace.supervisor.model import Sprint
+
+
+@dataclass(frozen=True)
+class Sighting:
+    tip: str = ""
+    ahead: int = 0
+    behind: int = 0
+    news: str = ""
+    lost_commits: bool = False
+
+
+class Watch:
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        self.sightings: dict[str, Sighting] = {}
+        self._stamps: dict[str, object] = {}
+
+    @property
+    def busy(self) -> bool:
+        return any(self.ctx.busy(("target", name)) for name in self._stamps)
+
+    def look(self, sprint: Sprint) -> None:
+        """Runs git only when a ref has changed on disk."""
+        ctx, branch = self.ctx, Branch(self.ctx.repo, sprint.target)
+        remote = ctx.config(sprint.name).gate.remote
+        other = f"refs/remotes/{remote}/{sprint.target}" if remote else f"refs/heads/{sprint.source or sprint.target}"
+        stamp = (branch.stamp(), other, file_stamp(ctx.repo.common / other))
+        if self._stamps.get(sprint.name) == stamp or ctx.busy(("target", sprint.name)):
+            return
+        self._stamps[sprint.name] = stamp
+        note = f"tip of {sprint.target}"
+        known = ctx.store.note(note, "")
+
+        def seen(sighting: Sighting) -> None:
+            self.sightings[sprint.name] = sighting
+            # Sprints may share a target, and then only the first to see a move reports it.
+            if sighting.news and ctx.store.note(note, "") == known:
+                ctx.store.log("gate", sighting.news, sprint=sprint.name, alert=sighting.lost_commits)
+            ctx.store.set_note(note, sighting.tip)
+
+        def failed(error: Exception) -> None:
+            ctx.store.log("gate", f"Cannot read {sprint.target}: {sentence(error)}", sprint=sprint.name)
+
+        ctx.background(("target", sprint.name), lambda: _sight(ctx.repo.git, branch, known, other), seen, failed)
+
+
+def _sight(git: Git, branch: Branch, known: str, other: str) -> Sighting:
+    tip, _ = branch.read()
+    if not tip:
+        return Sighting(news=known and f"{branch.name} was deleted without the gate; it was at {known}")
+    behind, ahead = git.attempt("rev-list", "--left-right", "--count", f"{other}...{tip}", "--").out.split() or (0, 0)
+    news, lost = "", False
+    if known and known != tip:
+        unmarked = ("--first-parent", "--invert-grep", "--extended-regexp", "--grep=^Devspace-(Task|Ship|Join): ")
+        lost = not git.is_ancestor(known, tip)
+        if lost or git.run("rev-list", "--max-count=1", *unmarked, tip, f"^{known}", "--"):
+            how = ", dropping commits," if lost else ""
+            news = f"{branch.name} moved without the gate{how} from {short(known)} to {short(tip)}"
+    return Sighting(tip, int(ahead), int(behind), news, lost)
