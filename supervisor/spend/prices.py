@@ -11,6 +11,9 @@ from devspace.supervisor.spend.schema import NANO
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
+FAST = ":fast"
+"""Ends a model's name when it ran in its dearer fast mode."""
+
 
 def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Price]) -> list[int] | None:
     """One request's cost for each of `schema.KINDS`, in billionths of a dollar. None for an unknown model."""
@@ -26,9 +29,10 @@ def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Pr
 
 def _list_price(model: str, time: float, prompt: int) -> Price | None:
     """The library's own sum does not split by kind of token, so this takes its rates."""
-    if (known := _find(model)) is None:
+    if (known := _find(model.removesuffix(FAST))) is None:
         return None
-    listed = vars(known.get_prices(datetime.fromtimestamp(time, UTC)))
+    variant = {"speed": "fast"} if model.endswith(FAST) else None
+    listed = vars(known.get_prices(datetime.fromtimestamp(time, UTC), variant))
     names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
     input_rate, output_rate, *cache_rates = (_rate(listed.get(name), prompt) for name in names)
     return None if input_rate is None or output_rate is None else Price(input_rate, output_rate, *cache_rates)

@@ -1,0 +1,71 @@
+"""Whether Claude Code can start a worker here without a person."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from devspace.supervisor.agents.adapter import Adapter, Finding
+from devspace.supervisor.agents.claude.home import HOME_VARIABLE, read_json, state_file
+from devspace.supervisor.agents.claude.launch import home_environment
+from devspace.supervisor.agents.logs import as_object, as_text, parse
+from devspace.supervisor.git import Git
+from devspace.supervisor.workers.environment import with_additions
+
+TESTED_VERSION = "2.1.358"
+_INSTALL = "npm install -g @anthropic-ai/claude-code"
+
+
+def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], home: Path | None) -> Iterator[Finding]:
+    name, command = adapter.name, adapter.command
+    if not shutil.which(command[0], path=environment.get("PATH", "")):
+        yield Finding("problem", f"{name}: {command[0]} was not found", f"Install it with: {_INSTALL}")
+        return
+    environment = with_additions(environment, home_environment(home))
+    if not (version := re.search(r"\d+\.\d+\.\d+", _ask(command, environment, "--version"))):
+        yield Finding("problem", f"{name}: {command[0]} does not run", f"Install it again with: {_INSTALL}")
+        return
+    if version[0] == TESTED_VERSION:
+        yield Finding("ok", f"{name}: Claude Code {version[0]}")
+    else:
+        text = f"{name}: Claude Code {version[0]} is untested; devspace was tested with {TESTED_VERSION}"
+        yield Finding("warning", text, f"If workers misbehave, run: {_INSTALL}@{TESTED_VERSION}")
+
+    who = f"{name} in {home}" if home else name
+    start = (f"{HOME_VARIABLE}={shlex.quote(str(home))} " if home else "") + shlex.join(command)
+    login = parse(_ask(command, environment, "auth", "status"))
+    if login.get("loggedIn"):
+        yield Finding("ok", f"{who}: logged in ({as_text(login.get('authMethod'))})")
+    else:
+        fix = f"devspace login {name}" if home else f"{start} auth login"
+        yield Finding("problem", f"{who}: not logged in", f"Run: {fix}")
+
+    state = read_json(state_file(home, environment))
+    by_hand = f"Run `{start}` once in {checkout}"
+    if not state.get("hasCompletedOnboarding"):
+        yield Finding("problem", f"{who}: its first-run questions are unanswered", f"{by_hand} and answer them.")
+    # The CLI remembers a key by its last 20 characters.
+    key, answers = environment.get("ANTHROPIC_API_KEY", "")[-20:], as_object(state.get("customApiKeyResponses"))
+    if key and not any(isinstance(keys, list) and key in keys for keys in answers.values()):
+        yield Finding("problem", f"{who}: it will ask whether to use ANTHROPIC_API_KEY", f"{by_hand} and answer.")
+    if as_object(as_object(state.get("projects")).get(str(_main_checkout(checkout)))).get("hasTrustDialogAccepted"):
+        yield Finding("ok", f"{who}: trusts {checkout}")
+    else:
+        text = f"{who}: does not trust {checkout} yet, so workers would wait at its trust dialog"
+        yield Finding("problem", text, f"{by_hand} and choose Yes.")
+
+
+def _main_checkout(checkout: Path) -> Path:
+    """Trust is kept for it, and covers all its worktrees."""
+    return Path(Git(checkout).run("worktree", "list", "--porcelain").partition("\n")[0].removeprefix("worktree "))
+
+
+def _ask(command: tuple[str, ...], environment: Mapping[str, str], *arguments: str) -> str:
+    try:
+        argv = [*command, *arguments]
+        done = subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace")

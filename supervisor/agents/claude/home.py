@@ -1,0 +1,39 @@
+"""Where Claude Code keeps things. devspace only ever reads them."""
+
+import contextlib
+import glob
+from collections.abc import Mapping
+from pathlib import Path
+
+from devspace.supervisor.agents.logs import Json, new_records, parse
+
+HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
+
+
+def config_dir(home: Path | None, environment: Mapping[str, str]) -> Path:
+    return _chosen(home, environment) or _user_home(environment) / ".claude"
+
+
+def state_file(home: Path | None, environment: Mapping[str, str]) -> Path:
+    """Holds the answers to the first-run and trust dialogs."""
+    return (_chosen(home, environment) or _user_home(environment)) / ".claude.json"
+
+
+def read_json(path: Path) -> Json:
+    with contextlib.suppress(OSError):
+        return parse(path.read_bytes())
+    return {}
+
+
+def has_conversation(folder: Path, conversation: str) -> bool:
+    """A process that ended before its first prompt was logged leaves nothing that can be resumed."""
+    files = folder.glob(f"projects/*/{glob.escape(conversation.replace('/', ''))}.jsonl")
+    return any(record.get("type") == "user" for file in files for record in new_records(file, {}, (b'"user"',)))
+
+
+def _chosen(home: Path | None, environment: Mapping[str, str]) -> Path | None:
+    return home or (Path(named) if (named := environment.get(HOME_VARIABLE)) else None)
+
+
+def _user_home(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME") or Path.home())

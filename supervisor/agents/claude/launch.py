@@ -1,0 +1,172 @@
+"""The command line, environment and settings file of a session. All files go to the session's own folder."""
+
+import base64
+import json
+import mimetypes
+import re
+import shlex
+from pathlib import Path
+
+from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Headless, Launch, Session
+from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, has_conversation
+from devspace.supervisor.agents.claude.hooks import hook_settings
+from devspace.supervisor.agents.claude.permissions import permission_settings
+from devspace.supervisor.agents.claude.transcript import STATUS_FILE
+from devspace.supervisor.agents.logs import Json
+from devspace.supervisor.repo import private_dir
+
+LONGEST_ARGUMENT = 100_000
+"""Bytes. Linux refuses an argument of 128 kB."""
+
+_REMOVED = (
+    # A session that started devspace sets these for its commands. With them a worker would act as its child.
+    "AI_AGENT",
+    "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_NOTES_DIR",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_EXECPATH",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_PERSONS_COREDUMP_FILTER",
+    "CLAUDE_CODE_SESSION_ATTENDED",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SESSION_KIND",
+    "CLAUDE_CODE_SSE_PORT",
+    "CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS",
+    "CLAUDE_CODE_TASK_LIST_ID",
+    "CLAUDE_EFFORT",
+    "CLAUDE_ENV_FILE",
+    "CLAUDE_JOB_DIR",
+    "CLAUDE_PID",
+    "CLAUDE_PROJECT_DIR",
+    # These turn off hooks or the transcript, and so the caps, or wait out a limit where nobody sees it.
+    "CLAUDE_CODE_RETRY_WATCHDOG",
+    "CLAUDE_CODE_SAFE_MODE",
+    "CLAUDE_CODE_SIMPLE",
+    "CLAUDE_CODE_SKIP_PROMPT_HISTORY",
+)
+_SETTINGS_ENVIRONMENT = {
+    "BASH_MAX_TIMEOUT_MS": str(QUEUE_TIMEOUT * 1000),
+    # Requests made for a person who is watching.
+    "CLAUDE_CODE_ENABLE_AWAY_SUMMARY": "0",
+    "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "0",
+}
+_READ_ONLY_TOOLS = "Read,Grep,Glob"
+
+
+def home_environment(home: Path | None) -> dict[str, str]:
+    return dict.fromkeys(_REMOVED, "") | ({HOME_VARIABLE: str(home)} if home else {})
+
+
+def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
+    # Nothing reports the CLI's own back-off, so it gets two tries at a passing error and then hands over.
+    settings = _settings(session, interactive=True, retries=2)
+    status = shlex.quote(str(session.folder / STATUS_FILE))
+    settings["statusLine"] = {"type": "command", "command": f"cat >{status}.new && mv {status}.new {status}"}
+    (session.folder / STATUS_FILE).unlink(missing_ok=True)
+    if len(prompt.encode()) > LONGEST_ARGUMENT:
+        file = _write(session, "claude-message.md", prompt)
+        settings["permissions"]["allow"].append(f"Read(/{_literal(file)})")
+        prompt = f"Your message is too long to show here. Read all of {file} and act on it."
+    elif prompt.lstrip().startswith("/"):
+        prompt = f"Message: {prompt}"  # It would be taken for a slash command.
+    argv = [*command, *_options(session, settings, _can_resume(session))]
+    return Launch([*argv, "--", prompt], home_environment(session.home))
+
+
+def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
+    settings = _settings(session, interactive=False, retries=4)
+    # A conversation that this session never held is the caller's to name, and the CLI's to refuse.
+    foreign = session.conversation not in session.memory.get("transcripts", {})
+    resume = bool(session.conversation) and (foreign or _can_resume(session))
+    argv = [*command, "--print", "--verbose", "--output-format=stream-json"]
+    argv += _options(session, settings, resume, options.read_only)
+    if options.schema is not None:
+        argv.append(f"--json-schema={json.dumps(options.schema)}")
+    if options.images:
+        argv.append("--input-format=stream-json")
+        content = [*map(_image, options.images), {"type": "text", "text": prompt}]
+        prompt = json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n"
+    return Launch(argv, home_environment(session.home), stdin=prompt)
+
+
+def _can_resume(session: Session) -> bool:
+    folder = config_dir(session.home, session.environment)
+    return bool(session.conversation) and has_conversation(folder, session.conversation)
+
+
+def _settings(session: Session, interactive: bool, retries: int) -> Json:
+    return {
+        # Said outright, since the person's own settings could otherwise silence the hooks.
+        "disableAllHooks": False,
+        "hooks": hook_settings(session, interactive),
+        "permissions": permission_settings(session),
+        "env": _SETTINGS_ENVIRONMENT | {"CLAUDE_CODE_MAX_RETRIES": str(retries)},
+        # Found as a CLAUDE.md, the instructions would hide the repository's AGENTS.md, and each @word would import.
+        "claudeMdExcludes": [_literal(session.instructions)] if session.instructions else [],
+    }
+
+
+def _options(session: Session, settings: Json, resume: bool, read_only: bool = False) -> list[str]:
+    removed = ["EnterWorktree", "ExitWorktree"]
+    # A named session makes no request for a title.
+    options = [f"--name={session.name}", "--strict-mcp-config"]
+    if read_only:
+        options += [f"--tools={_READ_ONLY_TOOLS}", "--permission-mode=dontAsk"]
+    else:
+        if session.config.mcp:
+            options.append(f"--mcp-config={_write(session, 'claude-mcp.json', _mcp_config(session))}")
+        if session.config.permissions == "unattended":
+            # Unlike bypassPermissions, this works as root and still honours the limit on where files are edited.
+            options.append("--permission-mode=dontAsk")
+            removed += ["AskUserQuestion", "EnterPlanMode"]
+    options.append(f"--disallowedTools={','.join(removed)}")
+    options.append(f"--settings={_write(session, 'claude-settings.json', json.dumps(settings, indent=1))}")
+    if session.model:
+        options.append(f"--model={session.model}")
+    if resume:
+        options.append(f"--resume={session.conversation}")
+    return options + _instruction_options(session, resume)
+
+
+def _instruction_options(session: Session, resume: bool) -> list[str]:
+    """These reach the main agent. Subagents get the instructions from the SubagentStart hook."""
+    if not session.instructions:
+        return []
+    text, first = session.instructions.read_bytes(), session.folder / "claude-first-instructions"
+    options = [f"--append-system-prompt-file={session.instructions}"]
+    if not resume:
+        first.write_bytes(text)
+    elif not first.exists() or first.read_bytes() != text:
+        # A conversation otherwise keeps the system prompt that it began with, which is kinder to the cache.
+        options.append("--system-prompt-snapshot=off")
+    return options
+
+
+def _mcp_config(session: Session) -> str:
+    servers = {
+        name: {"type": "http", "url": server.url}
+        if server.url
+        else {"command": server.command[0], "args": server.command[1:]}
+        for name, server in session.config.mcp.items()
+    }
+    return json.dumps({"mcpServers": servers})
+
+
+def _image(path: Path) -> Json:
+    kind = mimetypes.guess_type(path)[0] or "image/png"
+    data = base64.b64encode(path.read_bytes()).decode()
+    return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
+
+
+def _literal(path: Path) -> str:
+    """As a glob that matches only this path."""
+    return re.sub(r"([][*?(){}!\\])", r"\\\1", str(path))
+
+
+def _write(session: Session, name: str, text: str) -> Path:
+    path = private_dir(session.folder) / name
+    path.touch(mode=0o600)
+    path.write_text(text, encoding="utf-8")
+    return path

@@ -1,0 +1,73 @@
+"""What a worker may do without asking.
+
+Claude Code judges a command as the hook has rewritten it, so `devspace e2e -- npm run e2e` would escape the person's
+rules for `npm run e2e`, both those that allow it and those that forbid it. Each kind is carried over here.
+"""
+
+import re
+from collections.abc import Iterator
+
+from devspace.supervisor.agents.adapter import Session
+from devspace.supervisor.agents.claude.home import config_dir, read_json
+from devspace.supervisor.agents.logs import Json, as_object
+from devspace.supervisor.locks.rewrite import PREFIX, through_queue
+from devspace.supervisor.shell import simple_commands
+
+_NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
+_UNATTENDED = ["Bash", "Monitor", "Read", "Edit(./**)", "Agent", "Skill", "WebFetch", "WebSearch"]
+_RULE = re.compile(r"Bash\((.+)\)", re.DOTALL)
+_COMMON_RUNS = ("playwright test", "cypress run")
+
+
+def permission_settings(session: Session) -> Json:
+    if session.config.permissions == "unattended":
+        return {"allow": [*_UNATTENDED, *(f"mcp__{name}" for name in session.config.mcp)]}
+    return {"allow": [*_NEEDED, *(f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(_allowed_runs(session)))]}
+
+
+def restriction(session: Session, queued: str) -> tuple[str, str] | None:
+    """The person's "deny" or "ask" rule for what a queued command runs."""
+    lines = []
+    for found in simple_commands(queued.replace(PREFIX, "")):
+        lines += [" ".join(found.words), " ".join((*found.wrappers, *found.words))]
+    for kind in ("deny", "ask"):
+        for pattern in _patterns(session, kind):
+            if any(_matches(pattern, line) for line in lines):
+                return kind, f"Bash({pattern})"
+    return None
+
+
+def _allowed_runs(session: Session) -> Iterator[str]:
+    """A wide rule is narrowed to the test runs within it: on other commands the CLI makes checks of its own."""
+    settings = session.config.e2e
+    for pattern in _patterns(session, "allow"):
+        fixed, wildcard, _ = pattern.partition("*")
+        if not wildcard or through_queue(fixed, settings):
+            yield pattern
+            continue
+        stem = fixed.split()
+        ends = [run.split() for run in _COMMON_RUNS]
+        guesses = [" ".join(stem + words[skip:]) for words in ends for skip in (0, 1)]
+        for run in (*settings.commands, *settings.runners, *guesses):
+            if pattern.endswith("*") and _matches(pattern, run) and through_queue(run, settings):
+                yield f"{run} *"
+
+
+def _patterns(session: Session, kind: str) -> Iterator[str]:
+    files = (
+        config_dir(session.home, session.environment) / "settings.json",
+        session.cwd / ".claude/settings.json",
+        session.cwd / ".claude/settings.local.json",
+        session.checkout / ".claude/settings.local.json",
+    )
+    for file in files:
+        rules = as_object(read_json(file).get("permissions")).get(kind)
+        for rule in rules if isinstance(rules, list) else ():
+            if found := _RULE.fullmatch(str(rule)):
+                yield re.sub(r":\*$", " *", found[1])
+
+
+def _matches(pattern: str, line: str) -> bool:
+    """`*` is any text, and a final ` *` may also be nothing."""
+    expression = ".*".join(map(re.escape, pattern.removesuffix(" *").split("*")))
+    return bool(re.fullmatch(expression + ("( .*)?" if pattern.endswith(" *") else ""), line, re.DOTALL))

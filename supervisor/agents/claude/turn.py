@@ -1,0 +1,85 @@
+"""The changes of state that no hook reports: a dialog that opens or is answered, Esc, and when a limit lifts.
+
+The CLI keeps `sessions/PID.json` up to date with busy, waiting or idle. Hooks say what was last known.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from devspace.supervisor.agents.adapter import Session
+from devspace.supervisor.agents.claude.home import config_dir
+from devspace.supervisor.agents.claude.transcript import limit_reset
+from devspace.supervisor.agents.events import Event, Kind, Why
+from devspace.supervisor.agents.logs import Json, as_text, parse
+
+BUSY, WAITING, IDLE = "busy", "waiting", "idle"
+SETTLE = 1.0
+"""Seconds in which a hook, or a line of the transcript, may still be on its way."""
+
+
+def start(session: Session, conversation: str) -> None:
+    """A process has started, or gone on to another conversation."""
+    session.memory["turn"] = {"conversation": conversation, "state": IDLE, "at": time.time()}
+
+
+def note(session: Session, state: str, dialog: Event | None = None) -> None:
+    if turn := session.memory.get("turn"):
+        turn.update(state=state, at=time.time())
+        if dialog:
+            turn["dialog"] = [dialog.text, dialog.why]
+
+
+def note_limit(session: Session, text: str) -> None:
+    """Held back until the transcript has said when the limit lifts, which the hook does not."""
+    session.memory["limit"] = {"text": text, "at": time.time()}
+
+
+def changes(session: Session) -> Iterator[Event]:
+    if not (turn := session.memory.get("turn")):
+        return
+    if limit := session.memory.get("limit"):
+        logged, resets_at = limit_reset(session, turn["conversation"])
+        if logged or time.time() - limit["at"] > SETTLE:
+            del session.memory["limit"]
+            yield Event(Kind.FAILED, limit["text"], Why.LIMIT, resets_at=resets_at)
+    if turn["state"] == IDLE or not (live := _live_status(session, turn)):
+        return
+    status, since = live.get("status"), live["statusUpdatedAt"] / 1000
+    settled = time.time() - since > SETTLE
+    if status == WAITING:
+        # Also when a subagent's hook has made it look busy while the dialog is still open.
+        if turn["state"] == BUSY and settled:
+            unknown = [f"a dialog is open ({as_text(live.get('waitingFor')) or 'see the pane'})", Why.PERMISSION]
+            text, why = turn.get("dialog", unknown)
+            turn.update(state=WAITING, at=since)
+            yield Event(Kind.NEEDS_INPUT, text, Why(why))
+    elif since > turn["at"]:
+        turn.pop("dialog", None)
+        if status == BUSY and turn["state"] == WAITING:
+            turn["state"] = BUSY
+            yield Event(Kind.WORKING)
+        elif status != BUSY and settled:
+            turn["state"] = IDLE
+            yield Event(Kind.CANCELLED, "interrupted in its pane")
+
+
+def _live_status(session: Session, turn: Json) -> Json:
+    if "file" in turn:
+        return _read(Path(turn["file"]), turn)
+    files = (config_dir(session.home, session.environment) / "sessions").glob("*.json")
+    # A process that was killed leaves its file behind.
+    found = [(live["statusUpdatedAt"], str(file)) for file in files if (live := _read(file, turn))]
+    if not found:
+        return {}
+    turn["file"] = max(found)[1]
+    return _read(Path(turn["file"]), turn)
+
+
+def _read(file: Path, turn: Json) -> Json:
+    with contextlib.suppress(OSError):
+        live = parse(file.read_bytes())
+        if live.get("sessionId") == turn["conversation"] and isinstance(live.get("statusUpdatedAt"), int):
+            return live
+    return {}

@@ -1,0 +1,142 @@
+"""Turns a transcript's replies into usage, and adds what the CLI spent without logging a reply.
+
+Compaction and other side requests appear only in the CLI's running total. That total is written to the transcript,
+with its tokens, when a process ends or the conversation is cleared. The next process starts from the last one written.
+So for one run, from a SessionStart to the next: unlogged = closing total - opening total - logged replies.
+Until the closing total is there, the dollars on the status line stand in for it.
+Both are worked out again whenever an input changes, under the same ids, so the order of arrival does not matter.
+"""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from devspace.supervisor.agents.events import Usage
+from devspace.supervisor.agents.logs import Json, as_object, as_text, timestamp, token_count
+from devspace.supervisor.spend.prices import FAST, cost
+from devspace.supervisor.spend.schema import KINDS, NANO
+
+Tokens = list[int]
+"""A count for each of KINDS."""
+_NOTHING = [0] * len(KINDS)
+
+
+def reply_usage(record: Json) -> Usage | None:
+    message = as_object(record.get("message"))
+    usage, name, model = as_object(message.get("usage")), as_text(message.get("id")), as_text(message.get("model"))
+    if not usage or not name or model == "<synthetic>":
+        return None
+    split = as_object(usage.get("cache_creation"))
+    write_1h = token_count(split, "ephemeral_1h_input_tokens")
+    write_5m = token_count(usage, "cache_creation_input_tokens") - write_1h
+    return Usage(
+        _storable(name),
+        _storable(model or "unknown") + (FAST if usage.get("speed") == "fast" else ""),
+        timestamp(record.get("timestamp")),
+        token_count(usage, "input_tokens"),
+        token_count(usage, "output_tokens"),
+        token_count(usage, "cache_read_input_tokens"),
+        max(write_5m, token_count(split, "ephemeral_5m_input_tokens")),
+        write_1h,
+    )
+
+
+def tokens_of(usage: Usage) -> Tokens:
+    return [usage.input, usage.output, usage.cache_read, usage.cache_write_5m, usage.cache_write_1h]
+
+
+def running_total(record: Json) -> Json:
+    """From a `cost-state` line."""
+    models = {}
+    for model, value in as_object(record.get("modelUsage")).items():
+        used = as_object(value)
+        write_1h = token_count(used, "cacheCreationEphemeral1hInputTokens")
+        write_5m = max(0, token_count(used, "cacheCreationInputTokens") - write_1h)
+        plain = [token_count(used, name) for name in ("inputTokens", "outputTokens", "cacheReadInputTokens")]
+        # "[1m]" asks for the long context window. Replies name the model without it.
+        name = _storable(model.partition("[")[0])
+        models[name] = _add(models.get(name, _NOTHING), [*plain, write_5m, write_1h])
+    return {"usd": amount(record.get("totalCostUSD")), "models": models}
+
+
+def amount(value: object) -> float:
+    return float(value) if isinstance(value, int | float) and 0 < value < 10**6 else 0.0
+
+
+class Run:
+    """A view of one run's notes in the session's memory."""
+
+    def __init__(self, notes: Json) -> None:
+        self.notes = notes
+
+    @classmethod
+    def begin(cls, name: str, opening: Json | None) -> "Run":
+        notes = {"name": name, "opening": opening or running_total({}), "closing": None, "compacted": False}
+        return cls(notes | {"logged": {}, "last": {}, "list_cost": 0, "status": None, "reported": {}})
+
+    def log(self, file: str, usage: Usage) -> None:
+        """A reply has a line for each of its blocks, and no other reply of that file comes between them."""
+        notes, tokens, earlier_cost = self.notes, tokens_of(usage), 0
+        earlier = _NOTHING
+        if (last := notes["last"].get(file)) and last[0] == usage.id:
+            _, earlier, earlier_cost = last
+            tokens = [max(pair) for pair in zip(tokens, earlier, strict=True)]
+        model = usage.model.removesuffix(FAST)
+        notes["logged"][model] = _add(notes["logged"].get(model, _NOTHING), _less(tokens, earlier))
+        costs = cost(usage.model, usage.time, tokens, {})
+        # What the CLI charges for a model that has no list price is unknown, and with it the rest of its dollars.
+        notes["unlisted"] = notes.get("unlisted", False) or costs is None
+        list_cost = sum(costs or ())
+        notes["last"][file] = [usage.id, tokens, list_cost]
+        notes["list_cost"] += list_cost - earlier_cost
+        if (status := notes["status"]) and usage.time <= status["time"]:
+            status["logged"] += list_cost - earlier_cost
+
+    def see_status(self, usd: float, written: float) -> None:
+        """Call before reading the transcripts: all that was read earlier is then part of this figure."""
+        self.notes["status"] = {"usd": usd, "time": written, "logged": self.notes["list_cost"]}
+
+    def unlogged(self) -> Iterator[Usage]:
+        """The entries that have changed."""
+        notes = self.notes
+        entries: dict[str, list[float]] = {model: [*_NOTHING, 0] for model in notes["reported"]}
+        if notes["closing"]:
+            entries |= {model: [*tokens, 0] for model, tokens in self._unlogged_tokens().items()}
+        elif notes["compacted"] and notes["logged"] and not notes.get("unlisted") and (status := notes["status"]):
+            usd = round(status["usd"] - notes["opening"]["usd"] - status["logged"] / NANO, 6)
+            entries[next(iter(notes["logged"]))] = [*_NOTHING, max(0, usd)]
+        for model, entry in entries.items():
+            if entry != notes["reported"].get(model, [*_NOTHING, 0]):
+                notes["reported"][model] = entry
+                tokens = dict(zip(KINDS, map(int, entry), strict=False))
+                yield Usage(f"unlogged {notes['name']} {model}", model, time.time(), **tokens, usd=entry[-1])
+
+    def _unlogged_tokens(self) -> dict[str, Tokens]:
+        opening, closing, logged = (
+            self.notes["opening"]["models"],
+            self.notes["closing"]["models"],
+            self.notes["logged"],
+        )
+        # A gateway may answer under another name than the one asked for, so the sum over all models is the bound.
+        left = _less(_less(_sum(closing), _sum(opening)), _sum(logged))
+        unlogged = {}
+        for model, total in closing.items():
+            excess = _less(_less(total, opening.get(model, _NOTHING)), logged.get(model, _NOTHING))
+            unlogged[model] = [min(pair) for pair in zip(excess, left, strict=True)]
+            left = _less(left, unlogged[model])
+        return unlogged
+
+
+def _storable(name: str) -> str:
+    return name.encode(errors="replace").decode()
+
+
+def _add(one: Tokens, other: Tokens) -> Tokens:
+    return [first + second for first, second in zip(one, other, strict=True)]
+
+
+def _less(one: Tokens, other: Tokens) -> Tokens:
+    return [max(0, first - second) for first, second in zip(one, other, strict=True)]
+
+
+def _sum(models: Mapping[str, Tokens]) -> Tokens:
+    return [sum(counts) for counts in zip(_NOTHING, *models.values(), strict=True)]
