@@ -57,12 +57,14 @@ class Holder:
     heartbeat: float
 
 
-def pool(adapter: Adapter) -> list[Path]:
+def locate(adapter: Adapter, entry: str) -> Path:
     """A relative entry lies in the data directory, so that no login is ever kept in a checkout."""
-    base = data_home() / "homes" / slug(adapter.name)
     # Path.expanduser raises for an unknown ~user.
-    entries = (base / os.path.expanduser(entry) for entry in adapter.settings.homes)  # noqa: PTH111
-    return list(dict.fromkeys(entry.resolve() for entry in entries))
+    return (data_home() / "homes" / slug(adapter.name) / os.path.expanduser(entry)).resolve()  # noqa: PTH111
+
+
+def pool(adapter: Adapter) -> list[Path]:
+    return list(dict.fromkeys(locate(adapter, entry) for entry in adapter.settings.homes))
 
 
 def untried(adapter: Adapter, avoid: Collection[str]) -> list[Path]:

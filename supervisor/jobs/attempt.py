@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 
 from devspace.supervisor.agents.adapter import Adapter, Headless, HookCall, Json, Moment, Session, Verdict
 from devspace.supervisor.agents.events import Event, Kind, Why
@@ -38,6 +37,7 @@ class Attempt:
         self.adapter, self.session, self.allowance, self.guarded = adapter, session, allowance, guarded
         self._on_event, self._on_progress = on_event, on_progress
         self.worked = not adapter.has_hooks
+        self.refused: list[str] = []
         self._halt: Stopped | None = None
         self._end: Event | None = None
         self._why = Why.NONE
@@ -113,7 +113,7 @@ class Attempt:
                     self._keep(event.text)
                     self._on_event(event)
                 elif event.kind != Kind.USAGE:
-                    self._on_event(replace(event, conversation=self.session.conversation))
+                    self._on_event(event)
 
     def _keep(self, line: str) -> None:
         self._printed.append(line)
@@ -145,6 +145,8 @@ class Attempt:
                 self._note(event)
         self._follow()
         verdict = self._screen(call)
+        if verdict.deny and call.command:
+            self.refused.append(call.command)
         # A tool that was paid for may run. The request that would follow it, or follow its refusal, may not.
         if call.moment in (Moment.PROMPT, Moment.AFTER_TOOL) or verdict.deny:
             self._halt = self._halt or self.allowance.used_up()

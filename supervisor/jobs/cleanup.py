@@ -30,7 +30,7 @@ def leftovers(repo: Repo) -> list[str]:
 def discard(repo: Repo) -> None:
     for thread in _idle_threads(repo):
         folder = threads.folder_of(repo, thread.name)
-        if thread.label:
+        if thread.running:
             end_all(str(folder.path))
         if _has_work(repo, thread):
             snapshots.retire(repo, folder, threads.branch_of(thread.name), f"jobs/{folder.path.name}", landed=False)

@@ -47,8 +47,11 @@ class JobResult:
     folder: Path | None = None
     """The worktree or checkout that holds the thread's work, if there is any."""
     branch: str | None = None
+    refused: list[str] = field(default_factory=list)
+    """Commands that the git guard did not let run."""
     totals: Totals = field(default_factory=Totals)
     by_model: dict[str, Totals] = field(default_factory=dict)
+    """Unlike `totals`, this covers the thread's earlier jobs too."""
 
     @property
     def ok(self) -> bool:

@@ -1,7 +1,8 @@
-"""A job whose turn in its thread has come: finds it a slot, a home and a working tree, and keeps the thread's record."""
+"""A job whose turn in its thread has come: finds it a slot, a home and a working tree, and keeps the record."""
 
 import contextlib
 import copy
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -77,11 +78,12 @@ class Run:
             while not self._run_in_a_home(ticket, result):
                 self._held.clear()
         finally:
-            self._release_events()
             result.conversation = self.thread.known_as[-1]
             result.totals = self.allowance.totals()
-            by_model = grouped(self.db, ["model"], "serial = 0 AND task = ?", [self.label])
+            ours = "serial = 0 AND task IN (SELECT value FROM json_each(?))"
+            by_model = grouped(self.db, ["model"], ours, [json.dumps(self.thread.jobs)])
             result.by_model = {model: totals for (model,), totals in by_model.items()}
+            self._release_events()
 
     def _run_in_a_home(self, ticket: Ticket, result: JobResult) -> bool:
         """False if another home should be tried."""
@@ -90,7 +92,7 @@ class Run:
         self.clock.allow(self.config.limits.task_timeout)
         try:
             with kept(self.folder, [ticket.descriptor, lease.descriptor]), self._working_tree(lease, result):
-                ending = self._converse(lease)
+                ending = self._converse(lease, result)
                 result.text, result.answer = ending.text, ending.answer
         except _NeverBegan as failure:
             if not homes.untried(self.adapter, self._tried):
@@ -125,7 +127,9 @@ class Run:
         private_dir(self.folder.path)
         self.environment = worker_environment(os.environ, self.folder, {"DEVSPACE_TASK": self.label})
         self._clear_up_after_killed_job()
-        self.thread.label, self.thread.model = self.label, self.job.model or self.thread.model
+        self.thread.running, self.thread.model = True, self.job.model or self.thread.model
+        if self.label not in self.thread.jobs:
+            self.thread.jobs.append(self.label)
         self._save()
         before = None
         try:
@@ -137,7 +141,7 @@ class Run:
             before = None if self.job.read_only else changes.mark(self.tree)
             yield
         finally:
-            self.thread.label = ""
+            self.thread.running = False
             self._save()
             self._close(before, result)
 
@@ -157,9 +161,9 @@ class Run:
 
     def _clear_up_after_killed_job(self) -> None:
         """Its last responses were logged by the CLI, with nobody there to record them."""
-        if self.thread.label:
+        if self.thread.running:
             end_all(str(self.folder.path))
-            payer = replace(self.allowance.payer, task=self.thread.label)
+            payer = replace(self.allowance.payer, task=self.thread.jobs[-1])
             for event in self.adapter.follow(self._session(Path(self.thread.home) if self.thread.home else None)):
                 if event.usage:
                     record(self.db, payer, event.usage, self.config.prices)
@@ -181,13 +185,13 @@ class Run:
         if status := child.process.returncode:
             raise Stopped(Outcome.FAILED, f"setup exited with status {status}: {child.errors}")
 
-    def _converse(self, lease: Lease) -> Event:
+    def _converse(self, lease: Lease, result: JobResult) -> Event:
         session, fresh = self._session(lease.home), not self.thread.conversation
         may_move = fresh and bool(homes.untried(self.adapter, self._tried))
 
         def pass_on(event: Event) -> None:
             # Kept back while the job may yet move, so that the caller hears of one conversation only.
-            self._held.append(event)
+            self._held.append(replace(event, conversation=session.conversation or self.thread.known_as[-1]))
             if attempt.worked or not may_move:
                 self._release_events()
 
@@ -201,8 +205,9 @@ class Run:
 
         guarded = None if self.thread.in_place else self.folder
         attempt = Attempt(self.adapter, session, self.allowance, guarded, pass_on, keep_record)
+        result.refused = attempt.refused
         if not self.adapter.has_hooks:
-            pass_on(Event(Kind.STARTED, conversation=self.thread.known_as[-1]))
+            pass_on(Event(Kind.STARTED))
         options = Headless(self.job.read_only, self.job.schema, self.job.images)
         try:
             return attempt.run(self.job.prompt, options, self.clock)

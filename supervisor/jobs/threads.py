@@ -36,8 +36,10 @@ class Thread:
     """Every id that callers were given for it. The first serves until the CLI has named a conversation."""
     used: bool = False
     """An agent has worked in it."""
-    label: str = ""
-    """The name, in the log and in `spend`, of the job that runs now or was killed."""
+    jobs: list[str] = field(default_factory=list)
+    """Their names in `spend`."""
+    running: bool = False
+    """Still true after the last job was killed outright."""
 
 
 def key(name: str) -> str:

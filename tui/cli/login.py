@@ -1,0 +1,77 @@
+"""`devspace login`: runs an agent's own login in each of its separate homes."""
+
+import argparse
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+from devspace.supervisor.agents import homes
+from devspace.supervisor.agents.adapter import Adapter
+from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
+from devspace.supervisor.config import load_config
+from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.repo import Repo, private_dir
+from devspace.supervisor.workers.environment import with_additions
+from devspace.tui.cli.main import Handler
+from devspace.tui.cli.output import can_prompt, say
+
+
+def add_login(parser: argparse.ArgumentParser) -> Handler:
+    parser.add_argument("agent", nargs="?", metavar="AGENT", help="default: every agent that has homes")
+    parser.add_argument(
+        "home",
+        nargs="?",
+        metavar="HOME",
+        help="an entry of `homes`, or its number from 1; default: those with no login",
+    )
+    return _login
+
+
+def _login(args: argparse.Namespace) -> int:
+    checkout = None
+    with contextlib.suppress(DevspaceError):
+        checkout = Repo.find().root
+    config = load_config(checkout)
+    adapters = [adapter_for(name, config) for name in ([args.agent] if args.agent else agent_names(config))]
+    if not (pooled := [adapter for adapter in adapters if adapter.settings.homes]):
+        name = args.agent or config.agent
+        raise DevspaceError(
+            f"{name} has no separate homes, so its workers use your own login.",
+            f'To make some, add to the config: [agents.{name}] homes = ["one", "two"]',
+        )
+    succeeded = True
+    for adapter in pooled:
+        require_installed(adapter, os.environ, checkout or Path())
+        for home in [_chosen(adapter, args.home)] if args.home else homes.pool(adapter):
+            if not args.home and any(path.exists() for path in adapter.credential_files(home, os.environ)):
+                say(f"{home} has a login. To replace it, run: devspace login {adapter.name} {home}")
+            else:
+                succeeded &= _log_in(adapter, home)
+    return Exit.OK if succeeded else Exit.FAILED
+
+
+def _chosen(adapter: Adapter, name: str) -> Path:
+    pool = homes.pool(adapter)
+    if (named := homes.locate(adapter, name)) in pool:
+        return named
+    if name.isdecimal() and 1 <= int(name) <= len(pool):
+        return pool[int(name) - 1]
+    raise DevspaceError(f"{name} is not a home of {adapter.name}.", f"Use one of: {', '.join(adapter.settings.homes)}")
+
+
+def _log_in(adapter: Adapter, home: Path) -> bool:
+    if not can_prompt():
+        raise DevspaceError("Logging in needs a terminal.", f"In one, run: devspace login {adapter.name}")
+    if not (lease := homes.acquire(adapter, "a person", "login", required=str(private_dir(home)))):
+        user = getattr(homes.holder(home), "worker", "another process")
+        say(f"{home} is in use by {user}. When that has ended, run: devspace login {adapter.name} {home}")
+        return False
+    with contextlib.closing(lease):
+        if not (launch := adapter.login(home)):
+            raise DevspaceError(f"{adapter.name} is a command agent, and has no login that devspace knows.")
+        say(f"Logging {adapter.name} in to {home}")
+        status = subprocess.run(launch.argv, cwd=home, env=with_additions(os.environ, launch.environment)).returncode
+    if status:
+        say(f"The login to {home} failed. To try again, run: devspace login {adapter.name} {home}")
+    return status == 0
