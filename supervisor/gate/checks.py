@@ -23,7 +23,7 @@ from devspace.supervisor.workers import copies
 from devspace.supervisor.workers.environment import worker_environment
 from devspace.supervisor.workers.folder import WorkerFolder
 from devspace.supervisor.workers.ports import free_range
-from devspace.supervisor.workers.worktree import _registry, remove_tree
+from devspace.supervisor.workers.worktree import registry, remove_tree
 
 KEPT_BYTES = 8000
 KEPT_LINES = 120
@@ -106,7 +106,7 @@ class Checker:
         self.sweep()
         self._git_dir = ""
         remove_tree(self.folder.path)
-        with _registry(self.repo):
+        with registry(self.repo):
             self.repo.git.attempt("worktree", "remove", "--force", "--force", str(self.folder.worktree))
 
     def _check_out(self, commit: str) -> None:
@@ -119,7 +119,7 @@ class Checker:
         self.discard()
         private_dir(self.repo.data_dir)
         private_dir(self.folder.path)
-        with _registry(self.repo):
+        with registry(self.repo):
             self.repo.git.run(*NO_HOOKS, "worktree", "add", "-ff", "--detach", "--no-checkout", str(worktree), commit)
         self._git_dir = Git(worktree).run("rev-parse", "--absolute-git-dir")
         self._reset(commit)

@@ -11,7 +11,7 @@ from devspace.supervisor.gate.remote import Rejected
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
 from devspace.supervisor.gate.wording import sentence
 from devspace.supervisor.git import Git
-from devspace.supervisor.workers.trees import working_tree
+from devspace.supervisor.workers.trees import working_state
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _work_in_progress(worktree: Path, target: str) -> str:
     """The files as they are now, as one commit: the branch's own commits could hold a copied file."""
     git = Git(worktree)
     base = git.run("merge-base", "HEAD", f"refs/heads/{target}")
-    tree = working_tree(worktree)
+    tree, _ = working_state(git)
     unchanged = tree == git.run("rev-parse", f"{base}^{{tree}}")
     return "" if unchanged else git.commit_tree(tree, [base], "Work in progress")
 

@@ -14,8 +14,6 @@ class Watch:
 
     def __init__(self, worktree: Path) -> None:
         self.worktree = worktree
-        self.version = 0
-        """Counts the changes seen."""
         self._ignored: set[str] = set()
         self._stamp: int | None = None
 
@@ -26,7 +24,6 @@ class Watch:
         ignored = (".git", *ignored_paths(Git(self.worktree)))
         self._ignored = {f"{self.worktree}/{path.rstrip('/')}" for path in ignored}
         earlier, self._stamp = self._stamp, self._scan()
-        self.version += earlier != self._stamp
         return earlier != self._stamp
 
     def _scan(self) -> int:

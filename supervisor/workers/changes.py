@@ -9,7 +9,7 @@ from devspace.supervisor.model import State, Task
 from devspace.supervisor.repo import Repo
 from devspace.supervisor.workers.activity import Watch
 from devspace.supervisor.workers.folder import WorkerFolder
-from devspace.supervisor.workers.trees import working_tree
+from devspace.supervisor.workers.preview import preview
 
 LONGEST_PATCH = 200_000
 """Characters shown of one file's patch."""
@@ -33,73 +33,70 @@ class FileDiff:
     """As git prints it. It may hold control characters."""
 
 
-_sizes: dict[tuple[Path, int], tuple[object, DiffSize]] = {}
-_trees: dict[Path, tuple[Watch, str]] = {}
+@dataclass(frozen=True)
+class _Measured:
+    of: tuple[object, ...]
+    size: DiffSize
+    watch: Watch | None
+
+
+_measured: dict[tuple[Path, int], _Measured] = {}
 
 
 def diff_size(repo: Repo, task: Task, target: str) -> DiffSize:
     """Runs no git while the task's files stay as they are, so it may be polled."""
-    key, source = (repo.common, task.serial), _source(repo, task)
-    stamp = (source, target)
-    if key not in _sizes or _sizes[key][0] != stamp:
-        counts = _counts(repo.git, _ends(repo, task, target, source))
-        _sizes[key] = stamp, DiffSize(len(counts), sum(row[1] for row in counts), sum(row[2] for row in counts))
-    return _sizes[key][1]
+    key, worktree = (repo.common, task.serial), _live_worktree(task)
+    subject = (task.state, task.submitted, task.saved_ref, task.landed_as, worktree, target)
+    known = _measured.pop(key, None)
+    watch = known.watch if known and known.of == subject else Watch(worktree) if worktree else None
+    if (watch and watch.changed()) or not known or known.of != subject:
+        counts = _counts(*_sides(repo, task, target))
+        size = DiffSize(len(counts), sum(row[1] for row in counts), sum(row[2] for row in counts))
+        known = _Measured(subject, size, watch)
+    _measured[key] = known
+    return known.size
 
 
 def file_diffs(repo: Repo, task: Task, target: str) -> list[FileDiff]:
-    if not (ends := _ends(repo, task, target, _source(repo, task))):
+    git, ends = _sides(repo, task, target)
+    if not ends:
         return []
     patches: list[str] = []
-    for patch in re.split(r"(?m)^(?=diff --git )", repo.git.run(*_DIFF, "--patch", *ends))[1:]:
+    for patch in re.split(r"(?m)^(?=diff --git )", git.run(*_DIFF, "--patch", *ends))[1:]:
         # A file that becomes a link is printed as two patches.
         if patches and patches[-1].partition("\n")[0] == patch.partition("\n")[0]:
             patches[-1] += patch
         else:
             patches.append(patch)
-    rows = zip(_counts(repo.git, ends), patches, strict=True)
+    rows = zip(_counts(git, ends), patches, strict=True)
     return [FileDiff(*counts, _shortened(patch)) for counts, patch in rows]
 
 
-@dataclass(frozen=True)
-class _Source:
-    head: str
-    """The commit that the work is built on; "" if there is no work."""
-    files: str
-    landed: bool = False
-    worktree: Path | None = None
-    version: int = 0
+def _live_worktree(task: Task) -> Path | None:
+    """The worktree, if that is where the task's work is to be read."""
+    if not task.worker or task.state == State.LANDED or _submitted(task):
+        return None
+    worktree = WorkerFolder(Path(task.worker.folder)).worktree
+    return worktree if task.worker.base and (worktree / ".git").is_file() else None
 
 
-def _source(repo: Repo, task: Task) -> _Source:
+def _submitted(task: Task) -> str:
+    return task.submitted if task.state in (State.LANDING, State.WAITING) else ""
+
+
+def _sides(repo: Repo, task: Task, target: str) -> tuple[Git, tuple[str, ...]]:
+    """The two commits to compare (none if there is nothing to show), and a git that can read them."""
+    git, worker = repo.git, task.worker
     if task.state == State.LANDED:
-        return _Source(task.landed_as, task.landed_as, landed=True)
-    if task.submitted and task.state != State.KILLED:
-        return _Source(task.submitted, task.submitted)
-    worktree = WorkerFolder(Path(task.worker.folder)).worktree if task.worker else None
-    if task.worker and worktree and task.worker.base and (worktree / ".git").is_file():
-        watch, tree = _trees.get(worktree) or (Watch(worktree), "")
-        if watch.changed() or not tree:
-            _trees.pop(worktree, None)
-            tree = working_tree(worktree)
-            _trees[worktree] = watch, tree
-        return _Source("HEAD", tree, worktree=worktree, version=watch.version)
-    if task.worker and task.worker.base and (tip := repo.git.resolve(f"refs/heads/{task.worker.branch}")):
-        return _Source(tip, tip)
-    return _Source(task.saved_ref, task.saved_ref)
-
-
-def _ends(repo: Repo, task: Task, target: str, source: _Source) -> tuple[str, ...]:
-    """The two sides to compare; none if there is nothing to show."""
-    git = Git(source.worktree or repo.root)
-    if not source.head or not git.resolve(source.head):
-        return ()
-    if source.landed:
-        return f"{source.head}^", source.head
-    # In mid-merge the files already hold the target's changes, which are not the task's.
-    heads = [source.head, *filter(None, [source.worktree and git.resolve("MERGE_HEAD")])]
-    base = git.attempt("merge-base", f"refs/heads/{target}", *heads).out or (task.worker.base if task.worker else "")
-    return (base, source.files) if base else ()
+        landed = task.landed_as and git.resolve(task.landed_as)
+        return git, (f"{landed}^", landed) if landed else ()
+    if worktree := _live_worktree(task):
+        git, work = preview(repo.common, worktree)
+    else:
+        names = [_submitted(task), f"refs/heads/{worker.branch}" if worker and worker.base else "", task.saved_ref]
+        work = next((commit for name in names if name and (commit := git.resolve(name))), "")
+    base = work and (git.attempt("merge-base", f"refs/heads/{target}", work).out or (worker.base if worker else ""))
+    return git, (base, work) if base else ()
 
 
 def _counts(git: Git, ends: tuple[str, ...]) -> list[tuple[str, int, int]]:

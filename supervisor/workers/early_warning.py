@@ -10,18 +10,19 @@ from pathlib import Path, PurePosixPath
 
 from devspace.supervisor.context import Context, log
 from devspace.supervisor.gate.merging import merge
-from devspace.supervisor.git import Git, GitError
+from devspace.supervisor.git import GitError
 from devspace.supervisor.model import UNDER_WAY, State, Task
+from devspace.supervisor.repo import Repo
 from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.activity import Watch
 from devspace.supervisor.workers.folder import WorkerFolder
-from devspace.supervisor.workers.snapshots import working_commit
+from devspace.supervisor.workers.preview import ScratchGit, preview
 
 SHORTEST_PAUSE = 1.5
 SCAN_SHARE = 0.004
-"""Of one core, for looking at files. In a large repository, or with many workers, the looks are further apart."""
-GIT_SHARE = 0.1
-"""Of the time, for running git once files have changed."""
+"""Of one core, for looking at the files of workers that report no progress, such as command agents."""
+BUSY_SHARE = 0.15
+"""Of the time, at most, while files keep changing."""
 MERGES_PER_ROUND = 50
 
 _KEY = "early warning"
@@ -33,10 +34,12 @@ class Subject:
     worktree: Path
     target: str
     union: tuple[str, ...]
+    progress_at: float
 
 
 @dataclass(frozen=True)
 class Work:
+    git: ScratchGit
     commit: str
     base: str
     """The newest commit of the target that it holds."""
@@ -47,7 +50,7 @@ class Work:
 class EarlyWarning:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
-        self._survey = Survey(ctx.repo.git)
+        self._survey = Survey(ctx.repo)
         self._due = 0.0
 
     def reconcile(self) -> None:
@@ -55,7 +58,7 @@ class EarlyWarning:
             return
         live = self._live()
         if len(live) < 2:
-            self._survey = Survey(self.ctx.repo.git)
+            self._survey = Survey(self.ctx.repo)
             self._report({})
             return
         sprints = {task.sprint for task in live.values()}
@@ -65,6 +68,7 @@ class EarlyWarning:
                 WorkerFolder(Path(task.worker.folder)).worktree,
                 self.ctx.store.sprints[task.sprint].target,
                 unions[task.sprint],
+                task.worker.progress_at,
             )
             for serial, task in live.items()
             if task.worker
@@ -126,35 +130,45 @@ def _name(task: Task, seen_from: Task) -> str:
 class Survey:
     """Remembers what it saw, so that a round in which no file changed starts no process. For one thread at a time."""
 
-    def __init__(self, git: Git) -> None:
-        self.git = git
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
         self.pause = 0.0
-        """How long to rest after the last round, to keep to the shares."""
+        """How long to rest after the last round."""
+        self._next_look: dict[int, tuple[float, Subject]] = {}
         self._watches: dict[int, Watch] = {}
         self._work: dict[int, Work] = {}
         self._verdicts: dict[Pair, tuple[object, list[str]]] = {}
         self._settled = False
 
     def run(self, subjects: dict[int, Subject]) -> dict[Pair, list[str]]:
-        began, cpu = time.monotonic(), time.thread_time()
+        began = time.monotonic()
         for serial in self._watches.keys() - subjects.keys():
             self._forget(serial)
         for serial, subject in subjects.items():
-            try:
-                if self._watches.setdefault(serial, Watch(subject.worktree)).changed():
-                    self._work[serial], self._settled = _read_work(subject), False
-            except (GitError, OSError):
-                # The worktree is being made or removed, or a file went while git read it. Look again next time.
-                self._watches[serial] = Watch(subject.worktree)
-        if self._settled:
-            self.pause = (time.thread_time() - cpu) / SCAN_SHARE
-        else:
+            due, seen = self._next_look.get(serial, (0, None))
+            if began >= due or seen != subject:
+                cpu = time.thread_time()
+                rest = 0 if self._look(serial, subject) else (time.thread_time() - cpu) * len(subjects) / SCAN_SHARE
+                self._next_look[serial] = began + rest, subject
+        if not self._settled:
             self._compare(subjects)
-            self.pause = (time.monotonic() - began) / GIT_SHARE
+        self.pause = (time.monotonic() - began) / BUSY_SHARE
         return {pair: files for pair, (_, files) in self._verdicts.items() if files}
 
+    def _look(self, serial: int, subject: Subject) -> bool:
+        """Whether the worker's files have changed."""
+        try:
+            if not self._watches.setdefault(serial, Watch(subject.worktree)).changed():
+                return False
+            self._work[serial], self._settled = _read_work(self.repo, subject), False
+        except (GitError, OSError):
+            # The worktree is being made or removed, or a file went while git read it. Start afresh next time.
+            self._watches[serial] = Watch(subject.worktree)
+            return False
+        return True
+
     def _forget(self, serial: int) -> None:
-        del self._watches[serial]
+        del self._watches[serial], self._next_look[serial]
         self._work.pop(serial, None)
         self._settled = False
 
@@ -186,20 +200,21 @@ class Survey:
         return shared
 
     def _conflicts(self, one: Work, other: Work, shared: list[str], union: tuple[str, ...]) -> list[str]:
+        git = ScratchGit.over(self.repo.root, *one.git.stores, other.git.stores[0])
         excused: set[str] = set()
         if one.base != other.base:
             # A conflict with something that has landed meanwhile is not one between these two.
             for work, base in ((one, other.base), (other, one.base)):
-                excused.update(merge(self.git, work.commit, base, union).conflicts)
-        conflicts = merge(self.git, one.commit, other.commit, union).conflicts
+                excused.update(merge(git, work.commit, base, union).conflicts)
+        conflicts = merge(git, one.commit, other.commit, union).conflicts
         # git moves a file that is in a folder's way to PATH~COMMIT.
         named = {re.sub(r"~[0-9a-f]{40,}$", "", path) for path in conflicts} - excused
         # Two renames of one file conflict under its new names too.
         return sorted(named.intersection(shared) or named & (one.changes.keys() | other.changes.keys()))
 
 
-def _read_work(subject: Subject) -> Work:
-    git, commit = Git(subject.worktree), working_commit(subject.worktree)
+def _read_work(repo: Repo, subject: Subject) -> Work:
+    git, commit = preview(repo.common, subject.worktree)
     base = git.run("merge-base", f"refs/heads/{subject.target}", commit)
     fields = git.paths("diff-tree", "-r", "-z", "--no-renames", base, commit)
-    return Work(commit, base, dict(zip(fields[1::2], fields[::2], strict=True)))
+    return Work(git, commit, base, dict(zip(fields[1::2], fields[::2], strict=True)))

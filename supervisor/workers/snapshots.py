@@ -5,7 +5,6 @@ A snapshot is a commit of the files as they were. Its parents hold the rest, and
 
 import os
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.git import NO_HOOKS, Git, GitError
@@ -18,25 +17,13 @@ from devspace.supervisor.workers.kept import kept_files as kept_files
 from devspace.supervisor.workers.trees import (
     PLAIN,
     Index,
-    git_dir,
     merging,
     private_index,
     without_copied,
-    working_tree,
 )
 from devspace.supervisor.workers.worktree import admin_dir, attach, clear_locks, ensure, has_files, unregister
 
 SAVED = "refs/devspace/saved"
-
-
-def working_commit(worktree: Path) -> str:
-    """A commit of everything as it is now. Neither the index nor any ref is touched."""
-    git, tree = Git(worktree), working_tree(worktree)
-    heads = [git.run("rev-parse", "HEAD"), *merging(git_dir(worktree))]
-    parents = [without_copied(git, head, brought(worktree)) for head in heads]
-    if len(parents) == 1 and git.run("rev-parse", f"{parents[0]}^{{tree}}") == tree:
-        return parents[0]
-    return git.commit_tree(tree, parents, "Work in progress")
 
 
 def save(repo: Repo, folder: WorkerFolder, branch: str, key: str) -> str:

@@ -65,12 +65,13 @@ def private_index(git: Git, like: Path | None = None) -> Iterator[Index]:
         yield index
 
 
-def working_tree(worktree: Path) -> str:
-    """The tree of all files as they are now."""
-    copied = brought(worktree)
-    with private_index(Git(worktree), git_dir(worktree)) as index:
+def working_state(git: Git) -> tuple[str, list[str]]:
+    """The tree of all files as they are now, and the parents that a commit of it would have."""
+    directory, copied = git_dir(git.path), brought(git.path)
+    parents = [git.run("rev-parse", "HEAD"), *merging(directory)]
+    with private_index(git, directory) as index:
         index.add_everything(copied)
-        return index.tree(without=copied)
+        return index.tree(without=copied), parents
 
 
 def merging(directory: Path) -> list[str]:

@@ -72,7 +72,7 @@ def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
         repo.git.run(*NO_HOOKS, "update-ref", f"refs/heads/{branch}", start, "")
     if (admin / "locked").exists() and _unfinished(folder).exists() and not (admin / "index").exists():
         unregister(repo, folder)
-    with _registry(repo):
+    with registry(repo):
         if not all((admin / name).exists() for name in ("HEAD", "commondir", "gitdir")):
             # git names the directory after the path, and takes only an empty one.
             seed = folder.path / admin.name
@@ -100,13 +100,13 @@ def clear_locks(repo: Repo, folder: WorkerFolder, branch: str) -> None:
 
 def unregister(repo: Repo, folder: WorkerFolder) -> None:
     """Not `git worktree prune`, which would also drop a worktree of the user's on a disk that is unplugged."""
-    with _registry(repo):
+    with registry(repo):
         (admin_dir(repo, folder) / "gitdir").unlink(missing_ok=True)
         remove_tree(admin_dir(repo, folder))
 
 
 @contextmanager
-def _registry(repo: Repo) -> Iterator[None]:
+def registry(repo: Repo) -> Iterator[None]:
     """`git worktree add` reads every other worktree's directory, and fails on one that is half written."""
     with (private_dir(repo.state_dir) / "worktrees.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

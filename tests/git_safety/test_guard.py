@@ -34,19 +34,21 @@ ALWAYS = {
     "git fetch . +HEAD:sprint/s": advice.BRANCH,
     "git worktree add ../extra": advice.BRANCH,
     "git update-ref -d refs/devspace/saved/s/T-0/1": advice.SAVED,
-}
-# git offers no hook before these do their harm.
-BEFORE_GIT = {
     "git stash pop": advice.STASH,
     "git stash clear": advice.STASH,
-    "git reflog expire --expire=now --all": advice.STASH,
-    "git merge --autostash sprint/s": advice.STASH,
     "git branch -m renamed": advice.BRANCH,
-    "git symbolic-ref HEAD refs/heads/main": advice.BRANCH,
-    "git switch --orphan new": advice.BRANCH,
     "git -C $MAIN reset --hard": advice.CHECKOUT,
     "cd $MAIN && git commit -am Mine": advice.CHECKOUT,
     "git --git-dir=$MAIN/.git --work-tree $MAIN checkout -- .": advice.CHECKOUT,
+    "git -C $MAIN merge devspace/s/T-1": advice.CHECKOUT,
+}
+# git offers no hook before these do their harm.
+BEFORE_GIT = {
+    "git stash drop": advice.STASH,
+    "git reflog expire --expire=now --all": advice.STASH,
+    "git merge --autostash sprint/s": advice.STASH,
+    "git symbolic-ref HEAD refs/heads/main": advice.BRANCH,
+    "git switch --orphan new": advice.BRANCH,
     "git -C ../../T-2/worktree clean -fd": advice.CHECKOUT,
     "git worktree remove --force ../../T-2/worktree": advice.CHECKOUT,
     "env A=1 timeout 9 sh -c 'true && git stash'": advice.STASH,
@@ -112,6 +114,13 @@ def test_the_shim_refuses_before_any_harm(worker):
     assert_refused(worker, ALWAYS | BEFORE_GIT)
 
 
+def test_a_checkout_that_no_hook_could_stop_is_undone(project, worker):
+    project.git("stash", "drop")
+    commands = ("checkout sprint/s", "switch -c new sprint/s", "checkout elsewhere", "checkout -B sprint/s")
+    assert_refused(worker.guard(), {f"$REAL {command}": advice.BRANCH for command in commands})
+    assert_refused(worker, {"$REAL stash -u": advice.STASH})
+
+
 def test_a_script_that_calls_git_by_its_path_is_refused_even_with_hooks_blanked(worker):
     worker.env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.hooksPath", "GIT_CONFIG_VALUE_0": ""}
     assert_refused(worker, {command.replace("git", "$REAL", 1): reason for command, reason in ALWAYS.items()})
@@ -127,6 +136,9 @@ def test_harmless_commands_pass_every_layer(worker):
     for command in ALLOWED:
         assert refusal(spelled_out(worker, command), worker.tree, worker.card) == "", command
         worker.sh(command)
+    worker.sh(
+        "$REAL stash list; $REAL gc -q; $REAL checkout -- .; $REAL -C $MAIN log --grep reset; $REAL -C $MAIN status"
+    )
     assert "refs/heads/sprint/s" in (worker.repo.common / "packed-refs").read_text()
     assert not (worker.repo.common / "refs/heads/sprint/s").exists()
 

@@ -172,11 +172,3 @@ def test_retire_and_restore_may_crash_at_any_step(worker):
         if crashes == earlier:
             break
     assert crashes > 10
-
-
-def test_working_commit_touches_neither_index_nor_refs(project, worker):
-    worker.sh(WORK)
-    before, refs = worker.state(), project.git("for-each-ref")
-    commit = snapshots.working_commit(worker.tree)
-    assert project.git("show", f"{commit}:a.txt", f"{commit}:new.txt") == "staged\nunstaged\nnew"
-    assert (worker.state(), project.git("for-each-ref")) == (before, refs)

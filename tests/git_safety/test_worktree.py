@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.workers import snapshots, worktree
+from devspace.supervisor.git import Git
+from devspace.supervisor.workers import worktree
 from devspace.supervisor.workers.sync import merge_target
+from devspace.supervisor.workers.trees import working_state
 from tests.git_safety.bench import Bench, advance_target, reachable
 
 
@@ -111,7 +113,9 @@ def test_copied_files_enter_no_snapshot(project, forced):
     project.write(".env", "KEY=1")
     worker = Bench(project, copy=[".env"]).open()
     worker.sh(f"echo edit >> a.txt; echo new > new.txt; {forced}")
-    for revision in (snapshots.working_commit(worker.tree), ref := worker.retire()):
+    working_tree, _ = working_state(Git(worker.tree))
+    ref = worker.retire()
+    for revision in (working_tree, ref):
         assert "new.txt" in reachable(project, revision)
         assert ".env" not in reachable(project, revision)
     worker.restore(ref)

@@ -8,7 +8,7 @@ refuse() {
 }
 
 unguarded() {
-    "$git" -c core.hooksPath=/dev/null "$@"
+    "$git" -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"
 }
 
 # Whether the git that called this hook has one of these words among its arguments.
@@ -65,6 +65,14 @@ case "$hook ${1-}" in
         check_update </dev/null
         updates="$updates$old $new $ref$newline"
     done
+    ;;
+fsmonitor*)
+    # git asks this before it reads the index, so before reset --hard or stash pop has changed a file. It takes no
+    # refusal for an answer, so a refused git is ended. Failing makes git look at the files itself.
+    if called_by $changing_verbs; then
+        "$python" -I -m devspace.supervisor.workers.guard.caller "$folder" "$git" "$PPID"
+    fi
+    exit 1
     ;;
 post-checkout*) [ "$3" = 0 ] || check_checkout "$1" ;;
 esac

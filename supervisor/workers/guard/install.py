@@ -14,13 +14,14 @@ from devspace.supervisor.workers.copies import brought
 from devspace.supervisor.workers.folder import Card, WorkerFolder
 from devspace.supervisor.workers.global_rules import ignoring, literal, users_own
 from devspace.supervisor.workers.guard import advice
-from devspace.supervisor.workers.guard.rules import HARMLESS, LOCAL
+from devspace.supervisor.workers.guard.rules import CHANGE_CHECKOUT, HARMLESS, LOCAL
+from devspace.supervisor.workers.trees import git_dir
 from devspace.supervisor.workers.worktree import admin_dir
 
 _HOOKS = (
     *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit", "prepare-commit-msg"),
     *("commit-msg", "post-commit", "post-checkout", "post-merge", "post-rewrite", "post-index-change", "pre-auto-gc"),
-    *("reference-transaction", "sendemail-validate"),
+    *("reference-transaction", "sendemail-validate", "fsmonitor"),
 )
 _MANY_PATTERNS = 1000
 
@@ -28,7 +29,8 @@ _MANY_PATTERNS = 1000
 def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) -> dict[str, str]:
     """Write the shim and the hooks, and return the variables to add to the worker's environment."""
     home, common = folder.path / "guard", Path(card.common)
-    own, hooks = admin_dir(Repo(Path(card.checkout), common), folder), home / "hooks"
+    repo = Repo(Path(card.checkout), common)
+    own, hooks = admin_dir(repo, folder), home / "hooks"
     hooks.mkdir(parents=True, exist_ok=True)
     folder.bin.mkdir(exist_ok=True)
 
@@ -43,20 +45,36 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
     }
     _write(home / "config", _config(shared))
     _write(home / "worktree-config", _config(_hide_copies(folder, home / "excludes")))
+    monitor = {"core.fsmonitor": f"exec {shlex.quote(str(hooks / 'fsmonitor'))}", "core.fsmonitorHookVersion": "2"}
+    _write(home / "monitor-config", _config(monitor))
+    # The monitor costs a process for each git command, so it is only where the user has something to lose.
+    monitored = [git_dir(repo.root).resolve() if (repo.root / ".git").is_file() else common]
+    monitored += [own] if repo.git.resolve("refs/stash") else []
     # By git directory, so that submodules and the scratch repositories of the project's tests are left alone.
     includes = [
         (literal(card.common), "config"),
         (f"{literal(card.common)}/worktrees/*", "config"),
         (literal(str(own)), "worktree-config"),
+        *((literal(str(directory)), "monitor-config") for directory in monitored),
     ]
     settings = " ".join(f"{_quote(f'includeIf.gitdir:{at}.path')}={_quote(str(home / name))}" for at, name in includes)
 
-    values = {"git": _real_git(environment), "folder": str(folder.path), "common": str(common)}
-    shim = {"own": str(own), "python": sys.executable, "settings": settings}
+    values = {
+        "git": _real_git(environment),
+        "folder": str(folder.path),
+        "common": str(common),
+        "python": sys.executable,
+    }
+    shim = {"own": str(own), "settings": settings}
     verbs = {"harmless": " ".join(sorted(HARMLESS)), "local_verbs": " ".join(sorted(LOCAL))}
     _write(folder.bin / "git", _script("shim.sh", values | shim | verbs), 0o700)
     texts = {"advice_stash": advice.STASH, "advice_branch": advice.BRANCH, "advice_saved": advice.SAVED}
-    hook = _script("hook.sh", values | texts | {"branch": card.branch, "hooks": str(hooks)})
+    facts = {
+        "branch": card.branch,
+        "hooks": str(hooks),
+        "changing_verbs": " ".join(sorted({*CHANGE_CHECKOUT, "stash"})),
+    }
+    hook = _script("hook.sh", values | texts | facts)
     for name in _HOOKS:
         _write(hooks / name, hook, 0o700)
 

@@ -25,7 +25,7 @@ LOCAL = frozenset(
 )
 """These change only the checkout that they run in, and its branch."""
 
-_ALSO_CHANGE_CHECKOUT = frozenset({"bisect", "checkout", "merge", "pull", "sparse-checkout", "switch"})
+CHANGE_CHECKOUT = LOCAL | frozenset({"bisect", "checkout", "merge", "pull", "sparse-checkout", "switch"})
 _TAKE_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
 
 
@@ -72,7 +72,7 @@ def judge(call: Call, args: Sequence[str], aliases: tuple[str, ...] = ()) -> str
         return ""
     if verb in _RULES and (refusal := _RULES[verb](call, rest)):
         return refusal
-    if verb in LOCAL or verb in _ALSO_CHANGE_CHECKOUT:
+    if verb in CHANGE_CHECKOUT:
         return advice.CHECKOUT if _is_anothers(call, Path(directory)) else ""
     if verb in _RULES or verb in aliases or not (alias := call.ask("config", f"alias.{verb}")):
         return ""
