@@ -1,0 +1,94 @@
+"""`devspace queue`."""
+
+import argparse
+import time
+from dataclasses import asdict, replace
+from datetime import datetime
+
+from devspace.supervisor.locks.history import Hold, holds_between, parse_moment
+from devspace.supervisor.locks.local_config import config_here
+from devspace.supervisor.locks.outside import find_runs
+from devspace.supervisor.locks.view import QueueView, read_queues
+from devspace.supervisor.text import duration
+from devspace.tui.cli.main import Handler
+from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
+
+
+def add_queue(parser: argparse.ArgumentParser) -> Handler:
+    add_json_flag(parser)
+    parser.add_argument("--at", metavar="TIME", help="say who held the locks at 14:02, 14:02:30 or '2026-03-01 14:02'")
+    return lambda args: _show_now(args.json) if args.at is None else _show_past(args.at, args.json)
+
+
+def _show_now(as_json: bool) -> int:
+    outside = find_runs(config_here().e2e)
+    e2e, *others = read_queues()
+    # The first in line may know runners that this folder's configuration does not.
+    queues = [replace(e2e, outside=[*{run.pid: run for run in (*e2e.outside, *outside)}.values()]), *others]
+    if as_json:
+        views = map(asdict, queues)
+        print_json([{"name": view["name"], "holder": next(iter(view["holders"]), None), **view} for view in views])
+        return 0
+    for index, queue in enumerate(queues):
+        say(f"{chr(10) if index else ''}{queue.name}: {_summary(queue)}")
+        places = [
+            *(("holder", who) for who in queue.holders),
+            *(("outside", who) for who in queue.outside),
+            *((str(place), who) for place, who in enumerate(queue.waiting, 1)),
+        ]
+        now = time.time()
+        if rows := [(at, who.pid, duration(now - who.since), who.task or who.cwd, who.command) for at, who in places]:
+            print_table(("PLACE", "PID", "FOR", "FROM", "COMMAND"), rows, right=("PID", "FOR"))
+    return 0
+
+
+def _summary(queue: QueueView) -> str:
+    if queue.holders:
+        state = "held" if queue.capacity == 1 else f"held by {len(queue.holders)} of {queue.capacity}"
+    else:
+        state = "a test is running outside the queue" if queue.outside else "free"
+    return f"{state}, {len(queue.waiting)} waiting" if queue.waiting else state
+
+
+def _show_past(moment: str, as_json: bool) -> int:
+    start, end = parse_moment(moment, datetime.now())
+    pasts = holds_between(start, end)
+    if as_json:
+        holders = {past.name: [_hold_json(hold) for hold in past.holds] for past in pasts}
+        print_json(
+            [
+                {"name": name, "holder": next(iter(all_), None), "holders": all_, "waiting": []}
+                for name, all_ in holders.items()
+            ]
+        )
+        return 0
+    for index, past in enumerate(pasts):
+        title = f"{chr(10) if index else ''}{past.name} at {_clock(start, dated=True)}"
+        if past.holds:
+            say(f"{title}:")
+            print_table(("SINCE", "UNTIL", "PID", "FROM", "COMMAND"), map(_hold_row, past.holds), right=("PID",))
+        elif past.log_begins is None:
+            say(f"{title}: nobody, as far as is known. Nothing has been logged.")
+        elif past.log_begins >= end:
+            say(f"{title}: nobody, as far as is known. The log begins at {_clock(past.log_begins, dated=True)}.")
+        else:
+            say(f"{title}: nobody held it.")
+    return 0
+
+
+def _hold_json(hold: Hold) -> dict[str, object]:
+    return {**asdict(hold.who), "until": hold.until, "died": hold.died, "outside": hold.outside}
+
+
+def _hold_row(hold: Hold) -> tuple[object, ...]:
+    who = hold.who
+    if hold.died:
+        until = f"died by {_clock(hold.until)}" if hold.until else "died since"
+    else:
+        until = _clock(hold.until) if hold.until else "now"
+    command = f"(outside the queue) {who.command}" if hold.outside else who.command
+    return _clock(who.since), until, who.pid, who.task or who.cwd, command
+
+
+def _clock(when: float, dated: bool = False) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S" if dated else "%H:%M:%S", time.localtime(when))
