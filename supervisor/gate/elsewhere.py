@@ -1,5 +1,7 @@
 """How another machine's claim shows in this machine's tasks."""
 
+import time
+
 from devspace.supervisor.gate.claims import Claim, Standing
 from devspace.supervisor.model import Cause, State, Task
 from devspace.supervisor.store import Store
@@ -10,18 +12,18 @@ def mirror(store: Store, task: Task, claim: Claim) -> None:
     """The workers step ends any agent that the task has here, and keeps its worktree."""
     where, why = claim.machine, f": {claim.reason}" if claim.reason else ""
     state, reason = {
-        Standing.RUNNING: (State.RUNNING, f"Running on {where}"),
-        Standing.PAUSED: (State.RUNNING, f"Paused on {where}; free to take when its lease runs out"),
-        Standing.WAITING: (State.PAUSED, f"Needs a person on {where}{why}"),
-        Standing.FAILED: (State.FAILED, f"Failed on {where}{why}"),
-        Standing.KILLED: (State.KILLED, f"Killed on {where}"),
+        Standing.RUNNING: (State.RUNNING, f"running on {where}"),
+        Standing.PAUSED: (State.RUNNING, f"paused on {where}; free to take when its lease runs out"),
+        Standing.WAITING: (State.WAITING, f"needs a person on {where}{why}"),
+        Standing.FAILED: (State.FAILED, f"failed on {where}{why}"),
+        Standing.KILLED: (State.KILLED, f"killed on {where}"),
     }[claim.standing]
     if (task.cause, task.state, task.reason) == (Cause.ELSEWHERE, state, one_line(reason, 500)):
         return
     if task.cause is not Cause.ELSEWHERE and task.worker and task.worker.base:
         text = f"{where} has taken this task over. The work done here is kept on {task.worker.branch}"
         store.log("claim", text, task)
-    task.machine, task.wanted = where, False
+    task.machine, task.wanted, task.started_at = where, False, task.started_at or time.time()
     task.submitted = task.reviewed = task.approval = ""
     store.move(task, state, reason, Cause.ELSEWHERE)
 
@@ -34,4 +36,5 @@ def set_free(store: Store, task: Task, why: str) -> None:
         reason = f"{why}. It may have acted already: see for yourself, then run: devspace approve {task.key}"
         store.move(task, State.HELD, reason, Cause.APPROVAL)
     else:
+        task.started_at = task.started_at if task.worker else 0
         store.move(task, State.READY, why)

@@ -21,7 +21,7 @@ def refuse(store: Store, task: Task, refusal: Refusal, attempts: int) -> None:
         else:
             # Kept for whoever resumes the task.
             _leave_word(store, task, text, wakes=False)
-            store.move(task, State.FAILED, f"Refused by the gate {plural(task.attempts, 'time')}: {refusal.reason}")
+            store.move(task, State.FAILED, f"refused by the gate {plural(task.attempts, 'time')}: {refusal.reason}")
 
 
 def return_with_comments(store: Store, task: Task, comments: str) -> None:
@@ -34,7 +34,7 @@ def return_with_comments(store: Store, task: Task, comments: str) -> None:
 def _send_back(store: Store, task: Task, text: str, reason: str) -> None:
     _leave_word(store, task, text, wakes=True)
     store.log("hand-back", reason, task)
-    store.move(task, State.READY, f"Handed back: {reason}")
+    store.move(task, State.READY, f"handed back: {reason}")
 
 
 def _leave_word(store: Store, task: Task, text: str, wakes: bool) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from devspace.supervisor.context import Context
 from devspace.supervisor.gate.merge_queue import Obstructed, Undecided
-from devspace.supervisor.gate.target import Branch
+from devspace.supervisor.gate.target import KEEP_TRYING, Branch
 from devspace.supervisor.model import Cause, State, Task
 from devspace.supervisor.settings import Config
 
@@ -21,6 +21,7 @@ class _Place:
     config: Config
     pause: float
     until: float
+    since: float
 
 
 class Parking:
@@ -29,9 +30,17 @@ class Parking:
         self._places: dict[int, _Place] = {}
         self._tips: dict[str, tuple[object, str]] = {}
 
+    @property
+    def retrying(self) -> bool:
+        oldest = time.monotonic() - KEEP_TRYING
+        return any(isinstance(place.outcome, Obstructed) and place.since > oldest for place in self._places.values())
+
     def park(self, task: Task, outcome: Undecided | Obstructed, config: Config) -> None:
-        pause = min(self._places[task.serial].pause * 2, LONGEST_PAUSE) if self.obstructed(task) else 1.0
-        self._places[task.serial] = _Place(outcome, config, pause, time.monotonic() + pause)
+        now, pause = time.monotonic(), 1.0
+        since = now
+        if self.obstructed(task):
+            pause, since = min(self._places[task.serial].pause * 2, LONGEST_PAUSE), self._places[task.serial].since
+        self._places[task.serial] = _Place(outcome, config, pause, now + pause, since)
         if isinstance(outcome, Undecided):
             task.check_output = outcome.output
         self.ctx.store.move(task, State.WAITING, outcome.reason, Cause.GATE)

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Mapping, Sequence
 
 from devspace.supervisor.gate.target import Obstacle
@@ -13,6 +14,8 @@ from devspace.supervisor.workers.folder import FOLDER_VARIABLE
 
 FIRST_PATIENCE = 30.0
 LAST_PATIENCE = 960.0
+_LAST_WORDS = 3.0
+"""Seconds that a fetch or push is given to finish once the supervisor is ending."""
 _NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _LOGIN = re.compile(r"terminal prompts disabled|Authentication failed|Permission denied \(|Host key verification")
 
@@ -24,14 +27,15 @@ class Rejected(Obstacle):
 class Remote:
     """Safe in any thread. Holding `turn` keeps other threads from the remote and from its tracking refs."""
 
-    def __init__(self, repo: Repo, name: str) -> None:
+    def __init__(self, repo: Repo, name: str, stopping: threading.Event) -> None:
         self.repo = repo
         self.name = name
         self.environment: Mapping[str, str] = {}
         self.turn = threading.RLock()
         self._patience = {"fetch": FIRST_PATIENCE, "push": FIRST_PATIENCE}
         self._owner = str(repo.data_dir / "remote")
-        self._talking = False
+        self._talking = self._closed = False
+        threading.Thread(target=self._hang_up_at_the_end, args=(stopping,), daemon=True).start()
 
     def tracking(self, branch: str) -> str:
         return f"refs/remotes/{self.name}/{branch}"
@@ -66,13 +70,17 @@ class Remote:
         hint = "If the branch is protected, land on another one (gate.target) and use: devspace ship --pr"
         raise Rejected(f"{self.name} refused the push: {why}.", hint)
 
-    def hang_up(self) -> None:
-        """End a fetch or push that is under way."""
+    def _hang_up_at_the_end(self, stopping: threading.Event) -> None:
+        stopping.wait()
+        time.sleep(_LAST_WORDS)
+        self._closed = True
         if self._talking:
             end_all(self._owner, grace=1)
 
     def _talk(self, verb: str, *args: str) -> Result:
         environment = {**self.environment, **_NO_PROMPTS, "LC_ALL": "C", FOLDER_VARIABLE: self._owner}
+        if self._closed:
+            raise Obstacle("The supervisor is ending.")
         self._talking = True
         try:
             result = self.repo.git.attempt(verb, *args, env=environment, timeout=self._patience[verb])

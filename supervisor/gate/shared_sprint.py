@@ -14,7 +14,7 @@ from devspace.supervisor.gate import elsewhere
 from devspace.supervisor.gate.claims import Board, Claim, Standing
 from devspace.supervisor.gate.exchange import Errand, News, Wish, exchange
 from devspace.supervisor.gate.history import History, Landings, record_landing
-from devspace.supervisor.gate.target import ledger_paths
+from devspace.supervisor.gate.target import KEEP_TRYING, ledger_paths
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.model import UNDER_WAY, Cause, Sprint, State, Task
 from devspace.supervisor.repo import slug
@@ -30,6 +30,8 @@ SPEND_INTERVAL = 30.0
 UNUSED_CLAIM = 5.0
 """Seconds after which a claim on a task that did not start after all is given up."""
 PATIENT_TRIES = 4
+PATIENT_SECONDS = 120.0
+"""How long a remote that was working may be away before the sprint counts as held up."""
 
 
 class SharedSprint:
@@ -48,7 +50,10 @@ class SharedSprint:
         self._spend_at = 0.0
         self._renew_at = 0.0
         self._trouble = ""
+        self._trouble_since = 0.0
         self._failures = 0
+        self._patient_until = 0.0
+        self._settled = True
         self._asked: dict[int, float] = {}
         """Tasks that the scheduler wants to start, with when that was last not yet possible."""
         self._first_seen: dict[str, float] = {}
@@ -62,18 +67,23 @@ class SharedSprint:
         store.set_notice(f"remote {sprint}", "")
         for task in store.current(sprint):
             if task.cause is Cause.ELSEWHERE:
-                elsewhere.set_free(store, task, "The sprint is no longer shared")
+                elsewhere.set_free(store, task, "the sprint is no longer shared")
 
     def reconcile(self) -> None:
         tasks = self._tasks()
+        if self._settled and not self._sprint.settled:
+            # Someone has just asked for the sprint to go on.
+            self._failures, self._next_at, self._fetched_at = 0, 0.0, 0.0
+        self._settled = self._sprint.settled
         if self._news:
             self._follow(self._news, tasks)
         if self.ctx.busy(self._job) or self.ctx.stopping.is_set():
             return
         errand, wait = self._errand(tasks), self._next_at - time.monotonic()
         if not errand and not self._live(tasks):
+            self._trouble, self._failures = "", 0
             self.ctx.store.set_notice(f"remote {self.board.sprint}", "")
-        elif wait <= 0 or (not self._trouble and (errand or not self._fresh())):
+        elif wait <= 0 or (not self._trouble and (errand or not (self._fresh() or self._settled))):
             self._start(errand)
         else:
             self.ctx.wake_in(wait)
@@ -103,13 +113,18 @@ class SharedSprint:
         return (self._news and self._news.ahead) or None
 
     def pending(self) -> bool:
-        if self.cut_off():
+        if self.cut_off() or self._sprint.settled:
             return False
         tasks = self._tasks()
-        return self._pushing or bool(self._errand(tasks)) or (self._live(tasks) and not self._fresh())
+        unsure = bool(self._trouble) or not self._fresh()
+        return self._pushing or bool(self._errand(tasks)) or (self._live(tasks) and unsure)
+
+    @property
+    def retrying(self) -> bool:
+        return bool(self._trouble) and time.monotonic() < self._trouble_since + KEEP_TRYING
 
     def cut_off(self) -> str:
-        return self._trouble if self._failures >= PATIENT_TRIES else ""
+        return self._trouble if self._failures >= PATIENT_TRIES and time.monotonic() >= self._patient_until else ""
 
     def give_way(self, task: Task, claim: Claim) -> None:
         if self._news:
@@ -158,7 +173,7 @@ class SharedSprint:
                 # The gate reads the same history, and knows better whose landing it was.
                 if task.state is not State.LANDING:
                     where = f" by {task.machine}" if task.cause is Cause.ELSEWHERE else ""
-                    record_landing(store, task, landing, f"Landed{where} as {short(landing.commit)}")
+                    record_landing(store, task, landing, f"landed{where} as {short(landing.commit)}")
             else:
                 self._follow_claim(task, news.postings.claims.get(slug(task.id)))
         ready = {task.serial for task in tasks if task.state is State.READY and (self._sprint.active or task.wanted)}
@@ -176,7 +191,7 @@ class SharedSprint:
             if reworded or self._expired(claim):
                 self._make_void(name, claim)
                 if mirrored:
-                    why = "The task was reworded" if reworded else f"The claim of {claim.machine} expired"
+                    why = "the task was reworded" if reworded else f"the claim of {claim.machine} expired"
                     elsewhere.set_free(store, task, why)
             elif self._void.get(name) != claim.commit and (mirrored or task.state is not State.KILLED):
                 elsewhere.mirror(store, task, claim)
@@ -278,13 +293,15 @@ class SharedSprint:
             self._follow_reworded(before.landings, news.landings)
         self._follow(news, self._tasks())
         if news.refusal:
+            self._patient_until = 0
             self._set_trouble(f"{news.refusal} Claims need leave to write refs/devspace/shared/*.")
             return
         if renewed:
             self._renew_at = started + self._lease / 3
         quiet = before is not None and _outline(before) == _outline(news)
         self._poll = min(self._poll * 1.5, LONGEST_POLL) if quiet else SHORTEST_POLL
-        self._next_at = now + min(self._poll, self._lease / 6)
+        self._next_at = now + (LONGEST_POLL if sprint.settled else min(self._poll, self._lease / 6))
+        self._patient_until = now + min(PATIENT_SECONDS, self._lease)
         self._trouble, self._failures = "", 0
         store.set_notice(f"remote {sprint.name}", news.behind_because, sprint.name)
 
@@ -294,7 +311,7 @@ class SharedSprint:
         for task in self._tasks():
             if task.id in just_landed and task.cause is Cause.ELSEWHERE:
                 landing = just_landed[task.id]
-                record_landing(self.ctx.store, task, landing, f"Landed by {task.machine} as {short(landing.commit)}")
+                record_landing(self.ctx.store, task, landing, f"landed by {task.machine} as {short(landing.commit)}")
 
     def _failed(self, error: Exception) -> None:
         self._pushing = False
@@ -303,6 +320,8 @@ class SharedSprint:
         self._set_trouble(sentence(error))
 
     def _set_trouble(self, trouble: str) -> None:
+        if not self._failures:
+            self._trouble_since = time.monotonic()
         self._trouble, self._failures = trouble, self._failures + 1
         self._next_at = time.monotonic() + min(0.25 * 2 ** min(self._failures, 8), 2 * LONGEST_POLL, self._lease / 6)
         text = f"{trouble} Running work goes on, and nothing new is claimed."

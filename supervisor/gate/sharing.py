@@ -53,14 +53,13 @@ class Sharing:
         if shared := self._sprint(task.sprint):
             shared.give_way(task, claim)
 
-    def hang_up(self) -> None:
-        """End every fetch and push that is under way."""
-        for remote in self._remotes.values():
-            remote.hang_up()
+    @property
+    def retrying(self) -> bool:
+        return any(shared.retrying for shared in self._shared.values())
 
     def remote(self, sprint: str, name: str) -> Remote:
         if name not in self._remotes:
-            self._remotes[name] = Remote(self.ctx.repo, name)
+            self._remotes[name] = Remote(self.ctx.repo, name, self.ctx.stopping)
         self._remotes[name].environment = self.ctx.environment(sprint)
         return self._remotes[name]
 

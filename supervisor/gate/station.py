@@ -27,6 +27,7 @@ from devspace.supervisor.text import one_line, plural
 from devspace.supervisor.workers.copies import copied_files
 
 _JOB = "gate"
+_TICKING = 5
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,14 @@ class Station:
     def busy(self) -> bool:
         return self.ctx.busy(_JOB) or bool(self._shipments) or self._watch.busy
 
+    @property
+    def retrying(self) -> bool:
+        """Work is held up by a remote or a checkout, and goes on by itself if the supervisor stays."""
+        return self._parking.retrying or self.sharing.retrying
+
     def reconcile(self) -> None:
         ctx = self.ctx
-        submitted = [task for task in ctx.store.tasks.values() if _at_the_gate(task)]
+        submitted = [task for task in ctx.store.tasks.values() if task.at_gate]
         if self._running:
             self._withdraw_changed(self._running)
         if not ctx.stopping.is_set():
@@ -80,7 +86,7 @@ class Station:
     def approve(self, task: Task) -> str:
         self._require_review(task)
         task.reviewed = task.submitted
-        self.ctx.store.move(task, State.LANDING, f"Approved at {short(task.submitted)}")
+        self.ctx.store.move(task, State.LANDING, f"approved at {short(task.submitted)}")
         return f"{task.id} is approved, and lands once it passes the gate."
 
     def reject(self, task: Task, comments: str) -> str:
@@ -90,7 +96,7 @@ class Station:
 
     def requeue(self, task: Task) -> str:
         self._parking.forget(task)
-        self.ctx.store.move(task, State.LANDING, "Trying the gate again")
+        self.ctx.store.move(task, State.LANDING, "trying the gate again")
         return f"{task.id} is back in line at the gate."
 
     def ship(self, sprint: Sprint, pull_request: bool, done: Callable[[str | DevspaceError], None]) -> None:
@@ -110,7 +116,7 @@ class Station:
 
     def _in_line(self, task: Task) -> bool:
         if task.cause is Cause.REVIEW and not self.ctx.config(task.sprint).gate.review:
-            self.ctx.store.move(task, State.LANDING, "Review is no longer required")
+            self.ctx.store.move(task, State.LANDING, "review is no longer required")
         return task.state is State.LANDING or (task.cause is Cause.GATE and self._parking.is_due(task))
 
     def _withdraw_changed(self, running: _Running) -> None:
@@ -122,13 +128,12 @@ class Station:
 
     def _still_submitted(self, submission: Submission) -> Task | None:
         task = self.ctx.store.tasks.get(submission.serial)
-        return task if task and _at_the_gate(task) and task.submitted == submission.commit else None
+        return task if task and task.at_gate and task.submitted == submission.commit else None
 
     def _start_next(self, line: list[Task]) -> None:
         # Work that hung the check before would hold up, and be halved out of, any batch that it joined.
         line = [task for task in line if not self._parking.hung(task)] or line[:1]
-        waiting_sprints = {task.sprint for task in line if task.state is State.LANDING}
-        if request := next((one for one in self._shipments if one.sprint not in waiting_sprints), None):
+        if request := next((one for one in self._shipments if self._is_up_to_date(one.sprint)), None):
             self._shipments.remove(request)
             self._start_shipment(request)
         elif line:
@@ -136,6 +141,13 @@ class Station:
         elif self._has_checkout and not any(map(_on_its_way, self.ctx.store.tasks.values())):
             self._has_checkout = False
             self.ctx.background(_JOB, self._checker.discard, lambda _: None, self._log_failure)
+
+    def _is_up_to_date(self, sprint: str) -> bool:
+        """Nothing of it is in line, and what has just landed has had time to be ticked."""
+        tasks = self.ctx.store.current(sprint)
+        unticked = (task for task in tasks if task.state is State.LANDED and not task.spec.done)
+        ticking = self.ctx.store.sprints[sprint].ledger and any(time.time() - t.since < _TICKING for t in unticked)
+        return not ticking and not any(task.state is State.LANDING for task in tasks)
 
     def _start_round(self, tasks: list[Task]) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[tasks[0].sprint]
@@ -246,7 +258,7 @@ class Station:
             task = store.tasks[submission.serial]
             target = store.sprints[task.sprint].target
             unchecked = "" if config.gate.check else " (unchecked)"
-            record_landing(store, task, outcome, f"Landed on {target}{unchecked} as {short(outcome.commit)}")
+            record_landing(store, task, outcome, f"landed on {target}{unchecked} as {short(outcome.commit)}")
             self._set_last(f"{task.id} landed on {target}{unchecked}.", ok=True)
         elif current := self._still_submitted(submission):
             self._record_setback(config, current, outcome)
@@ -260,7 +272,7 @@ class Station:
                 hand_back.refuse(store, task, outcome, config.gate.attempts)
                 self._set_last(f"{task.id} {outcome.reason}", ok=False)
             case ForReview():
-                reason = f"Ready for review: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
+                reason = f"ready for review: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
                 store.move(task, State.WAITING, reason, Cause.REVIEW)
             case Claim():
                 self.sharing.give_way(task, outcome)
@@ -288,10 +300,6 @@ class Station:
             status.check = self.ctx.config(shown.name).gate.check or "unchecked"
             status.target, status.ahead, status.behind = shown.target, sighting.ahead, sighting.behind
         store.set_note("gate", vars(status))
-
-
-def _at_the_gate(task: Task) -> bool:
-    return not task.dropped and (task.state is State.LANDING or task.cause in (Cause.GATE, Cause.REVIEW))
 
 
 def _on_its_way(task: Task) -> bool:

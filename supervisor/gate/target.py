@@ -14,6 +14,9 @@ from devspace.supervisor.repo import Repo, slug
 from devspace.supervisor.settings import Config
 from devspace.supervisor.store import Store
 
+KEEP_TRYING = 8 * 3600
+"""Seconds for which a supervisor with nothing else to do stays to see whether an obstacle goes away."""
+
 
 class Obstacle(DevspaceError):
     """Something that is no fault of the work keeps it from landing for now."""

@@ -23,6 +23,7 @@ class Memory:
 
     commits: dict[tuple[str, tuple[str, ...], str], str] = field(default_factory=dict)
     passed: set[tuple[str, str | None, str | None]] = field(default_factory=set)
+    refused: bool = False
 
 
 @dataclass
@@ -93,7 +94,7 @@ class Track:
 
     def _publish(self, remote: Remote, commit: str, push: Callable[[Sequence[str]], None]) -> None:
         self.on_step(f"pushing to {remote.name}")
-        for pause in (*_PAUSES, None):
+        for pause in (None,) if self.memory.refused else (*_PAUSES, None):
             try:
                 push([f"{commit}:{self.branch.ref}"])
                 break
@@ -101,11 +102,12 @@ class Track:
                 if remote.fetch(self.branch.name) != self._published:
                     raise Moved from None
                 if pause is None:
+                    self.memory.refused = True
                     raise
             time.sleep(pause)
             if self.interrupted():
                 raise Interrupted
-        self._published = commit
+        self._published, self.memory.refused = commit, False
 
     def _join(self, tip: str) -> str:
         """Land the local commits on the remote's line, which keeps its landings on the first-parent side."""
