@@ -3,20 +3,16 @@
 import base64
 import json
 import mimetypes
-import re
 import shlex
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Headless, Launch, Session
 from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, has_conversation
 from devspace.supervisor.agents.claude.hooks import hook_settings
-from devspace.supervisor.agents.claude.permissions import permission_settings
+from devspace.supervisor.agents.claude.permissions import literal, permission_settings
 from devspace.supervisor.agents.claude.transcript import STATUS_FILE
 from devspace.supervisor.agents.logs import Json
 from devspace.supervisor.repo import private_dir
-
-LONGEST_ARGUMENT = 100_000
-"""Bytes. Linux refuses an argument of 128 kB."""
 
 _REMOVED = (
     # A session that started devspace sets these for its commands. With them a worker would act as its child.
@@ -65,11 +61,7 @@ def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
     status = shlex.quote(str(session.folder / STATUS_FILE))
     settings["statusLine"] = {"type": "command", "command": f"cat >{status}.new && mv {status}.new {status}"}
     (session.folder / STATUS_FILE).unlink(missing_ok=True)
-    if len(prompt.encode()) > LONGEST_ARGUMENT:
-        file = _write(session, "claude-message.md", prompt)
-        settings["permissions"]["allow"].append(f"Read(/{_literal(file)})")
-        prompt = f"Your message is too long to show here. Read all of {file} and act on it."
-    elif prompt.lstrip().startswith("/"):
+    if prompt.lstrip().startswith("/"):
         prompt = f"Message: {prompt}"  # It would be taken for a slash command.
     argv = [*command, *_options(session, settings, _can_resume(session))]
     return Launch([*argv, "--", prompt], home_environment(session.home))
@@ -104,7 +96,7 @@ def _settings(session: Session, interactive: bool, retries: int) -> Json:
         "permissions": permission_settings(session),
         "env": _SETTINGS_ENVIRONMENT | {"CLAUDE_CODE_MAX_RETRIES": str(retries)},
         # Found as a CLAUDE.md, the instructions would hide the repository's AGENTS.md, and each @word would import.
-        "claudeMdExcludes": [_literal(session.instructions)] if session.instructions else [],
+        "claudeMdExcludes": [literal(session.instructions)] if session.instructions else [],
     }
 
 
@@ -158,11 +150,6 @@ def _image(path: Path) -> Json:
     kind = mimetypes.guess_type(path)[0] or "image/png"
     data = base64.b64encode(path.read_bytes()).decode()
     return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
-
-
-def _literal(path: Path) -> str:
-    """As a glob that matches only this path."""
-    return re.sub(r"([][*?(){}!\\])", r"\\\1", str(path))
 
 
 def _write(session: Session, name: str, text: str) -> Path:

@@ -6,12 +6,14 @@ rules for `npm run e2e`, both those that allow it and those that forbid it. Each
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir, read_json
 from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.locks.rewrite import PREFIX, through_queue
 from devspace.supervisor.shell import simple_commands
+from devspace.supervisor.workers.folder import WorkerFolder
 
 _NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
 _UNATTENDED = ["Bash", "Monitor", "Read", "Edit(./**)", "Agent", "Skill", "WebFetch", "WebSearch"]
@@ -22,7 +24,14 @@ _COMMON_RUNS = ("playwright test", "cypress run")
 def permission_settings(session: Session) -> Json:
     if session.config.permissions == "unattended":
         return {"allow": [*_UNATTENDED, *(f"mcp__{name}" for name in session.config.mcp)]}
-    return {"allow": [*_NEEDED, *(f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(_allowed_runs(session)))]}
+    queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(_allowed_runs(session)))
+    # A message too long for a command line is read from the prompt file.
+    return {"allow": [*_NEEDED, f"Read(/{literal(WorkerFolder(session.folder).prompt)})", *queued]}
+
+
+def literal(path: Path) -> str:
+    """As a glob that matches only this path."""
+    return re.sub(r"([][*?(){}!\\])", r"\\\1", str(path))
 
 
 def restriction(session: Session, queued: str) -> tuple[str, str] | None:

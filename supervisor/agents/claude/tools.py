@@ -26,9 +26,9 @@ def activity(tool: str, arguments: Json) -> Event:
 def dialog(tool: str, arguments: Json) -> Event:
     if tool == "AskUserQuestion":
         questions = " ".join(as_text(item.get("question")) for item in as_objects(arguments.get("questions")))
-        return Event(Kind.NEEDS_INPUT, questions, Why.QUESTION)
+        return Event(Kind.NEEDS_INPUT, f"asks: {questions}", Why.QUESTION)
     subject = _subject(arguments)
-    return Event(Kind.NEEDS_INPUT, f"{tool}: {subject}" if subject else tool, Why.PERMISSION)
+    return Event(Kind.NEEDS_INPUT, f"needs permission for {tool}" + (f": {subject}" if subject else ""), Why.PERMISSION)
 
 
 def _subject(arguments: Json) -> str:

@@ -40,9 +40,9 @@ def new_usage(session: Session) -> Iterator[Usage]:
             notes["run"] = Run.begin(f"{conversation} {time.time_ns()}", notes.get("total")).notes
 
 
-def limit_reset(session: Session, conversation: str) -> tuple[bool, float | None]:
+def take_limit_reset(session: Session, conversation: str) -> tuple[bool, float | None]:
     """Whether the transcript's last reply is an error, and the time that it gives for the limit to lift."""
-    error = session.memory.get("transcripts", {}).get(conversation, {}).get("error")
+    error = session.memory.get("transcripts", {}).get(conversation, {}).pop("error", None)
     return (False, None) if error is None else (True, error or None)
 
 

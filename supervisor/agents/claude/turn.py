@@ -10,9 +10,9 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir
-from devspace.supervisor.agents.claude.transcript import limit_reset
+from devspace.supervisor.agents.claude.transcript import take_limit_reset
 from devspace.supervisor.agents.events import Event, Kind, Why
-from devspace.supervisor.agents.logs import Json, as_text, parse
+from devspace.supervisor.agents.logs import Json, parse
 
 BUSY, WAITING, IDLE = "busy", "waiting", "idle"
 SETTLE = 1.0
@@ -40,7 +40,7 @@ def changes(session: Session) -> Iterator[Event]:
     if not (turn := session.memory.get("turn")):
         return
     if limit := session.memory.get("limit"):
-        logged, resets_at = limit_reset(session, turn["conversation"])
+        logged, resets_at = take_limit_reset(session, turn["conversation"])
         if logged or time.time() - limit["at"] > SETTLE:
             del session.memory["limit"]
             yield Event(Kind.FAILED, limit["text"], Why.LIMIT, resets_at=resets_at)
@@ -51,7 +51,7 @@ def changes(session: Session) -> Iterator[Event]:
     if status == WAITING:
         # Also when a subagent's hook has made it look busy while the dialog is still open.
         if turn["state"] == BUSY and settled:
-            unknown = [f"a dialog is open ({as_text(live.get('waitingFor')) or 'see the pane'})", Why.PERMISSION]
+            unknown = ["a dialog is open; attach to answer it", Why.PERMISSION]
             text, why = turn.get("dialog", unknown)
             turn.update(state=WAITING, at=since)
             yield Event(Kind.NEEDS_INPUT, text, Why(why))

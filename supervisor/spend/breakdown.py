@@ -1,0 +1,73 @@
+"""Spend split by task, worker, sprint, model, day or request, and models compared by what they landed."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from devspace.supervisor.model import ENDED, State, Task
+from devspace.supervisor.spend.explain import Scope
+from devspace.supervisor.spend.totals import Totals, grouped, totals_by_task
+
+_TASK = {"sprint": "sprint", "task": "task"}
+_SPLITS = {
+    "task": _TASK,
+    "worker": _TASK | {"role": "role", "agent": "agent"},
+    "sprint": {"sprint": "sprint"},
+    "model": {"model": "model"},
+    "day": {"day": "date(time, 'unixepoch', 'localtime')"},
+    "request": {"time": "strftime('%Y-%m-%dT%H:%M:%fZ', time, 'unixepoch')", **_TASK, "model": "model", "id": "id"},
+}
+SPLITS = tuple(_SPLITS)
+
+
+@dataclass(frozen=True)
+class Row:
+    labels: dict[str, Any]
+    totals: Totals
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    model: str
+    landed: int
+    lost: int
+    """Failed or killed."""
+    usd_per_landed: float | None
+    """None if nothing landed, or something is unpriced."""
+
+
+def labels(by: str) -> list[str]:
+    return list(_SPLITS[by])
+
+
+def split(db: sqlite3.Connection, scope: Scope, by: str) -> list[Row]:
+    table = "usage" if by in ("day", "request") else "usage_sums"
+    groups = grouped(db, list(_SPLITS[by].values()), *scope.where, table=table)
+    return [
+        Row(dict(zip(_SPLITS[by], key, strict=True)), totals)
+        for key, totals in groups.items()
+        if totals.turns or totals.tokens or totals.priced_usd
+    ]
+
+
+def compare_models(db: sqlite3.Connection, scope: Scope, tasks: Mapping[int, Task]) -> list[ModelResult]:
+    """A task that has ended counts for the model that read and wrote most of it.
+
+    All its cost goes to that model, subagents included, and what was spent on lost tasks is borne by the landed ones.
+    """
+    main: dict[int, tuple[int, str]] = {}
+    for (serial, model), totals in grouped(db, ["serial", "model"], *scope.where).items():
+        if serial in tasks and tasks[serial].state in ENDED:
+            main[serial] = max(main.get(serial, (-1, "")), (totals.tokens, model))
+    led = defaultdict(list)
+    for serial, (_, model) in main.items():
+        led[model].append(serial)
+    spent, results = totals_by_task(db), []
+    for model, serials in sorted(led.items()):
+        landed = sum(tasks[serial].state is State.LANDED for serial in serials)
+        priced = all(spent[serial].usd is not None for serial in serials)
+        each = sum(spent[serial].priced_usd for serial in serials) / landed if landed and priced else None
+        results.append(ModelResult(model, landed, len(serials) - landed, each))
+    return results

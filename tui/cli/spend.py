@@ -1,0 +1,153 @@
+"""`devspace spend`: tokens beside their cost, and what drives it."""
+
+import argparse
+import csv
+import json
+import sqlite3
+import sys
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from devspace.supervisor.config import load_config
+from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.spend.breakdown import SPLITS, ModelResult, Row, compare_models, labels, split
+from devspace.supervisor.spend.explain import API_EQUIVALENT, Explanation, Scope, count, dollars, explain, shares
+from devspace.supervisor.spend.meter import reprice
+from devspace.supervisor.spend.totals import Totals, grouped
+from devspace.supervisor.store import Store, connect
+from devspace.supervisor.text import one_line, plural
+from devspace.tui.cli.main import Handler
+from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
+
+
+def add_spend(parser: argparse.ArgumentParser) -> Handler:
+    parser.add_argument("task", nargs="?", metavar="ID", help="only this task")
+    parser.add_argument("--sprint", metavar="NAME", help="only this sprint, by its name or its ledger")
+    parser.add_argument("--by", choices=SPLITS, default="task", help="what each row is (default: task)")
+    add_json_flag(parser)
+    parser.add_argument("--csv", action="store_true", help="print the rows as CSV")
+    return _spend
+
+
+def _spend(args: argparse.Namespace) -> int:
+    if args.json and args.csv:
+        raise DevspaceError("--json and --csv cannot be used together.", "Leave one out.")
+    repo = Repo.find()
+    with closing(connect(repo, create=False)) as db:
+        reprice(db, load_config(repo.root).prices)
+        db.execute("BEGIN")
+        store = Store(db)
+        scope = _scope(store, args.task, args.sprint)
+        if args.csv:
+            _print_csv(split(db, scope, args.by), args.by)
+            return Exit.OK
+        explanation, models = explain(db, scope), compare_models(db, scope, store.tasks)
+        if args.json:
+            print_json(_as_json(db, scope, args.by, explanation, models))
+        else:
+            _print_report(split(db, scope, args.by), args.by, explanation, models)
+    return Exit.OK
+
+
+def _scope(store: Store, task: str | None, sprint: str | None) -> Scope:
+    if sprint:
+        # A sprint that has only been planned has spend, but no record.
+        known = sorted({*store.sprints, *(name for (name,) in grouped(store.db, ["sprint"]) if name)})
+        if sprint not in known and (sprint := Path(sprint).stem) not in known:
+            raise DevspaceError(f"There is no sprint {sprint!r}.", f"The sprints are: {', '.join(known) or 'none yet'}")
+    if task:
+        return Scope(serial=store.find(f"{sprint}/{task}" if sprint and "/" not in task else task).serial)
+    return Scope(sprint=sprint or None)
+
+
+def _fields(totals: Totals) -> dict[str, object]:
+    return {
+        "input": totals.input,
+        "output": totals.output,
+        "cache_read": totals.cache_read,
+        "cache_write": totals.cache_write,
+        "cache_write_5m": totals.cache_write - totals.cache_write_1h,
+        "cache_write_1h": totals.cache_write_1h,
+        "turns": totals.turns,
+        "context_per_turn": totals.context_per_turn,
+        "usd": totals.usd,
+        **{f"{share.kind.replace(' ', '_')}_usd": share.usd for share in shares(totals)},
+        "reported_usd": totals.reported_usd,
+        "priced_usd": totals.priced_usd,
+    }
+
+
+def _as_json(
+    db: sqlite3.Connection, scope: Scope, by: str, explanation: Explanation, models: list[ModelResult]
+) -> dict[str, object]:
+    splits = (name for name in SPLITS if name != "request" or by == name)
+    return {
+        "total": _fields(explanation.totals),
+        "hand_backs": _fields(explanation.hand_backs),
+        "usd_per_hour": round(explanation.usd_per_hour, 6),
+        "driver": explanation.driver,
+        "unpriced_models": explanation.unpriced_models,
+        **{f"{name}s": [row.labels | _fields(row.totals) for row in split(db, scope, name)] for name in splits},
+        "cost_per_landed_task": [asdict(result) for result in models],
+        "note": API_EQUIVALENT,
+    }
+
+
+def _print_csv(rows: list[Row], by: str) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow([*labels(by), *_fields(Totals())])
+    for row in rows:
+        numbers = (f"{value:.9f}" if isinstance(value, float) else value for value in _fields(row.totals).values())
+        writer.writerow([*map(_inert, row.labels.values()), *numbers])
+
+
+def _inert(label: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    text = one_line(label, 1000)
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _print_report(rows: list[Row], by: str, explanation: Explanation, models: list[ModelResult]) -> None:
+    totals = explanation.totals
+    if not rows:
+        say("Nothing has been spent.")
+        return
+    names, kinds = labels(by), [share.kind for share in explanation.shares]
+    numbers = ["turns", "context", *kinds, "cost"]
+    table = [[*(label or "-" for label in row.labels.values()), *_cells(row.totals)] for row in rows]
+    print_table([*names, *numbers], table, right=numbers)
+    say()
+    by_kind = [[share.kind, f"{share.tokens:,}", dollars(share.usd)] for share in explanation.shares]
+    if totals.reported_usd:
+        by_kind.append(["compaction", "", dollars(totals.reported_usd)])
+    by_kind.append(["total", f"{totals.tokens:,}", _cost(totals)])
+    print_table(["kind", "tokens", "cost"], by_kind, right=["tokens", "cost"])
+    say()
+    say(explanation.driver)
+    pace = f"{plural(totals.turns, 'turn')}, with {totals.context_per_turn:,} tokens of context a turn."
+    burning = f" Burn rate: {dollars(explanation.usd_per_hour)} an hour." if explanation.usd_per_hour else ""
+    say(pace + burning)
+    if explanation.hand_backs.turns:
+        say(f"Hand-backs cost {_cost(explanation.hand_backs)} in {plural(explanation.hand_backs.turns, 'turn')}.")
+    if models:
+        say()
+        headings = ["model", "landed", "failed or killed", "cost per landed task"]
+        results = [[m.model, m.landed, m.lost, dollars(m.usd_per_landed) if m.landed else "-"] for m in models]
+        print_table(headings, results, right=headings[1:])
+    say()
+    for model in explanation.unpriced_models:
+        table_name = f"[prices.{json.dumps(model, ensure_ascii=False)}]"
+        say(f"{one_line(model)} has no price, so only the turn cap limits it. Add {table_name} to devspace.toml.")
+    say(API_EQUIVALENT)
+
+
+def _cells(totals: Totals) -> list[object]:
+    kinds = (count(share.tokens) + (f" {dollars(share.usd)}" if share.usd else "") for share in shares(totals))
+    return [totals.turns, count(totals.context_per_turn), *kinds, _cost(totals)]
+
+
+def _cost(totals: Totals) -> str:
+    partly = totals.usd is None and totals.priced_usd
+    return f"{dollars(totals.priced_usd)} + unpriced" if partly else dollars(totals.usd)
