@@ -1,0 +1,78 @@
+"""Commands about devspace as a whole."""
+
+import shlex
+from functools import partial
+
+from textual.command import CommandPalette
+
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.text import plural
+from devspace.tui import looks
+from devspace.tui.actions.base import DEVSPACE, Actions
+from devspace.tui.sources.board import is_live
+from devspace.tui.sources.pages import Page
+from devspace.tui.views.help import help_lines
+from devspace.tui.widgets.dialogs import CANCEL, Choice, Dialog
+
+
+class GeneralActions(Actions):
+    async def help(self) -> None:
+        await self.app.ask(Dialog("Help: keys", lambda width: Page(help_lines(self.app.keymap, width)), large=True))
+
+    async def palette(self) -> None:
+        await self.app.push_screen(CommandPalette(placeholder="Search the commands"))
+
+    def theme(self) -> None:
+        if looks.colourless():
+            self.dashboard.say("NO_COLOR is set, so the screen uses your terminal's own colours.", "warn")
+        else:
+            self.app.theme = "light" if self.app.theme == "dark" else "dark"
+
+    def init(self) -> None:
+        self._run_command("init")
+
+    async def doctor(self) -> None:
+        await self.show_output("Doctor", "doctor")
+
+    def clean(self) -> None:
+        async def listed(kept: str) -> None:
+            self.dashboard.say("" if kept else "Nothing is kept, so there is nothing to clean.")
+            if kept:
+                # Not Enter: this opens a moment late, and cannot be undone.
+                dialog = Dialog("Delete this for good?", kept, [Choice(("y",), "delete", "yes"), CANCEL])
+                await self.app.ask(dialog, lambda _: self.app.work("Deleting", partial(self.client.clean, True)))
+
+        self.app.work("Looking for what is kept", partial(self.client.clean, False), listed)
+
+    async def stop(self) -> None:
+        body = "Every worker is paused with its work kept, and the supervisor ends."
+        await self.confirm("Stop everything?", body, "stop", "Stopping", self.client.stop)
+
+    async def other_command(self) -> None:
+        body = 'Type what follows `devspace`, such as: login claude, exec "Explain the build", or --help'
+        await self.ask_text("Run a devspace command", body, "run", self._run_command, lines=False)
+
+    def _run_command(self, text: str) -> None:
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise DevspaceError(f"That command cannot be read: {error}.") from None
+        words = words[words[:1] == ["devspace"] :] or ["--help"]
+        self.run_in_terminal([*DEVSPACE, *words], self.app.repo.root, pause=True)
+
+    async def quit(self) -> None:
+        live = sum(map(is_live, self.board.overview.tasks))
+        if not live or self.board.stopped:
+            self.app.exit()
+            return
+
+        def answered(answer: str) -> None:
+            if answer == "stop":
+                self.app.work("Stopping the workers", self.client.stop, self.app.exit)
+            else:
+                self.app.exit(f"Left {plural(live, 'worker')} running. To pause everything, run: devspace stop")
+
+        title = f"Quit, and leave {plural(live, 'worker')} running?"
+        body = "They carry on without this screen, within their caps. Stopping pauses them and keeps their work."
+        leave = Choice(("y", "enter", "l"), "leave them running", "leave")
+        await self.app.ask(Dialog(title, body, [leave, Choice(("s",), "stop them", "stop"), CANCEL]), answered)

@@ -1,0 +1,164 @@
+"""The Textual app: it binds the keys, follows the supervisor, and gives the actions what they all need."""
+
+import inspect
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+from textual import events
+from textual.app import App, SuspendNotSupported, SystemCommand
+from textual.screen import Screen
+
+from devspace.supervisor.client import Client
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.model import LogEntry
+from devspace.supervisor.repo import Repo
+from devspace.tui import alerts, looks
+from devspace.tui.actions.general import GeneralActions
+from devspace.tui.actions.looking import LookingActions
+from devspace.tui.actions.planning import PlanningActions
+from devspace.tui.actions.rules import why_not
+from devspace.tui.actions.sprints import SprintActions
+from devspace.tui.actions.workers import WorkerActions
+from devspace.tui.dashboard import Dashboard
+from devspace.tui.keys import COMMANDS, Keymap
+from devspace.tui.sources.board import Board
+from devspace.tui.sources.feed import Feed, News
+
+T = TypeVar("T")
+_EXPECTED = (DevspaceError, OSError, sqlite3.Error)
+
+
+class DevspaceApp(App[str], inherit_bindings=False):
+    """Its result is a parting sentence for the terminal."""
+
+    TITLE = "devspace"
+    CSS_PATH = "app.tcss"
+    # Textual's own key would open the palette over a dialog too. The keymap opens it on the dashboard only.
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, repo: Repo, board: Board, banner: str = "") -> None:
+        super().__init__(ansi_color=looks.colourless() or None)
+        self.repo = repo
+        self.client = Client(repo)
+        self.keymap = Keymap(board.config.screen.keys)
+        self.dashboard = Dashboard(repo, board, self.keymap, banner, self.perform)
+        self.feed = Feed(self.client, board, partial(self.call_later, self._take_news), self._alert)
+        self.planning = PlanningActions(self)
+        groups = (WorkerActions(self), SprintActions(self), LookingActions(self), GeneralActions(self), self.planning)
+        self.actions = {name: getattr(group, name) for group in groups for name in COMMANDS if hasattr(group, name)}
+        self.commands_by_key = {key: name for name, keys in self.keymap.keys.items() for key in keys}
+        self.away = False
+        """The terminal belongs to another program."""
+        for theme in looks.THEMES:
+            self.register_theme(theme)
+        self.theme = looks.PLAIN if looks.colourless() else board.config.screen.theme
+
+    def get_default_screen(self) -> Screen[None]:
+        return self.dashboard
+
+    def on_ready(self) -> None:
+        """The first frame is out, so nothing that starts here can delay it."""
+        self.feed.start()
+        self.dashboard.start_polling()
+
+    def on_unmount(self) -> None:
+        self.feed.close()
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for name, command in COMMANDS.items():
+            if command.in_palette:
+                keys = self.keymap.labels(name)
+                title = f"{command.summary} ({keys[0]})" if keys else command.summary
+                yield SystemCommand(title.replace("[", r"\["), "", partial(self.perform, name))
+
+    async def on_event(self, event: events.Event) -> None:
+        """Each key is dealt with in full before the next. Text typed straight after `n` thus goes to its dialog,
+        where Textual's own bindings would read it as more commands."""
+        if not (isinstance(event, events.Key) and not event.is_forwarded and self.screen is self.dashboard):
+            await super().on_event(event)
+            return
+        spelling = {",": "comma", " ": "space"}.get(event.character or "", event.character)
+        key = spelling if event.is_printable and spelling and "+" not in event.key else event.key
+        if name := self.commands_by_key.get(key):
+            await self.perform(name)
+        elif key == "ctrl+q":
+            self.dashboard.say(f"Ctrl-q comes back from a worker. To quit, press {self.keymap.label('quit')}.")
+
+    async def perform(self, name: str) -> None:
+        self.dashboard.say("")
+        if reason := why_not(name, self.dashboard.selected, self.dashboard.board, self.keymap):
+            self.dashboard.say(reason, "warn")
+        else:
+            await self._attempt(self.actions[name])
+
+    async def _attempt(self, step: Callable[..., object], *arguments: object) -> None:
+        try:
+            if inspect.isawaitable(result := step(*arguments)):
+                await result
+        except _EXPECTED as error:
+            self.dashboard.say(str(error), "bad")
+
+    async def ask(self, dialog: Screen[Any], then: Callable[[str], object] | None = None) -> None:
+        """Open a dialog. `then` gets its answer, unless it is cancelled."""
+
+        async def answered(answer: str | None) -> None:
+            if then and answer is not None:
+                await self._attempt(then, answer)
+
+        await self.push_screen(dialog, answered)
+
+    def work(
+        self,
+        doing: str,
+        job: Callable[[], T],
+        then: Callable[[T], object] | None = None,
+        failed: Callable[[Exception], object] | None = None,
+    ) -> threading.Thread:
+        """Run `job` in a thread. By default its result, a sentence, or its error is shown."""
+
+        def run() -> None:
+            try:
+                outcome = partial(then or self._report, job())
+            except _EXPECTED as error:
+                outcome = partial(failed or self._report, error)
+            self.feed.nudged.set()
+            self.call_later(self._attempt, outcome)
+
+        self.dashboard.say(doing and f"{doing}…", "faint", lasting=True)
+        # Not a Textual worker, whose thread would keep the process alive until a long check has ended.
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+    def _report(self, outcome: object) -> None:
+        self.dashboard.say(str(outcome), "bad" if isinstance(outcome, Exception) else "")
+
+    def lend_terminal(self, program: Callable[[], object]) -> None:
+        problem = None
+        try:
+            with self.suspend():
+                self.away = True
+                # An exception that left this block would leave the screen suspended.
+                try:
+                    program()
+                except _EXPECTED as error:
+                    problem = error
+                finally:
+                    self.away = False
+        except SuspendNotSupported:
+            raise DevspaceError("This needs a terminal of its own.") from None
+        if problem:
+            raise problem
+
+    def _take_news(self, _: News) -> None:
+        # The newest only: many pile up while a person is attached.
+        if self.feed.news is not self.dashboard.news:
+            self.dashboard.take_news(self.feed.news)
+
+    def _alert(self, entries: list[LogEntry]) -> None:
+        """On the feed's thread, so that it also rings while a person is attached."""
+        write = self._driver.write if self._driver and not self.away else alerts.write_directly
+        alerts.announce(entries, self.feed.news.board.config.alerts, write)

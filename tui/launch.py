@@ -1,0 +1,34 @@
+"""Opens the screen, once it is clear that it can be of use."""
+
+import os
+
+from devspace.supervisor.agents.registry import adapter_for, require_installed
+from devspace.supervisor.config import load_config
+from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.preflight import require_ready
+from devspace.supervisor.repo import Repo
+from devspace.tui.cli.output import can_prompt, say
+from devspace.tui.keys import Keymap
+from devspace.tui.sources.board import read_board
+
+
+def open_screen(repo: Repo | None = None, banner: str = "") -> int:
+    repo = repo or Repo.find()
+    require_ready(repo)
+    config = load_config(repo.root)
+    Keymap(config.screen.keys)
+    board = read_board(repo, config)
+    # Tasks that exist already may use other agents, and must be seen in any case.
+    if not board.overview.tasks:
+        require_installed(adapter_for(config.agent, config), os.environ, repo.root)
+    if not can_prompt():
+        hint = "Without one, use `devspace status` or `devspace run LEDGER`. Over SSH, connect with: ssh -t"
+        raise DevspaceError("The screen needs a terminal.", hint)
+
+    from devspace.tui.app import DevspaceApp
+
+    app = DevspaceApp(repo, board, banner)
+    parting = app.run()
+    for sentence in filter(None, [parting, app.planning.wind_up()]):
+        say(sentence)
+    return Exit.FAILED if app.return_code else Exit.OK

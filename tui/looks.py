@@ -1,0 +1,81 @@
+"""The themes. Text is styled by role ("good", "faint"), and the theme in use gives each role its colour."""
+
+import io
+import os
+from functools import cache
+
+from rich.console import Console
+from rich.theme import Theme as Roles
+from textual.theme import Theme
+
+PLAIN = "ansi-dark"
+"""Textual's theme of the terminal's own colours, for NO_COLOR."""
+
+_COLOURS = {
+    "dark": {
+        "page": "#14171c",
+        "raised": "#1f242c",
+        "ink": "#d5dae2",
+        "faint": "#8b95a5",
+        "rule": "#3a4250",
+        "accent": "#7ab4f5",
+        "good": "#7fcb8f",
+        "warn": "#edc06a",
+        "bad": "#f28b8b",
+        "gate": "#c3a1f0",
+        "chosen": "#283446",
+        "added": "#17301f",
+        "removed": "#3a1d21",
+    },
+    "light": {
+        "page": "#fcfcfa",
+        "raised": "#eceef1",
+        "ink": "#23282f",
+        "faint": "#626c7a",
+        "rule": "#c5cad2",
+        "accent": "#1560bd",
+        "good": "#1a7436",
+        "warn": "#955800",
+        "bad": "#bd2430",
+        "gate": "#7542c4",
+        "chosen": "#dce8f8",
+        "added": "#e0f5e4",
+        "removed": "#fde5e5",
+    },
+}
+
+THEMES = [
+    Theme(
+        name,
+        primary=colours["accent"],
+        accent=colours["accent"],
+        warning=colours["warn"],
+        error=colours["bad"],
+        success=colours["good"],
+        foreground=colours["ink"],
+        background=colours["page"],
+        surface=colours["raised"],
+        panel=colours["raised"],
+        dark=name == "dark",
+    )
+    for name, colours in _COLOURS.items()
+]
+
+
+def colourless() -> bool:
+    return "NO_COLOR" in os.environ
+
+
+@cache
+def painter(theme: str = PLAIN) -> Console:
+    """A console that knows the roles. It only measures and styles text; it prints nothing."""
+    inks = ("rule", "accent", "good", "warn", "bad", "gate", "faint")
+    if colours := _COLOURS.get(theme):
+        roles = {role: colours[role] for role in inks}
+        roles |= {role: f"on {colours[role]}" for role in ("chosen", "added", "removed", "raised")}
+        roles |= {"key": f"bold {colours['accent']}", "urgent": f"bold {colours['warn']}"}
+        roles |= {"tab": f"bold underline {colours['accent']}"}
+    else:
+        roles = dict.fromkeys((*inks, "added", "removed", "raised"), "none")
+        roles |= {"chosen": "reverse", "tab": "reverse", "key": "bold", "urgent": "bold"}
+    return Console(theme=Roles(roles, inherit=False), file=io.StringIO())

@@ -1,0 +1,165 @@
+"""What no event announces, read from threads: the selected tab, diff sizes and the machine's locks.
+
+An idle screen must cost almost nothing, so each looks less often for as long as it finds nothing new.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.locks.outside import find_runs
+from devspace.supervisor.locks.view import Entry, QueueView, read_queues
+from devspace.supervisor.model import State, Task
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.settings import E2eSettings
+from devspace.tui.sources.pages import reading_changes
+
+if TYPE_CHECKING:
+    from devspace.supervisor.workers.changes import DiffSize
+
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
+
+
+class Poller(threading.Thread, Generic[Question, Answer]):
+    """Answers the latest question again and again, and reports each answer that differs from the one before."""
+
+    def __init__(
+        self,
+        answer: Callable[[Question], Answer],
+        report: Callable[[Answer], object],
+        pace: Callable[[Question], tuple[float, float]],
+    ) -> None:
+        """`pace` gives the shortest and the longest rest between two looks."""
+        super().__init__(daemon=True)
+        self.answer = answer
+        self.report = report
+        self.pace = pace
+        self.question: Question | None = None
+        self.asked = threading.Event()
+        self.closed = False
+
+    def ask(self, question: Question | None) -> None:
+        """None lets it rest."""
+        self.question = question
+        self.asked.set()
+
+    def close(self) -> None:
+        self.closed = True
+        self.asked.set()
+
+    def run(self) -> None:
+        last: Answer | None = None
+        rest = 0.0
+        while not self.closed:
+            self.asked.clear()
+            if (question := self.question) is None:
+                self.asked.wait()
+                continue
+            began = time.monotonic()
+            found = self.answer(question)
+            shortest, longest = self.pace(question)
+            rest = min(max(rest * 1.3, shortest), longest) if found == last else shortest
+            if found != last:
+                last = found
+                self.report(found)
+            self.asked.wait(max(rest, min(3 * (time.monotonic() - began), 10)))
+
+
+@dataclass
+class _Measured:
+    size: "DiffSize | None"
+    stamp: object
+    at: float
+    rest: float
+
+
+class DiffSizes:
+    """Measures a task again soon after it has shown a sign of work, and otherwise ever more rarely."""
+
+    SHORTEST = 2.0
+    LONGEST = 240.0
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.known: dict[int, _Measured] = {}
+        self.touched: dict[int, float] = {}
+        """When a task's pane last changed, or a person left its worktree."""
+
+    def __call__(self, visible: list[tuple[Task, str]]) -> "dict[int, DiffSize]":
+        """Takes tasks with their targets. Spends a short while on the most overdue; the others keep their old size."""
+        due = sorted((pair for pair in visible if self._is_due(pair[0])), key=lambda pair: self._age(pair[0]))
+        deadline = time.monotonic() + 0.25
+        while due and time.monotonic() < deadline:
+            self._measure(*due.pop())
+        found = ((task.serial, self.known.get(task.serial)) for task, _ in visible)
+        return {serial: measured.size for serial, measured in found if measured and measured.size}
+
+    def _age(self, task: Task) -> float:
+        return time.monotonic() - self.known[task.serial].at if task.serial in self.known else float("inf")
+
+    def _stamp(self, task: Task) -> object:
+        worker = task.worker and (task.worker.base, task.worker.run, task.worker.progress_at)
+        return task.state, task.activity, task.submitted, worker, self.touched.get(task.serial)
+
+    def _is_due(self, task: Task) -> bool:
+        if not ((task.worker and task.worker.base) or task.landed_as or task.saved_ref):
+            self.known.pop(task.serial, None)
+            return False
+        if (known := self.known.get(task.serial)) is None:
+            return True
+        if known.stamp != self._stamp(task):
+            return self._age(task) >= self.SHORTEST
+        return task.state not in (State.LANDED, State.KILLED) and self._age(task) >= known.rest
+
+    def _measure(self, task: Task, target: str) -> None:
+        from devspace.supervisor.workers.changes import diff_size
+
+        before, stamp = self.known.get(task.serial), self._stamp(task)
+        try:
+            with reading_changes:
+                size = diff_size(self.repo, task, target)
+        except (DevspaceError, OSError):
+            # The worktree is being made or removed. The diff tab shows an error that lasts.
+            size = None
+        if task.state != State.RUNNING:
+            rest = self.LONGEST
+        elif before and (before.size, before.stamp) == (size, stamp):
+            rest = min(before.rest * 4, self.LONGEST)
+        else:
+            rest = self.SHORTEST
+        self.known[task.serial] = _Measured(size, stamp, time.monotonic(), rest)
+
+
+@dataclass(frozen=True)
+class Locks:
+    queues: tuple[QueueView, ...] = ()
+    outside: tuple[Entry, ...] = ()
+    """Test runs that were begun without the queue."""
+    trouble: str = ""
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.outside) or any(queue.holders or queue.waiting or queue.outside for queue in self.queues)
+
+
+class LockReader:
+    """Reads the queues every time, but scans the machine's processes only for a small share of the time."""
+
+    def __init__(self) -> None:
+        self.locks = Locks()
+        self.scan_at = 0.0
+
+    def __call__(self, settings: E2eSettings) -> Locks:
+        try:
+            self.locks = replace(self.locks, queues=tuple(read_queues()), trouble="")
+            if time.monotonic() >= self.scan_at:
+                began = time.thread_time()
+                self.locks = replace(self.locks, outside=tuple(find_runs(settings)))
+                self.scan_at = time.monotonic() + min(max(3, 500 * (time.thread_time() - began)), 30)
+        except (DevspaceError, OSError) as error:
+            self.locks = Locks(trouble=str(error))
+        return self.locks
