@@ -46,7 +46,9 @@ class Context:
 
     def config(self, sprint: str | None = None) -> Config:
         """The configuration in the sprint's checkout. A broken save keeps the last good one."""
-        checkout = self.store.sprints[sprint].checkout if sprint else str(self.repo.root)
+        return self.config_at(self.store.sprints[sprint].checkout if sprint else str(self.repo.root))
+
+    def config_at(self, checkout: str) -> Config:
         if checkout not in self._configs:
             self._load_config(checkout)
         return self._configs[checkout][1]

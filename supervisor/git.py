@@ -50,14 +50,15 @@ class Git:
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         # -C, because GitPython falls back to the current directory when its own has been deleted.
         # A session of its own has no terminal to prompt on, and can be ended together with its ssh.
-        handle = git.Git().execute(  # type: ignore[call-overload]
+        handle = git.Git().execute(
             ["git", "-C", str(self.path), *settings, *args],
             istream=subprocess.PIPE,
             as_process=True,
             env={**(env or {}), **_ENVIRONMENT},
             start_new_session=True,
         )
-        process: subprocess.Popen[bytes] = handle.proc
+        process = handle.proc
+        assert process
         try:
             out, err = process.communicate(os.fsencode(stdin), timeout)
         except subprocess.TimeoutExpired:

@@ -78,6 +78,7 @@ class Worker:
     folder: str
     branch: str
     agent: str
+    agent_kind: str = "command"
     base: str = ""
     """The commit that the worktree was cut from. Empty while there is no worktree."""
     set_up: bool = False
@@ -171,6 +172,22 @@ class Task:
     @property
     def key(self) -> str:
         return f"{self.sprint}/{self.spec.id}"
+
+    @property
+    def at_work(self) -> bool:
+        """It is in the hands of its agent on this machine, not of the gate or the scheduler."""
+        if self.state is State.RUNNING:
+            return self.cause is not Cause.ELSEWHERE
+        return self.state is State.WAITING and self.cause in (Cause.PROMPT, Cause.QUESTION)
+
+    @property
+    def at_gate(self) -> bool:
+        return self.state is State.LANDING or self.cause in (Cause.REVIEW, Cause.GATE)
+
+    @property
+    def keeps_agent(self) -> bool:
+        """Its agent may stay alive."""
+        return (self.at_work or self.at_gate) and not (self.worker and self.worker.ending)
 
     @property
     def needs_person(self) -> bool:

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,6 +68,8 @@ class Store:
         self.db = db
         self.sprints: dict[str, Sprint] = {}
         self.tasks: dict[int, Task] = {}
+        self.moves: Counter[str] = Counter()
+        """Changes of state in each sprint, since this object was made."""
         self.reload()
 
     def reload(self) -> None:
@@ -122,6 +125,7 @@ class Store:
             return
         if task.state != state:
             task.since = time.time()
+            self.moves[task.sprint] += 1
         task.state, task.cause, task.reason = state, cause, reason
         with self.transaction():
             self.save(task)
@@ -134,8 +138,7 @@ class Store:
 
     def note(self, name: str, default: Any = None) -> Any:
         """A small JSON value that belongs to no task."""
-        row = self.db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
-        return json.loads(row[0]) if row else default
+        return read_note(self.db, name, default)
 
     def set_note(self, name: str, value: Any) -> None:
         if self.note(name) != value:
@@ -160,6 +163,16 @@ class Store:
         return GateStatus(**self.note("gate", {}))
 
 
+def read_note(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
+    row = db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
+    return json.loads(row[0]) if row else default
+
+
+def read_sprint(db: sqlite3.Connection, name: str) -> Sprint | None:
+    row = db.execute("SELECT record FROM sprints WHERE name = ?", (name,)).fetchone()
+    return Sprint(**json.loads(row[0])) if row else None
+
+
 def read_log(db: sqlite3.Connection, after: int = 0, task: Task | None = None, last: int = -1) -> list[LogEntry]:
     """Entries numbered above `after`, oldest first; at most the `last` newest."""
     where, values = ("AND sprint = ? AND task = ?", [task.sprint, task.id]) if task else ("", [])
@@ -172,4 +185,5 @@ def _task(record: dict[str, Any]) -> Task:
     spec = record["spec"]
     record["spec"] = Spec(**spec | {"depends": tuple(spec["depends"]), "files": tuple(spec["files"])})
     record["worker"] = record["worker"] and Worker(**record["worker"])
-    return Task(**record | {"state": State(record["state"]), "cause": Cause(record["cause"])})
+    record["state"], record["cause"] = State(record["state"]), Cause(record["cause"])
+    return Task(**record)

@@ -20,10 +20,16 @@ def adapter_for(name: str, config: Config) -> Adapter:
     if name not in agent_names(config):
         known = ", ".join(agent_names(config))
         raise DevspaceError(f"There is no agent called {name!r}.", f"Use one of {known}, or add [agents.{name}].")
-    settings = config.agents.get(name, AgentSettings())
-    cli = settings.cli or (name if name in _NPM_PACKAGES else "command")
-    module = importlib.import_module(f"devspace.supervisor.agents.{cli}.adapter")
-    adapter: Adapter = getattr(module, f"{cli.title()}Adapter")(name, settings)
+    return adapter_of_kind(kind_of(name, config), name, config)
+
+
+def kind_of(name: str, config: Config) -> str:
+    return config.agents.get(name, AgentSettings()).cli or (name if name in _NPM_PACKAGES else "command")
+
+
+def adapter_of_kind(kind: str, name: str, config: Config) -> Adapter:
+    module = importlib.import_module(f"devspace.supervisor.agents.{kind}.adapter")
+    adapter: Adapter = getattr(module, f"{kind.title()}Adapter")(name, config.agents.get(name, AgentSettings()))
     return adapter
 
 

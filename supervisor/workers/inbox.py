@@ -1,6 +1,6 @@
 """Notes from inside a worker to the supervisor.
 
-They are files in the git directory, which even a sandboxed agent can write, and they wait for a supervisor that is away.
+They are files in the git directory, which even a sandboxed agent can write. They wait for a supervisor that is away.
 """
 
 import contextlib

@@ -16,6 +16,11 @@ def has_waking(store: Store, task: Task) -> bool:
     return store.db.execute(query, (task.serial,)).fetchone() is not None
 
 
+def has_queued(store: Store, task: Task) -> bool:
+    query = "SELECT 1 FROM messages WHERE serial = ? AND NOT delivered AND carrier = ''"
+    return store.db.execute(query, (task.serial,)).fetchone() is not None
+
+
 def take(store: Store, task: Task, carrier: str) -> str:
     """Give the queued messages to one hook call or launch."""
     store.db.execute(

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sqlite3
 import sys
@@ -126,6 +127,8 @@ def _complain(text: str, status: int) -> int:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()

@@ -14,7 +14,7 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def say(text: str = "") -> None:
-    print(printable(text), flush=True)
+    print(f"{printable(text)}\n", end="", flush=True)
 
 
 def print_json(value: object) -> None:

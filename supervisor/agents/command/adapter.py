@@ -64,6 +64,8 @@ def _usage_file(session: Session) -> Path:
 
 def _usage(record: Json) -> Usage | None:
     tokens = {ours: record.get(theirs, 0) for theirs, ours in _TOKEN_FIELDS.items()}
-    if not ({"id", "model"} <= record.keys() and all(type(count) is int and 0 <= count < 1e12 for count in tokens.values())):
+    if not (
+        {"id", "model"} <= record.keys() and all(type(count) is int and 0 <= count < 1e12 for count in tokens.values())
+    ):
         return None
     return Usage(f"command:{record['id']}", str(record["model"]), time.time(), **tokens)

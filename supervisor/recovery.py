@@ -1,0 +1,63 @@
+"""Opens the store for a new supervisor, setting a damaged one aside."""
+
+import contextlib
+import shutil
+import sqlite3
+import time
+
+from devspace.supervisor.processes import end_all
+from devspace.supervisor.repo import Repo, private_dir
+from devspace.supervisor.store import Store, connect, store_file
+from devspace.supervisor.tmux import Tmux
+from devspace.supervisor.workers import snapshots
+from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.workers.inbox import inbox_dir
+
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+
+
+def open_store(repo: Repo) -> Store:
+    damage = _find_damage(repo)
+    if damage:
+        aside = private_dir(repo.state_dir / f"damaged-{time.strftime('%Y%m%d-%H%M%S')}")
+        for file in repo.state_dir.glob(f"{store_file(repo).name}*"):
+            file.replace(aside / file.name)
+    store = Store(connect(repo))
+    if not store.tasks:
+        saved = _secure_unknown_workers(repo)
+        for ref in saved:
+            store.log("saved", f"work that the store did not know of is in {ref}")
+    if damage:
+        text = f"The store was damaged ({damage}) and is now in {aside}. Run each sprint again to rebuild it."
+        store.set_notice("store", text)
+    private_dir(inbox_dir(repo.common))
+    return store
+
+
+def _find_damage(repo: Repo) -> str:
+    try:
+        with contextlib.closing(connect(repo, create=False)) as db:
+            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+            Store(db).notices()
+    except sqlite3.DatabaseError as error:
+        # A full disk or a busy lock is not damage.
+        if not getattr(error, "sqlite_errorname", "SQLITE_CORRUPT").startswith(_DAMAGE):
+            raise
+        return str(error)
+    except (ValueError, TypeError, KeyError):
+        return "a record cannot be read"
+    return "" if verdict == "ok" else "it fails SQLite's own check"
+
+
+def _secure_unknown_workers(repo: Repo) -> list[str]:
+    """End workers that an empty store cannot cap. Their worktrees stay, and their tasks carry on in them."""
+    saved = []
+    for path in sorted(repo.data_dir.glob("workers/*/*")):
+        folder = WorkerFolder(path)
+        if folder.worktree.is_dir() and folder.card_file.exists():
+            end_all(str(path))
+            card = folder.card()
+            saved.append(snapshots.save(repo, folder, card.branch, card.task))
+    Tmux(repo.tmux_socket).close()
+    shutil.rmtree(inbox_dir(repo.common), ignore_errors=True)
+    return [ref for ref in saved if ref]

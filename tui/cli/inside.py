@@ -1,0 +1,76 @@
+"""The commands that a worker runs: done, blocked, sync. They need no supervisor."""
+
+import argparse
+import os
+from pathlib import Path
+
+from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.workers import inbox
+from devspace.supervisor.workers.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.tui.cli.arguments import add_text, text_of
+from devspace.tui.cli.main import Handler
+from devspace.tui.cli.output import say
+
+_LONGEST_NOTE = 16_000
+
+
+def _own_folder() -> WorkerFolder:
+    """A worker's own, wherever it has gone; for a person, the one that they are in."""
+    named = os.environ.get(FOLDER_VARIABLE)
+    for path in [Path(named)] if named else Path.cwd().parents:
+        if WorkerFolder(path).card_file.exists():
+            return WorkerFolder(path)
+    raise DevspaceError(
+        "This command is for workers.", "Run it in a worker's worktree; `devspace status --json` lists them."
+    )
+
+
+def _post(card: Card, kind: str, text: str, open_points: list[str]) -> None:
+    if not card.serial:
+        raise DevspaceError("A headless job has nothing to submit.", "End your turn with your answer.")
+    if len(text) + sum(map(len, open_points)) > _LONGEST_NOTE:
+        raise DevspaceError(
+            f"That is over {_LONGEST_NOTE:,} characters.", "Say it more briefly, and put the rest in a file."
+        )
+    run = os.environ.get(inbox.RUN_VARIABLE)
+    inbox.post(card, inbox.Note(card.serial, kind, int(run) if run else None, text, open_points))
+
+
+def add_done(parser: argparse.ArgumentParser) -> Handler:
+    add_text(parser, "SUMMARY", "what was done or found; dependent tasks are told this", optional=True)
+    parser.add_argument(
+        "--open", metavar="TEXT", action="append", default=[], help="a point left open; may be repeated"
+    )
+    return _done
+
+
+def _done(args: argparse.Namespace) -> int:
+    _post(_own_folder().card(), "done", text_of(args), args.open)
+    say("Submitted. End your turn now. If the gate sends the work back, you will be told.")
+    return Exit.OK
+
+
+def add_blocked(parser: argparse.ArgumentParser) -> Handler:
+    add_text(parser, "REASON", "what is needed from a person")
+    return _blocked
+
+
+def _blocked(args: argparse.Namespace) -> int:
+    _post(_own_folder().card(), "blocked", text_of(args).strip() or "the worker asks for help", [])
+    say("A person has been asked. End your turn now; the answer will come as a message.")
+    return Exit.OK
+
+
+def add_sync(parser: argparse.ArgumentParser) -> Handler:
+    return _sync
+
+
+def _sync(args: argparse.Namespace) -> int:
+    from devspace.supervisor.workers.instructions import conflict_note
+    from devspace.supervisor.workers.sync import merge_target
+
+    folder = _own_folder()
+    card = folder.card()
+    conflicts = merge_target(folder.worktree, card.target, card.union)
+    say(conflict_note(card.target, conflicts))
+    return Exit.FAILED if conflicts else Exit.OK

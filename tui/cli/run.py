@@ -1,0 +1,127 @@
+"""`devspace run`."""
+
+import argparse
+import contextlib
+import os
+import signal
+import time
+from contextlib import closing
+from pathlib import Path
+
+from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
+from devspace.supervisor.client import Client, SupervisorGone
+from devspace.supervisor.config import load_config
+from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.model import State
+from devspace.supervisor.overview import read_overview
+from devspace.supervisor.preflight import require_ready
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.sprint.ledger import read_ledger, require_known_agents
+from devspace.supervisor.sprint.report import as_text, build_report
+from devspace.supervisor.store import connect, read_log, read_note, read_sprint
+from devspace.tui.cli.arguments import positive_int
+from devspace.tui.cli.main import Handler
+from devspace.tui.cli.output import say
+from devspace.tui.cli.status import log_line, next_steps
+
+# A supervisor that dies this often without getting anywhere is not started again.
+_MOST_RESTARTS = 10
+
+
+def add_run(parser: argparse.ArgumentParser) -> Handler:
+    parser.add_argument("ledger", metavar="LEDGER", type=Path, help="a Markdown file of tasks")
+    parser.add_argument("--workers", metavar="N", type=positive_int, help="how many tasks may run at once")
+    parser.add_argument("--detach", action="store_true", help="start the sprint and return")
+    parser.epilog = "Ctrl-C pauses the workers. Exit status: 0 all landed, 1 a task failed, 4 a person is needed."
+    return lambda args: run_sprint(Repo.find(), args.ledger, args.workers, args.detach)
+
+
+def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: bool = False) -> Exit:
+    name = _validate(repo, ledger)
+    client = Client(repo)
+    client.connect_pid()
+    progress = Progress(repo, name)
+    try:
+        say(_start(client, ledger, workers))
+        if detach:
+            say("To watch it, run: devspace")
+            return Exit.OK
+        progress.follow(client)
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        say("\nPausing the workers...")
+        client.pause(name)
+        say(f"Paused, with all work kept. To carry on, run: devspace run {ledger}")
+        return Exit.NEEDS_PERSON
+    return _conclude(repo, name)
+
+
+def _validate(repo: Repo, path: Path) -> str:
+    """Refuse bad input before anything has started. Returns the sprint's name."""
+    require_ready(repo)
+    config = load_config(repo.root)
+    ledger = read_ledger(path)
+    require_known_agents(path, ledger, agent_names(config))
+    for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
+        require_installed(adapter_for(agent, config), os.environ, repo.root)
+    return path.resolve().stem
+
+
+def _start(client: Client, ledger: Path, workers: int | None) -> str:
+    """Asking twice does no harm, so a crash in between is ridden out."""
+    for _ in range(_MOST_RESTARTS):
+        with contextlib.suppress(SupervisorGone):
+            return client.run(ledger, workers)
+    raise SupervisorGone(client.repo)
+
+
+class Progress:
+    """Prints a sprint's events as plain lines."""
+
+    def __init__(self, repo: Repo, sprint: str) -> None:
+        self.repo = repo
+        self.sprint = sprint
+        with closing(connect(repo, create=False)) as db:
+            self.shown = max((entry.number for entry in read_log(db, last=1)), default=0)
+
+    def follow(self, client: Client) -> None:
+        """Until the sprint has settled or was stopped, starting a supervisor that died again."""
+        restarts, last_trouble = 0, ""
+        while restarts <= _MOST_RESTARTS:
+            shown = self.shown
+            for trouble in client.changes(start=True):
+                if trouble != last_trouble:
+                    say(trouble or "The supervisor is working again.")
+                    last_trouble = trouble
+                if self._show_news():
+                    return
+            if self._show_news():
+                return
+            say("The supervisor died. Starting another, which carries on.")
+            restarts = restarts + 1 if shown == self.shown else 0
+            time.sleep(0.1 * restarts)
+        raise DevspaceError("The supervisor keeps dying.", f"See {self.repo.state_dir / 'supervisor.log'}", Exit.FAILED)
+
+    def _show_news(self) -> bool:
+        """Whether it is over."""
+        with closing(connect(self.repo, create=False)) as db:
+            sprint = read_sprint(db, self.sprint)
+            over = sprint is None or sprint.settled or bool(read_note(db, "stopped"))
+            entries = read_log(db, after=self.shown)
+        for entry in entries:
+            self.shown = entry.number
+            if entry.sprint in (self.sprint, "") and (entry.text or entry.kind != State.READY):
+                say(log_line(entry))
+        return over
+
+
+def _conclude(repo: Repo, name: str) -> Exit:
+    overview = read_overview(repo)
+    tasks = [task for task in overview.tasks if task.sprint == name]
+    say(f"\n{as_text(build_report(repo, name)).rstrip()}")
+    if advice := overview.notices + next_steps(tasks):
+        say("\n" + "\n".join(advice))
+    states = {task.state for task in tasks}
+    if State.FAILED in states:
+        return Exit.FAILED
+    return Exit.OK if states <= {State.LANDED} else Exit.NEEDS_PERSON

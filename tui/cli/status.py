@@ -1,0 +1,149 @@
+"""`devspace status` and `devspace log`."""
+
+import argparse
+import time
+from contextlib import closing
+from operator import attrgetter
+from pathlib import Path
+
+from devspace.supervisor.errors import Exit
+from devspace.supervisor.model import ENDED, Cause, LogEntry, State, Task
+from devspace.supervisor.overview import Overview, read_overview
+from devspace.supervisor.repo import Repo
+from devspace.supervisor.spend.totals import Totals
+from devspace.supervisor.store import Store, connect, read_log
+from devspace.supervisor.text import one_line
+from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.tui.cli.arguments import add_task, positive_int
+from devspace.tui.cli.main import Handler
+from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
+
+_NEXT_STEP = {
+    Cause.APPROVAL: "devspace approve {0}, or reject",
+    Cause.PROMPT: "devspace attach {0}",
+    Cause.QUESTION: "devspace send {0} TEXT, or attach",
+    Cause.REVIEW: "read the diff in `devspace`, then: devspace approve {0}, or reject",
+    Cause.GATE: "mend the cause, then: devspace resume {0}",
+    Cause.CAP: "devspace resume {0} grants more",
+    Cause.STALL: "devspace attach {0}, or resume to restart it",
+}
+_MOST_STEPS = 10
+
+
+def add_status(parser: argparse.ArgumentParser) -> Handler:
+    add_json_flag(parser)
+    return _status
+
+
+def _status(args: argparse.Namespace) -> int:
+    repo = Repo.find()
+    overview = read_overview(repo, recent=0)
+    if args.json:
+        print_json(_as_json(repo, overview))
+    elif overview.tasks:
+        _print_tasks(overview)
+    else:
+        say(
+            "\n".join(
+                [*overview.notices, "No tasks yet. Start with `devspace run LEDGER`, `spawn TEXT` or `plan GOAL`."]
+            )
+        )
+    return Exit.OK
+
+
+def _print_tasks(overview: Overview) -> None:
+    name = attrgetter("key" if len(overview.sprints) > 1 else "id")
+    rows = [
+        (name(task), task.state, one_line(task.spec.title, 40), _cost(overview.spend.get(task.serial)), _note(task))
+        for task in overview.tasks
+    ]
+    print_table(("TASK", "STATE", "TITLE", "SPEND", "NOTE"), rows, right=["SPEND"])
+    gate = overview.gate
+    lines = [f"Gate: {gate.step if overview.supervisor else 'idle'}; check: {gate.check}. {gate.last}".strip()]
+    if not overview.supervisor and any(task.state in (State.RUNNING, State.LANDING) for task in overview.tasks):
+        lines.append(
+            "The supervisor is not running, so agents are held. To carry on, run `devspace` or `devspace run`."
+        )
+    say("\n" + "\n".join(lines + overview.notices + next_steps(overview.tasks)))
+
+
+def _cost(totals: Totals | None) -> str:
+    return "" if totals is None else "unpriced" if totals.usd is None else f"${totals.usd:.2f}"
+
+
+def _note(task: Task) -> str:
+    clashes = (
+        f" (would conflict with {', '.join(task.conflicts)})" if task.conflicts and task.state not in ENDED else ""
+    )
+    return (task.reason or task.activity) + clashes
+
+
+def next_steps(tasks: list[Task]) -> list[str]:
+    steps = [
+        f"{task.id} needs you: {_NEXT_STEP.get(task.cause, 'devspace retry {0}, or resume').format(task.key)}"
+        for task in tasks
+        if task.needs_person
+    ]
+    return steps[:_MOST_STEPS] + ([f"...and {len(steps) - _MOST_STEPS} more"] if len(steps) > _MOST_STEPS else [])
+
+
+def _as_json(repo: Repo, overview: Overview) -> dict[str, object]:
+    supervisor = overview.supervisor and {"pid": overview.supervisor, "tmux_socket": str(repo.tmux_socket)}
+    return {
+        "supervisor": supervisor,
+        "tasks": [_task_json(task, overview.spend.get(task.serial)) for task in overview.tasks],
+        "gate": vars(overview.gate),
+        "sprints": [
+            {"name": sprint.name, "ledger": sprint.ledger, "target": sprint.target, "running": sprint.active}
+            for sprint in overview.sprints.values()
+        ],
+        "notices": overview.notices,
+    }
+
+
+def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
+    worker = task.worker
+    figures = ("input", "output", "cache_read", "cache_write", "turns", "usd")
+    return {
+        "sprint": task.sprint,
+        "id": task.id,
+        "title": task.spec.title,
+        "state": task.state,
+        "reason": task.reason,
+        "branch": worker and worker.branch,
+        "worktree": str(WorkerFolder(Path(worker.folder)).worktree) if worker and worker.base else None,
+        "spend": totals and {name: getattr(totals, name) for name in figures},
+        "cause": task.cause or None,
+        "activity": task.activity,
+        "agent": (worker and worker.agent) or task.spec.agent,
+        "attempts": task.attempts,
+        "summary": task.summary,
+        "open_points": task.open_points,
+        "conflicts": task.conflicts,
+        "landed_as": task.landed_as or None,
+        "saved_ref": task.saved_ref or None,
+        "machine": task.machine or None,
+    }
+
+
+def add_log(parser: argparse.ArgumentParser) -> Handler:
+    add_task(parser, optional=True)
+    parser.add_argument("-n", "--last", metavar="N", type=positive_int, default=-1, help="only the newest N entries")
+    add_json_flag(parser)
+    return _log
+
+
+def _log(args: argparse.Namespace) -> int:
+    with closing(connect(Repo.find(), create=False)) as db:
+        entries = read_log(db, task=Store(db).find(args.task) if args.task else None, last=args.last)
+    if args.json:
+        print_json([vars(entry) for entry in entries])
+    else:
+        say("\n".join(log_line(entry, in_full=True) for entry in entries) or "Nothing has happened yet.")
+    return Exit.OK
+
+
+def log_line(entry: LogEntry, in_full: bool = False) -> str:
+    when = time.strftime("%Y-%m-%d %H:%M:%S" if in_full else "%H:%M:%S", time.localtime(entry.time))
+    who = f"{entry.sprint}/{entry.task}" if in_full and entry.task else entry.task
+    return " ".join(filter(None, (when, who, f"{entry.kind}:" if entry.text else entry.kind, entry.text)))
