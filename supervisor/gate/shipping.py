@@ -63,7 +63,7 @@ class Shipment:
         if len(body) > LONGEST_BODY:
             body = f"{body[:LONGEST_BODY]}\n\nThe rest is in `devspace report`."
         title = one_line(sprint.title or sprint.name)
-        options = [f"--base={sprint.source}", f"--head={sprint.target}", f"--title={title}"]
+        options = ["--base", str(sprint.source), "--head", sprint.target, "--title", title]
         try:
             done = subprocess.run(
                 [gh, "pr", "create", *options, "--body-file", "-"],

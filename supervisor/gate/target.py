@@ -110,10 +110,13 @@ class Branch:
             return
         git = Git(checkout)
         edited = {entry[3:] for entry in git.paths("status", "--porcelain", "-z", "--no-renames", "-uno")}
-        tracked = set(git.paths("ls-tree", "-r", "-t", "-z", "--name-only", old))
-        in_the_way = [
-            path for path in changed if path in edited or (path not in tracked and os.path.lexists(checkout / path))
-        ]
+        tracked = set(git.paths("ls-tree", "-r", "-z", "--name-only", old))
+        in_the_way: list[str] = []
+        for path in changed:
+            if path in edited:
+                in_the_way.append(path)
+            elif path not in tracked:
+                in_the_way += (name for name in _standing_at(git, path) if name not in tracked)
         if in_the_way:
             raise Obstacle(
                 f"{self.name} is checked out in {checkout}, where landing would overwrite your {listing(in_the_way)}.",
@@ -158,6 +161,14 @@ class Branch:
         except (Obstacle, Moved):
             return False
         return True
+
+
+def _standing_at(git: Git, path: str) -> list[str]:
+    """The files that a new file at `path` would replace: there, below it, or in place of one of its folders."""
+    for name in (*reversed(Path(path).parents[:-1]), Path(path)):
+        if (git.path / name).is_symlink() or (git.path / name).is_file():
+            return [str(name)]
+    return git.paths("ls-files", "-z", "--others", "--", f":(literal){path}") if (git.path / path).is_dir() else []
 
 
 def _reads_as(git: Git, path: str, commit: str) -> bool:
