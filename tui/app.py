@@ -2,6 +2,7 @@
 
 import inspect
 import sqlite3
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -31,6 +32,11 @@ T = TypeVar("T")
 _EXPECTED = (DevspaceError, OSError, sqlite3.Error)
 
 
+def _raise(error: BaseException) -> None:
+    """A thread that died in silence would leave a screen that looks alive and is out of date."""
+    raise error
+
+
 class DevspaceApp(App[str], inherit_bindings=False):
     """Its result is a parting sentence for the terminal."""
 
@@ -54,6 +60,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
         """The terminal belongs to another program."""
         for theme in looks.THEMES:
             self.register_theme(theme)
+        self.ansi_theme_dark, self.ansi_theme_light = map(looks.terminal_colours, ("dark", "light"))
         self.theme = looks.PLAIN if looks.colourless() else board.config.screen.theme
 
     def get_default_screen(self) -> Screen[None]:
@@ -61,11 +68,22 @@ class DevspaceApp(App[str], inherit_bindings=False):
 
     def on_ready(self) -> None:
         """The first frame is out, so nothing that starts here can delay it."""
+        if not hasattr(sys.stdout, "encoding"):
+            # Textual's stand-in for stdout lacks this, and libtmux reads it as it is imported.
+            sys.stdout.encoding = "utf-8"  # type: ignore[misc]
+        threading.excepthook = lambda failure: self.call_later(_raise, failure.exc_value)
         self.feed.start()
         self.dashboard.start_polling()
 
     def on_unmount(self) -> None:
         self.feed.close()
+        threading.excepthook = threading.__excepthook__
+
+    def _fatal_error(self) -> None:
+        """Textual's own report shows local variables, and those may hold the environment."""
+        from rich.traceback import Traceback
+
+        self.panic(Traceback(show_locals=False))
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for name, command in COMMANDS.items():

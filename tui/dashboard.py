@@ -76,7 +76,8 @@ class Dashboard(Screen[None], inherit_bindings=False):
         yield parts["notices"]
         yield Container(Container(self.tasks, parts["recent"], id="lists"), self.detail, id="main")
         yield parts["said"]
-        yield Container(parts["queue"], parts["gate"], parts["spend"], parts["holder"], id="panels")
+        locks = Container(parts["queue"], parts["holder"], id="locks")
+        yield Container(locks, parts["gate"], parts["spend"], id="panels")
         yield parts["footer"]
 
     def on_mount(self) -> None:
@@ -160,7 +161,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
     def _lay_out(self) -> None:
         """The list is as tall as its tasks, up to a share of the screen, so that no room is wasted."""
         height = self.app.size.height
-        room = height - (15 if height >= TALL else 9)
+        room = height - (14 if height >= TALL else 9)
         most = room * 2 // 3 if self.wide else room // 2
         rows = max(min(len(self.board.items) + 1 + (height >= TALL), most), 3) if self.board.items else room
         classes = {"wide": self.wide, "tall": height >= TALL, "zoomed": self.zoomed, "empty": not self.board.items}

@@ -4,7 +4,9 @@ import io
 import os
 from functools import cache
 
+from rich.color import Color
 from rich.console import Console
+from rich.terminal_theme import TerminalTheme
 from rich.theme import Theme as Roles
 from textual.theme import Theme
 
@@ -23,6 +25,7 @@ _COLOURS = {
         "warn": "#edc06a",
         "bad": "#f28b8b",
         "gate": "#c3a1f0",
+        "cyan": "#72cbd0",
         "chosen": "#283446",
         "added": "#17301f",
         "removed": "#3a1d21",
@@ -38,6 +41,7 @@ _COLOURS = {
         "warn": "#955800",
         "bad": "#bd2430",
         "gate": "#7542c4",
+        "cyan": "#0b7280",
         "chosen": "#dce8f8",
         "added": "#e0f5e4",
         "removed": "#fde5e5",
@@ -62,6 +66,13 @@ THEMES = [
 ]
 
 
+def terminal_colours(theme: str) -> TerminalTheme:
+    """What an agent's "red" or "blue" looks like in this theme."""
+    colours = {role: Color.parse(colour).get_truecolor() for role, colour in _COLOURS[theme].items()}
+    names = ("faint", "bad", "good", "warn", "accent", "gate", "cyan", "ink")
+    return TerminalTheme(colours["page"], colours["ink"], [colours[name] for name in names])
+
+
 def colourless() -> bool:
     return "NO_COLOR" in os.environ
 
@@ -72,10 +83,10 @@ def painter(theme: str = PLAIN) -> Console:
     inks = ("rule", "accent", "good", "warn", "bad", "gate", "faint")
     if colours := _COLOURS.get(theme):
         roles = {role: colours[role] for role in inks}
-        roles |= {role: f"on {colours[role]}" for role in ("chosen", "added", "removed", "raised")}
+        roles |= {role: f"on {colours[role]}" for role in ("chosen", "added", "removed")}
         roles |= {"key": f"bold {colours['accent']}", "urgent": f"bold {colours['warn']}"}
         roles |= {"tab": f"bold underline {colours['accent']}"}
     else:
-        roles = dict.fromkeys((*inks, "added", "removed", "raised"), "none")
+        roles = dict.fromkeys((*inks, "added", "removed"), "none")
         roles |= {"chosen": "reverse", "tab": "reverse", "key": "bold", "urgent": "bold"}
     return Console(theme=Roles(roles, inherit=False), file=io.StringIO())

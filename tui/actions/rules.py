@@ -48,7 +48,10 @@ def _task_problem(name: str, task: Task, keymap: Keymap) -> str:
     state, worker, key = task.state, task.worker, keymap.label
     now = {State.LANDED: "has landed", State.FAILED: "has failed", State.KILLED: "was killed"}.get(state, f"is {state}")
     if task.cause == Cause.ELSEWHERE and (name in _ON_A_TASK or name in ("attach", "editor")):
-        return f"runs on {task.machine or 'another machine'}. Act on it there."
+        stopped = state != State.RUNNING
+        way = f"Act on it there, or take it over: {key('retry')}." if stopped else "Act on it there."
+        takes_over = stopped and (name == "retry" or (name == "resume" and retries(task)))
+        return "" if takes_over else f"{now} on {task.machine or 'another machine'}. {way}"
     match name:
         case "attach" if not (worker and worker.live and worker.pane):
             ways = {State.READY: "start_task", State.HELD: "approve"}

@@ -13,10 +13,10 @@ from devspace.tui.views.text import clip, joined, line, prose, spread
 
 # Each kind of progress has a character of its own, so that the bar reads without colour.
 _PROGRESS = (
-    ("█", "good", (State.LANDED,)),
-    ("▓", "accent", (State.LANDING, State.RUNNING)),
-    ("▒", "warn", (State.WAITING, State.HELD, State.PAUSED, State.FAILED)),
-    ("░", "rule", (State.READY, State.BLOCKED, State.KILLED)),
+    ("━", "good", (State.LANDED,)),
+    ("╍", "accent", (State.LANDING, State.RUNNING)),
+    ("╌", "warn", (State.WAITING, State.HELD, State.PAUSED, State.FAILED)),
+    ("┄", "rule", (State.READY, State.BLOCKED, State.KILLED)),
 )
 _FOOTER = (
     *("spawn", "attach", "message", "diff", "approve", "resume", "start_task", "restore", "kill"),

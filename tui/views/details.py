@@ -44,6 +44,7 @@ def next_step(task: Task, keymap: Keymap) -> Text:
         Cause.PROMPT: {"attach": "attach to answer it"},
         Cause.QUESTION: {"message": "answer", "attach": "attach"},
         Cause.GATE: {"resume": "submit again"},
+        Cause.ELSEWHERE: {"retry": "take it over"} if task.state != State.RUNNING else {},
         Cause.CAP: {"resume": "grant more"},
         Cause.STALL: {"attach": "attach", "resume": "restart its agent"},
     }
@@ -53,7 +54,7 @@ def next_step(task: Task, keymap: Keymap) -> Text:
         State.PAUSED: {"resume": "resume"},
         State.READY: {"start_task": "start now"},
     }
-    steps = by_cause.get(task.cause) or by_state.get(task.state, {})
+    steps = by_cause.get(task.cause, by_state.get(task.state, {}))
     return joined((line((keymap.label(name), "key"), f" {words}") for name, words in steps.items()), "  ")
 
 
@@ -71,8 +72,8 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
     sign, role = mark(task)
     step = next_step(task, keymap)
     if step or (task.reason and task.state not in (State.RUNNING, State.LANDED)):
-        reason = (clip(task.reason or task.state, (4 if roomy else 2) * width - step.cell_len - 16), "")
-        said = line((f"{sign} ", role), (reason[0], role if needs_person(task) else ""), "  ", step)
+        reason = clip(task.reason or task.state, (4 if roomy else 2) * width - step.cell_len - 16)
+        said = line((f"{sign} ", role), (reason, role if needs_person(task) else ""), "  ", step)
         lines += wrap(said, width, indent=2)
     for other, files in list(task.conflicts.items())[:2]:
         lines.append(line((clip(f"! Would conflict with {other} in {', '.join(files)}", width), "warn")))

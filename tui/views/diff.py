@@ -45,7 +45,9 @@ def _counts(added: int, removed: int) -> Text:
 def _patch(file: FileDiff, width: int, coloured: bool) -> list[Text]:
     rows = [_HIDDEN.sub("�", row.removesuffix("\r")) for row in file.patch.removesuffix("\n").split("\n")]
     first = next((at for at, row in enumerate(rows) if row.startswith("@@")), len(rows))
-    lines = [line((clip(row, width), "faint")) for row in rows[:first] if row.startswith(_NOTES)]
+    lines = [
+        line((clip(row.removesuffix(" mode 100644"), width), "faint")) for row in rows[:first] if row.startswith(_NOTES)
+    ]
     rows = rows[first:]
     code = [row[1:].expandtabs(4) if row[:1] in "+- " else "" for row in rows]
     old = new = 0
@@ -59,8 +61,8 @@ def _patch(file: FileDiff, width: int, coloured: bool) -> list[Text]:
         else:
             role, ground = _SIGNS.get(sign, ("", ""))
             number = str(old if sign == "-" else new)
-            for part in fold(text, width - 7):
-                shown = line((f"{number:>5}", "faint"), " ", (sign or " ", role), part)
+            for part in fold(text, width - 8):
+                shown = line((f"{number:>5}", "faint"), " ", (sign or " ", role), " ", part)
                 if ground:
                     shown.pad_right(width - shown.cell_len)
                     shown.stylize_before(ground)

@@ -5,7 +5,7 @@ from rich.text import Text
 from devspace.supervisor.locks.view import Entry
 from devspace.supervisor.model import Sprint, State, Task
 from devspace.supervisor.spend.caps import WARN_AT, sprint_cap, task_cap
-from devspace.supervisor.spend.explain import count, dollars
+from devspace.supervisor.spend.explain import Share, count, dollars
 from devspace.supervisor.text import duration, plural
 from devspace.tui.sources.board import Board, Item
 from devspace.tui.sources.pollers import Locks
@@ -92,19 +92,11 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
     unpriced = "+" if totals.usd is None else ""
     note = line((dollars(spent) + unpriced, _urgency(spent / cap if cap else 1, "bold")), (f" of {_cap(cap)}", "faint"))
     rate = "unpriced model" if totals.usd is None else f"{dollars(explanation.usd_per_hour)}/h"
-    spark = sparkline(spend.series)[-max(width - len(rate) - 1, 1) :]
+    spark = sparkline(spend.series, width - len(rate) - 2)
     lines = [spread(line((spark, "accent")), line((rate, "warn" if unpriced else "faint")), width)]
-    if height > ROOMY:
-        half = (width - 3) // 2
-        kinds = [
-            spread(
-                line((share.kind, "faint")),
-                line(count(share.tokens), "" if unpriced or half < 24 else f" {dollars(share.usd):>6}"),
-                half,
-            )
-            for share in explanation.shares
-        ]
-        lines += [line(kinds[0], "   ", kinds[2]), line(kinds[1], "   ", kinds[3])]
+    if height > ROOMY and width >= 31:
+        kinds = [_kind(share, priced=width >= 44 and not unpriced) for share in explanation.shares]
+        lines += [spread(kinds[0], kinds[2], width), spread(kinds[1], kinds[3], width)]
     else:
         amounts = {"in": totals.input, "out": totals.output, "cache": totals.cache_read + totals.cache_write}
         lines.append(fit(joined((line((f"{kind} ", "faint"), count(n)) for kind, n in amounts.items()), " "), width))
@@ -112,6 +104,11 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
     name_width = min(max((len(task.id) for task in workers), default=0), width // 3)
     lines += [_against_cap(board, task, name_width, width, task is selected) for task in workers]
     return [heading("token spend", width, note), *lines]
+
+
+def _kind(share: Share, priced: bool) -> Text:
+    label = share.kind.ljust(11 if "cache" in share.kind else 6)
+    return line((label, "faint"), f"{count(share.tokens):>6}", f" {dollars(share.usd):>6}" * priced)
 
 
 def _spenders(board: Board, sprint: Sprint, selected: Item | None) -> list[Task]:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.text import Text
@@ -49,7 +49,7 @@ def spread(left: Text, right: Text, width: int) -> Text:
 def heading(title: Part, width: int, note: Part = "") -> Text:
     """A title, a rule, and a note at the right end if there is room for it."""
     left, right = line((title, "bold") if isinstance(title, str) else title), line(note)
-    room = width - left.cell_len - 3
+    room = width - left.cell_len - 2
     right = line(" ", fit(right, room)) if right and room >= min(right.cell_len, 8) else line()
     return line(left, " ", ("─" * (width - left.cell_len - 1 - right.cell_len), "rule"), right)
 
@@ -94,9 +94,12 @@ def meter(share: float, width: int, role: str) -> Text:
     return line(("━" * filled, role), ("┄" * (width - filled), "rule"))
 
 
-def sparkline(values: list[float]) -> str:
-    top = max(values, default=0) or 1
-    return "".join("▁▂▃▄▅▆▇"[max(1, round(value / top * 6)) if value else 0] for value in values)
+def sparkline(values: list[float], width: int) -> str:
+    """The values, stretched or squeezed to the width."""
+    edges = [column * len(values) // width for column in range(width + 1)] if width > 0 else []
+    columns = [max(values[start : max(end, start + 1)]) for start, end in pairwise(edges)]
+    top = max(values) or 1
+    return "".join("▁▂▃▄▅▆"[max(1, round(value / top * 5)) if value else 0] for value in columns)
 
 
 def age(seconds: float) -> str:
