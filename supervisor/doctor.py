@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from devspace.supervisor import preflight
@@ -55,13 +56,15 @@ def _gate(repo: Repo, config: Config) -> Iterator[Finding]:
 
 
 def _agents(checkout: Path, config: Config) -> Iterator[Finding]:
-    for name in dict.fromkeys([config.agent, *config.agents, *_named_in_ledgers(checkout, config)]):
+    in_use = [config.agent, *_named_in_ledgers(checkout, config)]
+    for name in dict.fromkeys([*in_use, *config.agents]):
         adapter = adapter_for(name, config)
         pool: list[Path | None] = [*homes.pool(adapter)]
         findings = [found for home in pool or [None] for found in adapter.diagnose(checkout, os.environ, home)]
         # Each home repeats what is true of the program itself.
-        yield from dict.fromkeys(findings)
-        yield from homes.diagnose(adapter, os.environ)
+        for found in dict.fromkeys([*findings, *homes.diagnose(adapter, os.environ)]):
+            # An agent that is only defined keeps no sprint from running.
+            yield replace(found, level="warning") if found.level == "problem" and name not in in_use else found
 
 
 def _named_in_ledgers(checkout: Path, config: Config) -> Iterator[str]:
