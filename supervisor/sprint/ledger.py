@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from devspace.supervisor.model import Spec
 from devspace.supervisor.sprint.graph import find_cycle
 from devspace.supervisor.sprint.ledger_edit import Edit, apply_edits
 from devspace.supervisor.sprint.ledger_fields import LineError
-from devspace.supervisor.sprint.ledger_line import read_task, split_id
+from devspace.supervisor.sprint.ledger_line import read_task
 from devspace.supervisor.sprint.ledger_scan import Item, Scan, scan
 from devspace.supervisor.textfile import read_text_file
 
@@ -44,6 +45,8 @@ def read_ledger(path: Path) -> Ledger:
     return parse_ledger(read_text_file(path).text, path)
 
 
+# Giving ids, loading and ticking each start from the same text.
+@lru_cache(maxsize=2)
 def parse_ledger(text: str, path: Path) -> Ledger:
     found = scan(text)
     faults = list(found.faults)
@@ -85,7 +88,7 @@ def assign_ids(path: Path) -> None:
 
     def edits(text: str) -> list[Edit]:
         items = parse_ledger(text, path).items.items()
-        return [Edit(item.start, item.start, f"[{name}] ") for name, item in items if not split_id(item.text)[0]]
+        return [Edit(item.start, item.start, f"[{name}] ") for name, item in items if not read_task(item.text)["id"]]
 
     _change(path, edits)
 

@@ -31,13 +31,13 @@ class Edit:
 
 def apply_edits(path: Path, seen: TextFile, edits: Sequence[Edit]) -> bool:
     """Edits are in order, and count characters of `seen.text`. False, with nothing written, if the file has changed."""
-    start, data = _splice(seen, edits)
+    data, changed = _splice(seen, edits)
     try:
         with path.open("r+b", buffering=0) as file, contextlib.ExitStack() as lease:
             _hold_off_others(file.fileno(), lease)
             if file.readall() != seen.data:
                 return False
-            _overwrite(file.fileno(), seen.data, data, start)
+            _overwrite(file.fileno(), seen.data, data, changed)
             return os.path.samestat(os.fstat(file.fileno()), path.stat())
     except FileNotFoundError:
         return False
@@ -46,8 +46,8 @@ def apply_edits(path: Path, seen: TextFile, edits: Sequence[Edit]) -> bool:
         raise DevspaceError(f"{path} cannot be written: {error.strerror}.", hint) from None
 
 
-def _splice(seen: TextFile, edits: Sequence[Edit]) -> tuple[int, bytes]:
-    """Where the first change is, and the new contents. All other bytes are copied, not encoded again."""
+def _splice(seen: TextFile, edits: Sequence[Edit]) -> tuple[bytes, slice]:
+    """The new contents, and the part of them that holds the edits. Other bytes are copied, not encoded again."""
     codec = seen.encoding
     if codec == "utf_16":
         codec = "utf_16_be" if seen.data.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
@@ -62,14 +62,12 @@ def _splice(seen: TextFile, edits: Sequence[Edit]) -> tuple[int, bytes]:
         pieces += [seen.data[byte : byte + kept], edit.text.encode(codec)]
         byte += kept + size(seen.text[edit.start : edit.end])
         character = edit.end
-    return len(pieces[0]) + len(pieces[1]), b"".join([*pieces, seen.data[byte:]])
+    return b"".join([*pieces, seen.data[byte:]]), slice(len(pieces[0]) + len(pieces[1]), sum(map(len, pieces)))
 
 
-def _overwrite(descriptor: int, old: bytes, new: bytes, start: int) -> None:
+def _overwrite(descriptor: int, old: bytes, new: bytes, changed: slice) -> None:
     if len(new) == len(old):
-        # A tick: the one character, in at most four bytes.
-        end = next(end for end in range(start, len(new) + 1) if new[end:] == old[end:])
-        os.pwrite(descriptor, new[start:end], start)
+        os.pwrite(descriptor, new[changed], changed.start)
         return
     # Grow the file first, so that a full disk is met before any of the person's text is overwritten.
     try:
@@ -79,7 +77,9 @@ def _overwrite(descriptor: int, old: bytes, new: bytes, start: int) -> None:
     except OSError:
         os.ftruncate(descriptor, len(old))
         raise
-    os.pwrite(descriptor, new[start : len(old)], start)
+    os.pwrite(descriptor, new[changed.start : len(old)], changed.start)
+    if len(new) < len(old):
+        os.ftruncate(descriptor, len(new))
 
 
 def _hold_off_others(descriptor: int, until: contextlib.ExitStack) -> None:

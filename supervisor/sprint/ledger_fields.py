@@ -28,7 +28,9 @@ class LineError(ValueError):
 
 def plain(text: str) -> str:
     """Full-width letters, unusual dashes and spaces, and letter case, made uniform."""
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_DASHES).lower().split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_DASHES)
+    return " ".join(text.lower().split())
 
 
 def read_id(text: str) -> str | None:

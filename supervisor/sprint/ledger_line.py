@@ -32,6 +32,7 @@ _IDS = rf"\[?{ID}\]?(?:[\s,、]+\[?{ID}\]?)*"
 _RUN_IN = re.compile(
     rf"(?:\bdep[a-z]*(?: on)?|依存) ?: ?\[?{ID}|(?:category|分類) ?: ?(?:external|外部)", re.IGNORECASE
 )
+_NEXT_FIELD = re.compile(rf"(?<![\w/.-])(?:{'|'.join(NAMES)}) ?:")
 _MARK_IN_BRACKETS = re.compile(r"[(\[【](?:external|外部)[)\]】]")
 _KEEP_BAR = "If the bar is part of the title, write it as \\|."
 
@@ -147,8 +148,7 @@ def _read_field(part: str, spaced: bool) -> tuple[str, Any] | None:
     found = _FIELD.fullmatch(part)
     if found and (name := NAMES.get(plain(found[1]))):
         value = found[2].strip()
-        words = "|".join(NAMES)
-        if run_in := re.search(rf"(?<![\w/.-])(?:{words}) ?:", plain(_masked(value))) or _RUN_IN.search(value):
+        if run_in := _NEXT_FIELD.search(words := plain(_masked(value))) or _RUN_IN.search(words):
             raise LineError(f"{run_in[0]!r} has run into the field `{name}`. Put a | before it.")
         return name, READERS[name](value)
     if meant := _resembles(bare, plain(found[1]) if found else None):
@@ -163,7 +163,7 @@ def _resembles(text: str, key: str | None) -> str | None:
     words = re.findall(r"\w+", text)
     if not words:
         return None
-    if re.fullmatch(rf"(?:[\w-]+[ :=]+){{0,2}}{_IDS}", text.upper()) and re.search(r"\bt-\d|:", text):
+    if re.search(r"(?<![a-z0-9])t-\d", text) or re.fullmatch(rf"[\w -]+: ?{_IDS}", text.upper()):
         return "depends"
     if text.startswith(("外部", "依存")):
         return text[:2]

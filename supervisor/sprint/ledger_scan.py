@@ -11,8 +11,10 @@ from enum import Enum, auto
 from devspace.supervisor.sprint.ledger_line import has_fields, is_stray_field, split_id
 
 _BULLET = r"(?:[-*+•・●◦–—－＊]|\d{1,9}[.)．）])"
-_ITEM = re.compile(rf"\s*+(?P<bullet>{_BULLET})?\s*+[\[［](?P<box>[^\[\]］]{{0,3}})[\]］](?!\()\s*+(?P<text>.*)")
+_BOX = r"[\[［](?P<box>\s*+[^\s\[\]］]{0,2}\s*+)[\]］](?!\()"
+_ITEM = re.compile(rf"\s*+(?P<bullet>{_BULLET})?\s*+{_BOX}\s*+(?P<text>.*)")
 _BOXLESS = re.compile(rf"\s*+{_BULLET}\s*+(?P<text>\W{{0,2}}\[.*)")
+_FENCE = re.compile(r"```+[^`]*|~~~.*")
 _TICKS = ("x", "X", "ｘ", "Ｘ", "✓", "✔")
 
 
@@ -35,6 +37,8 @@ class Item:
     text: str
     done: bool
     details: list[str] = field(default_factory=list)
+    fenced: bool = False
+    """While scanning: its details have an open fence that is indented too far for Markdown to see."""
 
 
 @dataclass
@@ -68,7 +72,11 @@ def _sort_line(line: str, number: int, offset: int, block: _Block | None, parent
     margin = line[: len(line) - len(line.lstrip())].replace("\u3000", "  ").expandtabs(4)
     while parents and line.strip() and len(margin) <= parents[-1].indent:
         parents.pop()
-    if block is None or (block is _Block.INDENTED and parents):
+    is_code = block is not None
+    if parents and block is not _Block.CODE:
+        parents[-1].fenced ^= bool(_FENCE.fullmatch(line.strip()))
+        is_code = parents[-1].fenced
+    if not is_code:
         found = _ITEM.fullmatch(line)
         nested = bool(parents) and len(margin) >= parents[0].indent + 2
         if found and _is_task(found, nested):

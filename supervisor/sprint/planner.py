@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from devspace.supervisor.agents.events import Event, Kind
-from devspace.supervisor.agents.registry import adapter_for, agent_names
+from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.model import AD_HOC, Spec, Sprint
+from devspace.supervisor.preflight import require_commit
 from devspace.supervisor.prompts import render
 from devspace.supervisor.repo import Repo
 from devspace.supervisor.settings import Config
@@ -121,7 +122,9 @@ def _negotiate(
         if event.kind in (Kind.WORKING, Kind.COMMAND_RUNNING) and event.text:
             on_progress(one_line(event.text))
 
-    remembers = adapter_for(config.agent, config).has_hooks
+    adapter = adapter_for(config.agent, config)
+    require_commit(repo)
+    require_installed(adapter, os.environ, repo.root)
     job = Job(f"{request}\n{SHAPE}", read_only=True, schema=SCHEMA, images=images, role="planner", sprint=start.name)
     usable, trouble = None, ""
     on_progress(f"{config.agent} is reading the repository")
@@ -146,7 +149,8 @@ def _negotiate(
         if number < ANSWERS:
             on_progress(one_line(f"answer {number} of {ANSWERS} sent back: {' '.join(faults)}"))
         again = f"That answer was refused:{listed}\nGive the whole plan again, mended.\n{SHAPE}"
-        prompt = again if remembers else f"{request}\n## Your earlier answer\n{result.text}\n\n{again}"
+        # A command agent has no conversation, so it is told everything again.
+        prompt = again if adapter.has_hooks else f"{request}\n## Your earlier answer\n{result.text}\n\n{again}"
         job = replace(job, prompt=prompt, thread=result.thread, images=())
     if usable:
         return usable
