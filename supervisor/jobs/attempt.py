@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from devspace.supervisor.agents.adapter import Adapter, Headless, HookCall, Json, Moment, Session, Verdict
-from devspace.supervisor.agents.events import Event, Kind, Why
+from devspace.supervisor.agents.events import Event, Kind, Tool, Why
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.jobs.child import Child, HookSocket
 from devspace.supervisor.jobs.limits import Allowance, Clock, Outcome, Stopped
@@ -37,7 +37,7 @@ class Attempt:
         self.adapter, self.session, self.allowance, self.guarded = adapter, session, allowance, guarded
         self._on_event, self._on_progress = on_event, on_progress
         self.worked = not adapter.has_hooks
-        self.refused: list[str] = []
+        self.refused: list[Tool] = []
         self._halt: Stopped | None = None
         self._end: Event | None = None
         self._why = Why.NONE
@@ -109,11 +109,19 @@ class Attempt:
                 self._note(event)
                 if event.kind in (Kind.COMPLETED, Kind.FAILED):
                     self._end = event
+                elif event.kind == Kind.NEEDS_INPUT and event.tool:
+                    self._refused_by_cli(event.tool)
                 elif event.kind == Kind.TEXT and not self.adapter.has_hooks:
                     self._keep(event.text)
                     self._on_event(event)
                 elif event.kind != Kind.USAGE:
                     self._on_event(event)
+
+    def _refused_by_cli(self, tool: Tool) -> None:
+        """Its account of a call that the guard refused replaces ours, which has no id."""
+        if (ours := Tool("", tool.name, {"command": tool.input.get("command")})) in self.refused:
+            self.refused.remove(ours)
+        self.refused.append(tool)
 
     def _keep(self, line: str) -> None:
         self._printed.append(line)
@@ -146,7 +154,7 @@ class Attempt:
         self._follow()
         verdict = self._screen(call)
         if verdict.deny and call.command:
-            self.refused.append(call.command)
+            self.refused.append(Tool("", "Bash", {"command": call.command}))
         # A tool that was paid for may run. The request that would follow it, or follow its refusal, may not.
         if call.moment in (Moment.PROMPT, Moment.AFTER_TOOL) or verdict.deny:
             self._halt = self._halt or self.allowance.used_up()

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Json
+from devspace.supervisor.agents.events import Tool
 from devspace.supervisor.jobs.limits import Outcome
 from devspace.supervisor.spend.totals import Totals
+from devspace.supervisor.text import one_line
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,8 @@ class JobResult:
     folder: Path | None = None
     """The worktree or checkout that holds the thread's work, if there is any."""
     branch: str | None = None
-    refused: list[str] = field(default_factory=list)
-    """Commands that the git guard did not let run."""
+    refused: list[Tool] = field(default_factory=list)
+    """Calls that the git guard, or the CLI's own permissions if it tells, did not let run."""
     totals: Totals = field(default_factory=Totals)
     by_model: dict[str, Totals] = field(default_factory=dict)
     """Unlike `totals`, this covers the thread's earlier jobs too."""
@@ -56,3 +58,9 @@ class JobResult:
     @property
     def ok(self) -> bool:
         return self.outcome == Outcome.COMPLETED
+
+    @property
+    def refusals(self) -> str:
+        """A sentence, for a job that has `refused` calls."""
+        calls = dict.fromkeys(one_line(str(tool.input.get("command") or tool.name), 60) for tool in self.refused)
+        return f"Refused by the git guard or by `permissions` in the config: {one_line(', '.join(calls), 400)}"

@@ -31,7 +31,6 @@ class Printer:
     def __init__(self, style: str, verbose: bool, model: str) -> None:
         self.style, self.verbose, self.model = style, verbose, model
         self._began = self._started = time.monotonic()
-        self._call_ids: dict[str, str] = {}
         self._messages: list[Json] = []
 
     def event(self, event: Event) -> None:
@@ -43,7 +42,6 @@ class Printer:
         elif event.tool and event.tool.output is not None:
             self._tool_result(event, event.tool)
         elif tool := event.tool:
-            self._call_ids[event.text] = tool.id
             self._assistant(event, {"type": "tool_use", "id": tool.id, "name": tool.name, "input": tool.input})
         elif event.kind == Kind.WORKING and not event.conversation:
             _remark(one_line(event.text, 500))
@@ -52,6 +50,8 @@ class Printer:
         if self.style == "text":
             _write(_text(result))
             _list_files(result)
+            if result.refused:
+                _remark(result.refusals)
             return
         final = self._result(result)
         _write(json.dumps([*self._messages, final] if self.style == "json" and self.verbose else final) + "\n")
@@ -93,12 +93,7 @@ class Printer:
             "usage": _usage(result.totals),
             "modelUsage": {model: _model_usage(totals) for model, totals in result.by_model.items()},
             "permission_denials": [
-                {
-                    "tool_name": "Bash",
-                    "tool_use_id": self._call_ids.get(command, ""),
-                    "tool_input": {"command": command},
-                }
-                for command in result.refused
+                {"tool_name": tool.name, "tool_use_id": tool.id, "tool_input": tool.input} for tool in result.refused
             ],
             "uuid": str(uuid.uuid4()),
             "agent": result.agent,

@@ -1,0 +1,100 @@
+"""What the app says about jobs, plans and sprints. Everything returned is escaped."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from devspace.supervisor.agents.events import Event, Kind
+from devspace.supervisor.jobs.job import JobResult
+from devspace.supervisor.spend.explain import count, dollars
+from devspace.supervisor.spend.totals import Totals
+from devspace.supervisor.sprint.planner import Draft
+from devspace.supervisor.sprint.report import Report
+from devspace.supervisor.text import one_line, plural
+from devspace.tui.slack.markup import FENCE, code_block, escape
+
+ASKS_FOR_PLAN = "NEEDS-A-PLAN"
+INSTRUCTIONS = f"""\
+You are answering in a Slack thread, and the person sees only your last message. Write it as short plain text.
+Put each thing that is unfinished, untested or for them to decide on a line of its own that begins "Open:".
+You work in a copy of the repository, and your edits are committed for you.
+If the request is too large for one session and splits into parts that several agents could do side by side,
+change nothing and answer with only {ASKS_FOR_PLAN}. It is then planned as a sprint.
+"""
+DESCRIBE = (
+    "Describe the attached images fully, with any text in them, for a developer who cannot see them "
+    "and has been sent them with this message:"
+)
+HELP = (
+    "Say what you want done. Begin with `plan` to have it split into a sprint for several workers. "
+    "Replies continue the conversation, and `stop` cancels."
+)
+LONGEST_ANSWER = 60_000
+_LISTED_FILES = 30
+_OPEN = re.compile(r"^[-*• ]*Open:\**[ \t]*(\S.*)\n?", re.MULTILINE)
+
+
+def activity(event: Event) -> str:
+    """Empty if the event says nothing new. Commands are not shown: they may hold secrets."""
+    if event.kind == Kind.COMMAND_RUNNING:
+        return "running a command"
+    if event.kind == Kind.FILE_CHANGED:
+        return "editing files"
+    if event.kind == Kind.WORKING and event.text and not event.tool:
+        return one_line(event.text)
+    return "thinking" if event.kind in (Kind.STARTED, Kind.WORKING) else ""
+
+
+def job_report(result: JobResult, kept_in: Path | None) -> list[str]:
+    """`kept_in` holds the whole of an answer that is too long to post."""
+    answer = _OPEN.sub("", result.text[:LONGEST_ANSWER]).strip()
+    points = [result.error] if result.error else []
+    points += _OPEN.findall(result.text[:LONGEST_ANSWER])
+    if result.refused:
+        points.append(result.refusals)
+    if kept_in:
+        points.append(f"The answer is cut short here. All of it is in {kept_in}")
+    results = [escape(answer) + (f"\n{FENCE}" if answer.count(FENCE) % 2 else "")] if answer else []
+    if result.files:
+        more = len(result.files) - _LISTED_FILES
+        listed = "\n".join([*map(one_line, result.files[:_LISTED_FILES]), *([f"and {more} more"] if more > 0 else [])])
+        where = f"on the branch {result.branch}" if result.branch else f"in {result.folder}"
+        results.append(f"{plural(len(result.files), 'file')} changed, {escape(where)}\n{code_block(listed)}")
+    return _report(results or ["None."], points, [_spend(result.totals)])
+
+
+def sprint_report(report: Report) -> list[str]:
+    landed = f"{len(report.results)} of {plural(len(report.tasks), 'task')} landed on {report.sprint.target}."
+    done = (f"{task.id} {task.spec.title}" + (f": {task.summary}" if task.summary else "") for task in report.results)
+    results = [escape(landed), _bullets(done)]
+    if report.results and report.sprint.source and report.sprint.source != report.sprint.target:
+        command = f"devspace ship {os.path.relpath(report.sprint.ledger or '.', report.sprint.checkout)}"
+        results.append(escape(f"To bring that into {report.sprint.source}, run: {command}"))
+    spend = [_spend(report.total), _bullets(f"{name}: {dollars(totals.usd)}" for name, totals in report.spend)]
+    return _report(results, [f"{name} {point}" for name, point in report.open_points], spend)
+
+
+def plan(draft: Draft, spent: Totals, sprint_cap: float) -> list[str]:
+    """The whole ledger, since that is what Start agrees to."""
+    return [
+        f"*Plan: {plural(len(draft.tasks), 'task')}*",
+        code_block(draft.text.strip()),
+        _bullets(draft.warnings),
+        escape(f"Planning cost {dollars(spent.usd)}; the sprint stops at {dollars(sprint_cap)}. Reply to change it."),
+    ]
+
+
+def _report(results: list[str], open_points: list[str], spend: list[str]) -> list[str]:
+    parts = {"Results": results, "Open points": [_bullets(open_points) or "None."], "Spend": spend}
+    return ["\n".join([f"*{title}*", *filter(None, lines)]) for title, lines in parts.items()]
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"• {escape(one_line(line, 2000))}" for line in lines)
+
+
+def _spend(totals: Totals) -> str:
+    if totals == Totals():
+        return "None reported."
+    return escape(f"{dollars(totals.usd)} for {plural(totals.turns, 'turn')} and {count(totals.tokens)} tokens")
