@@ -10,6 +10,7 @@ from devspace.supervisor.repo import Repo
 from devspace.supervisor.workers.activity import Watch
 from devspace.supervisor.workers.folder import WorkerFolder
 from devspace.supervisor.workers.preview import preview
+from devspace.supervisor.workers.worktree import has_files
 
 LONGEST_PATCH = 200_000
 """Characters shown of one file's patch."""
@@ -76,8 +77,8 @@ def _live_worktree(task: Task) -> Path | None:
     """The worktree, if that is where the task's work is to be read."""
     if not task.worker or task.state == State.LANDED or _submitted(task):
         return None
-    worktree = WorkerFolder(Path(task.worker.folder)).worktree
-    return worktree if task.worker.base and (worktree / ".git").is_file() else None
+    folder = WorkerFolder(Path(task.worker.folder))
+    return folder.worktree if task.worker.base and has_files(folder) and (folder.worktree / ".git").is_file() else None
 
 
 def _submitted(task: Task) -> str:

@@ -10,13 +10,14 @@ from pathlib import Path, PurePosixPath
 
 from devspace.supervisor.context import Context, log
 from devspace.supervisor.gate.merging import merge
-from devspace.supervisor.git import GitError
+from devspace.supervisor.git import Git, GitError
 from devspace.supervisor.model import UNDER_WAY, State, Task
 from devspace.supervisor.repo import Repo
 from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.activity import Watch
 from devspace.supervisor.workers.folder import WorkerFolder
 from devspace.supervisor.workers.preview import ScratchGit, preview
+from devspace.supervisor.workers.worktree import has_files
 
 SHORTEST_PAUSE = 1.5
 SCAN_SHARE = 0.004
@@ -31,7 +32,8 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class Subject:
-    worktree: Path
+    folder: WorkerFolder
+    base: str
     target: str
     union: tuple[str, ...]
     progress_at: float
@@ -65,7 +67,8 @@ class EarlyWarning:
         unions = {name: self.ctx.config(name).gate.union for name in sprints}
         subjects = {
             serial: Subject(
-                WorkerFolder(Path(task.worker.folder)).worktree,
+                WorkerFolder(Path(task.worker.folder)),
+                task.worker.base,
                 self.ctx.store.sprints[task.sprint].target,
                 unions[task.sprint],
                 task.worker.progress_at,
@@ -157,14 +160,19 @@ class Survey:
 
     def _look(self, serial: int, subject: Subject) -> bool:
         """Whether the worker's files have changed."""
+        watch = self._watches.setdefault(serial, Watch(subject.folder.worktree))
         try:
-            if not self._watches.setdefault(serial, Watch(subject.worktree)).changed():
+            if not has_files(subject.folder) or not watch.changed():
                 return False
-            self._work[serial], self._settled = _read_work(self.repo, subject), False
+            work = _read_work(self.repo, subject)
         except (GitError, OSError):
-            # The worktree is being made or removed, or a file went while git read it. Start afresh next time.
-            self._watches[serial] = Watch(subject.worktree)
+            # The worktree is being removed, or a file went while git read it. Start afresh next time.
+            self._watches[serial] = Watch(subject.folder.worktree)
             return False
+        self._work.pop(serial, None)
+        if work:
+            self._work[serial] = work
+        self._settled = False
         return True
 
     def _forget(self, serial: int) -> None:
@@ -213,8 +221,13 @@ class Survey:
         return sorted(named.intersection(shared) or named & (one.changes.keys() | other.changes.keys()))
 
 
-def _read_work(repo: Repo, subject: Subject) -> Work:
-    git, commit = preview(repo.common, subject.worktree)
+def _read_work(repo: Repo, subject: Subject) -> Work | None:
+    """None, at the cost of one git command, for a worker that has changed nothing yet."""
+    worktree = subject.folder.worktree
+    status = Git(worktree).paths("status", "-z", "--porcelain=v2", "--branch", "--untracked-files=normal")
+    if f"# branch.oid {subject.base}" in status and all(line.startswith("# ") for line in status):
+        return None
+    git, commit = preview(repo.common, worktree)
     base = git.run("merge-base", f"refs/heads/{subject.target}", commit)
     fields = git.paths("diff-tree", "-r", "-z", "--no-renames", base, commit)
     return Work(git, commit, base, dict(zip(fields[1::2], fields[::2], strict=True)))

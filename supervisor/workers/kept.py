@@ -12,11 +12,16 @@ from pathlib import Path
 
 from devspace.supervisor.git import Git
 from devspace.supervisor.repo import Repo, private_dir
-from devspace.supervisor.workers.copies import brought, ignored_paths
+from devspace.supervisor.workers.copies import brought
 from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.workers.trees import git_dir, private_index
 from devspace.supervisor.workers.worktree import admin_dir, has_files, remove_tree
 
 _SUBMODULES = ".git-modules"
+
+
+def place(folder: WorkerFolder, number: str) -> Path:
+    return folder.path / "kept" / number
 
 
 def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
@@ -50,15 +55,18 @@ def begin_leaving(repo: Repo, folder: WorkerFolder, number: str, landed: bool) -
 
 
 def _to_keep(repo: Repo, worktree: Path, landed: bool) -> tuple[list[str], bool]:
-    git = Git(worktree)
-    nested = [path[:-1] for path in git.paths("ls-files", "-z", "-o", "--exclude-standard") if path.endswith("/")]
-    links = [entry.split("\t", 1)[1] for entry in git.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
+    copied = brought(worktree)
+    with private_index(Git(worktree), git_dir(worktree)) as index:
+        nested = index.add_everything(copied)
+        # Whatever a snapshot's index lacks. Asking git for ignored files would miss a folder in a tracked file's place.
+        others = index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        links = [entry.split("\t", 1)[1] for entry in index.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
     links = [path for path in links if (worktree / path / ".git").exists()]
     if landed:
         # A commit lands none of what is inside another repository.
         links = [path for path in links if _has_own_work(Git(worktree / path))]
         return nested + links, bool(links)
-    loose = {path.rstrip("/") for path in ignored_paths(git)} | (copied := brought(worktree))
+    loose = {path.rstrip("/") for path in others} | copied
     changed = [path for path in sorted(loose) if path not in copied or not _same(repo.root / path, worktree / path)]
     return nested + links + changed, bool(links)
 
@@ -78,7 +86,7 @@ def take_submodules(repo: Repo, folder: WorkerFolder) -> None:
     if is_leaving(folder) and modules.exists():
         plan = json.loads((folder.path / "leaving.json").read_text())
         if plan["submodules"]:
-            _move(modules, private_dir(folder.path / "kept" / plan["number"]) / _SUBMODULES)
+            _move(modules, private_dir(place(folder, plan["number"])) / _SUBMODULES)
 
 
 def finish_leaving(folder: WorkerFolder) -> None:
@@ -87,13 +95,13 @@ def finish_leaving(folder: WorkerFolder) -> None:
     leaving, plan = folder.path / "leaving", json.loads((folder.path / "leaving.json").read_text())
     for path in plan["paths"]:
         if os.path.lexists(leaving / path):
-            _move(leaving / path, folder.path / "kept" / plan["number"] / path)
+            _move(leaving / path, place(folder, plan["number"]) / path)
     remove_tree(leaving)
     (folder.path / "leaving.json").unlink()
 
 
 def put_back(repo: Repo, folder: WorkerFolder, number: str) -> None:
-    kept = folder.path / "kept" / number
+    kept = place(folder, number)
     if (kept / _SUBMODULES).exists():
         _move(kept / _SUBMODULES, admin_dir(repo, folder) / "modules")
     if kept.exists():

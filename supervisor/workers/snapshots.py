@@ -62,7 +62,7 @@ def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
         trailers += "Detached: yes\n"
     parents = list(dict.fromkeys(commit for _, commit in roles))
     snapshot = git.commit_tree(tree, parents, f"Save the work on {branch}\n\n{trailers}")
-    ref = f"{prefix}/{_last_number(repo, prefix) + 1}"
+    ref = f"{prefix}/{max(_numbers(repo, prefix), default=0) + 1}"
     _unlock(repo, ref)
     repo.git.run(*NO_HOOKS, "update-ref", ref, snapshot, "")
     return ref
@@ -74,9 +74,10 @@ def _unlock(repo: Repo, ref: str) -> None:
         lock.unlink()
 
 
-def _last_number(repo: Repo, prefix: str) -> int:
+def _numbers(repo: Repo, prefix: str) -> list[int]:
+    """Of a task's saves, newest first."""
     names = repo.git.run("for-each-ref", "--format=%(refname:lstrip=-1)", f"{prefix}/").split()
-    return max((int(name) for name in names if name.isdecimal()), default=0)
+    return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
 
 def _staged(index: Index, copied: Collection[str]) -> tuple[str, str]:
@@ -109,7 +110,7 @@ def _all_files(index: Index, copied: Collection[str]) -> str:
 
 
 def retire(repo: Repo, folder: WorkerFolder, branch: str, key: str, landed: bool) -> str:
-    """Save, set aside what no ref can hold, and remove the worktree and the branch. Returns the newest saved ref."""
+    """Save, set aside what no ref can hold, and remove the worktree and the branch. Returns the ref to restore."""
     return _retire(repo, folder, branch, _prefix(key), landed)
 
 
@@ -125,8 +126,23 @@ def _retire(repo: Repo, folder: WorkerFolder, branch: str, prefix: str, landed: 
     if f"branch refs/heads/{branch}" not in repo.git.paths("worktree", "list", "--porcelain", "-z"):
         repo.git.run(*NO_HOOKS, "-c", "core.packedRefsTimeout=30000", "update-ref", "-d", f"refs/heads/{branch}")
     kept.finish_leaving(folder)
-    number = _last_number(repo, prefix)
-    return f"{prefix}/{number}" if number else ""
+    # An attempt that did nothing must not stand in front of the work of the one before it.
+    refs = [f"{prefix}/{number}" for number in _numbers(repo, prefix)]
+    return next((ref for ref in refs if len(refs) == 1 or _holds_work(repo, folder, ref)), refs[0] if refs else "")
+
+
+def _holds_work(repo: Repo, folder: WorkerFolder, ref: str) -> bool:
+    saved = dict(_roles(repo, ref))
+    trees = repo.git.run(
+        "rev-parse", *(f"{commit}^{{tree}}" for commit in (ref, saved["Head"], saved.get("Staged", ref)))
+    )
+    own = repo.git.run("rev-list", "-1", saved["Head"], saved["Branch"], "--not", "--exclude=devspace/*", "--branches")
+    return bool(own) or len(set(trees.split())) > 1 or kept.place(folder, ref.rpartition("/")[2]).exists()
+
+
+def _roles(repo: Repo, ref: str) -> list[tuple[str, str]]:
+    trailers = repo.git.run("cat-file", "commit", ref).rpartition("\n\n")[2]
+    return [line.partition(": ")[::2] for line in trailers.splitlines()]
 
 
 def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Sequence[str]) -> None:
@@ -135,8 +151,7 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
         raise DevspaceError(
             f"The saved work at {ref} is gone.", f"To list what is saved, run: git for-each-ref {SAVED}"
         )
-    message = repo.git.run("cat-file", "commit", ref).rpartition("\n\n")[2]
-    roles = [line.split(": ", 1) for line in message.splitlines()]
+    roles = _roles(repo, ref)
     saved = dict(roles)
     prefix, _, number = ref.rpartition("/")
     git, under_way = Git(folder.worktree), folder.path / "restoring"

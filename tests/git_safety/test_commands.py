@@ -36,7 +36,7 @@ def test_kill_restore_retry_and_clean_lose_nothing(project):
     assert "run.log" in project.devspace("clean", "--yes").stdout
     assert not tree.parent.exists()
     project.devspace("restore", "T-1")
-    assert project.git("show", "refs/devspace/saved/s/T-1/2:new.txt") == "new"
+    assert (tree / "new.txt").read_text() == "new\n"
 
 
 def test_guarded_workers_are_warned_then_sync_and_land_without_their_copies(project):

@@ -85,6 +85,10 @@ def test_a_conflict_with_landed_work_is_not_blamed_on_another_worker(project, pa
     assert pair.after("(echo mine; git show :long.txt) > long.txt", "echo last >> long.txt") == [{}, {}]
 
 
+def test_files_that_are_still_being_checked_out_do_not_count_as_deleted(pair):
+    assert pair.after("echo 1 > a.txt", "touch ../checking-out; rm a.txt") == [{}, {}]
+
+
 def test_idle_workers_cost_no_process(pair):
     clash = pair.after("echo 1 > a.txt", "echo 2 > a.txt")
     with mock.patch.object(Git, "attempt") as attempt:

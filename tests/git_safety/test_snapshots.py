@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import random
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -24,6 +25,7 @@ STATES = {
     "detached": f"echo d > d.txt; git add .; git commit -qm D; git checkout -q HEAD~; {WORK}",
     "hidden edit": "git update-index --assume-unchanged a.txt --skip-worktree b.txt; echo 1 | tee *.txt",
     "file to folder": "rm a.txt; mkdir a.txt; echo 1 > a.txt/inner",
+    "file to ignored folder": "rm a.txt; mkdir a.txt; echo 1 > a.txt/inner; echo a.txt >> .gitignore",
     "no longer tracked": "git rm -q --cached b.txt; echo b.txt >> .gitignore; echo forced > x.log; git add -f x.log",
 }
 
@@ -40,6 +42,36 @@ def test_a_removed_worker_is_restored_exactly(project, worker, name):
     assert worker.state() == before
     assert project.git("rev-parse", worker.branch) == tip
     assert snapshots.kept_files(worker.folder) == []
+
+
+ACTIONS = [
+    "rm -rf {a}; echo {n} > {a}",
+    "mkdir -p {a} && echo {n} > {a}/{b}",
+    "rm -rf {a}",
+    "rm -rf {a}; ln -s {b} {a}",
+    "chmod +x {a}",
+    "echo {a} >> .gitignore",
+    "git add -f {a}",
+    "git add -A",
+    "git mv {a} {b}",
+    "git rm -r --cached {a}",
+    "git commit -m {n}",
+    "git checkout --detach",
+    "git merge sprint/s",
+    "git commit -am {n}; git cherry-pick sprint/s",
+]
+
+
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=pytest.mark.trial) for n in range(4, 150))])
+def test_random_work_is_restored_exactly(project, worker, seed):
+    advance_target(project, {"a.txt": "theirs\n", "c": "theirs\n"})
+    chance, names = random.Random(seed), ["a.txt", "b.txt", "c", "d.log"]
+    for _ in range(2):
+        picks = ((chance.choice(ACTIONS), *chance.sample(names, 2)) for _ in range(12))
+        worker.sh("\n".join(f"({action.format(a=a, b=b, n=chance.random())}) || :" for action, a, b in picks))
+        before = worker.state()
+        worker.restore(worker.retire())
+        assert worker.state() == before
 
 
 def test_a_merge_is_restored_half_resolved(project, worker):
@@ -98,6 +130,14 @@ def test_each_save_has_its_own_ref_and_restore_saves_what_it_replaces(project, w
     assert worker.sh("cat f f.log") == "first\nfirst"
     worker.restore("refs/devspace/saved/s/T-1/2")
     assert worker.sh("cat f f.log") == "second\nsecond"
+
+
+def test_an_attempt_that_did_nothing_does_not_hide_the_one_before(worker):
+    worker.sh("echo work > f")
+    first = worker.retire()
+    assert worker.open().retire() == first
+    worker.open().sh("echo ignored > f.log")
+    assert worker.retire() == "refs/devspace/saved/s/T-1/3"
 
 
 @pytest.mark.parametrize("gone", ["worktree", "folder", "link"])
