@@ -82,7 +82,7 @@ def _depth(table: Any, key: Key) -> int:
 def _faults(config: Config) -> Iterator[BadKey]:
     agents = [*KNOWN_AGENTS, *config.agents]
     if config.agent not in agents:
-        hint = f"{suggestion(config.agent, agents)} For a program of your own, add [agents.{config.agent}]."
+        hint = f"{suggestion(config.agent, agents)} For a program of your own, add an [agents.NAME] table."
         yield BadKey(("agent",), f"is {config.agent!r}, but there is no such agent", hint)
     for name, agent in config.agents.items():
         if not (agent.command or agent.cli or name in KNOWN_AGENTS):
@@ -93,6 +93,10 @@ def _faults(config: Config) -> Iterator[BadKey]:
     for name, server in config.mcp.items():
         if bool(server.command) == bool(server.url):
             yield BadKey(("mcp", name), "needs either command or url", "Give exactly one of them.")
+    # Pasted from a web page, it looks like a space, but the shell would fail on it in every task.
+    for key, command in {("setup",): config.setup, ("gate", "check"): config.gate.check}.items():
+        if command and "\u00a0" in command:
+            yield BadKey(key, "holds a no-break space", "Type its spaces again.")
     target, remote = config.gate.target, config.gate.remote
     if target and (_BAD_REF.search(target) or target.startswith("refs/")):
         yield BadKey(("gate", "target"), f"is {target!r}, which is not a branch's name", 'Write one such as "main".')

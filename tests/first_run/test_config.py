@@ -81,6 +81,7 @@ def test_a_file_as_editors_save_it(load, encoding):
         ("[mcp.docs]", "either command or url"),
         ("[prices.m]\ninput = 1", "`prices.m.output` is missing"),
         ("workers = 2\nsetup = npm ci\n", "line 2"),
+        ("setup = 'npm\u00a0ci'", "`setup` holds a no-break space"),
         ("setup = “npm ci”", "straight quotes"),
         ('setup = "C:\\Users"', "'single quotes'"),
     ],

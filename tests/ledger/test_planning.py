@@ -16,6 +16,8 @@ from devspace.supervisor.sprint.planner import Draft
 from devspace.supervisor.sprint.report import build_report
 from tests.cli.dialogue import Dialogue
 from tests.support.claude import say, scripted_claude
+from tests.support.codex import scripted_codex
+from tests.support.gemini import scripted_gemini
 
 API = {"id": "T-1", "title": "Add the API", "purpose": "Carts.", "acceptance": ["GET works"], "files": ["src/**"]}
 DOCS = {"id": "T-2", "title": "Document it", "depends": ["T-1"], "files": ["docs/**"], "category": "docs"}
@@ -68,6 +70,17 @@ def test_the_real_claude_code_mends_a_cycle_and_a_prose_answer(sandbox, project)
     project.devspace("run", "sprints/cart.md")
     spent = dict(build_report(project.repo, "cart").spend)["planning"]
     assert (spent.turns, spent.output) == (claude.served()["turns"], claude.served()["output"])
+
+
+@pytest.mark.trial
+@pytest.mark.parametrize(("agent", "scripted"), [("codex", scripted_codex), ("gemini", scripted_gemini)])
+def test_the_other_real_clis_mend_a_cycle(sandbox, project, agent, scripted):
+    project.configure(agent=agent)
+    with scripted(sandbox, project) as server:
+        marker = server.script("plan", [say(json.dumps(CYCLIC)), say(f"```json\n{json.dumps(GOOD)}\n```")])
+        project.devspace("plan", f"Add a cart {marker}", "--name", "cart")
+        assert "T-1 -> T-2 -> T-1" in server.asked("plan")[1].text
+    assert [task.id for task in read_ledger(project.root / "sprints/cart.md").tasks] == ["T-1", "T-2", "T-3"]
 
 
 def test_it_gives_up_after_three_answers_and_writes_nothing(project):
