@@ -123,8 +123,10 @@ class Folder:
         return self.open(name, flags)
 
     def create_pipe(self, name: str) -> int:
-        # By path: not every macOS has mkfifoat. Like O_EXCL, mkfifo follows no link.
-        os.mkfifo(self.path / name, 0o600)
+        if os.mkfifo in os.supports_dir_fd:
+            os.mkfifo(name, 0o600, dir_fd=self._open)
+        else:
+            os.mkfifo(self.path / name, 0o600)
         return self._share(self.open(name, os.O_RDWR, pipe=True))
 
     def _share(self, descriptor: int) -> int:

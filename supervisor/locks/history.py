@@ -60,7 +60,7 @@ def holds_between(start: float, end: float) -> list[Past]:
 
 
 def _replay(line: Line) -> Past:
-    living = {holder.label: Hold(holder.who, None) for holder in line.look().holders}
+    living: dict[object, Hold] = {holder.label: Hold(holder.who, None) for holder in line.look().holders}
     holds: dict[object, Hold] = {}
     unended: set[object] = set()
     first = None

@@ -58,10 +58,6 @@ class Marks:
         for kind, ticket in list(self._mine):
             self.add(kind, ticket)
 
-    def start_afresh(self) -> None:
-        """After a fork: the child has none of its parent's marks."""
-        self._mine.clear()
-
     def _places(self, kind: Kind) -> Iterator[tuple[int, int]]:
         for descriptor, bases in self._above:
             yield descriptor, bases[kind]

@@ -26,13 +26,17 @@ class Member:
         self._judge_from = 0.0
         self._nameless_since: dict[int, float] = {}
 
+    @property
+    def token(self) -> str:
+        return self.line.token(self.ticket.id)
+
     def log(self, event: Transition, **details: object) -> bool:
         return log.write(self.line, event, self.ticket, **details)
 
     def join(self) -> bool:
         """Go to the back of the line. False if that could not be logged."""
         self.ticket = replace(self.ticket, id=int.from_bytes(os.urandom(ID_BITS // 8)), outside=[])
-        self.line.marks.refresh(create=True)
+        self.follow_folder()
         # The mark comes before the time is read, and until the ticket is written everyone takes it to be ahead
         # of them. So nobody can turn up later with an earlier arrival.
         self.line.marks.add(Kind.JOINED, self.ticket.id)
@@ -53,11 +57,16 @@ class Member:
 
     def beat(self) -> None:
         """Renew the heartbeat, and put back whatever has been deleted."""
+        self.follow_folder()
+        with contextlib.suppress(OSError):
+            self._publish()
+
+    def follow_folder(self) -> None:
         # The marks keep others out, so a full disk or a spoiled folder is no reason to stop a test.
         with contextlib.suppress(OSError, DevspaceError):
             self.line.folder.refresh()
+        with contextlib.suppress(OSError):
             self.line.marks.refresh(create=True)
-            self._publish()
 
     def _publish(self) -> None:
         folder = self.line.folder
@@ -154,8 +163,7 @@ class Member:
 
     def release(self, **details: object) -> None:
         """Let the next one in. Whichever of a hold's processes sees its end first does this."""
-        with contextlib.suppress(DevspaceError):
-            self.line.folder.refresh()
+        self.follow_folder()
         if not self.line.flagged(self.ticket.id, "released"):
             self.log(Transition.RELEASE, **details)
             self.line.flag(self.ticket.id, "released")

@@ -2,7 +2,7 @@
 
 import shlex
 
-from devspace.supervisor.locks.runners import Runners
+from devspace.supervisor.locks.runners import Runners, Words
 from devspace.supervisor.settings import E2eSettings
 from devspace.supervisor.shell import simple_commands
 
@@ -16,7 +16,7 @@ def through_queue(command: str, settings: E2eSettings) -> str | None:
     if not any(clue in command for clue in runners.clues):
         return None
     commands = simple_commands(command)
-    runs = [found for found in commands if runners.match(found.words)]
+    runs = [found for found in commands if runners.match(_past_other_locks(found.words))]
     if not runs:
         return None
     # A server started for the test needs its port as much as the test does, and `eval` is no program.
@@ -27,3 +27,12 @@ def through_queue(command: str, settings: E2eSettings) -> str | None:
     for start in sorted({run.start for run in runs}, reverse=True):
         command = command[:start] + PREFIX + command[start:]
     return command
+
+
+def _past_other_locks(words: Words) -> Words:
+    """`devspace lock database -- npx playwright test` has not queued for the machine yet."""
+    if words[0].rpartition("/")[2].startswith("devspace") and words[1:2] == ("lock",) and "--" in words:
+        end = words.index("--")
+        if "e2e" not in words[:end]:
+            return _past_other_locks(words[end + 1 :] or ("",))
+    return words

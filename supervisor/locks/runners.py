@@ -86,8 +86,8 @@ def _started_by(words: Words) -> Words:
     if _INTERPRETER.fullmatch(program):
         rest = _past_options(arguments, _INTERPRETER_VALUES)
         options = arguments[: len(arguments) - len(rest)]
-        evaluates = not program.endswith("sh") and not {"-e", "-p"}.isdisjoint(options)
-        return () if evaluates or any(map(_INLINE_CODE.fullmatch, options)) else rest
+        runs_no_file = {"-n"} if program.endswith("sh") else {"-e", "-p"}
+        return () if runs_no_file.intersection(options) or any(map(_INLINE_CODE.fullmatch, options)) else rest
     rest = _past_options(arguments, _LAUNCHER_VALUES)
     if program == "yarn" and rest[:1] == ("workspace",):
         rest = rest[2:]

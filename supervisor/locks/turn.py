@@ -70,7 +70,7 @@ def take_turn(request: Request, tell: Callable[[str], None]) -> int:
             return 128 + interrupt.number
         return hold.run()
     finally:
-        member.leave()
+        hold.close()
 
 
 def _interrupt(number: int, _frame: FrameType | None) -> None:
@@ -111,6 +111,7 @@ class _Wait:
         if not member.join():
             self._tell(f"{member.line.folder.path / self._name}.log cannot be written, so this turn is not logged.")
         while True:
+            member.beat()
             if member.dropped:
                 self._tell(f"This process stood still and lost its place for {self._name}. It joins at the back.")
                 member.leave()
@@ -127,12 +128,9 @@ class _Wait:
             settling = room and not member.ticket.outside and waited < _SETTLING
             if not settling:
                 self._report(standing, ahead, waited)
-            member.beat()
             # A waiter whose ticket was deleted may turn out to be behind this one, and rings no bell for that.
             pause = HEARTBEAT if any(waiter.arrival for waiter in ahead) else _FIRST_IN_LINE_PAUSE
             member.sleep(0.02 if settling else min(pause, self._timeout - waited))
-            if time.monotonic() - member.ticket.heartbeat > 2 * HEARTBEAT:
-                member.beat()
 
     def _claim(self, standing: Standing) -> bool:
         if not self._member.claim(standing.holders):
@@ -149,7 +147,9 @@ class _Wait:
         for gone in member.ticket.outside:
             if all(run.pid != gone.pid for run in runs):
                 log.write(member.line, Transition.OUTSIDE, Ticket(member.ticket.id, gone))
-        member.ticket.outside = runs[:10]
+        if member.ticket.outside != runs[:10]:
+            member.ticket.outside = runs[:10]
+            member.beat()
 
     def _report(self, standing: Standing, ahead: list[Ticket], waited: float) -> None:
         place, now = len(ahead) + 1, time.monotonic()
