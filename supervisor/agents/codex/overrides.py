@@ -1,0 +1,111 @@
+"""The settings laid over the user's own for one session. They go on the command line, so no file of theirs changes."""
+
+import json
+from collections.abc import Mapping
+
+from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
+from devspace.supervisor.agents.logs import Json, as_object, as_text
+from devspace.supervisor.git import Git
+from devspace.supervisor.locks.folder import Folder
+
+# Apps and plugins bring MCP servers of their own.
+FEATURES: Json = {"features.hooks": True, "features.apps": False, "features.plugins": False}
+_QUIET: Json = {
+    "check_for_update_on_startup": False,
+    "notice.hide_rate_limit_model_nudge": True,
+    # A recap is a request that is never logged, and tooltips are counted in the user's config.toml.
+    "tui.auto_recap": False,
+    "tui.show_tooltips": False,
+}
+_LONGEST_INSTRUCTIONS = 100_000
+"""Bytes. Linux refuses an argument of 128 kB."""
+
+
+def overrides(session: Session, own: Json, read_only: bool) -> Json:
+    """`own` is the configuration that Codex would use without devspace."""
+    settings = _QUIET | {
+        # A login shell's profile may reset PATH, and with it the git guard and `devspace`.
+        "allow_login_shell": False,
+        # One look at a queued command can then last for the whole wait.
+        "background_terminal_max_timeout": QUEUE_TIMEOUT * 1000,
+        "features.code_mode.default_exec_yield_time_ms": QUEUE_TIMEOUT * 1000,
+        "mcp_servers": _mcp_servers(session, as_object(own.get("mcp_servers")), read_only),
+    }
+    settings |= _instructions(session, as_text(own.get("developer_instructions")))
+    settings |= _variables(session.environment, as_object(own.get("shell_environment_policy")))
+    return settings | ({"sandbox_mode": "read-only"} if read_only else _permissions(session, own))
+
+
+def as_flags(settings: Json) -> list[str]:
+    return [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
+
+
+def _toml(value: object) -> str:
+    """On one line, which no TOML writer offers for a table."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _instructions(session: Session, own: str) -> Json:
+    if not session.instructions:
+        return {}
+    text = session.instructions.read_text(errors="replace")
+    if len(_toml(own + text).encode()) > _LONGEST_INSTRUCTIONS:
+        text = f"Before anything else, read all of {session.instructions} and follow it."
+    return {"developer_instructions": f"{own}\n\n{text}".strip()}
+
+
+def _mcp_servers(session: Session, own: Json, read_only: bool) -> Json:
+    """Tables are merged, so the user's servers are switched off one by one, and a shared name would mix two."""
+    servers: Json = {name: {"enabled": False} for name in own}
+    for name, server in ({} if read_only else session.config.mcp).items():
+        start: Json = (
+            {"url": server.url} if server.url else {"command": server.command[0], "args": [*server.command[1:]]}
+        )
+        if session.config.permissions == "unattended":
+            start["default_tools_approval_mode"] = "approve"
+        servers[f"devspace_{name}" if name in own else name] = start
+    return servers
+
+
+def _variables(environment: Mapping[str, str], policy: Json) -> Json:
+    """Puts back what a worker needs, if the user filters the environment of commands."""
+    if not any(value is not None for value in policy.values()):
+        return {}
+    prefixes = ("DEVSPACE_", "GIT_CONFIG_PARAMETERS", "GIT_CONFIG_KEY_")
+    needed = {name: value for name, value in environment.items() if name.startswith(prefixes) and "TOKEN" not in name}
+    worker_bin, _, inherited = environment["PATH"].partition(":")
+    needed["PATH"] = f"{worker_bin}:{as_object(policy.get('set')).get('PATH', inherited)}"
+    settings: Json = {"shell_environment_policy.set": needed}
+    if only := policy.get("include_only"):
+        settings["shell_environment_policy.include_only"] = [*only, *needed]
+    elif "include" in as_object(policy.get("filters")).values():
+        settings["shell_environment_policy.filters"] = dict.fromkeys(needed, "include")
+    return settings
+
+
+def _permissions(session: Session, own: Json) -> Json:
+    sandbox = as_object(own.get("sandbox_workspace_write"))
+    settings: Json = {
+        "sandbox_workspace_write.writable_roots": [*sandbox.get("writable_roots", []), *_needed_folders(session)]
+    }
+    if session.config.permissions == "unattended":
+        settings["approval_policy"] = "never"
+        if own.get("sandbox_mode") != "danger-full-access":
+            # The sandbox stays. With nobody to ask, work needs its files, its packages and its port.
+            settings |= {"sandbox_mode": "workspace-write", "sandbox_workspace_write.network_access": True}
+    return settings
+
+
+def _needed_folders(session: Session) -> list[str]:
+    locks = Folder(create=True)  # The sandbox passes over a folder that does not exist yet.
+    locks.close()
+    folders = [str(locks.path)]
+    # A job in the user's own checkout gets no more of their repository than Codex would give it.
+    if session.cwd.is_relative_to(session.folder):
+        # Codex protects a worktree's own git directory unless it is named too.
+        folders += [str(session.common), Git(session.cwd).run("rev-parse", "--absolute-git-dir")]
+    return folders

@@ -1,0 +1,83 @@
+"""A session's own Gemini home. Gemini has no flag for settings, so hooks for one worker need a home for one worker.
+
+The settings there are the user's with devspace's laid over them. All else, the login included, is a link to theirs.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from devspace.supervisor.agents.adapter import Session
+from devspace.supervisor.agents.logs import Json, as_object
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.repo import private_dir
+
+HOME_VARIABLE = "GEMINI_CLI_HOME"
+TRUST_VARIABLE = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
+CREDENTIALS = ("oauth_creds.json", "gemini-credentials.json", "mcp-oauth-tokens.json", "a2a-oauth-tokens.json")
+_SHARED = (
+    *(".env", "google_accounts.json", "installation_id", "keybindings.json", "acknowledgments", "agents", "commands"),
+    *("extensions", "extension_integrity.json", "policies", "skills"),
+)
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+
+def user_dir(home: Path | None, environment: Mapping[str, str]) -> Path:
+    """The `.gemini` folder that holds the login and settings: the pool's, or the user's own."""
+    return Path(home or environment.get(HOME_VARIABLE) or environment.get("HOME") or Path.home(), ".gemini").absolute()
+
+
+def session_dir(session: Session) -> Path:
+    return session.folder / "gemini/.gemini"
+
+
+def read_settings(path: Path) -> Json:
+    """JSON with comments. Empty if there is no such file."""
+    try:
+        return as_object(json.loads(_STRING_OR_COMMENT.sub(r"\1", path.read_text(encoding="utf-8-sig"))))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise DevspaceError(f"Gemini's settings in {path} cannot be read: {error}", "Correct that file.") from None
+
+
+def setting(settings: Json, path: str) -> object:
+    *tables, name = path.split(".")
+    for table in tables:
+        settings = as_object(settings.get(table))
+    return settings.get(name)
+
+
+def write(session: Session, name: str, text: str) -> Path:
+    path = private_dir(session_dir(session)) / name
+    path.unlink(missing_ok=True)  # Never through a link to a file of the user's.
+    path.touch(mode=0o600)
+    path.write_text(text, encoding="utf-8", errors="replace")
+    return path
+
+
+def link_to_user(session: Session) -> None:
+    theirs, ours = user_dir(session.home, session.environment), private_dir(session_dir(session))
+    pairs = [(theirs / name, ours / name) for name in (*CREDENTIALS, *_SHARED)]
+    pairs += [(theirs.parent / name, ours.parent / name) for name in (".env", ".agents")]
+    for target, link in pairs:
+        if link.is_symlink():
+            link.unlink()  # The session may have moved to another home.
+        if target.exists() and not link.exists():
+            link.symlink_to(target)
+    session.memory["login"] = str(theirs)
+    drop_copied_login(session)
+
+
+def drop_copied_login(session: Session) -> None:
+    """Gemini saves a refreshed login by rename, which leaves a copy in the link's place. The link is put back."""
+    if "login" not in session.memory:
+        return
+    for name in CREDENTIALS:
+        link, target = session_dir(session) / name, Path(session.memory["login"], name)
+        if not link.is_symlink() and link.exists() and target.exists():
+            draft = link.with_suffix(".link")
+            draft.unlink(missing_ok=True)
+            draft.symlink_to(target)
+            draft.replace(link)

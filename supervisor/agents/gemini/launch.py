@@ -1,0 +1,102 @@
+"""The command line and environment of a session."""
+
+import json
+import os
+import re
+import shutil
+import time
+from pathlib import Path
+
+from devspace.supervisor.agents.adapter import Headless, Launch, Session
+from devspace.supervisor.agents.gemini import chats, telemetry, trust
+from devspace.supervisor.agents.gemini.home import HOME_VARIABLE, TRUST_VARIABLE, link_to_user, session_dir
+from devspace.supervisor.agents.gemini.settings import write_settings
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.repo import private_dir
+
+_REFERENCE = re.compile(r"""(?<!\\)@(?="([^"\n]*)"|([^\s,;!?()\[\]{}"'`:#]+))""")
+# A Gemini session that started devspace sets these for its commands.
+_REMOVED = ("GEMINI_CLI_IN_SHELL", "GEMINI_CLI_NESTED_SESSION", "GEMINI_CLI_IDE_WORKSPACE_PATH", TRUST_VARIABLE)
+
+
+def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
+    log = chats.resumable_log(session)
+    trusted = _prepare(session, read_only=False, resumed_log=log)
+    argv = [*command, *_options(session, read_only=False, resume=bool(log))]
+    if trusted:
+        return Launch([*argv, f"--prompt-interactive={_as_text(prompt, session.cwd)}"], _environment(session))
+    # Given now, the prompt would run behind the trust dialog, with no hooks. Once trusted, Gemini has to relaunch,
+    # and under these variables it would take itself for headless.
+    dialog = dict.fromkeys(("GEMINI_CLI_NO_RELAUNCH", "CI", "GITHUB_ACTIONS"), "")
+    return Launch(argv, _environment(session) | dialog, typed=_as_text(prompt, session.cwd))
+
+
+def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
+    attachments = _copy_images(session, options.images)
+    if not _prepare(session, options.read_only, attachments=attachments[0].parent if attachments else None):
+        raise DevspaceError(
+            f"Gemini does not trust {session.checkout}.", f"Run `{command[0]}` there once, and trust the folder."
+        )
+    # A conversation that this session never held is the caller's to name, and the CLI's to refuse.
+    foreign = session.conversation != session.memory.get("conversation")
+    resume = bool(session.conversation) and (foreign or bool(chats.resumable_log(session)))
+    prompt = _as_text(prompt, session.cwd)
+    if attachments:
+        prompt += "\n\nThese images are attached. Read each with read_file first:\n" + "\n".join(map(str, attachments))
+    if options.schema is not None:
+        prompt += f"\n\nEnd with only a JSON value that fits this schema:\n{json.dumps(options.schema)}"
+    session.memory["wants_json"] = options.schema is not None
+    argv = [*command, "--output-format=stream-json", *_options(session, options.read_only, resume)]
+    return Launch(argv, _environment(session), stdin=prompt)
+
+
+def _prepare(
+    session: Session, read_only: bool, resumed_log: Path | None = None, attachments: Path | None = None
+) -> bool:
+    """Make the session's home. Returns whether Gemini trusts the session's folder."""
+    link_to_user(session)
+    write_settings(session, read_only, resumed_log, attachments)
+    session.memory |= {"launched": time.time(), "reply": None, "subagents": 0}
+    return trust.pass_on(session)
+
+
+def _options(session: Session, read_only: bool, resume: bool) -> list[str]:
+    # An empty list would allow every server, those of extensions and the repository too.
+    servers = [] if read_only else session.config.mcp
+    options = [f"--allowed-mcp-server-names={name}" for name in servers or ["devspace-has-none"]]
+    if read_only:
+        options.append("--approval-mode=default")
+    elif session.config.permissions == "unattended":
+        options.append("--approval-mode=yolo")
+    if session.model:
+        options.append(f"--model={session.model}")
+    return [*options, f"--resume={session.conversation}"] if resume else options
+
+
+def _environment(session: Session) -> dict[str, str]:
+    # Without the relaunch there is one process instead of two, and a third less memory.
+    own = {HOME_VARIABLE: str(session_dir(session).parent), "GEMINI_CLI_NO_RELAUNCH": "true"}
+    return dict.fromkeys(_REMOVED, "") | own | telemetry.VARIABLES
+
+
+def _as_text(prompt: str, cwd: Path) -> str:
+    """Gemini attaches the file that follows an @, and acts on a leading / or !. The model sees the backslash."""
+
+    def escaped(found: re.Match[str]) -> str:
+        path = (found[1] or found[2] or "").replace("\\", "")
+        names_file = path.startswith(("/", "~")) or any(
+            os.path.lexists(cwd / name) for name in (path, path.rstrip("."))
+        )
+        return "\\@" if names_file else "@"
+
+    prompt = _REFERENCE.sub(escaped, prompt)
+    return f"Message: {prompt}" if prompt.lstrip().startswith(("/", "!")) else prompt
+
+
+def _copy_images(session: Session, images: tuple[Path, ...]) -> list[Path]:
+    """Gemini reads only inside its workspace, which should not grow to all that lies beside an image."""
+    folder = session.folder / "gemini-images"
+    return [
+        Path(shutil.copyfile(image, private_dir(folder) / f"{number}{image.suffix}"))
+        for number, image in enumerate(images, 1)
+    ]

@@ -1,0 +1,100 @@
+"""The settings, policy and instructions written to a session's Gemini home."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import tomli_w
+
+from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
+from devspace.supervisor.agents.gemini import hooks, telemetry
+from devspace.supervisor.agents.gemini.home import read_settings, setting, user_dir, write
+from devspace.supervisor.agents.logs import Json, as_object
+from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.locks.folder import lock_dir
+
+_ALWAYS: Json = {
+    "hooksConfig.enabled": True,
+    "general.enableAutoUpdate": False,
+    "general.enableAutoUpdateNotification": False,
+    "ide.hasSeenNudge": True,
+    # Its dialog fires no hook, and without a terminal it reports success. The caps end a loop instead.
+    "model.disableLoopDetection": True,
+    # A command is cancelled after this many silent seconds, which a wait in the queue must not be.
+    "tools.shell.inactivityTimeout": QUEUE_TIMEOUT,
+    # Otherwise `@param` in a prompt attaches the first file with "param" in its name.
+    "context.fileFiltering.enableRecursiveFileSearch": False,
+}
+# Leaving plan mode without a terminal switches approvals off.
+_NOT_READ_ONLY = ["run_shell_command", "write_file", "replace", "invoke_agent", "enter_plan_mode", "exit_plan_mode"]
+
+
+def obstacles(own: Json, folder: Path, environment: Mapping[str, str]) -> Iterator[DevspaceError]:
+    """Settings under which devspace's hooks would not run. It neither overrules them nor runs without its hooks."""
+    file = folder / ".gemini/settings.json"
+    project = read_settings(file)
+    if setting(project, "hooksConfig.enabled") is False:
+        message = f"{file} turns hooks off, so Gemini would run without caps or guards."
+        yield DevspaceError(message, "Remove hooksConfig.enabled from it, or use another agent.")
+    wanted = environment.get("GEMINI_SANDBOX") or setting(project, "tools.sandbox") or setting(own, "tools.sandbox")
+    if (wanted.get("enabled") if isinstance(wanted, dict) else wanted) not in (None, False, "", "0", "false"):
+        yield DevspaceError(
+            "Gemini is set to run wholly inside a sandbox, where its hooks cannot reach devspace.",
+            "Turn tools.sandbox off in a home for workers (agents.gemini.homes), or use another agent.",
+        )
+
+
+def write_settings(session: Session, read_only: bool, resumed_log: Path | None, attachments: Path | None) -> None:
+    theirs = user_dir(session.home, session.environment)
+    settings = read_settings(theirs / "settings.json")
+    for obstacle in obstacles(settings, session.cwd, session.environment):
+        raise obstacle
+    _write_instructions(session, theirs, setting(settings, "context.fileName"))
+    policy = write(session, "devspace-policy.toml", tomli_w.dumps({"rule": _rules(session, read_only)}))
+    settings["policyPaths"] = [*(settings.get("policyPaths") or [str(theirs / "policies")]), str(policy)]
+    settings["mcpServers"] = {
+        name: {"httpUrl": server.url} if server.url else {"command": server.command[0], "args": server.command[1:]}
+        for name, server in session.config.mcp.items()
+    }
+    additions = {f"hooks.{name}": [group] for name, group in hooks.declarations(session, resumed_log).items()} | {
+        "security.environmentVariableRedaction.allowed": [
+            name for name in session.environment if name.startswith("DEVSPACE_") and "TOKEN" not in name
+        ],
+        "tools.sandboxAllowedPaths": [] if read_only else [str(session.common), str(lock_dir())],
+        "context.includeDirectories": [str(attachments)] if attachments else [],
+    }
+    for path, more in additions.items():
+        present = setting(settings, path)
+        _put(settings, path, [*(present if isinstance(present, list) else ()), *more])
+    for path, value in (_ALWAYS | telemetry.settings(session, settings)).items():
+        _put(settings, path, value)
+    write(session, "settings.json", json.dumps(settings, indent=1))
+
+
+def _put(settings: Json, path: str, value: object) -> None:
+    *tables, name = path.split(".")
+    for table in tables:
+        settings[table] = as_object(settings.get(table))
+        settings = settings[table]
+    settings[name] = value
+
+
+def _rules(session: Session, read_only: bool) -> list[Json]:
+    if read_only:
+        return [{"toolName": _NOT_READ_ONLY, "decision": "deny", "priority": 999}]
+    # The lowest priority, so that the user's own rules win.
+    needed = [f"devspace {command}" for command in ("done", "blocked", "sync")]
+    rules: list[Json] = [{"toolName": "run_shell_command", "commandPrefix": needed, "decision": "allow", "priority": 0}]
+    if session.config.permissions == "unattended":
+        rules.append({"toolName": "ask_user", "decision": "deny", "priority": 999})
+    return rules
+
+
+def _write_instructions(session: Session, theirs: Path, configured: object) -> None:
+    """As the home's own context file, which Gemini sends beside the repository's."""
+    names = [configured] if isinstance(configured, str) else configured if isinstance(configured, list) else []
+    for name in dict.fromkeys(Path(name).name for name in ["GEMINI.md", *names]):
+        text = (theirs / name).read_text(errors="replace") if (theirs / name).is_file() else ""
+        if session.instructions and name == "GEMINI.md":
+            text += f"\n\n{session.instructions.read_text(errors='replace')}"
+        write(session, name, text)

@@ -1,0 +1,66 @@
+"""Gemini's telemetry, sent to a file in the session's folder and nowhere else.
+
+It alone has the requests made on the side, such as routing, compression and web search, and the refusal behind a
+quota dialog.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from devspace.supervisor.agents.adapter import Session
+from devspace.supervisor.agents.events import Event, Kind
+from devspace.supervisor.agents.gemini.chats import usage_of
+from devspace.supervisor.agents.gemini.errors import LIMIT_STATUSES, failure
+from devspace.supervisor.agents.gemini.home import session_dir, setting
+from devspace.supervisor.agents.logs import Json, as_object, as_text, parse, timestamp
+
+VARIABLES = {"OTEL_BLRP_SCHEDULE_DELAY": "20"}
+"""Milliseconds that a record may wait before it is written, where the default is five seconds."""
+_IN_CHAT_LOGS = ("main", "subagent")
+_WANTED = (b'"gemini_cli.api_response"', b'"gemini_cli.api_error"')
+
+
+def users_own(own: Json, environment: Mapping[str, str]) -> bool:
+    """Gemini has one destination for telemetry, and the user's keeps it."""
+    return bool(setting(own, "telemetry.enabled")) or "GEMINI_TELEMETRY_ENABLED" in environment
+
+
+def settings(session: Session, own: Json) -> Json:
+    """Starts the file afresh: the last run's was read when that ended."""
+    _file(session).unlink(missing_ok=True)
+    session.memory["telemetry"] = 0
+    if users_own(own, session.environment):
+        return {}
+    return {"telemetry": {"enabled": True, "target": "local", "outfile": str(_file(session)), "logPrompts": False}}
+
+
+def news(session: Session) -> Iterator[Event]:
+    for record in _new_records(session):
+        facts = as_object(record.get("attributes"))
+        name, role, stamp = facts.get("event.name"), facts.get("role"), facts.get("event.timestamp")
+        if name == "gemini_cli.api_response" and role not in _IN_CHAT_LOGS:
+            counts = facts | {"cached_token_count": facts.get("cached_content_token_count")}
+            key = f"{facts.get('session.id')}/{role}/{stamp}/{facts.get('duration_ms')}"
+            usage = usage_of(key, as_text(facts.get("model")), timestamp(stamp), counts, "_token_count")
+            yield Event(Kind.USAGE, usage=usage)
+        elif name == "gemini_cli.api_error" and role == "main" and facts.get("status_code") in (401, *LIMIT_STATUSES):
+            yield failure(as_text(facts.get("error")), facts["status_code"])
+
+
+def _file(session: Session) -> Path:
+    return session_dir(session) / "telemetry.json"
+
+
+def _new_records(session: Session) -> Iterator[Json]:
+    """The file is a run of indented JSON objects, so each ends with a line that is a lone brace."""
+    with contextlib.suppress(FileNotFoundError), _file(session).open("rb") as file:
+        file.seek(session.memory.get("telemetry", 0))
+        lines: list[bytes] = []
+        for line in file:
+            lines.append(line)
+            if line == b"}\n":
+                text, lines = b"".join(lines), []
+                session.memory["telemetry"] = session.memory.get("telemetry", 0) + len(text)
+                if any(map(text.__contains__, _WANTED)):
+                    yield parse(text)
