@@ -97,6 +97,21 @@ def bring(checkout: Path, worktree: Path, copy: Sequence[str]) -> None:
             draft.replace(target)
 
 
+def give_way(worktree: Path, commit: str) -> None:
+    """Set aside the copies of files that `commit` has begun to track, which would stop its merge."""
+    if not (copied := brought(worktree)):
+        return
+    git = Git(worktree)
+    added = copied.intersection(git.paths("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", "HEAD", commit))
+    for path in added:
+        if os.path.lexists(worktree / path):
+            aside = worktree.parent / "kept/0" / path
+            aside.parent.mkdir(parents=True, exist_ok=True)
+            (worktree / path).replace(aside)
+    if added:
+        record(worktree, copied - added)
+
+
 def _copy_link(source: Path, target: Path, draft: Path, worktree: Path) -> None:
     pointed = Path(os.path.normpath(target.parent / source.readlink()))
     if not source.exists() or (pointed.is_relative_to(worktree) and pointed.exists()):

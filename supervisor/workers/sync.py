@@ -6,6 +6,7 @@ from pathlib import Path
 
 from devspace.supervisor.git import Git, GitError
 from devspace.supervisor.sprint.scopes import covers
+from devspace.supervisor.workers import copies
 from devspace.supervisor.workers.global_rules import keeping_both_sides
 from devspace.supervisor.workers.trees import PLAIN, git_dir
 from devspace.supervisor.workers.worktree import MERGE, commit_edits
@@ -23,6 +24,7 @@ def merge_target(worktree: Path, target: str, union: Sequence[str]) -> list[str]
     if not commit:
         raise GitError(f"There is no branch {target} to merge.")
     commit_edits(worktree, "Save work before merging the target")
+    copies.give_way(worktree, commit)
     # The name labels the conflict markers, unless a tag of that name would be taken for it.
     name = target if git.resolve(target) == commit else commit
     differing = git.paths("diff-tree", "-r", "-z", "--name-only", "HEAD", commit) if union else []

@@ -5,7 +5,7 @@ import pytest
 
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.git import Git
-from devspace.supervisor.workers import worktree
+from devspace.supervisor.workers import snapshots, worktree
 from devspace.supervisor.workers.sync import merge_target
 from devspace.supervisor.workers.trees import working_state
 from tests.git_safety.bench import Bench, advance_target, reachable
@@ -148,6 +148,24 @@ def test_sync_commits_loose_edits_and_keeps_both_sides_of_union_files(project, w
     worker.sh("mkdir docs; echo ours > 'docs/CHANGE LOG.md'; echo ours > b.txt")
     assert merge_target(worker.tree, "sprint/s", ["docs/*.md"]) == []
     assert worker.sh("cat docs/* b.txt; git status -s; git rev-parse HEAD^2") == f"ours\ntheirs\nours\ntheirs\n{tip}"
+
+
+def test_a_copy_gives_way_when_the_target_begins_to_track_the_file(project):
+    project.write("settings.ini", "private\n")
+    worker = Bench(project, copy=["settings.ini"]).open()
+    advance_target(project, {"settings.ini": "shared\n"})
+    assert merge_target(worker.tree, "sprint/s", []) == []
+    assert snapshots.kept_files(worker.folder) == [("settings.ini", 8)]
+    assert project.git("show", f"{worker.retire()}:settings.ini") == "shared"
+
+
+def test_a_sparse_checkout_does_not_look_like_deleted_files(project):
+    advance_target(project, {"in/a": "a", "out/b": "b"})
+    project.git("sparse-checkout", "set", "--sparse-index", "in")
+    worker = Bench(project).open()
+    worker.sh("test ! -e out; echo edit > in/a")
+    worker.restore(worker.retire())
+    assert project.git("diff", "--name-status", "sprint/s", worker.commit_all()) == "M\tin/a"
 
 
 def test_sync_never_commits_markers_and_commit_all_concludes_the_merge(project, worker):
