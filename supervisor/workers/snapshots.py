@@ -17,6 +17,7 @@ from devspace.supervisor.workers.kept import kept_files as kept_files
 from devspace.supervisor.workers.trees import (
     PLAIN,
     Index,
+    has_index,
     merging,
     private_index,
     without_copied,
@@ -48,7 +49,7 @@ def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
     roles = [("Head", head), ("Branch", tip or head), *(("Merging", other) for other in merging(admin))]
     roles = [(role, without_copied(git, commit, copied)) for role, commit in roles]
     tree = f"{roles[0][1]}^{{tree}}"
-    if has_files(folder) or (admin / "index").exists():
+    if has_files(folder) or has_index(admin):
         with private_index(git, admin) as index:
             tree, conflicts = _staged(index, copied)
         roles.append(("Staged", git.commit_tree(tree, [], "Staged files")))

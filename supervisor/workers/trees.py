@@ -23,6 +23,12 @@ def git_dir(worktree: Path) -> Path:
         raise GitError(f"{worktree} is no longer a git worktree.", "To repair it, resume the task.") from None
 
 
+def has_index(directory: Path) -> bool:
+    """A power cut can leave an empty one, which git refuses to read."""
+    index = directory / "index"
+    return index.exists() and index.stat().st_size > 0
+
+
 @dataclass(frozen=True)
 class Index:
     """A private index, so that the worker's own is never locked or changed."""
@@ -57,7 +63,7 @@ def private_index(git: Git, like: Path | None = None) -> Iterator[Index]:
     """Empty, or a copy of the index in the git directory `like`."""
     with tempfile.TemporaryDirectory(prefix="devspace-") as scratch:
         index = Index(git, Path(scratch, "index"))
-        if like and (like / "index").exists():
+        if like and has_index(like):
             # With its time, by which git knows which of the recorded file times it cannot trust.
             shutil.copy2(like / "index", index.file)
         elif like:

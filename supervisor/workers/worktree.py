@@ -15,7 +15,7 @@ from devspace.supervisor.repo import Repo, private_dir
 from devspace.supervisor.workers import copies
 from devspace.supervisor.workers.copies import copied_files as copied_files
 from devspace.supervisor.workers.folder import WorkerFolder
-from devspace.supervisor.workers.trees import PLAIN, git_dir, merging, private_index
+from devspace.supervisor.workers.trees import PLAIN, git_dir, has_index, merging, private_index
 
 # Whatever the user's configuration says about merges.
 MERGE = (
@@ -32,16 +32,19 @@ def ensure(repo: Repo, folder: WorkerFolder, branch: str, start: str, copy: Sequ
         _unfinished(folder).touch()
     anew = _unfinished(folder).exists()
     attach(repo, folder, branch, start)
+    index = admin_dir(repo, folder) / "index"
+    if not has_index(index.parent):
+        index.unlink(missing_ok=True)
     if anew:
         # The index of a worktree that was deleted by hand still holds its staged edits.
-        if (admin_dir(repo, folder) / "index").exists() and not git.run("ls-files", "--unmerged"):
+        if index.exists() and not git.run("ls-files", "--unmerged"):
             git.run(*PLAIN, "checkout-index", "--all", "--force", "--index")
         else:
             git.run(*PLAIN, "reset", "--hard", "--quiet", "--no-recurse-submodules")
         if earlier := copies.brought(worktree):
             copies.record(worktree, earlier - set(git.paths("ls-tree", "-rz", "--name-only", "HEAD")))
         _unfinished(folder).unlink()
-    elif not (admin_dir(repo, folder) / "index").exists():
+    elif not index.exists():
         git.run(*PLAIN, "reset", "--quiet")
     copies.bring(repo.root, worktree, copy)
     return anew

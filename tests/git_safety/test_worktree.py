@@ -46,9 +46,20 @@ def test_a_worktree_deleted_by_hand_comes_back_with_commits_and_staged_edits(pro
     assert str(unplugged) in project.git("worktree", "list")
 
 
-@pytest.mark.parametrize("damage", ["rm .git", 'rm -r "$(git rev-parse --git-dir)"', "rm .git; git init -q"])
-def test_a_broken_link_is_repaired_without_touching_files(worker, damage):
+@pytest.mark.parametrize("saved", [False, True])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "rm .git",
+        'rm -r "$(git rev-parse --git-dir)"',
+        "rm .git; git init -q",
+        ': > "$(git rev-parse --git-path index)"',
+    ],
+)
+def test_damaged_git_files_are_repaired_without_touching_the_work(worker, damage, saved):
     worker.sh(f"echo edit >> a.txt; echo new > new.txt; {damage}")
+    if saved:
+        worker.restore(worker.retire())
     assert not worker.open().anew
     assert worker.sh("git status -sb") == f"## {worker.branch}\n M a.txt\n?? new.txt"
 
