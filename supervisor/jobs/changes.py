@@ -1,5 +1,7 @@
 """Which files a job has produced, told from git's status and the files' stamps. Writes nothing to the repository."""
 
+import hashlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +41,15 @@ def between(tree: Path, before: Mark, now: Mark) -> list[str]:
 
 
 def _stamp(path: Path) -> str:
+    """A folder's covers all that is in it."""
+    inside = () if path.is_symlink() else os.walk(path)
+    paths = [path, *(Path(parent, name) for parent, _, names in inside for name in names if not name.endswith(".pyc"))]
+    return hashlib.sha256(repr(sorted(map(_facts, paths))).encode()).hexdigest()[:16]
+
+
+def _facts(path: Path) -> tuple[int, ...]:
     try:
         found = path.lstat()
     except OSError:
-        return "absent"
-    return f"{found.st_mtime_ns} {found.st_size} {found.st_mode}"
+        return ()
+    return found.st_mtime_ns, found.st_size, found.st_mode

@@ -60,7 +60,7 @@ class Clock:
         if not (found := attempt()):
             announce()
         while not found:
-            self._cancel.wait(TICK)
+            time.sleep(TICK)  # Not the event's own wait: a signal handler that sets it could meet its lock held.
             self.check()
             found = attempt()
         return found

@@ -14,6 +14,7 @@ from devspace.supervisor.agents.adapter import Headless, Session
 from devspace.supervisor.agents.events import Event, Kind
 from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import adapter_for, require_installed
+from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.git import GitError
 from devspace.supervisor.jobs import changes, threads
 from devspace.supervisor.jobs.attempt import Attempt
@@ -37,8 +38,8 @@ from devspace.supervisor.workers.guard.install import install
 FOR_ROOM = "waiting for a free home or slot"
 
 
-class _NeverBegan(Stopped):
-    """A fresh conversation failed to start or to log in."""
+class _NeverBegan(Exception):
+    """A fresh conversation failed to start or to log in, and there is another home to try."""
 
 
 class Run:
@@ -95,9 +96,7 @@ class Run:
                 ending = self._converse(lease, result)
                 result.text, result.answer = ending.text, ending.answer
         except _NeverBegan as failure:
-            if not homes.untried(self.adapter, self._tried):
-                raise
-            self._say(f"trying another home, as {lease.home} failed: {one_line(failure.reason)}")
+            self._say(f"trying another home, as {lease.home} failed: {one_line(str(failure))}")
             return False
         finally:
             lease.close()
@@ -211,10 +210,12 @@ class Run:
         options = Headless(self.job.read_only, self.job.schema, self.job.images)
         try:
             return attempt.run(self.job.prompt, options, self.clock)
-        except Stopped as stop:
-            if fresh and stop.outcome == Outcome.FAILED and attempt.never_began:
+        except (Stopped, DevspaceError) as trouble:
+            failed = isinstance(trouble, DevspaceError) or trouble.outcome == Outcome.FAILED
+            if fresh and failed and attempt.never_began:
                 self.thread.conversation, self.thread.home, self.thread.memory = "", "", {}
-                raise _NeverBegan(stop.outcome, stop.reason) from None
+                if may_move:
+                    raise _NeverBegan(trouble) from None
             raise
 
     def _session(self, home: Path | None) -> Session:

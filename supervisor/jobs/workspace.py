@@ -1,5 +1,6 @@
 """A thread's worktree: a copy of the checkout as it is, which is kept only once a job has changed something in it."""
 
+import contextlib
 import json
 import shutil
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from devspace.supervisor.jobs.changes import Mark
 from devspace.supervisor.repo import Repo
 from devspace.supervisor.workers import copies, worktree
 from devspace.supervisor.workers.folder import Card
+from devspace.supervisor.workers.trees import git_dir
 
 LARGEST_UNTRACKED = 100 << 20
 
@@ -52,6 +54,7 @@ class Workspace:
     def close(self, message: str) -> bool:
         """Commit what jobs have changed, a killed one's too, or remove a worktree with none. True if it is kept."""
         if self.used:
+            git_dir(self.tree)  # Without its link, git would find whatever repository lies above.
             baseline, now = Mark(**json.loads(self._baseline_file.read_text())), changes.mark(self.tree)
             if (changed := changes.between(self.tree, baseline, now)) or now.commit != baseline.commit:
                 self._commit(set(changed), message)
@@ -86,7 +89,8 @@ class Workspace:
                     shutil.rmtree(copy)
                 copy.unlink(missing_ok=True)
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(source, copy, follow_symlinks=False)
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    shutil.copy(source, copy, follow_symlinks=False)
 
     def _commit(self, changed: set[str], message: str) -> None:
         """Only the job's own files: the user's other edits, and copies such as .env, stay off the branch."""

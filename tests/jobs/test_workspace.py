@@ -53,6 +53,14 @@ def test_jobs_that_change_nothing_leave_no_worktree_or_ref(shell):
     assert worktrees_and_refs(shell) == NOTHING_LEFT
 
 
+def test_an_edit_deep_in_an_ignored_folder_is_work_too(shell):
+    shell.commit({".gitignore": "dist/\n"})
+    shell.configure(setup="mkdir -p dist/deep; echo built > dist/deep/report")
+    result = run(shell, "echo mended >> dist/deep/report")
+    assert result["files"] == ["dist/"]
+    assert Path(result["folder"], "dist/deep/report").read_text() == "built\nmended\n"
+
+
 def test_a_read_only_job_sees_the_checkout_as_it_is_and_cannot_change_it(shell):
     shell.write("README.md", "Edited.\n")
     assert run(shell, "--read-only", "cat README.md; echo x > README.md")["result"] == "Edited."

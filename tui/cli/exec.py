@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.jobs import images
@@ -195,7 +195,7 @@ def _read_image(path: Path, scratch: Path) -> Path:
 def _user_message(line: bytes, scratch: Path) -> Prompt:
     try:
         content = json.loads(line)["message"]["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        blocks: Any = [{"type": "text", "text": content}] if isinstance(content, str) else content
         text = "\n".join(block["text"] for block in blocks if block["type"] != "image")
         inline = [base64.b64decode(block["source"]["data"]) for block in blocks if block["type"] == "image"]
     except (ValueError, LookupError, TypeError):

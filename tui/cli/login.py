@@ -8,7 +8,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Adapter
-from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
+from devspace.supervisor.agents.registry import adapter_for, agent_names, locate, require_installed
 from devspace.supervisor.config import load_config
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.repo import Repo, private_dir
@@ -45,9 +45,9 @@ def _login(args: argparse.Namespace) -> int:
         require_installed(adapter, os.environ, checkout or Path())
         for home in [_chosen(adapter, args.home)] if args.home else homes.pool(adapter):
             if not args.home and any(path.exists() for path in adapter.credential_files(home, os.environ)):
-                say(f"{home} has a login. To replace it, run: devspace login {adapter.name} {home}")
+                say(f"{home} has a login. To open it all the same, run: devspace login {adapter.name} {home}")
             else:
-                succeeded &= _log_in(adapter, home)
+                succeeded &= _log_in(adapter, home, checkout)
     return Exit.OK if succeeded else Exit.FAILED
 
 
@@ -60,7 +60,8 @@ def _chosen(adapter: Adapter, name: str) -> Path:
     raise DevspaceError(f"{name} is not a home of {adapter.name}.", f"Use one of: {', '.join(adapter.settings.homes)}")
 
 
-def _log_in(adapter: Adapter, home: Path) -> bool:
+def _log_in(adapter: Adapter, home: Path, checkout: Path | None) -> bool:
+    """In the checkout, so that the CLI also asks whether to trust it."""
     if not can_prompt():
         raise DevspaceError("Logging in needs a terminal.", f"In one, run: devspace login {adapter.name}")
     if not (lease := homes.acquire(adapter, "a person", "login", required=str(private_dir(home)))):
@@ -70,8 +71,9 @@ def _log_in(adapter: Adapter, home: Path) -> bool:
     with contextlib.closing(lease):
         if not (launch := adapter.login(home)):
             raise DevspaceError(f"{adapter.name} is a command agent, and has no login that devspace knows.")
-        say(f"Logging {adapter.name} in to {home}")
-        status = subprocess.run(launch.argv, cwd=home, env=with_additions(os.environ, launch.environment)).returncode
+        say(f"Starting {adapter.name} in the home {home}. Log in, answer its questions, then quit it.")
+        argv = [locate(launch.argv[0], checkout or Path.cwd()), *launch.argv[1:]]
+        status = subprocess.run(argv, cwd=checkout, env=with_additions(os.environ, launch.environment)).returncode
     if status:
         say(f"The login to {home} failed. To try again, run: devspace login {adapter.name} {home}")
     return status == 0

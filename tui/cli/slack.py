@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from importlib.resources import files
+from typing import NoReturn
 
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.repo import Repo, private_dir
@@ -56,10 +57,14 @@ def _slack(args: argparse.Namespace) -> int:
 
 
 def _take_tokens() -> list[str]:
-    """Starts this process again without them: `ps` shows any agent the environment that a process began with."""
     if descriptor := os.environ.pop(_HANDED_OVER, None):
         with os.fdopen(int(descriptor)) as pipe:
             return list(json.load(pipe))
+    return _start_again_without_tokens()
+
+
+def _start_again_without_tokens() -> NoReturn:
+    """`ps` shows any agent the environment that a process began with, whatever has been removed since."""
     tokens = {name: os.environ.pop(name, "").strip() for name in TOKENS}
     _require(tokens)
     reading, writing = os.pipe()
