@@ -243,7 +243,7 @@ def _locate(messages):
         text = content if isinstance(content, str) else " ".join(block.get("text", "") for block in content)
         if message["role"] == "assistant":
             turns += text != _CLI_FILLER
-        elif found := _MARKER.findall(text):
+        elif message["role"] == "user" and (found := _MARKER.findall(text)):
             name, turns = found[-1], 0
     return name, turns
 

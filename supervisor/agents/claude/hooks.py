@@ -9,7 +9,7 @@ from devspace.supervisor.agents.claude import transcript, turn
 from devspace.supervisor.agents.claude.permissions import restriction
 from devspace.supervisor.agents.claude.tools import EDITORS, SHELLS, activity, dialog
 from devspace.supervisor.agents.events import Event, Kind, Why
-from devspace.supervisor.agents.logs import Json, as_object, as_text
+from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 
 _MOMENTS = {
     "UserPromptSubmit": Moment.PROMPT,
@@ -17,6 +17,7 @@ _MOMENTS = {
     "PostToolBatch": Moment.AFTER_TOOL,
     "Stop": Moment.TURN_END,
 }
+_FOR_SUBAGENTS = "The agent that you are helping has these instructions. Keep to them, but leave finishing to it.\n\n"
 _FAILURES = {
     "rate_limit": Why.LIMIT,
     "overloaded": Why.LIMIT,
@@ -74,6 +75,8 @@ def _events(session: Session, name: str, payload: Json) -> list[Event]:
         case "PostToolUse":
             return [activity(tool, arguments)]
         case "PostToolBatch":
+            calls = [as_text(call.get("tool_use_id")) for call in as_objects(payload.get("tool_calls"))]
+            transcript.expect_reply(session, as_text(payload.get("agent_id")), calls)
             turn.note(session, turn.BUSY)
             return [Event(Kind.WORKING, "thinking")]
         case "PermissionRequest":
@@ -103,7 +106,7 @@ def answer(session: Session, payload: Json, verdict: Verdict) -> str:
     if name == "PreToolUse":
         specific = _tool_decision(session, as_object(payload.get("tool_input")), verdict)
     elif name == "SubagentStart" and session.instructions:
-        specific = {"additionalContext": session.instructions.read_text(encoding="utf-8")}
+        specific = {"additionalContext": _FOR_SUBAGENTS + session.instructions.read_text(encoding="utf-8")}
     elif name == "PostToolBatch" and verdict.message:
         specific = {"additionalContext": verdict.message}
     elif name == "Stop" and verdict.message and not verdict.halt:

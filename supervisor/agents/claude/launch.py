@@ -3,13 +3,14 @@
 import base64
 import json
 import mimetypes
+import re
 import shlex
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Headless, Launch, Session
 from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, has_conversation
 from devspace.supervisor.agents.claude.hooks import hook_settings
-from devspace.supervisor.agents.claude.permissions import literal, permission_settings
+from devspace.supervisor.agents.claude.permissions import permission_settings
 from devspace.supervisor.agents.claude.transcript import STATUS_FILE
 from devspace.supervisor.agents.logs import Json
 from devspace.supervisor.repo import private_dir
@@ -49,6 +50,7 @@ _SETTINGS_ENVIRONMENT = {
     "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "0",
 }
 _READ_ONLY_TOOLS = "Read,Grep,Glob"
+_OUTSIDE_MENTION = re.compile(r"""(?<![\w\\])@(?="?[~/]|[^\s@]*\.\./|"[^"\n@]*\.\./)""")
 
 
 def home_environment(home: Path | None) -> dict[str, str]:
@@ -61,14 +63,13 @@ def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
     status = shlex.quote(str(session.folder / STATUS_FILE))
     settings["statusLine"] = {"type": "command", "command": f"cat >{status}.new && mv {status}.new {status}"}
     (session.folder / STATUS_FILE).unlink(missing_ok=True)
-    if prompt.lstrip().startswith("/"):
-        prompt = f"Message: {prompt}"  # It would be taken for a slash command.
     argv = [*command, *_options(session, settings, _can_resume(session))]
-    return Launch([*argv, "--", prompt], home_environment(session.home))
+    return Launch([*argv, "--", _as_plain_text(prompt)], home_environment(session.home))
 
 
 def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
     settings = _settings(session, interactive=False, retries=4)
+    session.memory["headless"] = True
     # A conversation that this session never held is the caller's to name, and the CLI's to refuse.
     foreign = session.conversation not in session.memory.get("transcripts", {})
     resume = bool(session.conversation) and (foreign or _can_resume(session))
@@ -81,6 +82,12 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
         content = [*map(_image, options.images), {"type": "text", "text": prompt}]
         prompt = json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n"
     return Launch(argv, home_environment(session.home), stdin=prompt)
+
+
+def _as_plain_text(prompt: str) -> str:
+    """The CLI runs a leading /word, and attaches any @path with no permission asked: a check's output may hold one."""
+    prompt = _OUTSIDE_MENTION.sub(r"\\@", prompt)
+    return f"Message: {prompt}" if prompt.lstrip().startswith("/") else prompt
 
 
 def _can_resume(session: Session) -> bool:
@@ -96,7 +103,7 @@ def _settings(session: Session, interactive: bool, retries: int) -> Json:
         "permissions": permission_settings(session),
         "env": _SETTINGS_ENVIRONMENT | {"CLAUDE_CODE_MAX_RETRIES": str(retries)},
         # Found as a CLAUDE.md, the instructions would hide the repository's AGENTS.md, and each @word would import.
-        "claudeMdExcludes": [literal(session.instructions)] if session.instructions else [],
+        "claudeMdExcludes": [str(session.instructions)] if session.instructions else [],
     }
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.hooks import failure_cause
 from devspace.supervisor.agents.claude.tools import activity
-from devspace.supervisor.agents.events import Event, Kind, Tool
+from devspace.supervisor.agents.events import Event, Kind, Tool, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 
 
@@ -26,13 +26,24 @@ def read_record(session: Session, record: Json) -> Iterator[Event]:
             yield from _reply(blocks)
         case "user", _:
             yield from (_tool_result(block) for block in blocks if block.get("type") == "tool_result")
-        case "result", _ if record.get("is_error"):
-            errors = record.get("errors")
-            text = as_text(record.get("result")) or "; ".join(map(str, errors if isinstance(errors, list) else ()))
-            why = failure_cause(session.memory.pop("api_error", None))
-            yield Event(Kind.FAILED, text or as_text(record.get("subtype")), why)
         case "result", _:
-            yield Event(Kind.COMPLETED, as_text(record.get("result")), answer=record.get("structured_output"))
+            yield from map(_denial, as_objects(record.get("permission_denials")))
+            yield _result(record, session.memory.pop("api_error", None))
+
+
+def _result(record: Json, api_error: object) -> Event:
+    text, errors = as_text(record.get("result")), record.get("errors")
+    if not record.get("is_error"):
+        return Event(Kind.COMPLETED, text, answer=record.get("structured_output"))
+    text = text or "; ".join(map(str, errors if isinstance(errors, list) else ()))
+    return Event(Kind.FAILED, text or as_text(record.get("subtype")), failure_cause(api_error))
+
+
+def _denial(denial: Json) -> Event:
+    tool = Tool(
+        as_text(denial.get("tool_use_id")), as_text(denial.get("tool_name")), as_object(denial.get("tool_input"))
+    )
+    return Event(Kind.NEEDS_INPUT, why=Why.PERMISSION, tool=tool)
 
 
 def _reply(blocks: list[Json]) -> Iterator[Event]:

@@ -18,6 +18,7 @@ from devspace.supervisor.workers.folder import WorkerFolder
 _NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
 _UNATTENDED = ["Bash", "Monitor", "Read", "Edit(./**)", "Agent", "Skill", "WebFetch", "WebSearch"]
 _RULE = re.compile(r"Bash\((.+)\)", re.DOTALL)
+_QUEUE = re.compile(r"\bdevspace(-agents)? +(e2e|lock) ([^;&|\n]*? )?-- ")
 _COMMON_RUNS = ("playwright test", "cypress run")
 
 
@@ -26,10 +27,10 @@ def permission_settings(session: Session) -> Json:
         return {"allow": [*_UNATTENDED, *(f"mcp__{name}" for name in session.config.mcp)]}
     queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(_allowed_runs(session)))
     # A message too long for a command line is read from the prompt file.
-    return {"allow": [*_NEEDED, f"Read(/{literal(WorkerFolder(session.folder).prompt)})", *queued]}
+    return {"allow": [*_NEEDED, f"Read(/{_literal(WorkerFolder(session.folder).prompt)})", *queued]}
 
 
-def literal(path: Path) -> str:
+def _literal(path: Path) -> str:
     """As a glob that matches only this path."""
     return re.sub(r"([][*?(){}!\\])", r"\\\1", str(path))
 
@@ -37,7 +38,7 @@ def literal(path: Path) -> str:
 def restriction(session: Session, queued: str) -> tuple[str, str] | None:
     """The person's "deny" or "ask" rule for what a queued command runs."""
     lines = []
-    for found in simple_commands(queued.replace(PREFIX, "")):
+    for found in simple_commands(_QUEUE.sub("", queued)):
         lines += [" ".join(found.words), " ".join((*found.wrappers, *found.words))]
     for kind in ("deny", "ask"):
         for pattern in _patterns(session, kind):

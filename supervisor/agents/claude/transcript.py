@@ -9,10 +9,21 @@ from pathlib import Path
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.usage import Run, amount, reply_usage, running_total, tokens_of
 from devspace.supervisor.agents.events import Usage
-from devspace.supervisor.agents.logs import Json, as_object, new_records, parse, token_count
+from devspace.supervisor.agents.logs import (
+    Json,
+    as_object,
+    as_objects,
+    as_text,
+    new_records,
+    parse,
+    timestamp,
+    token_count,
+)
 
 STATUS_FILE = "claude-status.json"
-_WANTED = (b'"usage"', b'"cost-state"', b'"compact_boundary"')
+_INTERRUPTION = "[Request interrupted by user"
+_WANTED = (b'"usage"', b'"cost-state"', b'"compact_boundary"', _INTERRUPTION.encode())
+_LONGEST_FLUSH = 0.5
 
 
 def note_transcript(session: Session, conversation: str, path: str) -> None:
@@ -23,9 +34,35 @@ def note_transcript(session: Session, conversation: str, path: str) -> None:
 def begin_run(session: Session, conversation: str) -> None:
     """The run opens once the lines from before it have been read."""
     session.memory["transcripts"][conversation]["starting"] = True
+    session.memory.pop("batches", None)
+
+
+def expect_reply(session: Session, agent: str, calls: list[str]) -> None:
+    """The reply that made these tool calls is due: the CLI writes in batches, so quick tools can outrun their cost.
+
+    A job has a process of its own, and waits for that reply. The supervisor serves every worker, so it waits only for
+    the one before. That is almost always there, and still lets no more than one request past a cap.
+    """
+    batches = session.memory.setdefault("batches", {})
+    session.memory["due"] = calls if session.memory.get("headless") else batches.get(agent)
+    batches[agent] = calls
 
 
 def new_usage(session: Session) -> Iterator[Usage]:
+    due, deadline = set(session.memory.pop("due", None) or ()), time.monotonic() + _LONGEST_FLUSH
+    yield from _new_usage(session)
+    while due and due.isdisjoint(_recent_calls(session)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+        yield from _new_usage(session)
+
+
+def _recent_calls(session: Session) -> Iterator[str]:
+    for notes in session.memory.get("transcripts", {}).values():
+        for replies in notes.get("calls", {}).values():
+            yield from (call for _, call in replies)
+
+
+def _new_usage(session: Session) -> Iterator[Usage]:
     offsets = session.memory.setdefault("offsets", {})
     for conversation, notes in session.memory.get("transcripts", {}).items():
         starting = notes.pop("starting", False)
@@ -46,6 +83,10 @@ def take_limit_reset(session: Session, conversation: str) -> tuple[bool, float |
     return (False, None) if error is None else (True, error or None)
 
 
+def interrupted_at(session: Session, conversation: str) -> float:
+    return float(session.memory.get("transcripts", {}).get(conversation, {}).get("interrupted", 0))
+
+
 def _files(transcript: str) -> Iterator[str]:
     yield transcript
     # Workflows and subagents' own subagents log further down.
@@ -54,24 +95,43 @@ def _files(transcript: str) -> Iterator[str]:
 
 
 def _read(file: str, offsets: Json, notes: Json, run: Run | None) -> Iterator[Usage]:
-    main, previous = file == notes["path"], None
+    main, name, previous = file == notes["path"], file.rpartition("/")[2], None
     for record in new_records(file, offsets, _WANTED):
         kind = record.get("type")
-        if kind == "assistant":
-            if main and record.get("isApiErrorMessage"):
-                notes["error"] = token_count(as_object(record.get("quotaLimits")), "resetsAt")
-            elif (usage := reply_usage(record)) and previous != (previous := (usage.id, tokens_of(usage))):
-                if main:
-                    notes.pop("error", None)
-                if run:
-                    run.log(os.path.basename(file), usage)  # noqa: PTH119
-                yield usage
-        elif kind == "cost-state" and main:
+        if kind == "assistant" and (usage := reply_usage(record)):
+            _note_call(notes.setdefault("calls", {}).setdefault(name, []), usage.id, record)
+            if previous == (previous := (usage.id, tokens_of(usage))):
+                continue
+            if main:
+                notes.pop("error", None)
+            if run:
+                run.log(name, usage)
+            yield usage
+        elif run and record.get("subtype") == "compact_boundary":
+            run.notes["compacted"] = True
+        elif main and record.get("isApiErrorMessage"):
+            notes["error"] = token_count(as_object(record.get("quotaLimits")), "resetsAt")
+        elif main and kind == "user" and any(map(_is_interruption, _blocks(record))):
+            notes["interrupted"] = timestamp(record.get("timestamp"))
+        elif main and kind == "cost-state":
             notes["total"] = running_total(record)
             if run:
                 run.notes["closing"] = notes["total"]
-        elif run and record.get("subtype") == "compact_boundary":
-            run.notes["compacted"] = True
+
+
+def _note_call(recent: list[list[str]], reply: str, record: Json) -> None:
+    """Keep one tool call from each of a file's last two replies that made any."""
+    for block in _blocks(record):
+        if block.get("type") == "tool_use" and (not recent or recent[-1][0] != reply):
+            recent[:] = [*recent[-1:], [reply, as_text(block.get("id"))]]
+
+
+def _blocks(record: Json) -> list[Json]:
+    return as_objects(as_object(record.get("message")).get("content"))
+
+
+def _is_interruption(block: Json) -> bool:
+    return as_text(block.get("text")).startswith(_INTERRUPTION)
 
 
 def _read_status(path: Path, conversation: str, run: Run) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir
-from devspace.supervisor.agents.claude.transcript import take_limit_reset
+from devspace.supervisor.agents.claude.transcript import interrupted_at, take_limit_reset
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, parse
 
@@ -48,7 +48,8 @@ def changes(session: Session) -> Iterator[Event]:
         return
     status, since = live.get("status"), live["statusUpdatedAt"] / 1000
     settled = time.time() - since > SETTLE
-    if status == WAITING:
+    # The CLI may follow an interruption with a dialog of its own, which holds nothing up.
+    if status == WAITING and interrupted_at(session, turn["conversation"]) <= turn["at"]:
         # Also when a subagent's hook has made it look busy while the dialog is still open.
         if turn["state"] == BUSY and settled:
             unknown = ["a dialog is open; attach to answer it", Why.PERMISSION]

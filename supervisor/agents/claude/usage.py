@@ -46,7 +46,7 @@ def tokens_of(usage: Usage) -> Tokens:
 
 def running_total(record: Json) -> Json:
     """From a `cost-state` line."""
-    models = {}
+    models: dict[str, Tokens] = {}
     for model, value in as_object(record.get("modelUsage")).items():
         used = as_object(value)
         write_1h = token_count(used, "cacheCreationEphemeral1hInputTokens")
@@ -71,7 +71,7 @@ class Run:
     @classmethod
     def begin(cls, name: str, opening: Json | None) -> "Run":
         notes = {"name": name, "opening": opening or running_total({}), "closing": None, "compacted": False}
-        return cls(notes | {"logged": {}, "last": {}, "list_cost": 0, "status": None, "reported": {}})
+        return cls(notes | {"logged": {}, "last": {}, "list_cost": 0, "latest": [], "status": None, "reported": {}})
 
     def log(self, file: str, usage: Usage) -> None:
         """A reply has a line for each of its blocks, and no other reply of that file comes between them."""
@@ -88,12 +88,14 @@ class Run:
         list_cost = sum(costs or ())
         notes["last"][file] = [usage.id, tokens, list_cost]
         notes["list_cost"] += list_cost - earlier_cost
+        notes["latest"] = [*notes["latest"][-7:], [usage.time, list_cost - earlier_cost]]
         if (status := notes["status"]) and usage.time <= status["time"]:
             status["logged"] += list_cost - earlier_cost
 
     def see_status(self, usd: float, written: float) -> None:
-        """Call before reading the transcripts: all that was read earlier is then part of this figure."""
-        self.notes["status"] = {"usd": usd, "time": written, "logged": self.notes["list_cost"]}
+        """The figure covers the replies that began before it was written, whether or not they have been read."""
+        later = sum(list_cost for began, list_cost in self.notes["latest"] if began > written)
+        self.notes["status"] = {"usd": usd, "time": written, "logged": self.notes["list_cost"] - later}
 
     def unlogged(self) -> Iterator[Usage]:
         """The entries that have changed."""
