@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.jobs.conftest import PNG
 from tests.slack.conftest import connect
 from tests.slack.stand_in import buttons
 from tests.support.waiting import until
@@ -17,6 +18,7 @@ def plan(sandbox, project):
     project.shell_agent("""
         case $DEVSPACE_TASK in
             slack-*) echo NEEDS-A-PLAN ;;
+            job-*) echo 'A blue cart' ;;
             planner-*) cp "$DEVSPACE_PROMPT_FILE" "$OUT/asked"; cat "$OUT/plan.json" ;;
             *) env >> "$OUT/env"; touch "$DEVSPACE_TASK.txt"
                if [ -e "$OUT/$DEVSPACE_TASK.sh" ]; then . "$OUT/$DEVSPACE_TASK.sh"; fi ;;
@@ -33,7 +35,7 @@ def plan(sandbox, project):
 def test_a_request_is_planned_revised_started_approved_and_reported(sandbox, project, slack, plan):
     plan({"title": "Add the cart"}, {"title": "Add the till"})
     (sandbox.path / "T-1.sh").write_text(
-        'until grep -q "in blue" "$DEVSPACE_PROMPT_FILE"; do sleep 0.05; done\n'
+        'until grep -q "A blue cart" "$DEVSPACE_PROMPT_FILE"; do sleep 0.05; done\n'
         "devspace done 'Cart added <!channel>' --open 'No tax yet'"
     )
     app = connect(project, slack)
@@ -51,7 +53,7 @@ def test_a_request_is_planned_revised_started_approved_and_reported(sandbox, pro
     slack.press(second, "Start")
     slack.press(second, "Start", user="U2")
     progress = slack.wait(thread, "T-1 Add the cart: running a command")
-    slack.say("T-1 make it in blue", thread)
+    slack.say("T-1 make it like this", thread, subtype="file_share", files=[slack.upload(PNG)])
     approval = slack.wait(thread, "Approval needed")
     assert project.task("T-2").state == "held"
     app.kill()
@@ -79,7 +81,9 @@ def test_stop_caps_reviews_and_failures_are_buttons(sandbox, project, slack, pla
     script.write_text('touch "$OUT/began"; sleep 600')
     connect(project, slack)
     thread = slack.say("@devspace plan: a cart")
-    slack.press(slack.wait(thread, "Reply to change it"), "Start")
+    slack.press(slack.wait(thread, "Reply to change it"), "Discard")
+    slack.say("plan a smaller cart", thread)
+    slack.press(slack.wait(thread, "Goal: a smaller cart"), "Start")
     until((sandbox.path / "began").exists)
     slack.say("stop", thread)
     paused = slack.wait(thread, "The sprint is paused")
@@ -88,8 +92,12 @@ def test_stop_caps_reviews_and_failures_are_buttons(sandbox, project, slack, pla
     script.write_text(f"{SPEND}; sleep 600")
     slack.press(paused, "Resume")
     capped = slack.wait(thread, "Cap reached")
-    script.write_text("exit 1")
+    script.write_text(
+        'devspace blocked "Which colour?"; until grep -q mauve "$DEVSPACE_PROMPT_FILE"; do sleep 0.05; done; exit 1'
+    )
     slack.press(capped, "Grant more and continue")
+    slack.wait(thread, "Which colour?")
+    slack.say("mauve", thread)
     failed = slack.wait(thread, "*Results*")
     assert "T-1: $4.00" in failed["text"]
 

@@ -11,12 +11,11 @@ from typing import Any
 
 from slack_sdk import WebClient
 
-from devspace.supervisor.agents.events import Event, Kind
+from devspace.supervisor.agents.events import Event
 from devspace.supervisor.client import Client
 from devspace.supervisor.config import load_config
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.jobs import threads
-from devspace.supervisor.jobs.attempt import IN_QUEUE
 from devspace.supervisor.jobs.job import Job, Outcome, run_job
 from devspace.supervisor.model import ENDED, Cause, State, Task
 from devspace.supervisor.overview import read_overview
@@ -89,7 +88,7 @@ class Action:
             return self._plan(goal[1], images) if goal else self._job(text, images)
 
     def _job(self, text: str, images: tuple[Path, ...]) -> Reply:
-        prompt = text
+        prompt = f"Message: {text}" if text.startswith("/") else text  # A CLI would take it for its own command.
         if self.request.arguments.get("again"):
             prompt = f"You may have begun this before and been stopped. Carry on from where things stand.\n\n{text}"
         if sprint := read_overview(self.repo, recent=0).sprints.get(self.thread.sprint):
@@ -115,8 +114,7 @@ class Action:
 
         def follow(event: Event) -> None:
             nonlocal shown
-            # A CLI may announce a command after its hook has put it in the queue.
-            if (now := wording.activity(event)) and (shown, event.kind) != (IN_QUEUE, Kind.COMMAND_RUNNING):
+            if (now := wording.activity(event)) and (shown, now) not in wording.KEPT_OVER:
                 shown = now
                 self.progress(now)
 

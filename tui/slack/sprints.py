@@ -142,7 +142,7 @@ def _activity(task: Task, queued: set[str]) -> str:
         return "at the gate"
     if task.worker and task.worker.folder in queued:
         return IN_QUEUE
-    return {"running": "running a command", "editing": "editing files"}.get(task.activity.partition(" ")[0], "working")
+    return {"running": wording.COMMAND, "editing": wording.EDITING}.get(task.activity.partition(" ")[0], "working")
 
 
 def _button(label: str, operation: str, *arguments: str) -> Button:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from devspace.supervisor.agents.events import Event, Kind
+from devspace.supervisor.jobs.attempt import IN_QUEUE
 from devspace.supervisor.jobs.job import JobResult
 from devspace.supervisor.spend.explain import count, dollars
 from devspace.supervisor.spend.totals import Totals
@@ -30,6 +31,9 @@ HELP = (
     "Say what you want done. Begin with `plan` to have it split into a sprint for several workers. "
     "Replies continue the conversation, and `stop` cancels."
 )
+COMMAND, EDITING, THINKING = "running a command", "editing files", "thinking"
+KEPT_OVER = {(IN_QUEUE, COMMAND), (EDITING, THINKING)}
+"""A CLI may announce a command after its hook has queued it, and an edit is over before it could be shown."""
 LONGEST_ANSWER = 60_000
 _LISTED_FILES = 30
 _OPEN = re.compile(r"^[-*• ]*Open:\**[ \t]*(\S.*)\n?", re.MULTILINE)
@@ -38,12 +42,12 @@ _OPEN = re.compile(r"^[-*• ]*Open:\**[ \t]*(\S.*)\n?", re.MULTILINE)
 def activity(event: Event) -> str:
     """Empty if the event says nothing new. Commands are not shown: they may hold secrets."""
     if event.kind == Kind.COMMAND_RUNNING:
-        return "running a command"
+        return COMMAND
     if event.kind == Kind.FILE_CHANGED:
-        return "editing files"
+        return EDITING
     if event.kind == Kind.WORKING and event.text and not event.tool:
         return one_line(event.text)
-    return "thinking" if event.kind in (Kind.STARTED, Kind.WORKING) else ""
+    return THINKING if event.kind in (Kind.STARTED, Kind.WORKING) else ""
 
 
 def job_report(result: JobResult, kept_in: Path | None) -> list[str]:
