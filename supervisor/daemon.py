@@ -36,6 +36,7 @@ from devspace.supervisor.workers.early_warning import EarlyWarning
 from devspace.supervisor.workers.launcher import Launcher
 from devspace.supervisor.workers.lifecycle import Workers
 from devspace.supervisor.workers.listener import Listener
+from devspace.supervisor.workers.setbacks import disk_is_full
 from devspace.supervisor.workers.watchdog import Watchdog
 
 _ROUND_EVERY = 2.0
@@ -63,7 +64,7 @@ class Supervisor:
             scheduling,
             workers,
             EarlyWarning(ctx),
-            Settling(ctx, scheduling),
+            Settling(ctx, scheduling, self.station),
             Alerts(ctx),
             Watcher(ctx),
         ]
@@ -104,6 +105,8 @@ class Supervisor:
         self.ctx.next_wake = float("inf")
         parts = [self.server.listen, self.ctx.refresh_configs, *(step.reconcile for step in self.steps)]
         troubles = [trouble for part in [*parts, self.dispatch.answer_waiting] if (trouble := self._guarded(part))]
+        if disk_is_full(self.ctx.repo):
+            troubles.insert(0, "The disk is full. Nothing is lost, and work carries on once there is room.")
         self.trouble = troubles[0] if troubles else ""
         with contextlib.suppress(sqlite3.Error):
             self.store.set_notice("supervisor", self.trouble)
@@ -139,6 +142,7 @@ class Supervisor:
         return bool(
             self.ctx.jobs
             or self.station.busy
+            or self.station.retrying
             or self.dispatch.waiting
             or any(self.server.watchers.values())
             or not all(sprint.settled for sprint in self.store.sprints.values())

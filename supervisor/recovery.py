@@ -27,9 +27,8 @@ def open_store(repo: Repo) -> Store:
         saved = _secure_unknown_workers(repo)
         for ref in saved:
             store.log("saved", f"work that the store did not know of is in {ref}")
-    if damage:
-        text = f"The store was damaged ({damage}) and is now in {aside}. Run each sprint again to rebuild it."
-        store.set_notice("store", text)
+    rebuilt = "Each sprint is rebuilt from git and its ledger when it is next run; recorded spend is not."
+    store.set_notice("store", damage and f"The store was damaged ({damage}) and is now in {aside}. {rebuilt}")
     private_dir(inbox_dir(repo.common))
     return store
 

@@ -1,4 +1,4 @@
-"""The one place that runs tmux, always on devspace's private server. Each worker has a session of one pane."""
+"""The one place that runs tmux. On devspace's private server, each worker has a session of one pane."""
 
 import os
 import shutil
@@ -70,6 +70,10 @@ class Tmux:
     def last_output(self, pane: str) -> float:
         shown = self._attempt("display-message", "-p", "-t", _target(pane), "#{window_activity}").stdout
         return float(shown[0] or 0) if shown else 0
+
+    def terminals(self, pane_id: str) -> list[str]:
+        """The terminals that are attached to the session of the pane with this %id."""
+        return list(self._attempt("list-clients", "-t", pane_id, "-F", "#{client_tty}").stdout)
 
     def paste(self, pane: str, file: Path) -> None:
         target = ("-t", _target(pane))

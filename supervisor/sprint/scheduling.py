@@ -22,6 +22,7 @@ from devspace.supervisor.workers.setbacks import disk_is_full
 SLOT_PATIENCE = 10
 """Seconds for which a task that waits for a person keeps its slot."""
 _LOOK_AGAIN = 0.5
+_HEAVY_RUNS = "another heavy task is running on this machine"
 
 
 class Scheduling:
@@ -34,11 +35,14 @@ class Scheduling:
         self.slots: dict[int, list[Slot]] = {}
         self.delayed: set[str] = set()
         """Sprints with a ready task that waits for something that will pass by itself."""
+        self.no_room: dict[str, str] = {}
+        """A refusal in this round that would meet every other task of the sprint too."""
         self.chains: tuple[int, dict[int, int]] = (-1, {})
 
     def reconcile(self) -> None:
         tasks = self.store.current()
         self.delayed.clear()
+        self.no_room.clear()
         self._sort_out(tasks)
         self._keep_slots(tasks)
         self._start([task for task in tasks if task.state is State.READY], tasks)
@@ -93,7 +97,7 @@ class Scheduling:
         limit = self.ctx.config(task.sprint).limits.machine_workers
         needs = [("workers", limit, f"the machine's limit of {plural(limit or 0, 'worker')} is reached")]
         if task.spec.heavy:
-            needs.append(("heavy", 1, "another heavy task is running on this machine"))
+            needs.append(("heavy", 1, _HEAVY_RUNS))
         taken = self.slots.setdefault(task.serial, [])
         for pool, most, refusal in needs:
             slot = take_slot(None if regardless else most, pool, f"{self.ctx.repo.id}-{task.serial}")
@@ -112,9 +116,11 @@ class Scheduling:
         for name in self.store.sprints:
             self.store.set_notice(f"cap {name}", capped.get(name, "") and f"{name}: {capped[name]}", name)
         candidates = [task for task in ready if self._may_start(task, capped[task.sprint])]
+        shortage = self._shortage() if candidates else ""
+        self.store.set_notice("shortage", shortage and f"Nothing new starts while {shortage}.")
         if not candidates:
             return
-        if shortage := self._shortage():
+        if shortage:
             for task in candidates:
                 self._delay(task, shortage)
             return
@@ -130,6 +136,10 @@ class Scheduling:
             under_way += started
             chosen = {task.serial for task in choice.start}
             candidates = [task for task in candidates if task.serial not in chosen]
+            for task in candidates:
+                if task.sprint in self.no_room:
+                    self._show(task, State.READY, self.no_room[task.sprint])
+            candidates = [task for task in candidates if task.sprint not in self.no_room]
             # A task that could not start after all leaves room for another.
             if len(started) == len(chosen):
                 for task in candidates:
@@ -158,13 +168,9 @@ class Scheduling:
 
     def _shortage(self) -> str:
         least = self.ctx.config().limits.free_memory_mb
-        short = ""
         if psutil.virtual_memory().available < least << 20:
-            short = f"less than {least} MB of memory is free (limits.free_memory_mb)"
-        elif disk_is_full(self.ctx.repo):
-            short = "the disk is full"
-        self.store.set_notice("shortage", short and f"Nothing new starts while {short}.")
-        return short
+            return f"less than {least} MB of memory is free (limits.free_memory_mb)"
+        return "the disk is full" if disk_is_full(self.ctx.repo) else ""
 
     def _room(self, holding: list[Task]) -> Room:
         used = Counter(task.sprint for task in holding)
@@ -190,6 +196,8 @@ class Scheduling:
     def _begin(self, task: Task) -> bool:
         """Whether the task now takes a slot."""
         if refusal := self._take_slots(task):
+            if refusal != _HEAVY_RUNS:
+                self.no_room[task.sprint] = refusal
             self._delay(task, refusal)
             return False
         try:
@@ -203,10 +211,12 @@ class Scheduling:
             self._delay(task, "no home of its agent is free")
             return False
         if not self.sharing.claim(task):
-            self.delayed.add(task.sprint)
-            if not self.sharing.claiming(task):
-                self._release(task.serial)
-            return self.sharing.claiming(task)
+            if self.sharing.claiming(task):
+                self.delayed.add(task.sprint)
+                return True
+            self._release(task.serial)
+            self._await_remote(task)
+            return False
         worker = task.worker = task.worker or new_worker(self.ctx.repo, task)
         worker.ending = worker.live
         worker.done_at = 0
@@ -214,6 +224,13 @@ class Scheduling:
         task.wanted = task.wanted and (task.sprint == AD_HOC or not self.store.sprints[task.sprint].active)
         self.store.move(task, State.RUNNING)
         return True
+
+    def _await_remote(self, task: Task) -> None:
+        cut_off = self.sharing.cut_off(task.sprint)
+        self.no_room[task.sprint] = cut_off or "it is not claimed yet"
+        self._show(task, State.READY, self.no_room[task.sprint])
+        if not cut_off:
+            self.delayed.add(task.sprint)
 
     def _delay(self, task: Task, reason: str) -> None:
         self._show(task, State.READY, reason)

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 
 from devspace.supervisor.context import Context
+from devspace.supervisor.gate.station import Station
 from devspace.supervisor.model import Cause, State, Task
 from devspace.supervisor.sprint.scheduling import Scheduling
 from devspace.supervisor.workers.launcher import job_key
@@ -13,10 +14,11 @@ _DIALOG_PATIENCE = 2
 
 
 class Settling:
-    def __init__(self, ctx: Context, scheduling: Scheduling) -> None:
+    def __init__(self, ctx: Context, scheduling: Scheduling, station: Station) -> None:
         self.ctx = ctx
         self.store = ctx.store
         self.scheduling = scheduling
+        self.station = station
         self.moves: Counter[str] = Counter()
 
     def reconcile(self) -> None:
@@ -27,6 +29,7 @@ class Settling:
                 sprint.name in self.scheduling.delayed
                 or self.scheduling.ledgers.is_changing(sprint)
                 or self.scheduling.sharing.pending(sprint.name)
+                or self.station.tidying(sprint.name)
                 or any(map(self._moves, tasks))
             )
             if settled == sprint.settled:
@@ -48,6 +51,9 @@ class Settling:
                 self.store.save_sprint(sprint)
 
     def _moves(self, task: Task) -> bool:
+        if task.cause is Cause.ELSEWHERE:
+            in_touch = self.store.sprints[task.sprint].active and not self.scheduling.sharing.cut_off(task.sprint)
+            return task.state is State.RUNNING and in_touch
         if task.state in (State.RUNNING, State.LANDING) or task.cause is Cause.LIMIT:
             return True
         if task.at_work and time.time() - task.since < _DIALOG_PATIENCE:

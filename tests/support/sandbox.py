@@ -13,6 +13,7 @@ import psutil
 import tomli_w
 
 from devspace.supervisor.overview import read_overview
+from devspace.supervisor.presence import supervisor_pid
 from devspace.supervisor.repo import Repo
 from tests.support.waiting import until
 
@@ -20,6 +21,14 @@ ROOT = Path(__file__).resolve().parents[2]
 CLIS = ROOT / ".tools/clis/node_modules"
 DEVSPACE = str(Path(sys.executable).with_name("devspace"))
 _TOOL_DIRS = [str(Path(found).parent) for tool in ("git", "tmux", "node") if (found := shutil.which(tool))]
+
+
+class Started(subprocess.Popen):
+    def __exit__(self, kind, *rest):
+        # A failed test must not wait for a command that will never end.
+        if kind:
+            self.kill()
+        super().__exit__(kind, *rest)
 
 
 class Sandbox:
@@ -136,7 +145,7 @@ class Project:
     def start(self, *args):
         """Start a command, with its output and errors in one pipe."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.Popen([DEVSPACE, *map(str, args)], cwd=self.root, env=self.env, text=True, **pipes)
+        return Started([DEVSPACE, *map(str, args)], cwd=self.root, env=self.env, text=True, **pipes)
 
     def json(self, *args):
         return json.loads(self.devspace(*args, "--json").stdout)
@@ -163,3 +172,19 @@ class Project:
     def daemon_log(self):
         path = self.repo.state_dir / "supervisor.log"
         return path.read_text()[-4000:] if path.exists() else ""
+
+    def landed(self, branch="sprint/s"):
+        """The tasks on a branch's first-parent line, oldest first."""
+        trailers = self.git(
+            "log", "--first-parent", "--reverse", "--format=%(trailers:key=Devspace-Task,valueonly)", branch
+        )
+        return trailers.split()
+
+    def supervisor(self):
+        pid = supervisor_pid(self.repo)
+        return pid and psutil.Process(pid)
+
+    def kill_supervisor(self):
+        supervisor = self.supervisor()
+        supervisor.kill()
+        until(lambda: supervisor_pid(self.repo) != supervisor.pid, "the supervisor to die")

@@ -1,12 +1,14 @@
 """The commands by which a person decides: approve, reject, ship, stop, clean."""
 
 import argparse
+import os
 
 from devspace.supervisor.client import Client
 from devspace.supervisor.errors import Exit
 from devspace.supervisor.model import NOT_BEGUN, UNDER_WAY
 from devspace.supervisor.overview import read_overview
 from devspace.supervisor.repo import Repo
+from devspace.supervisor.sprint.approvals import started_by_worker
 from devspace.tui.cli.arguments import add_task, add_text, sprint_name, text_of
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import can_prompt, confirm, say
@@ -21,7 +23,7 @@ def add_approve(parser: argparse.ArgumentParser) -> Handler:
 
 def _approve(args: argparse.Namespace) -> int:
     client = client_for(args.task)
-    if args.yes or not can_prompt():
+    if args.yes or not can_prompt() or started_by_worker(client.repo, os.getpid()):
         return answer(client.approve(args.task))
     client.connect_pid()
     task = find_task(client.repo, args.task)

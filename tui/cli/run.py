@@ -44,7 +44,7 @@ def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: boo
     try:
         say(_start(client, ledger, workers))
         if detach:
-            say("To watch it, run: devspace")
+            say("\n".join([*read_overview(repo, recent=0).notices, "To watch it, run: devspace"]))
             return Exit.OK
         progress.follow(client)
     except KeyboardInterrupt:

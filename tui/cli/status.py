@@ -25,6 +25,7 @@ _NEXT_STEP = {
     Cause.REVIEW: "read the diff in `devspace`, then: devspace approve {0}, or reject",
     Cause.GATE: "mend the cause, then: devspace resume {0}",
     Cause.CAP: "devspace resume {0} grants more",
+    Cause.ELSEWHERE: "see to it on the other machine, or take it over with: devspace retry {0}",
     Cause.STALL: "devspace attach {0}, or resume to restart it",
 }
 _MOST_STEPS = 10

@@ -1,0 +1,53 @@
+"""A supervisor's memory, open files, threads and child processes over 1,000 tasks.
+
+Four workers each write a file that lands through a gate with a trivial check. The supervisor is sampled five times a
+second. The medians of the last tenth of the sprint are compared with those of its second tenth, once it is warm.
+"""
+
+import contextlib
+import statistics
+import sys
+import tempfile
+import time
+
+import psutil
+
+from tests.support.sandbox import Sandbox
+from tests.support.waiting import until
+
+TASKS = 1000
+# Memory may grow by the tasks' own records. The counts vary by a few with what is in flight.
+MOST_GROWTH = {"memory (MB)": (1.25, 0), "open files": (1, 10), "threads": (1, 4), "children": (1, 3)}
+
+
+def sample(process):
+    return process.memory_info().rss / 1e6, process.num_fds(), process.num_threads(), len(process.children())
+
+
+def main(sandbox):
+    project = sandbox.project()
+    project.shell_agent('echo "$DEVSPACE_TASK" > "$(echo "$DEVSPACE_TASK" | tail -c 3).txt"')
+    project.configure(gate={"check": "true"})
+    ledger = project.ledger("".join(f"- [ ] [T-{n}] Task {n}\n" for n in range(TASKS)))
+    began = time.monotonic()
+    project.devspace("run", ledger, "--detach")
+    supervisor = until(project.supervisor)
+    tenths = [[] for _ in range(10)]
+    while (done := ledger.read_text().count("[x]")) < TASKS:
+        assert supervisor.is_running(), project.devspace("status").stdout[-2000:]
+        with contextlib.suppress(psutil.Error):
+            tenths[done * 10 // TASKS].append(sample(supervisor))
+        time.sleep(0.2)
+    assert len(set(project.landed())) == TASKS
+    print(f"{TASKS} tasks landed in {time.monotonic() - began:.0f} s")
+    flat = True
+    for column, (name, (factor, slack)) in enumerate(MOST_GROWTH.items()):
+        early, late = (statistics.median(row[column] for row in tenths[n]) for n in (1, 9))
+        print(f"{name}: {early:.0f} early, {late:.0f} late (at most {early * factor + slack:.0f})")
+        flat &= late <= early * factor + slack
+    return flat
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Sandbox(folder)) as box:
+        sys.exit(not main(box))

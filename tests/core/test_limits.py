@@ -1,0 +1,63 @@
+from tests.core.agents import PATIENT, await_start, let_go, started, states
+from tests.support.waiting import until
+
+THREE = "- [ ] [T-1] One\n- [ ] [T-2] Two\n- [ ] [T-3] Three\n"
+
+
+def test_a_sprint_runs_up_to_its_workers_and_the_repository_limits_all_sprints(project):
+    project.shell_agent(PATIENT)
+    project.configure(workers=2, limits={"repository_workers": 3})
+    project.devspace("run", project.ledger(THREE), "--detach")
+    project.devspace("run", project.ledger(THREE.replace("T-", "U-"), name="other"), "--detach")
+    await_start(project, "U-1")
+    assert [name for name, state in states(project).items() if state == "running"] == ["U-1", "T-1", "T-2"]
+
+    let_go(project)
+    project.devspace("run", "sprints/other.md")
+    project.devspace("run", "sprints/s.md")
+    assert len(started(project)) == 6
+
+
+def test_the_machine_limit_and_heavy_tasks_hold_across_supervisors(sandbox):
+    one, two = sandbox.project("one"), sandbox.project("two")
+    for project in (one, two):
+        project.shell_agent(PATIENT)
+        project.configure(limits={"machine_workers": 2})
+    one.devspace("run", one.ledger("- [ ] [H-1] Heavy | heavy\n"), "--detach")
+    await_start(one, "H-1")
+    one.kill_supervisor()
+
+    two.devspace("run", two.ledger("- [ ] [H-2] Heavy | heavy\n"), "--detach")
+    two.wait("H-2", "ready", "another heavy task")
+    two.ledger("- [ ] [H-2] Heavy | heavy\n- [ ] [T-1] One\n- [ ] [T-2] Two\n")
+    two.wait("T-2", "ready", "machine's limit")
+    await_start(two, "T-1")
+    assert started(two) == ["H-1", "T-1"]
+
+    let_go(two)
+    two.devspace("run", "sprints/s.md")
+
+
+def test_nothing_starts_while_memory_is_short(project):
+    project.shell_agent("true")
+    project.configure(limits={"free_memory_mb": 100_000_000})
+    project.devspace("run", project.ledger("- [ ] [T-1] One\n"), "--detach")
+    project.wait("T-1", "ready", "memory")
+    project.configure(limits={})
+    project.wait("T-1", "landed")
+
+
+def test_a_task_that_waits_for_a_person_gives_up_its_slot(project):
+    project.shell_agent('[ $DEVSPACE_TASK = T-2 ] || { devspace blocked "Which?"; exec sleep 600; }')
+    project.devspace("run", project.ledger("- [ ] [T-1] Asks\n- [ ] [T-2] Two\n"), "--workers", 1, expect=4)
+    assert states(project) == {"T-1": "waiting", "T-2": "landed"}
+
+
+def test_a_broken_config_save_keeps_the_last_good_one(project):
+    project.shell_agent(PATIENT)
+    project.devspace("run", project.ledger(THREE), "--detach", "--workers", 1)
+    await_start(project, "T-1")
+    project.write("devspace.toml", "workers = ")
+    until(lambda: "last good configuration" in "".join(project.overview().notices), "the notice")
+    let_go(project)
+    project.wait("T-3", "landed")
