@@ -45,7 +45,7 @@ def sprint(sandbox, kills):
         let_go(max(kill * TASKS // kills - (TASKS - len(waiting)), 0))
         time.sleep(rng.uniform(0, 0.4))
         project.kill_supervisor()
-    landed_under_fire = len(project.landed())
+    landed_under_fire = ledger.read_text().count("[x]")
     let_go(None)
     project.devspace("run", ledger, timeout=900)
     seconds = time.monotonic() - began

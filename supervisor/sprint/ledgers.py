@@ -29,6 +29,8 @@ class Ledgers:
         self.read: dict[str, object] = {}
         """The stamp of each ledger as it was last read."""
         self.changing: dict[str, tuple[object, float]] = {}
+        self.ticks_due: set[str] = set()
+        self.next_tick = 0.0
         self.editions = 0
         """Counts changes of plan, for whoever caches something about it."""
 
@@ -69,9 +71,10 @@ class Ledgers:
             self.store.set_notice(ledger_topic(sprint.name), problem, sprint.name)
 
     def is_changing(self, sprint: Sprint) -> bool:
-        return sprint.name in self.changing
+        return sprint.name in self.changing or sprint.name in self.ticks_due
 
     def reconcile(self) -> None:
+        self.ticks_due.clear()
         for sprint in self.store.sprints.values():
             if sprint.ledger and self._stands_still(sprint, Path(sprint.ledger)):
                 self.refresh(sprint)
@@ -92,6 +95,11 @@ class Ledgers:
         due = [task for task in self.store.current(sprint.name) if task.state is State.LANDED and not task.spec.done]
         if not due or ledger_topic(sprint.name) in self.store.notices():
             return
+        began = time.monotonic()
+        if began < self.next_tick:
+            self.ticks_due.add(sprint.name)
+            self.ctx.wake_in(self.next_tick - began)
+            return
         try:
             tick(path, *(task.spec for task in due))
             self.refresh(sprint)
@@ -99,6 +107,8 @@ class Ledgers:
             self.store.set_notice(f"tick {sprint.name}", f"Cannot tick {path}: {error}", sprint.name)
         else:
             self.store.set_notice(f"tick {sprint.name}", "")
+            # A tick means reading the ledger again. A very long one gets its ticks in batches.
+            self.next_tick = began + 10 * (time.monotonic() - began)
 
     def _load(self, sprint: Sprint) -> None:
         path = Path(str(sprint.ledger))

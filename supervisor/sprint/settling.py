@@ -29,7 +29,7 @@ class Settling:
                 sprint.name in self.scheduling.delayed
                 or self.scheduling.ledgers.is_changing(sprint)
                 or self.scheduling.sharing.pending(sprint.name)
-                or self.station.tidying(sprint.name)
+                or self.station.tidying(sprint)
                 or any(map(self._moves, tasks))
             )
             if settled == sprint.settled:
