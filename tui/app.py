@@ -1,15 +1,16 @@
 """The Textual app: it binds the keys, follows the supervisor, and gives the actions what they all need."""
 
+import gc
 import inspect
 import sqlite3
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 from textual import events
-from textual.app import App, SuspendNotSupported, SystemCommand
+from textual.app import App, SuspendNotSupported
 from textual.screen import Screen
 
 from devspace.supervisor.client import Client
@@ -42,7 +43,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
 
     TITLE = "devspace"
     CSS_PATH = "app.tcss"
-    # Textual's own key would open the palette over a dialog too. The keymap opens it on the dashboard only.
+    # The screen has its own, which knows what applies to the selected task.
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, repo: Repo, board: Board, banner: str = "") -> None:
@@ -60,14 +61,19 @@ class DevspaceApp(App[str], inherit_bindings=False):
         """The terminal belongs to another program."""
         for theme in looks.THEMES:
             self.register_theme(theme)
-        self.ansi_theme_dark, self.ansi_theme_light = map(looks.terminal_colours, ("dark", "light"))
-        self.theme = looks.PLAIN if looks.colourless() else board.config.screen.theme
+        # Plain assignments would each have the stylesheet parsed again before the first frame.
+        self.set_reactive(App.ansi_theme_dark, looks.terminal_colours("dark"))
+        self.set_reactive(App.ansi_theme_light, looks.terminal_colours("light"))
+        self.set_reactive(App.theme, looks.PLAIN if looks.colourless() else board.config.screen.theme)
+        self.stylesheet.set_variables(self.get_css_variables())
 
     def get_default_screen(self) -> Screen[None]:
         return self.dashboard
 
     def on_ready(self) -> None:
         """The first frame is out, so nothing that starts here can delay it."""
+        gc.freeze()
+        gc.enable()
         if not hasattr(sys.stdout, "encoding"):
             # Textual's stand-in for stdout lacks this, and libtmux reads it as it is imported.
             sys.stdout.encoding = "utf-8"  # type: ignore[misc]
@@ -84,13 +90,6 @@ class DevspaceApp(App[str], inherit_bindings=False):
         from rich.traceback import Traceback
 
         self.panic(Traceback(show_locals=False))
-
-    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for name, command in COMMANDS.items():
-            if command.in_palette:
-                keys = self.keymap.labels(name)
-                title = f"{command.summary} ({keys[0]})" if keys else command.summary
-                yield SystemCommand(title.replace("[", r"\["), "", partial(self.perform, name))
 
     async def on_event(self, event: events.Event) -> None:
         """Each key is dealt with in full before the next. Text typed straight after `n` thus goes to its dialog,

@@ -18,7 +18,7 @@ from devspace.supervisor.repo import Repo
 from devspace.tui.keys import Keymap
 from devspace.tui.sources.board import Board, Item, identity
 from devspace.tui.sources.feed import News
-from devspace.tui.sources.pages import TABS, Page, Request, pace, read_page
+from devspace.tui.sources.pages import TABS, Page, PageReader, Request, pace
 from devspace.tui.sources.pollers import DiffSizes, LockReader, Locks, Poller
 from devspace.tui.views import bars, details, panels
 from devspace.tui.views.text import clip, heading, joined, line, prose
@@ -57,6 +57,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.hints: list[tuple[str, Text]] = []
         self.seconds = 0
         self.shape: object = None
+        self.drawn_for: object = None
 
         self.tasks = TaskList(board)
         self.detail = Pager("detail", self._click_tab)
@@ -65,12 +66,13 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.parts["footer"] = Lines("footer", self._click_hint)
 
         self.diff_sizes = DiffSizes(repo)
-        self.page_poller = Poller(self._read_page, partial(self.call_later, self._take_page), pace)
+        self.page_poller = Poller(PageReader(repo), partial(self.call_later, self._take_page), pace)
         self.size_poller = Poller(self.diff_sizes, partial(self.call_later, self._take_sizes), lambda _: (0.5, 2))
-        self.lock_poller = Poller(LockReader(), partial(self.call_later, self._take_locks), lambda _: (0.15, 0.5))
+        self.lock_poller = Poller(LockReader(), partial(self.call_later, self._take_locks), lambda _: (0.15, 0.15))
         self.pollers: list[Poller[Any, Any]] = [self.page_poller, self.size_poller, self.lock_poller]
 
     def compose(self) -> ComposeResult:
+        self._lay_out()
         parts = self.parts
         yield parts["header"]
         yield parts["notices"]
@@ -82,7 +84,6 @@ class Dashboard(Screen[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.set_interval(1, self._tick)
-        self._lay_out()
 
     def start_polling(self) -> None:
         self.lock_poller.ask(self.board.config.e2e)
@@ -139,6 +140,12 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.tasks.awaited = name
         self.set_filter("")
 
+    def look_again(self, task: Task) -> None:
+        """After a person has been in its pane or worktree."""
+        self.diff_sizes.known.pop(task.serial, None)
+        self.page_poller.ask(self.request)
+        self._draw_tasks()
+
     def draw(self) -> None:
         self._lay_out()
         width, parts, board = self.app.size.width - 2, self.parts, self.board
@@ -189,7 +196,8 @@ class Dashboard(Screen[None], inherit_bindings=False):
             roomy = detail.size.height >= 16
             tabs = joined(((tab, "tab" if tab == self.tab else "faint") for tab in TABS), "  ")
             status = details.status_lines(item, self.board.overview.spend.get(item.serial), self.keymap, width, roomy)
-            detail.fixed = [heading(tabs, width, "" if roomy else clip(f"{item.id} {item.spec.title}", width)), *status]
+            name = "" if roomy else clip(f"{item.id} {item.spec.title}", width - tabs.cell_len - 6)
+            detail.fixed = [heading(tabs, width, (name, "bold")), *status]
         elif isinstance(item, Path):
             keys = {"start": "start it", "attach": "load it without starting", "editor": "edit"}
             steps = joined((line((self.keymap.label(name), "key"), f" {words}") for name, words in keys.items()), "  ")
@@ -225,9 +233,6 @@ class Dashboard(Screen[None], inherit_bindings=False):
         if self.locks.busy or self.board.overview.gate.step != "idle":
             self._draw_timed_panels()
 
-    def _read_page(self, request: Request) -> tuple[int, Page]:
-        return request.visit, read_page(self.repo, request)
-
     def _take_page(self, answer: tuple[int, Page]) -> None:
         visit, page = answer
         if self.request and visit == self.visits:
@@ -261,7 +266,11 @@ class Dashboard(Screen[None], inherit_bindings=False):
         return None
 
     def on_lines_resized(self) -> None:
-        self.draw()
+        """Every widget reports a new layout, and one drawing serves them all."""
+        sizes = [widget.size for widget in (self.tasks, self.detail, *self.parts.values())]
+        if sizes != self.drawn_for:
+            self.drawn_for = sizes
+            self.draw()
 
     def on_screen_resume(self) -> None:
         self.draw()

@@ -1,5 +1,6 @@
 """Opens the screen, once it is clear that it can be of use."""
 
+import gc
 import os
 
 from devspace.supervisor.agents.registry import adapter_for, require_installed
@@ -25,6 +26,8 @@ def open_screen(repo: Repo | None = None, banner: str = "") -> int:
         hint = "Without one, use `devspace status` or `devspace run LEDGER`. Over SSH, connect with: ssh -t"
         raise DevspaceError("The screen needs a terminal.", hint)
 
+    # Start-up makes much that lasts and little garbage, so collecting would only delay the first frame.
+    gc.disable()
     from devspace.tui.app import DevspaceApp
 
     app = DevspaceApp(repo, board, banner)

@@ -13,29 +13,30 @@ from textual.theme import Theme
 PLAIN = "ansi-dark"
 """Textual's theme of the terminal's own colours, for NO_COLOR."""
 
+# The greys are nearly neutral, so that a terminal of 256 colours still tells them apart.
 _COLOURS = {
     "dark": {
-        "page": "#14171c",
-        "raised": "#1f242c",
+        "page": "#16171b",
+        "raised": "#222429",
         "ink": "#d5dae2",
-        "faint": "#8b95a5",
-        "rule": "#3a4250",
+        "faint": "#9097a2",
+        "rule": "#42464e",
         "accent": "#7ab4f5",
         "good": "#7fcb8f",
         "warn": "#edc06a",
         "bad": "#f28b8b",
         "gate": "#c3a1f0",
         "cyan": "#72cbd0",
-        "chosen": "#283446",
+        "chosen": "#30353e",
         "added": "#17301f",
         "removed": "#3a1d21",
     },
     "light": {
         "page": "#fcfcfa",
-        "raised": "#eceef1",
-        "ink": "#23282f",
+        "raised": "#eeeff0",
+        "ink": "#26282c",
         "faint": "#626c7a",
-        "rule": "#c5cad2",
+        "rule": "#c6c9ce",
         "accent": "#1560bd",
         "good": "#1a7436",
         "warn": "#955800",

@@ -69,11 +69,7 @@ class Terminal:
 
     def command(self, words):
         """Choose the palette's best match."""
-        self.press("C-p")
-        self.see("Search the commands")
-        self.press(words)
-        until(lambda: self.text().count(words) >= 2 and "Attach to the" not in self.text(), self.text)
-        self.press("Enter")
+        self.press("C-p", words, "Enter")
 
     def status(self):
         return int(until(lambda: self.status_file.exists() and self.status_file.read_text(), self.text))

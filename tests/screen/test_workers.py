@@ -116,7 +116,7 @@ def test_review_with_comments_then_approve_and_ship(project, screen):
     terminal.press("a")
     terminal.see("+ HELLO")
     terminal.press("y")
-    terminal.see("1/1 landed", "S ship", "1 ahead")
+    terminal.see("1/1 landed", "S ship", "T-1 landed on sprint/s")
     terminal.press("S")
     terminal.see("Ship s to main?", "must pass `cat a.txt`")
     terminal.press("y")

@@ -3,16 +3,17 @@
 import shlex
 from functools import partial
 
-from textual.command import CommandPalette
-
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.text import plural
 from devspace.tui import looks
 from devspace.tui.actions.base import DEVSPACE, Actions
+from devspace.tui.actions.rules import why_not
+from devspace.tui.keys import COMMANDS
 from devspace.tui.sources.board import is_live
 from devspace.tui.sources.pages import Page
 from devspace.tui.views.help import help_lines
 from devspace.tui.widgets.dialogs import CANCEL, Choice, Dialog
+from devspace.tui.widgets.palette import Palette
 
 
 class GeneralActions(Actions):
@@ -20,7 +21,8 @@ class GeneralActions(Actions):
         await self.app.ask(Dialog("Help: keys", lambda width: Page(help_lines(self.app.keymap, width)), large=True))
 
     async def palette(self) -> None:
-        await self.app.push_screen(CommandPalette(placeholder="Search the commands"))
+        applies = {name: not why_not(name, self.dashboard.selected, self.board, self.app.keymap) for name in COMMANDS}
+        await self.app.ask(Palette(self.app.keymap, applies), self.app.perform)
 
     def theme(self) -> None:
         if looks.colourless():

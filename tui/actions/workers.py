@@ -1,7 +1,6 @@
 """Acting on one task."""
 
 import os
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -43,7 +42,7 @@ class WorkerActions(Actions):
         config, chosen = self.board.config, self.dashboard.selected
         ready = chosen if isinstance(chosen, Task) and chosen.state == State.READY else None
         body = f"It gets its own branch and worktree{f', and uses {model}' if model else ''}."
-        body += f" Or leave this empty to start {ready.id} now: {clip(ready.spec.title, 60)}" if ready else ""
+        body += f"\nOr leave this empty to start {ready.id} now: {clip(ready.spec.title, 60)}" if ready else ""
         agents = list(dict.fromkeys([config.agent, *agent_names(config)]))
         dialog = Compose("Spawn a worker: what should it do?", body, "spawn", self._draft("spawn"), agents)
 
@@ -72,7 +71,7 @@ class WorkerActions(Actions):
             self.app.work(f"Loading {item.name}", partial(self.client.load, item))
         elif item and item.worker:
             self.app.lend_terminal(partial(Tmux(self.app.repo.tmux_socket).attach, item.worker.pane))
-            self._visited(item)
+            self.dashboard.look_again(item)
 
     async def message(self) -> None:
         task = self.task
@@ -154,7 +153,7 @@ class WorkerActions(Actions):
         if task.worker:
             saved = (
                 "Its commits, edits and new files are saved to a git ref first, and its ignored files are kept. "
-                f"Its processes then end. {self.key('restore')} brings the work back."
+                f"Its processes then end. Restore ({self.key('restore')}) brings the work back."
             )
         job = partial(self.client.kill, task.key)
         await self.confirm(f"Kill {task.id}: {task.spec.title}?", saved, "kill", f"Saving and killing {task.id}", job)
@@ -167,17 +166,13 @@ class WorkerActions(Actions):
             self.edit(item)
         else:
             self.edit(self._worktree())
-            self._visited(self.task)
+            self.dashboard.look_again(self.task)
 
     def shell(self) -> None:
         before = f"The worktree of {self.task.id}. To go back to devspace, type: exit"
         self.run_in_terminal([os.environ.get("SHELL") or "sh"], self._worktree(), before)
-        self._visited(self.task)
+        self.dashboard.look_again(self.task)
 
     def _worktree(self) -> Path:
         assert self.task.worker
         return WorkerFolder(Path(self.task.worker.folder)).worktree
-
-    def _visited(self, task: Task) -> None:
-        self.dashboard.diff_sizes.touched[task.serial] = time.monotonic()
-        self.dashboard.page_poller.ask(self.dashboard.request)

@@ -90,7 +90,7 @@ def read_board(repo: Repo, config: Config) -> Board:
             began[task.sprint] = min(began.get(task.sprint, task.started_at), task.started_at)
     with closing(connect(repo, create=False)) as db:
         spend = {name: _sprint_spend(db, name, began.get(name, 0)) for name in states}
-        stopped = overview.supervisor is None and was_stopped(db)
+        stopped = was_stopped(db)
     ledgers = [path for path in ledger_files(repo) if path.stem not in states]
     # A ledger that waits to be started matters more than tasks that are over.
     over = next((at for at, task in enumerate(tasks) if task.state in (State.LANDED, State.KILLED)), len(tasks))

@@ -12,6 +12,7 @@ from devspace.supervisor.config import config_files, load_config
 from devspace.supervisor.context import file_stamp
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.model import LogEntry
+from devspace.supervisor.presence import supervisor_pid
 from devspace.supervisor.store import connect, read_log
 from devspace.tui.sources.board import Board, ledger_files, read_board, was_stopped
 
@@ -79,7 +80,7 @@ class Feed(threading.Thread):
 
     def _read(self, trouble: str, version: object) -> None:
         files = [file_stamp(path) for path in config_files(self.repo.root)]
-        source = (version, trouble, files, ledger_files(self.repo))
+        source = (version, trouble, supervisor_pid(self.repo), files, ledger_files(self.repo))
         if source == self.read_from and time.monotonic() - self.read_at < STALE_AFTER:
             return
         self.read_from, self.read_at = source, time.monotonic()

@@ -2,11 +2,13 @@
 
 import sqlite3
 import threading
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+import psutil
 from rich.text import Text
 
 from devspace.supervisor.context import file_stamp
@@ -54,8 +56,50 @@ def pace(request: Request) -> tuple[float, float]:
     if isinstance(item, Path):
         return 2, 5
     if item.worker and item.worker.live:
-        return {"pane": (0.1, 2.0), "diff": (1.0, 5.0)}.get(request.tab, (60, 60))
+        return {"pane": (0.1, 0.1), "diff": (1.0, 5.0)}.get(request.tab, (60, 60))
     return 2, 60
+
+
+class PageReader:
+    """`read_page`, but it does not ask tmux for a live pane while that cannot have changed.
+
+    A pane's output wakes the tmux server, and whether a process has woken is far cheaper to learn than a capture.
+    """
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.request: Request | None = None
+        self.page = Page([])
+        self.server: psutil.Process | None = None
+        self.wakes: object = None
+        self.read_at = 0.0
+        self.rest = 0.0
+        """Grows while it is only other panes that wake the server."""
+
+    def __call__(self, request: Request) -> tuple[int, Page]:
+        if request is not self.request:
+            self.request, self.server = request, _server_of(request)
+        elif self.server:
+            waited = time.monotonic() - self.read_at
+            # Output can slip in between a capture and the count, so even a sleeping server is asked now and then.
+            if waited < self.rest or (waited < 10 * self.rest and self._wakes() == self.wakes):
+                return request.visit, self.page
+        page = read_page(self.repo, request)
+        self.rest = min(2 * self.rest + 0.02, 0.5) if page == self.page else 0
+        self.page, self.wakes, self.read_at = page, self._wakes(), time.monotonic()
+        return request.visit, page
+
+    def _wakes(self) -> object:
+        with suppress(psutil.Error):
+            return self.server and self.server.num_ctx_switches()
+        return None
+
+
+def _server_of(request: Request) -> psutil.Process | None:
+    if request.tab == "pane" and isinstance(task := request.item, Task) and task.worker and task.worker.pid:
+        with suppress(psutil.Error):
+            return psutil.Process(task.worker.pid).parent()
+    return None
 
 
 def read_page(repo: Repo, request: Request) -> Page:

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+import psutil
+
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.locks.outside import find_runs
 from devspace.supervisor.locks.view import Entry, QueueView, read_queues
@@ -87,7 +89,7 @@ class DiffSizes:
         self.repo = repo
         self.known: dict[int, _Measured] = {}
         self.touched: dict[int, float] = {}
-        """When a task's pane last changed, or a person left its worktree."""
+        """When a task's pane last changed."""
 
     def __call__(self, visible: list[tuple[Task, str]]) -> "dict[int, DiffSize]":
         """Takes tasks with their targets. Spends a short while on the most overdue; the others keep their old size."""
@@ -99,7 +101,8 @@ class DiffSizes:
         return {serial: measured.size for serial, measured in found if measured and measured.size}
 
     def _age(self, task: Task) -> float:
-        return time.monotonic() - self.known[task.serial].at if task.serial in self.known else float("inf")
+        known = self.known.get(task.serial)
+        return time.monotonic() - known.at if known else float("inf")
 
     def _stamp(self, task: Task) -> object:
         worker = task.worker and (task.worker.base, task.worker.run, task.worker.progress_at)
@@ -155,7 +158,8 @@ class LockReader:
 
     def __call__(self, settings: E2eSettings) -> Locks:
         try:
-            self.locks = replace(self.locks, queues=tuple(read_queues()), trouble="")
+            outside = tuple(run for run in self.locks.outside if psutil.pid_exists(run.pid))
+            self.locks = Locks(tuple(read_queues()), outside)
             if time.monotonic() >= self.scan_at:
                 began = time.thread_time()
                 self.locks = replace(self.locks, outside=tuple(find_runs(settings)))

@@ -43,7 +43,7 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
             _mood(board, sprint),
         ]
     )
-    title = f"{sprint.name}: {sprint.title}" if sprint.title and width >= 140 else sprint.name
+    title = f"{sprint.name}: {sprint.title}" if sprint.title not in ("", sprint.name) and width >= 140 else sprint.name
     name = line("  ", (clip(title, width // 4), "bold"), " ")
     if width < 100:
         left = line(("devspace", "key"))
@@ -94,10 +94,13 @@ def footer(board: Board, item: Item | None, keymap: Keymap, zoomed: bool, width:
     if sprint and is_running(sprint, board):
         labels["start"] = "pause"
     finished = sprint and not any(board.states[sprint.name][state] for state in (State.READY, State.RUNNING))
+    done = sprint and _mood(board, sprint)[0] == "done"
     killed = isinstance(item, Task) and item.state == State.KILLED
     hints = {}
     for name in _FIRST_TO_STAY:
-        wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "restore": killed}.get(name, True)
+        wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "restore": killed, "start": not done}.get(
+            name, True
+        )
         hint = line((keymap.label(name), "key"), " ", (labels.get(name, name), "faint"), "  ")
         if wanted and keymap.keys[name] and not why_not(name, item, board, keymap) and hint.cell_len <= width + 2:
             hints[name] = hint

@@ -11,7 +11,7 @@ from devspace.supervisor.spend.totals import Totals
 from devspace.supervisor.text import plural, printable
 from devspace.tui.keys import Keymap
 from devspace.tui.sources.board import needs_person
-from devspace.tui.views.rows import STATES, mark
+from devspace.tui.views.rows import STATES, mark, reason
 from devspace.tui.views.text import cell, clip, clock, fit, fold, joined, line, prose, wrap
 
 _COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
@@ -72,8 +72,8 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
     sign, role = mark(task)
     step = next_step(task, keymap)
     if step or (task.reason and task.state not in (State.RUNNING, State.LANDED)):
-        reason = clip(task.reason or task.state, (4 if roomy else 2) * width - step.cell_len - 16)
-        said = line((f"{sign} ", role), (reason, role if needs_person(task) else ""), "  ", step)
+        words = clip(reason(task) or task.state, (4 if roomy else 2) * width - step.cell_len - 16)
+        said = line((f"{sign} ", role), (words, role if needs_person(task) else ""), "  ", step)
         lines += wrap(said, width, indent=2)
     for other, files in list(task.conflicts.items())[:2]:
         lines.append(line((clip(f"! Would conflict with {other} in {', '.join(files)}", width), "warn")))

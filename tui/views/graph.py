@@ -48,6 +48,7 @@ def graph_lines(tasks: list[Task], chosen: str, width: int) -> tuple[list[Text],
             )
             if name == chosen:
                 chosen_at = len(lines)
+                text.pad_right(max(width - text.cell_len, 0))
                 text.stylize_before("chosen")
             lines.append(fit(text, width))
     return [*lines, line(), *wrap(line(("Each numbered wave needs only earlier ones.", "faint")), width)], chosen_at

@@ -85,8 +85,9 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
     sprint = board.sprint_of(selected) or next(iter(board.overview.sprints.values()), None)
     spend = board.spend.get(sprint.name) if sprint else None
     if not sprint or not spend or not (spend.explanation.totals.tokens or spend.explanation.totals.priced_usd):
-        caps = f"caps: {_cap(board.config.budget.task_usd)} a task, {_cap(board.config.budget.sprint_usd)} a sprint"
-        return [heading("token spend", width), line(("nothing yet", "faint")), *prose(caps, width, "faint")]
+        budget = board.config.budget
+        words = f"nothing yet\ntask cap    {_cap(budget.task_usd)}\nsprint cap  {_cap(budget.sprint_usd)}"
+        return [heading("token spend", width), *prose(words, width, "faint")]
     explanation, totals = spend.explanation, spend.explanation.totals
     spent, cap = totals.priced_usd + sprint.elsewhere_usd, sprint_cap(sprint, board.config)
     unpriced = "+" if totals.usd is None else ""

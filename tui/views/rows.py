@@ -45,13 +45,21 @@ def mark(task: Task) -> tuple[str, str]:
     return ("!", "urgent") if needs_person(task) and task.state != State.FAILED else STATES[task.state]
 
 
+def reason(task: Task) -> str:
+    """The stored reason for a review names commands, and here there are keys."""
+    if task.cause == Cause.REVIEW:
+        return f"ready for review: {task.summary}" if task.summary else "ready for review"
+    return task.reason
+
+
 def doing(task: Task) -> tuple[str, str]:
     """What the task is doing or waiting for, in plain words, and the role to show that in."""
     if task.state == State.FAILED:
         return task.reason, "bad"
     if task.needs_person:
         need = _NEEDS.get(task.cause, "")
-        return (task.reason if need in task.reason[:24].casefold() else f"{need}: {task.reason}"), "warn"
+        words = reason(task)
+        return (words if need in words[:32].casefold() else f"{need}: {words}"), "warn"
     if task.state == State.RUNNING:
         words = task.activity or task.reason or "working"
         return (f"conflicts with {', '.join(task.conflicts)}; {words}", "warn") if task.conflicts else (words, "")
@@ -126,6 +134,7 @@ def row(item: Item, board: Board, columns: Columns, size: "DiffSize | None", cho
     else:
         sign, role = mark(item)
         words, words_role = doing(item)
+        changes = _diff(size) if columns.figures else line()
         over = item.state in (State.LANDED, State.KILLED)
         text = line(
             pointer,
@@ -135,13 +144,15 @@ def row(item: Item, board: Board, columns: Columns, size: "DiffSize | None", cho
             " ",
             (cell(item.spec.title, columns.title), "faint" if over and not chosen else ""),
             "  ",
-            (cell(words, columns.doing), words_role),
+            # The words may use what the diff leaves of its column.
+            (cell(words, columns.doing + columns.figures * (_DIFF + 1) - changes.cell_len), words_role),
+            changes,
         )
         if columns.figures:
             begun = item.started_at or needs_person(item)
             waited = age(now - (item.started_at if item.state == State.RUNNING else item.since)) if begun else ""
             spent = cell(cost(board.overview.spend.get(item.serial)), _SPEND, right=True)
-            text = line(text, " ", _diff(size), " ", (cell(waited, _AGE, right=True), "faint"), " ", spent)
+            text = line(text, " ", (cell(waited, _AGE, right=True), "faint"), " ", spent)
     if chosen:
         text.stylize_before("chosen")
     return text
@@ -149,9 +160,8 @@ def row(item: Item, board: Board, columns: Columns, size: "DiffSize | None", cho
 
 def _diff(size: "DiffSize | None") -> Text:
     if size is None or not size.files:
-        return line(" " * _DIFF)
-    added, removed = f"+{_short(size.added)}", f"-{_short(size.removed)}"
-    return line(" " * (_DIFF - len(added) - len(removed) - 1), (added, "good"), " ", (removed, "bad"))
+        return line()
+    return line(" ", (f"+{_short(size.added)}", "good"), " ", (f"-{_short(size.removed)}", "bad"))
 
 
 def _short(lines: int) -> str:

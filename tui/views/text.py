@@ -82,6 +82,17 @@ def joined(parts: Iterable[Part], between: Part = (" · ", "faint")) -> Text:
     return line(between).join(line(part) for part in parts if line(part))
 
 
+def flow(items: Iterable[Text], width: int) -> list[Text]:
+    """Side by side, on as few lines as they need. No item is split."""
+    lines: list[Text] = []
+    for item in items:
+        if lines and lines[-1].cell_len + 3 + item.cell_len <= width:
+            lines[-1] = line(lines[-1], "   ", item)
+        else:
+            lines.append(item)
+    return lines
+
+
 def at_most(lines: list[Text], count: int) -> list[Text]:
     """A list of one thing a line, which says how many it leaves out."""
     if len(lines) <= count or count < 2:
