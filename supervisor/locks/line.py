@@ -97,7 +97,7 @@ class Line:
             elif "released" in kinds:
                 continue
             elif ticket in holding or not marked:
-                standing.holders.append(self._describe(ticket, joined.get(ticket) or 0))
+                standing.holders.append(self._describe(ticket, joined.get(ticket, 0), holding.get(ticket, 0)))
             elif "dropped" in kinds:
                 standing.dropped.add(ticket)
             else:
@@ -106,8 +106,8 @@ class Line:
             group.sort(key=lambda ticket: (ticket.arrival, ticket.id))
         return standing
 
-    def _describe(self, ticket: int, pid: int) -> Ticket:
-        found = self.read(ticket) or Ticket(ticket, Entry(pid, "(unknown command)", time.time()))
+    def _describe(self, ticket: int, pid: int, any_pid: int = 0) -> Ticket:
+        found = self.read(ticket) or Ticket(ticket, Entry(any_pid, "(unknown command)", time.time()))
         # The pid that it wrote down may be one of its sandbox's.
         if pid and pid != found.who.pid:
             found.who = replace(found.who, pid=pid)

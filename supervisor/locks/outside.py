@@ -24,6 +24,8 @@ from devspace.supervisor.locks.view import reading
 from devspace.supervisor.settings import E2eSettings
 from devspace.supervisor.workers.folder import FOLDER_VARIABLE
 
+_NPM_STARTS_WITHIN = 3
+
 
 def find_runs(settings: E2eSettings) -> list[Entry]:
     with contextlib.closing(Folder(create=False)) as folder, reading(folder, E2E) as line:
@@ -47,7 +49,8 @@ class Lookout:
             self._runners = Runners([shlex.split(runner) for runner in settings.runners])
         except ValueError as error:
             raise DevspaceError(f"e2e.runners cannot be read: {error}.", "Write each as in a shell.") from None
-        self._clues = re.compile(b"|".join(re.escape(os.fsencode(clue)) for clue in self._runners.clues))
+        self._clues = re.compile(b"|".join(re.escape(os.fsencode(clue)) for clue in ("npm", *self._runners.clues)))
+        self._only_npm: set[int] = set()
         self._is_run = lru_cache(maxsize=512)(self._match)
         self.pid_file = PidFile(settings.pid_file) if settings.pid_file else None
 
@@ -73,8 +76,15 @@ class Lookout:
         return [run for pid, run in runs.items() if not ancestors(pid) & runs.keys()]
 
     def _matching(self) -> Iterator[tuple[int, Words]]:
+        deadline = time.monotonic() + _NPM_STARTS_WITHIN
         for pid in psutil.pids():
             argv = self._command_line(pid)
+            # While npm or npx starts up, it hides its arguments.
+            while argv == ("npm",) and pid not in self._only_npm:
+                time.sleep(0.01)
+                argv = self._command_line(pid)
+                if time.monotonic() > deadline:
+                    self._only_npm.add(pid)
             if argv and self._is_run(argv):
                 yield pid, argv
 

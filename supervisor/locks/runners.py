@@ -12,6 +12,7 @@ _SCRIPT_SUFFIX = re.compile(r"(-cli)?\.[cm]?js$")
 _PLAYWRIGHT_CLI = re.compile(r"(^|/)(@playwright/test|playwright|playwright-core)/cli\.js$")
 # Programs that run another from a package, with the subcommand that they need for it.
 _LAUNCHERS = {
+    "env": [""],
     "npx": [""],
     "pnpx": [""],
     "bunx": [""],

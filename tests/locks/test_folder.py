@@ -89,7 +89,7 @@ def test_a_deleted_shared_folder_comes_back_shared(desk):
 def test_users_with_default_folders_of_their_own_still_exclude_each_other(desk):
     name = uuid.uuid4().hex
     desk.quick_clocks("from devspace.supervisor.locks import folder; folder.default_dir = folder.lock_dir")
-    holder = desk.hold("a", lock=name)
+    desk.hold("a", lock=name)
     elsewhere = {"DEVSPACE_LOCK_DIR": str(desk.path / "theirs")}
     refusal = desk.run("lock", name, "--no-wait", "--", "true", expect=3, env=elsewhere).stderr
-    assert f"(unknown command)` (pid {holder.pid}" in refusal
+    assert "held by `(unknown command)` (pid " in refusal

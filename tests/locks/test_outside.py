@@ -19,6 +19,7 @@ node /p/node_modules/.bin/playwright test --workers 1
 /usr/bin/node --max-old-space-size=4096 -r dotenv/config /p/node_modules/@playwright/test/cli.js test
 node /p/node_modules/playwright/cli.js test
 npm exec playwright test
+/usr/bin/env node /usr/bin/npx playwright test
 node /usr/lib/node_modules/npm/bin/npx-cli.js -y playwright@1.50 test
 /bin/sh -e /p/node_modules/.bin/playwright test
 node /p/node_modules/cypress/bin/cypress run --spec a.cy.js
@@ -79,6 +80,14 @@ def test_the_scan_finds_a_known_runner_but_not_a_mention(desk):
     found = ours(desk)
     desk.finish("test")
     assert found == [real.pid]
+
+
+def test_a_run_is_not_missed_while_npx_hides_its_arguments(desk, runner):
+    script = f"""process.title = "npm"; require("fs").writeFileSync("events", "hidden");
+        setTimeout(() => (process.title = "npm exec {runner}"), 500); setTimeout(() => 0, 60000)"""
+    npx = desk.spawn(["node", "-e", script], "npx")
+    desk.wait_for("hidden")
+    assert ours(desk, runner) == [npx.pid]
 
 
 def test_the_first_in_line_waits_for_an_outside_run(desk, runner):

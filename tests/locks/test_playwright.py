@@ -17,6 +17,8 @@ pytestmark = [pytest.mark.trial, pytest.mark.timeout(900)]
 MODULES = ROOT / ".tools/playwright/node_modules"
 SUITE = ["npx", "--offline", "playwright", "test"]
 QUEUED = [DEVSPACE, "e2e", "--", *SUITE]
+# The port is taken, another worktree's server answers, or that server stops in the middle of the test.
+COLLISION = re.compile("already used|EADDRINUSE|Received.*/(one|two|three)|ERR_CONNECTION_(REFUSED|RESET)")
 
 
 def test_three_worktrees_collide_on_one_port_without_the_queue_and_pass_with_it(sandbox):
@@ -30,6 +32,7 @@ def test_three_worktrees_collide_on_one_port_without_the_queue_and_pass_with_it(
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = sandbox.env | {"SHOP_PORT": str(port), "CHROMIUM": shutil.which("chromium")}
+    del environment["TMPDIR"]  # Chromium puts a socket there, and the sandbox's path is too long for one.
 
     def start(argv, worktree):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
@@ -43,9 +46,9 @@ def test_three_worktrees_collide_on_one_port_without_the_queue_and_pass_with_it(
 
     bare = results([start(SUITE, worktree) for worktree in worktrees])
     collided = [output for output, status in bare if status]
-    assert collided and all(
-        re.search("already used|EADDRINUSE|Received.*/(one|two|three)", text) for text in collided
-    ), bare
+    assert collided
+    for output in collided:
+        assert COLLISION.search(output), output
 
     queued = results([start(QUEUED, worktree) for worktree in worktrees])
     assert passed(queued), queued
@@ -56,4 +59,4 @@ def test_three_worktrees_collide_on_one_port_without_the_queue_and_pass_with_it(
     mixed = results([outsider, *(start(QUEUED, worktree) for worktree in worktrees[1:])])
     assert passed(mixed), mixed
     assert any("outside the queue" in output for output, _ in mixed)
-    print(f"{len(collided)} of 3 failed without the queue")
+    print(f"{len(collided)} of 3 failed without the queue:", [COLLISION.search(text)[0] for text in collided])
