@@ -13,7 +13,7 @@ SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
 _MAX_DEPTH = 8
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # Words of the shell itself: no other program can be put in front of them.
-_KEYWORDS = frozenset({"time", "exec", "command", "builtin", "eval"})
+_KEYWORDS = frozenset({"time", "exec", "command", "builtin"})
 # Programs that run their arguments, each with those of its options that take a value.
 _WRAPPERS = {
     "builtin": "",
@@ -79,12 +79,7 @@ def _commands(script: str, depth: int) -> Iterator[Command]:
             continue
         parts = [name, *node.children_by_field_name("argument"), *_after_redirects(node)]
         words = tuple(map(_unquote, parts))
-        first = 0
-        while first + 1 < len(words) and (
-            words[first] in _KEYWORDS - {"eval"}
-            or (first and (words[first] == "-p" or _ASSIGNMENT.match(words[first])))
-        ):
-            first += 1
+        first = _past_keywords(words)
         start, end = (len(source[:offset].decode()) for offset in (parts[first].start_byte, parts[-1].end_byte))
         assignments = tuple(_unquote(child) for child in children if child.type == "variable_assignment")
         command = _unwrap(Command(words, start, end, assignments, background=background))
@@ -101,6 +96,14 @@ def _commands(script: str, depth: int) -> Iterator[Command]:
                 (*command.wrappers, command.program, *found.wrappers),
                 background or found.background,
             )
+
+
+def _past_keywords(words: tuple[str, ...]) -> int:
+    for index, word in enumerate(words):
+        theirs = index and (word.startswith("-") or words[index - 1] == "-a" or _ASSIGNMENT.match(word))
+        if word not in _KEYWORDS and not theirs:
+            return index
+    return 0
 
 
 def _redirects(command: "Node") -> list["Node"]:

@@ -74,8 +74,9 @@ def _watch_over(member: Member, watch: "_Watch", channel: socket.socket, longest
 
 
 def send(channel: socket.socket, message: bytes) -> None:
-    with contextlib.suppress(OSError):
-        channel.sendall(message)
+    # Not channel.send: Codex's sandbox refuses that system call, even on a socket pair.
+    with contextlib.suppress(ConnectionError):
+        os.write(channel.fileno(), message)
 
 
 def receive(channel: socket.socket, flags: int = 0) -> bytes:

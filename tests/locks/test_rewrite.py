@@ -15,6 +15,7 @@ SETTINGS = E2eSettings(commands=("npm run e2e", "./scripts/browser.sh"), runners
         "^npx playwright test cart.spec.ts",
         "cd 画面 && CI=1 ^npx --yes playwright test 2>&1 | tail -20",
         "time ^timeout 600 xvfb-run -a yarn cypress run",
+        "exec -a suite ^npx playwright test",
         "^pnpm --filter web exec playwright test",
         "^env -u CI node_modules/.bin/wdio run wdio.conf.js > out.txt",
         "^bash -lc 'cd web && npm run e2e && npm run e2e'",
