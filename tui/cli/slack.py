@@ -81,7 +81,7 @@ def _require(tokens: dict[str, str]) -> None:
         if len(token) > _LONGEST_TOKEN or not all("!" <= character <= "~" for character in token):
             faults.append((f"{name} is not a Slack token.", TOKENS[name]))
     if not importlib.util.find_spec("slack_bolt"):
-        install = "Install devspace with it, as in: pip install 'devspace-agents[slack]'"
+        install = "Install devspace-agents[slack]. In a clone of devspace, run: pip install '.[slack]'"
         faults.append(("The `slack` extra is not installed.", install))
     if faults:
         raise DevspaceError(" ".join(fault for fault, _ in faults), "\n".join(hint for _, hint in faults))
