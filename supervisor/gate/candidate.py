@@ -1,19 +1,16 @@
 """Builds the commit that would land a task, with no checkout, and refuses work that must not land."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from devspace.supervisor.config import FILE_NAME
 from devspace.supervisor.gate.history import TRAILER
+from devspace.supervisor.gate.markers import Markers, find_markers
 from devspace.supervisor.gate.merging import merge
 from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.git import Git
 from devspace.supervisor.model import Spec
 from devspace.supervisor.sprint.scopes import covers
-
-_MARKER = "^(<{7,}|>{7,}) "
-_RAW_DIFF = ("--text", "--no-ext-diff", "--no-textconv")
 
 
 @dataclass(frozen=True)
@@ -60,16 +57,14 @@ def draft(git: Git, tip: str, submission: Submission, rules: Rules) -> Draft | R
     faults = _trespasses(submission.spec, removed, rules)
     if not merged.clean:
         files = merged.conflicts or ["a renamed folder"]
-        advice = f"{rules.target} has been merged into your branch. Resolve each conflict, keeping both sides' intent."
-        faults.insert(0, _fault(f"conflicts with {rules.target} in", files, advice))
-    own = (submission.commit, f"^{tip}")
-    once_marked = _history_has_markers(git, own)
-    if once_marked and merged.clean and (marked := _marked_files(git, tip, merged.tree)):
-        faults.append(_fault("leaves conflict markers in", marked, "Resolve the conflicts and remove the markers."))
+        faults.insert(0, _fault(f"conflicts with {rules.target} in", files, "Neither side may be dropped."))
+    markers = find_markers(git, tip, submission.commit, merged.tree) if merged.clean else Markers()
+    if markers.files:
+        faults.append(_fault("leaves conflict markers in", markers.files, "Resolve the conflicts and remove them."))
     if faults:
         reason = "; ".join(fault.reason for fault in faults)
         return Refusal(reason, "\n\n".join(fault.message for fault in faults))
-    keeps_history = not once_marked and _history_may_land(git, own, rules.copied)
+    keeps_history = not markers.in_history and _history_may_land(git, tip, submission.commit, rules.copied)
     return Draft(merged.tree, (tip, submission.commit) if keeps_history else (tip,), list(removed))
 
 
@@ -109,27 +104,8 @@ def _trespasses(spec: Spec, changed: dict[str, bool], rules: Rules) -> list[Refu
     return [_fault(what, files, advice) for what, files, advice in kinds if files]
 
 
-def _history_has_markers(git: Git, revisions: tuple[str, str]) -> bool:
-    options = ("--no-show-signature", "--diff-merges=first-parent", "--no-patch", "--format=%H", *_RAW_DIFF)
-    return bool(git.run("log", *options, f"-G{_MARKER}", *revisions, "--"))
-
-
-def _history_may_land(git: Git, revisions: tuple[str, str], copied: Collection[str]) -> bool:
+def _history_may_land(git: Git, tip: str, commit: str, copied: Collection[str]) -> bool:
     """Whether the branch has commits of its own, and none holds a copied file or poses as a landing."""
     options = ("--no-show-signature", "--diff-merges=first-parent", "--name-only", "--no-renames", "--format=%H %B")
-    entries = git.paths("log", "-z", *options, *revisions, "--")
+    entries = git.paths("log", "-z", *options, commit, f"^{tip}", "--")
     return bool(entries) and not any(TRAILER in entry or entry.removeprefix("\n") in copied for entry in entries)
-
-
-def _marked_files(git: Git, old: str, new: str) -> list[str]:
-    """Files that gain conflict markers. Those that the target already has, as in a manual, are left alone."""
-    marked = []
-    options = ("-r", "-z", "-M", "--name-only", "--diff-filter=d", *_RAW_DIFF)
-    for path in git.paths("diff-tree", *options, f"-G{_MARKER}", old, new):
-        size = git.paths("check-attr", "-z", "conflict-marker-size", "--", path)[-1]
-        length = size if size.isdigit() else "7"
-        marker = re.compile(rf"(?m)^(?:<{{{length}}}|>{{{length}}}) ")
-        before, after = (marker.findall(git.attempt("cat-file", "blob", f"{tree}:{path}").out) for tree in (old, new))
-        if len(after) > len(before):
-            marked.append(path)
-    return marked

@@ -21,7 +21,7 @@ from devspace.supervisor.settings import Config
 from devspace.supervisor.text import duration, printable
 from devspace.supervisor.workers import copies
 from devspace.supervisor.workers.environment import worker_environment
-from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.workers.folder import FOLDER_VARIABLE, Card, WorkerFolder
 from devspace.supervisor.workers.ports import free_range
 from devspace.supervisor.workers.worktree import registry, remove_tree
 
@@ -81,6 +81,8 @@ class Checker:
         self._check_out(commit)
         if setting.copied:
             copies.bring(setting.checkout, self.folder.worktree, setting.config.copy)
+        # By the card, `devspace e2e` finds the user's checkout and its configuration.
+        self.folder.write_card(Card("gate", 0, str(setting.checkout), str(self.repo.common), "", "", [], ""))
         variables = {"DEVSPACE_PORT": str(free_range()), "DEVSPACE_TASK": "gate"}
         environment = worker_environment(setting.environment, self.folder, variables)
         config = setting.config
@@ -128,8 +130,9 @@ class Checker:
         git = Git(self.folder.worktree)
         # Named outright, so that git can never fall back on a repository further up.
         settings = (f"--git-dir={self._git_dir}", f"--work-tree={git.path}", *NO_HOOKS, *_WHOLE_TREE)
-        git.run(*settings, "clean", "-qffdx")
-        git.run(*settings, "checkout", "--quiet", "--force", "--detach", commit)
+        mark = {FOLDER_VARIABLE: str(self.folder.path)}
+        git.run(*settings, "clean", "-qffdx", env=mark)
+        git.run(*settings, "checkout", "--quiet", "--force", "--detach", commit, env=mark)
         self._stamps = self._stamp()
 
     def _stamp(self) -> object:

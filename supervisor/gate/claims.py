@@ -6,11 +6,11 @@ Each ref points at a commit whose message is JSON, and changes only by compare-a
 import json
 import math
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from devspace.supervisor.gate.remote import Rejected, Remote
+from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.repo import slug
 from devspace.supervisor.text import one_line
 
@@ -127,7 +127,7 @@ class Board:
         leases = {f"{self._there}/{change.name}": change.old for change in changes}
         self.remote.push(refspecs, leases, atomic=False, hooks=False)
 
-    def land(self, tasks: Collection[str], refspecs: Sequence[str]) -> None:
+    def land(self, refspec: str, tasks: Collection[str]) -> None:
         """Push the target and drop these tasks' claims, together or not at all. Raises ClaimLost or Rejected."""
         with self.remote.turn:
             found = self.read().claims
@@ -135,11 +135,7 @@ class Board:
             if lost := {task: claim for task, claim in claims.items() if claim.owner != self.owner}:
                 raise ClaimLost(lost)
             leases = {f"{self._there}/claims/{slug(task)}": claim.commit for task, claim in claims.items()}
-            try:
-                self.remote.push([*refspecs, *(f":{ref}" for ref in leases)], leases, atomic=bool(leases))
-            except Rejected:
-                self.fetch()
-                raise
+            self.remote.push([refspec, *(f":{ref}" for ref in leases)], leases, atomic=bool(leases))
 
     def _write(self, record: dict[str, object], parent: str) -> str:
         git = self.remote.repo.git

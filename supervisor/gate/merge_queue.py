@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.gate.candidate import Refusal, Rules, Submission, draft
 from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
-from devspace.supervisor.gate.claims import Board, Claim, ClaimLost
+from devspace.supervisor.gate.claims import Claim, ClaimLost
 from devspace.supervisor.gate.history import History, Landing, landing_of
 from devspace.supervisor.gate.target import Moved
 from devspace.supervisor.gate.track import MOST_RETRIES, Track
@@ -59,11 +58,15 @@ class Round:
         self._report = report
         self._verdicts: dict[str, Verdict] = {}
 
+    @property
+    def unfinished(self) -> bool:
+        return bool(self._pending)
+
     def batch_is_stale(self) -> bool:
         return any(submission.serial in self.withdrawn for submission in self.batch)
 
-    def run(self, track: Track, history: History, board: Board | None) -> None:
-        self._track, self._history, self._board = track, history, board
+    def run(self, track: Track, history: History) -> None:
+        self._track, self._history = track, history
         lost_races, landed = 0, -1
         while self.waiting():
             self.batch = []
@@ -161,8 +164,7 @@ class Round:
     def _land(self, tip: str, chain: list[Link]) -> None:
         if self._track.interrupted():
             raise Interrupted
-        push = partial(self._board.land, [link.submission.spec.id for link in chain]) if self._board else None
-        self._track.advance(tip, chain[-1].commit, push)
+        self._track.advance(tip, chain[-1].commit, [link.submission.spec.id for link in chain])
         self.batch = []
         landed = {}
         for link in chain:
@@ -183,8 +185,8 @@ class Round:
             outcome = Undecided(f"The check {verdict.what}. {again}", verdict.output, tip, hung=True)
         else:
             message = (
-                f"Merged with {target}, your work fails: {verdict.what}. {target} passes without it, and has been "
-                f"merged into your branch so that you can see the failure. The end of the output:\n\n{verdict.output}"
+                f"Merged with {target}, your work fails: {verdict.what}. {target} passes without it. "
+                f"The end of the output:\n\n{verdict.output}"
             )
             outcome = Refusal(f"fails the check: {verdict.what}", message, verdict.output)
         self._settle(submission, outcome)

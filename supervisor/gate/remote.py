@@ -32,7 +32,7 @@ class Remote:
         self.name = name
         self.environment: Mapping[str, str] = {}
         self.turn = threading.RLock()
-        self._patience = {"fetch": FIRST_PATIENCE, "push": FIRST_PATIENCE}
+        self._patience: dict[tuple[str, bool], float] = {}
         self._owner = str(repo.data_dir / "remote")
         self._talking = self._closed = False
         threading.Thread(target=self._hang_up_at_the_end, args=(stopping,), daemon=True).start()
@@ -59,7 +59,7 @@ class Remote:
         options += [f"--force-with-lease={ref}:{value}" for ref, value in (leases or {}).items()]
         options += ["--atomic"] * atomic + ["--no-verify"] * (not hooks)
         with self.turn:
-            result = self._talk("push", *options, "--", self.name, *refspecs)
+            result = self._talk("push", *options, "--", self.name, *refspecs, slow=hooks)
         if result.ok:
             return
         refusals = [line.rpartition("\t")[2] for line in result.out.split("\n") if line.startswith("!")]
@@ -67,8 +67,7 @@ class Remote:
             raise self._unreachable(result)
         said = [line for line in result.err.split("\n") if not line.startswith(("hint:", "error: failed to push"))]
         why = _plain(" ".join([*said, *dict.fromkeys(refusals)])) or "the pre-push hook failed"
-        hint = "If the branch is protected, land on another one (gate.target) and use: devspace ship --pr"
-        raise Rejected(f"{self.name} refused the push: {why}.", hint)
+        raise Rejected(f"{self.name} refused the push: {why}.")
 
     def _hang_up_at_the_end(self, stopping: threading.Event) -> None:
         stopping.wait()
@@ -77,21 +76,21 @@ class Remote:
         if self._talking:
             end_all(self._owner, grace=1)
 
-    def _talk(self, verb: str, *args: str) -> Result:
-        environment = {**self.environment, **_NO_PROMPTS, "LC_ALL": "C", FOLDER_VARIABLE: self._owner}
+    def _talk(self, verb: str, *args: str, slow: bool = False) -> Result:
         if self._closed:
             raise Obstacle("The supervisor is ending.")
+        environment = {**self.environment, **_NO_PROMPTS, "LC_ALL": "C", FOLDER_VARIABLE: self._owner}
+        least = FIRST_PATIENCE * (4 if slow else 1)
+        patience, began = self._patience.get((verb, slow), least), time.monotonic()
         self._talking = True
         try:
-            result = self.repo.git.attempt(verb, *args, env=environment, timeout=self._patience[verb])
+            return self.repo.git.attempt(verb, *args, env=environment, timeout=patience)
         except GitError as error:
-            # It may be a large transfer or a slow hook, which would never finish under a fixed limit.
-            self._patience[verb] = min(self._patience[verb] * 2, LAST_PATIENCE)
             raise Obstacle(f"The remote {self.name} is unreachable: {error.message}") from None
         finally:
             self._talking = False
-        self._patience[verb] = FIRST_PATIENCE
-        return result
+            # A large transfer or a slow hook would never finish under a fixed limit.
+            self._patience[verb, slow] = min(max(least, round(2 * (time.monotonic() - began))), LAST_PATIENCE)
 
     def _unreachable(self, result: Result) -> Obstacle:
         why = _plain(result.err.partition("\n\n")[0])

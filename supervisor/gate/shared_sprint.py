@@ -11,10 +11,11 @@ from pathlib import Path
 
 from devspace.supervisor.context import Context
 from devspace.supervisor.gate import elsewhere
-from devspace.supervisor.gate.claims import Board, Claim, Standing
+from devspace.supervisor.gate.claims import NAMESPACE, Board, Claim, Standing
+from devspace.supervisor.gate.contact import Contact
 from devspace.supervisor.gate.exchange import Errand, News, Wish, exchange
 from devspace.supervisor.gate.history import History, Landings, record_landing
-from devspace.supervisor.gate.target import KEEP_TRYING, ledger_paths
+from devspace.supervisor.gate.target import ledger_paths
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.model import UNDER_WAY, Cause, Sprint, State, Task
 from devspace.supervisor.repo import slug
@@ -24,14 +25,10 @@ from devspace.supervisor.text import one_line
 from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.folder import WorkerFolder
 
-SHORTEST_POLL = 2.0
-LONGEST_POLL = 15.0
 SPEND_INTERVAL = 30.0
 UNUSED_CLAIM = 5.0
 """Seconds after which a claim on a task that did not start after all is given up."""
-PATIENT_TRIES = 4
-PATIENT_SECONDS = 120.0
-"""How long a remote that was working may be away before the sprint counts as held up."""
+_JUST_NOW = 0.25
 
 
 class SharedSprint:
@@ -40,19 +37,13 @@ class SharedSprint:
         self.board = board
         self.history = history
         self.machine = machine
+        self.contact = Contact()
         self._job = ("sharing", board.sprint)
         self._news: News | None = None
-        self._fetched_at = 0.0
-        """By the wall clock, which unlike the monotonic one goes on while the machine sleeps."""
-        self._next_at = 0.0
-        self._poll = SHORTEST_POLL
-        self._pushing = False
+        self._pushing = self._looked_first = False
         self._spend_at = 0.0
         self._renew_at = 0.0
-        self._trouble = ""
-        self._trouble_since = 0.0
-        self._failures = 0
-        self._patient_until = 0.0
+        self._renewing = False
         self._settled = True
         self._asked: dict[int, float] = {}
         """Tasks that the scheduler wants to start, with when that was last not yet possible."""
@@ -73,25 +64,27 @@ class SharedSprint:
         tasks = self._tasks()
         if self._settled and not self._sprint.settled:
             # Someone has just asked for the sprint to go on.
-            self._failures, self._next_at, self._fetched_at = 0, 0.0, 0.0
+            self.contact.start_afresh()
         self._settled = self._sprint.settled
         if self._news:
             self._follow(self._news, tasks)
         if self.ctx.busy(self._job) or self.ctx.stopping.is_set():
             return
-        errand, wait = self._errand(tasks), self._next_at - time.monotonic()
+        self._renewing = time.monotonic() >= self._renew_at
+        errand, wait = self._errand(tasks), self.contact.wait
         if not errand and not self._live(tasks):
-            self._trouble, self._failures = "", 0
+            self.contact.forget_trouble()
             self.ctx.store.set_notice(f"remote {self.board.sprint}", "")
-        elif wait <= 0 or (not self._trouble and (errand or not (self._fresh() or self._settled))):
-            self._start(errand)
+        elif wait <= 0 or (not self.contact.trouble and (errand or not (self._fresh() or self._settled))):
+            self._looked_first = not self._looked_first and self._is_a_guess(errand)
+            self._start(Errand() if self._looked_first else errand)
         else:
             self.ctx.wake_in(wait)
 
     def claim(self, task: Task) -> bool:
         mine = self._mine(task)
         begun_here = _has_worktree(task) and task.machine == self.machine
-        if (self._trouble and begun_here) or (self._holds(task) and not self._trouble):
+        if (self.contact.trouble and begun_here) or (self._holds(task) and not self.contact.trouble):
             if mine and mine.inherited and mine.work and not _has_worktree(task):
                 text = "Another machine began this task. Its unfinished work is in your worktree: go on from there."
                 messages.tell(self.ctx.store, task, text, wakes=False)
@@ -104,7 +97,7 @@ class SharedSprint:
         return False
 
     def claiming(self, task: Task) -> bool:
-        return task.serial in self._asked and not self._trouble and not self._holds(task)
+        return task.serial in self._asked and not self.contact.trouble and not self._holds(task)
 
     def starting_point(self, task: Task) -> str | None:
         mine = self._mine(task)
@@ -113,18 +106,11 @@ class SharedSprint:
         return (self._news and self._news.ahead) or None
 
     def pending(self) -> bool:
-        if self.cut_off() or self._sprint.settled:
+        if self.contact.cut_off or self._sprint.settled:
             return False
         tasks = self._tasks()
-        unsure = bool(self._trouble) or not self._fresh()
+        unsure = bool(self.contact.trouble) or not self._fresh()
         return self._pushing or bool(self._errand(tasks)) or (self._live(tasks) and unsure)
-
-    @property
-    def retrying(self) -> bool:
-        return bool(self._trouble) and time.monotonic() < self._trouble_since + KEEP_TRYING
-
-    def cut_off(self) -> str:
-        return self._trouble if self._failures >= PATIENT_TRIES and time.monotonic() >= self._patient_until else ""
 
     def give_way(self, task: Task, claim: Claim) -> None:
         if self._news:
@@ -150,7 +136,7 @@ class SharedSprint:
         return any(task.wanted or task.state in (State.RUNNING, State.LANDING) for task in tasks)
 
     def _fresh(self) -> bool:
-        return self._news is not None and abs(time.time() - self._fetched_at) < min(self._lease / 2, 2 * LONGEST_POLL)
+        return self._news is not None and self.contact.is_fresh(self._lease)
 
     def _mine(self, task: Task) -> Claim | None:
         claim = self._news.postings.claims.get(slug(task.id)) if self._news else None
@@ -233,7 +219,8 @@ class SharedSprint:
                 errand.wishes += filter(None, [self._wish(task, left_over.pop(slug(task.id), None))])
         for name, claim in left_over.items():
             landed = (claim.task, claim.edition) in self._news.landings
-            if landed or claim.owner == self.board.owner or self._expired(claim):
+            unused = claim.owner == self.board.owner and not self._went_with_its_landing(claim)
+            if landed or unused or self._expired(claim):
                 errand.wishes.append(Wish(name, claim.commit, None))
         commit, told = self._news.postings.spend.get(self.board.owner, ("", 0.0))
         working = any(task.state is State.RUNNING and task.cause is not Cause.ELSEWHERE for task in tasks)
@@ -242,6 +229,11 @@ class SharedSprint:
             errand.spend = (commit, spent) if spent > told else None
         return errand
 
+    def _went_with_its_landing(self, claim: Claim) -> bool:
+        """The gate has dropped it since the last fetch."""
+        tasks = self.ctx.store.tasks.values()
+        return any(task.landed_as and (task.sprint, task.id) == (self.board.sprint, claim.task) for task in tasks)
+
     def _wish(self, task: Task, found: Claim | None) -> Wish | None:
         name, standing = slug(task.id), self._standing(task)
         mine = found is not None and found.owner == self.board.owner
@@ -249,7 +241,7 @@ class SharedSprint:
             return Wish(name, found.commit, None) if found and mine else None
         if found and mine:
             # All of this machine's claims are renewed by one push.
-            due = standing is Standing.RUNNING and self._renewal_due()
+            due = standing is Standing.RUNNING and self._renewing
             if (found.standing, found.edition) == (standing, task.spec.edition) and not due:
                 return None
         elif standing is not Standing.RUNNING or (found and self._void.get(name) != found.commit):
@@ -264,8 +256,11 @@ class SharedSprint:
         worktree = WorkerFolder(Path(task.worker.folder)).worktree if task.worker and begun else None
         return Wish(name, found.commit if found else "", claim, worktree)
 
-    def _renewal_due(self) -> bool:
-        return time.monotonic() >= self._renew_at
+    def _is_a_guess(self, errand: Errand) -> bool:
+        """Every machine wants the same task next, and a fetch costs the remote less than a push that loses."""
+        claims = self._news.postings.claims.values() if self._news else ()
+        rivals = any(claim.owner != self.board.owner and claim.standing is Standing.RUNNING for claim in claims)
+        return rivals and any(not wish.old for wish in errand.wishes) and self.contact.silence > _JUST_NOW
 
     def _start(self, errand: Errand) -> None:
         self.board.remote.environment = self.ctx.environment(self.board.sprint)
@@ -273,14 +268,14 @@ class SharedSprint:
         if errand.spend:
             self._spend_at = time.monotonic()
         # Work in progress may be what the remote chokes on, and the claims matter more.
-        with_work = self._failures % 2 == 0
+        with_work = self.contact.failures % 2 == 0
         work = partial(exchange, self.board, self.history, errand, ledger_paths(self.ctx.store), with_work)
-        then = partial(self._heard, time.monotonic(), self._renewal_due())
+        then = partial(self._heard, time.monotonic())
         self.ctx.background(self._job, work, then, self._failed)
 
-    def _heard(self, started: float, renewed: bool, news: News) -> None:
+    def _heard(self, started: float, news: News) -> None:
         store, sprint, now = self.ctx.store, self._sprint, time.monotonic()
-        before, self._news, self._fetched_at, self._pushing = self._news, news, time.time(), False
+        before, self._news, self._pushing = self._news, news, False
         claims = news.postings.claims
         self._first_seen = {claim.commit: self._first_seen.get(claim.commit, now) for claim in claims.values()}
         self._watched_until = started
@@ -293,16 +288,12 @@ class SharedSprint:
             self._follow_reworded(before.landings, news.landings)
         self._follow(news, self._tasks())
         if news.refusal:
-            self._patient_until = 0
-            self._set_trouble(f"{news.refusal} Claims need leave to write refs/devspace/shared/*.")
+            self._set_trouble(f"{news.refusal} The remote must take pushes to {NAMESPACE}/*", refused=True)
             return
-        if renewed:
-            self._renew_at = started + self._lease / 3
+        if self._renewing:
+            self._renew_at, self._renewing = started + self._lease / 3, False
         quiet = before is not None and _outline(before) == _outline(news)
-        self._poll = min(self._poll * 1.5, LONGEST_POLL) if quiet else SHORTEST_POLL
-        self._next_at = now + (LONGEST_POLL if sprint.settled else min(self._poll, self._lease / 6))
-        self._patient_until = now + min(PATIENT_SECONDS, self._lease)
-        self._trouble, self._failures = "", 0
+        self.contact.succeeded(self._lease, quiet, sprint.settled)
         store.set_notice(f"remote {sprint.name}", news.behind_because, sprint.name)
 
     def _follow_reworded(self, before: Landings, now: Landings) -> None:
@@ -319,13 +310,14 @@ class SharedSprint:
         self._first_seen.clear()
         self._set_trouble(sentence(error))
 
-    def _set_trouble(self, trouble: str) -> None:
-        if not self._failures:
-            self._trouble_since = time.monotonic()
-        self._trouble, self._failures = trouble, self._failures + 1
-        self._next_at = time.monotonic() + min(0.25 * 2 ** min(self._failures, 8), 2 * LONGEST_POLL, self._lease / 6)
-        text = f"{trouble} Running work goes on, and nothing new is claimed."
-        self.ctx.store.set_notice(f"remote {self.board.sprint}", text, self.board.sprint)
+    def _set_trouble(self, trouble: str, refused: bool = False) -> None:
+        store, sprint = self.ctx.store, self.board.sprint
+        self.contact.failed(trouble, self._lease, refused)
+        # One refusal may only be another machine's push holding the same ref.
+        if refused and self.contact.failures == 1:
+            store.log("claim", trouble, sprint=sprint)
+        else:
+            store.set_notice(f"remote {sprint}", f"Running work goes on, and nothing new is claimed. {trouble}", sprint)
 
 
 def _has_worktree(task: Task) -> bool:

@@ -47,7 +47,7 @@ class Sharing:
     def cut_off(self, sprint: str) -> str:
         """Why nothing can be claimed or learned, once several tries in a row have failed. Otherwise ""."""
         shared = self._shared.get(sprint)
-        return shared.cut_off() if shared else ""
+        return shared.contact.cut_off if shared else ""
 
     def give_way(self, task: Task, claim: Claim) -> None:
         if shared := self._sprint(task.sprint):
@@ -55,7 +55,7 @@ class Sharing:
 
     @property
     def retrying(self) -> bool:
-        return any(shared.retrying for shared in self._shared.values())
+        return any(shared.contact.retrying for shared in self._shared.values())
 
     def remote(self, sprint: str, name: str) -> Remote:
         if name not in self._remotes:

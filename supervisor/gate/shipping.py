@@ -80,8 +80,8 @@ class Shipment:
         if done.returncode == 0:
             return f"Pushed {sprint.target} and opened {one_line(done.stdout)}"
         said = one_line(done.stderr or done.stdout, 500)
-        if "already exists" in said:
-            return f"Pushed {sprint.target}; {said}"
+        if "already exists:" in said:
+            return f"Pushed {sprint.target} to its open pull request {said.partition('already exists:')[2].strip()}"
         raise DevspaceError(f"{sprint.target} is pushed, but gh opened no pull request: {said}", status=Exit.FAILED)
 
     def _deliver(self, onto: Track) -> str:

@@ -21,7 +21,7 @@ from devspace.supervisor.gate.target import Branch, ledger_paths
 from devspace.supervisor.gate.track import Memory, Track
 from devspace.supervisor.gate.watch import Sighting, Watch
 from devspace.supervisor.gate.wording import sentence, short
-from devspace.supervisor.model import Cause, Sprint, State, Task
+from devspace.supervisor.model import NOT_BEGUN, Cause, Sprint, State, Task
 from devspace.supervisor.settings import Config
 from devspace.supervisor.text import one_line, plural
 from devspace.supervisor.workers.copies import copied_files
@@ -68,6 +68,11 @@ class Station:
     def retrying(self) -> bool:
         """Work is held up by a remote or a checkout, and goes on by itself if the supervisor stays."""
         return self._parking.retrying or self.sharing.retrying
+
+    def tidying(self, sprint: Sprint) -> bool:
+        """The sprint's last check may have left processes or a checkout, which are being cleared away."""
+        finished = self._running is None or not self._running.round.unfinished
+        return not sprint.settled and self._shown == sprint.name and self.ctx.busy(_JOB) and finished
 
     def reconcile(self) -> None:
         ctx = self.ctx
@@ -138,9 +143,14 @@ class Station:
             self._start_shipment(request)
         elif line:
             self._start_round([task for task in line if task.sprint == line[0].sprint])
-        elif self._has_checkout and not any(map(_on_its_way, self.ctx.store.tasks.values())):
+        elif self._has_checkout and not any(map(self._on_its_way, self.ctx.store.tasks.values())):
             self._has_checkout = False
             self.ctx.background(_JOB, self._checker.discard, lambda _: None, self._log_failure)
+
+    def _on_its_way(self, task: Task) -> bool:
+        """Whether the gate's checkout may soon be needed for it."""
+        coming = task.state in NOT_BEGUN and not (task.dropped or self.ctx.store.sprints[task.sprint].settled)
+        return coming or task.state in (State.RUNNING, State.LANDING) or self._parking.obstructed(task)
 
     def _is_up_to_date(self, sprint: str) -> bool:
         """Nothing of it is in line, and what has just landed has had time to be ticked."""
@@ -172,14 +182,14 @@ class Station:
         make_track = self._track_maker(
             sprint, lambda: ctx.stopping.is_set() or running.cancelled or round_.batch_is_stale()
         )
-        history, board = self.sharing.history(sprint.name), self.sharing.board(sprint.name)
+        history = self.sharing.history(sprint.name)
 
         def failed(error: Exception) -> None:
             for submission in round_.waiting():
                 self._record(config, submission, Obstructed(sentence(error)))
 
         self._running = running
-        self._start(sprint, lambda: round_.run(make_track(sprint.target), history, board), lambda _: None, failed)
+        self._start(sprint, lambda: round_.run(make_track(sprint.target), history), lambda _: None, failed)
 
     def _start_shipment(self, request: _ShipRequest) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[request.sprint]
@@ -237,6 +247,7 @@ class Station:
         environment = ctx.environment(sprint.name)
         ledgers = ledger_paths(ctx.store)
         remote = self.sharing.remote(sprint.name, config.gate.remote) if config.gate.remote else None
+        shared = self.sharing.board(sprint.name)
 
         def moved(branch: str, old: str, new: str) -> None:
             ctx.post(lambda: ctx.store.log("gate", f"{branch} moved from {old} to {new}", sprint=sprint.name))
@@ -246,8 +257,10 @@ class Station:
 
         def make(name: str) -> Track:
             setting = Setting(config, environment, checkout, copied_files(checkout, config.copy))
-            branch = Branch(ctx.repo, name)
-            return Track(branch, setting, self._checker, self._memory, remote, ledgers, stepped, moved, interrupted)
+            branch, board = Branch(ctx.repo, name), shared if name == sprint.target else None
+            return Track(
+                branch, setting, self._checker, self._memory, remote, board, ledgers, stepped, moved, interrupted
+            )
 
         return make
 
@@ -300,7 +313,3 @@ class Station:
             status.check = self.ctx.config(shown.name).gate.check or "unchecked"
             status.target, status.ahead, status.behind = shown.target, sighting.ahead, sighting.behind
         store.set_note("gate", vars(status))
-
-
-def _on_its_way(task: Task) -> bool:
-    return task.state in (State.RUNNING, State.LANDING) or task.cause is Cause.GATE

@@ -1,6 +1,8 @@
 """The branch that work lands on: opening it, and moving it without harm to a checkout that has it out."""
 
 import os
+import threading
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 from devspace.supervisor.context import file_stamp
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.gate.wording import listing
-from devspace.supervisor.git import NO_HOOKS, Git
+from devspace.supervisor.git import NO_HOOKS, Git, Result
 from devspace.supervisor.model import Sprint
 from devspace.supervisor.repo import Repo, slug
 from devspace.supervisor.settings import Config
@@ -16,6 +18,9 @@ from devspace.supervisor.store import Store
 
 KEEP_TRYING = 8 * 3600
 """Seconds for which a supervisor with nothing else to do stays to see whether an obstacle goes away."""
+_LOCK_PAUSES = (0.05, 0.2, 0.5, 1.0)
+"""An editor's own git holds a lock for a moment now and then."""
+_moving = threading.Lock()
 
 
 class Obstacle(DevspaceError):
@@ -135,25 +140,33 @@ class Branch:
 
     def move(self, old: str, new: str, ledgers: Collection[str] = ()) -> None:
         """Fast-forward, with the checkout if there is one. Raises Moved or Obstacle."""
-        tip, checkout = self.read()
-        if tip == new:
-            return
-        if tip != old:
+        with _moving:
+            for pause in (*_LOCK_PAUSES, 0):
+                tip, checkout = self.read()
+                if tip == new:
+                    return
+                if tip != old:
+                    raise Moved
+                result = self._fast_forward(checkout, old, new, ledgers)
+                if result.ok:
+                    return
+                if not pause or ".lock" not in result.err:
+                    break
+                time.sleep(pause)
+        if self.read()[0] != old:
             raise Moved
+        raise Obstacle(f"{self.name} cannot be moved{f' in {checkout}' if checkout else ''}: {result.err}")
+
+    def _fast_forward(self, checkout: Path | None, old: str, new: str, ledgers: Collection[str]) -> Result:
         same = self.require_room_for(checkout, old, new, ledgers)
         if checkout is None:
-            result = self.repo.git.attempt(*NO_HOOKS, "update-ref", "-m", "devspace: land", self.ref, new, old)
-        else:
-            git = Git(checkout)
-            if same:
-                git.attempt(*NO_HOOKS, "update-index", "--add", "--", *same)
-            # One git command moves files, index and branch, and it runs to its end even if the supervisor is killed.
-            options = ("--ff-only", "--no-overwrite-ignore", "--no-verify-signatures", "--no-squash", "--quiet")
-            result = git.attempt(*NO_HOOKS, "merge", *options, new, env={"GIT_REFLOG_ACTION": "devspace: land"})
-        if not result.ok:
-            if self.read()[0] != old:
-                raise Moved
-            raise Obstacle(f"{self.name} cannot be moved{f' in {checkout}' if checkout else ''}: {result.err}")
+            return self.repo.git.attempt(*NO_HOOKS, "update-ref", "-m", "devspace: land", self.ref, new, old)
+        git = Git(checkout)
+        if same and not (staged := git.attempt(*NO_HOOKS, "update-index", "--add", "--", *same)).ok:
+            return staged
+        # One git command moves files, index and branch, and it runs to its end even if the supervisor is killed.
+        options = ("--ff-only", "--no-overwrite-ignore", "--no-verify-signatures", "--no-squash", "--quiet")
+        return git.attempt(*NO_HOOKS, "merge", *options, new, env={"GIT_REFLOG_ACTION": "devspace: land"})
 
     def try_move(self, old: str, new: str, ledgers: Collection[str] = ()) -> bool:
         try:

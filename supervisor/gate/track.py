@@ -1,11 +1,12 @@
 """The way onto one branch: fetch, check, push, move. Tasks and shipments both go through it."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from devspace.supervisor.gate.checks import Checker, Colour, Interrupted, Setting, Verdict
+from devspace.supervisor.gate.claims import Board
 from devspace.supervisor.gate.merging import merge
 from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
@@ -13,6 +14,7 @@ from devspace.supervisor.gate.wording import listing
 
 MOST_RETRIES = 5
 """How often a candidate is merged and checked again because someone else moved the branch first."""
+_IF_PROTECTED = "If the branch is protected, land on another (gate.target) and ship with --pr."
 _PAUSES = (0.1, 0.3, 1.0)
 """Between pushes that are refused though the branch has not moved: another push may have held its lock."""
 
@@ -35,6 +37,8 @@ class Track:
     checker: Checker
     memory: Memory
     remote: Remote | None
+    board: Board | None
+    """Only for the target of a shared sprint."""
     ledgers: Collection[str]
     on_step: Callable[[str], None]
     on_move: Callable[[str, str, str], None]
@@ -43,13 +47,15 @@ class Track:
     checkout: Path | None = None
     """Where the branch is checked out, as of `open`."""
     _published: str = ""
+    _just_fetched: bool = False
 
     def open(self) -> str:
         """The commit to build on: the branch's own, once it holds all that the remote has."""
         git, name = self.branch.repo.git, self.branch.name
-        if self.remote:
+        if self.remote and not self._just_fetched:
             self.on_step(f"fetching {self.remote.name}")
-            self._published = self.remote.fetch(name)
+            self._published = self._fetch(self.remote)
+        self._just_fetched = False
         tip, self.checkout = self.branch.read()
         if not tip:
             raise Obstacle(f"The branch {name} no longer exists.", "`devspace log` shows where it was. Make it again.")
@@ -80,30 +86,38 @@ class Track:
             self.memory.passed.add(key)
         return verdict
 
-    def advance(self, old: str, new: str, push: Callable[[Sequence[str]], None] | None = None) -> None:
-        """Move the branch to a commit that passed. `push` stands in for a plain push of its refspecs."""
+    def advance(self, old: str, new: str, tasks: Collection[str] = ()) -> None:
+        """Move the branch to a commit that passed, and drop the claims on the tasks that it lands."""
         if self.remote is None:
             self.branch.move(old, new, self.ledgers)
         else:
-            self._publish(self.remote, new, push or self.remote.push)
+            self._publish(self.remote, new, tasks)
             # It has landed now, whatever happens here. The next `open` catches up, or says why it cannot.
             self.branch.try_move(old, new, self.ledgers)
         self.memory.commits.clear()
         self.memory.passed.clear()
         self.on_move(self.branch.name, old, new)
 
-    def _publish(self, remote: Remote, commit: str, push: Callable[[Sequence[str]], None]) -> None:
+    def _fetch(self, remote: Remote) -> str:
+        return self.board.fetch() if self.board else remote.fetch(self.branch.name)
+
+    def _publish(self, remote: Remote, commit: str, tasks: Collection[str]) -> None:
         self.on_step(f"pushing to {remote.name}")
+        refspec = f"{commit}:{self.branch.ref}"
         for pause in (None,) if self.memory.refused else (*_PAUSES, None):
             try:
-                push([f"{commit}:{self.branch.ref}"])
+                if self.board:
+                    self.board.land(refspec, tasks)
+                else:
+                    remote.push([refspec])
                 break
-            except Rejected:
-                if remote.fetch(self.branch.name) != self._published:
+            except Rejected as rejected:
+                if (published := self._fetch(remote)) != self._published:
+                    self._published, self._just_fetched = published, True
                     raise Moved from None
                 if pause is None:
                     self.memory.refused = True
-                    raise
+                    raise Obstacle(rejected.message, _IF_PROTECTED) from None
             time.sleep(pause)
             if self.interrupted():
                 raise Interrupted

@@ -38,12 +38,13 @@ class Watch:
             return
         self._stamps[sprint.name] = stamp
         note = f"tip of {sprint.target}"
-        known = ctx.store.note(note, "")
+        known, base = ctx.store.note(note, ""), sprint.base
 
         def seen(sighting: Sighting) -> None:
             self.sightings[sprint.name] = sighting
+            opened_anew = sighting.tip == base and not sighting.lost_commits
             # Sprints may share a target, and then only the first to see a move reports it.
-            if sighting.news and ctx.store.note(note, "") == known:
+            if sighting.news and not opened_anew and ctx.store.note(note, "") == known:
                 ctx.store.log("gate", sighting.news, sprint=sprint.name, alert=sighting.lost_commits)
             ctx.store.set_note(note, sighting.tip)
 

@@ -13,6 +13,7 @@ from devspace.supervisor.model import Spec, Sprint, State, Worker
 from devspace.supervisor.store import Store, connect, read_log
 from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.trees import private_index
+from tests.support.sandbox import Project
 
 NO_BAD_FILE = "! ls bad* 2>/dev/null"
 
@@ -141,3 +142,13 @@ def script(path: Path, text):
     path.write_text(f"#!/bin/sh\n{text}\n")
     path.chmod(0o755)
     return path
+
+
+def clone(sandbox, bare, name):
+    project = Project(sandbox, sandbox.path / name)
+    project.git("clone", "-q", str(bare), name, cwd=sandbox.path)
+    return project
+
+
+def shared_refs(project, bare):
+    return project.git("for-each-ref", "--format=%(refname)", "refs/devspace", cwd=bare).split()

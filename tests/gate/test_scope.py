@@ -56,11 +56,21 @@ def test_a_slip_that_was_undone_stays_out_of_history_too(gate, project, slip):
 def test_text_that_only_looks_like_a_conflict_lands(gate, project):
     project.commit({"manual.md": MARKED, ".gitattributes": "fixture conflict-marker-size=20\n"})
     rig = gate(check=None)
-    task = rig.submit(
-        "T-1", {"manual.md": MARKED.replace("HEAD", "ours"), "fixture": MARKED, "a": "Summary\n=======\n"}
-    )
+    task = rig.submit("T-1", {"manual.md": MARKED.replace("HEAD", "ours"), "fixture": MARKED, "a": "Title\n=======\n"})
     rig.settle()
     assert task.state is State.LANDED
+
+
+def test_a_conflict_that_is_only_half_resolved_goes_back(gate, project):
+    rig = gate(check=None)
+    start = rig.tip()
+    rig.submit("T-1", {"a": "theirs\n"})
+    rig.settle()
+    task = rig.submit("T-2", {"a": "mine\n"}, start)
+    tree = rig.commit({"a": "mine\n=======\ntheirs\n"}) + "^{tree}"
+    task.submitted = rig.git("commit-tree", "-m", "Merge", "-p", task.submitted, "-p", "sprint/s", tree)
+    rig.settle()
+    assert task.state is State.READY and "conflict markers in a" in task.reason
 
 
 def test_union_files_keep_both_sides_and_are_in_every_scope(gate, project):
