@@ -9,6 +9,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -38,7 +39,7 @@ class Context:
         self.next_wake = float("inf")
         self.environments: dict[str, dict[str, str]] = {}
         self.jobs: set[Hashable] = set()
-        self._configs: dict[str, tuple[object, Config]] = {}
+        self._configs: dict[str, tuple[dict[Path, object], Config]] = {}
 
     def environment(self, sprint: str) -> dict[str, str]:
         """That of the command that started the sprint. It is never stored, so after a crash it is the supervisor's."""
@@ -46,25 +47,44 @@ class Context:
 
     def config(self, sprint: str | None = None) -> Config:
         """The configuration in the sprint's checkout. A broken save keeps the last good one."""
-        return self.config_at(self.store.sprints[sprint].checkout if sprint else str(self.repo.root))
+        if not sprint:
+            return self.config_at(str(self.repo.root))
+        known = self.store.sprints[sprint]
+        config = self.config_at(known.checkout)
+        if known.check and not config.gate.check:
+            return replace(config, gate=replace(config.gate, check=known.check))
+        return config
 
     def config_at(self, checkout: str) -> Config:
         if checkout not in self._configs:
-            self._load_config(checkout)
+            self.load_config(checkout)
         return self._configs[checkout][1]
 
+    def load_config(self, checkout: str) -> None:
+        """Take the files as they are now, even if one has gone."""
+        stamps = _config_stamps(checkout)
+        self._configs[checkout] = (stamps, load_config(Path(checkout)))
+        self.store.set_notice(f"config {checkout}", "")
+
     def refresh_configs(self) -> None:
-        for checkout in list(self._configs):
+        for checkout, (before, _) in list(self._configs.items()):
+            stamps = _config_stamps(checkout)
             try:
-                self._load_config(checkout)
+                # A file is empty while an editor saves it, and gone while another branch is checked out.
+                if gone := [path for path in stamps if before[path] and not stamps[path]]:
+                    raise DevspaceError(f"{gone[0]} is gone or empty.", "To do without it, run the sprint again.")
+                if stamps != before:
+                    self.load_config(checkout)
+                    self._remember_checks(checkout)
             except DevspaceError as error:
                 self.store.set_notice(f"config {checkout}", f"Keeping the last good configuration. {error}")
 
-    def _load_config(self, checkout: str) -> None:
-        stamp = [file_stamp(path) for path in config_files(Path(checkout))]
-        if checkout not in self._configs or self._configs[checkout][0] != stamp:
-            self._configs[checkout] = (stamp, load_config(Path(checkout)))
-            self.store.set_notice(f"config {checkout}", "")
+    def _remember_checks(self, checkout: str) -> None:
+        check = self.config_at(checkout).gate.check
+        for sprint in self.store.sprints.values():
+            if check and sprint.checkout == checkout and sprint.check != check:
+                sprint.check = check
+                self.store.save_sprint(sprint)
 
     def post(self, call: Callable[[], None] = lambda: None) -> None:
         """From any thread: run `call` on the main one, then reconcile."""
@@ -111,3 +131,9 @@ def file_stamp(path: Path) -> tuple[int, int, int] | None:
     except OSError:
         return None
     return found.st_ino, found.st_mtime_ns, found.st_size
+
+
+def _config_stamps(checkout: str) -> dict[Path, object]:
+    """None for a file that is missing or empty."""
+    stamps = {path: file_stamp(path) for path in config_files(Path(checkout))}
+    return {path: stamp if stamp and stamp[2] else None for path, stamp in stamps.items()}

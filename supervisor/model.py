@@ -207,6 +207,8 @@ class Sprint:
     """The commit that it was cut from."""
     title: str = ""
     context: str = ""
+    check: str | None = None
+    """The last `gate.check` seen. If the setting goes missing, this applies until a person runs the sprint again."""
     active: bool = False
     """Ready tasks may start."""
     paused: bool = True

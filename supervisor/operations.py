@@ -175,6 +175,8 @@ class Operations:
         self._wake(found)
         if worker_of(found).live and not running_adapter(self.ctx, found).has_hooks:
             return f"Added to the prompt file of {found.id}. To type into a command agent, attach to it."
+        if found.external and found.cause is Cause.QUESTION:
+            return f"Queued: {found.id} is external, so it gets the message once you approve another run."
         if found.cause is Cause.PROMPT:
             return f"Not delivered yet: {found.id} has a dialog open. It gets the message once you have answered that."
         return f"Queued: {found.id} gets it {'now' if found.cause is Cause.QUESTION else 'at its next step'}."

@@ -49,8 +49,11 @@ class Ledgers:
 
     def open_sprint(self, name: str, ledger: Path | None, checkout: Path) -> Sprint:
         known = self.store.sprints.get(name)
-        target = open_target(replace(self.ctx.repo, root=checkout), name, self.ctx.config_at(str(checkout)), known)
+        self.ctx.load_config(str(checkout))
+        config = self.ctx.config_at(str(checkout))
+        target = open_target(replace(self.ctx.repo, root=checkout), name, config, known)
         sprint = known or Sprint(name, "", None, "", None, "")
+        sprint.check = config.gate.check
         sprint.checkout, sprint.ledger = str(checkout), str(ledger) if ledger else None
         sprint.target, sprint.source, sprint.base = target.branch, target.source, target.base
         self.store.save_sprint(sprint)

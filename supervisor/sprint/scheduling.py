@@ -17,6 +17,7 @@ from devspace.supervisor.sprint.scheduler import Room, choose
 from devspace.supervisor.sprint.slots import Slot, take_slot
 from devspace.supervisor.text import plural
 from devspace.supervisor.workers.launcher import Launcher, new_worker
+from devspace.supervisor.workers.session import next_adapter, worker_of
 from devspace.supervisor.workers.setbacks import disk_is_full
 
 SLOT_PATIENCE = 10
@@ -208,7 +209,7 @@ class Scheduling:
             return False
         if not has_home:
             self._release(task.serial)
-            self._delay(task, "no home of its agent is free")
+            self._await_home(task)
             return False
         if not self.sharing.claim(task):
             if self.sharing.claiming(task):
@@ -224,6 +225,20 @@ class Scheduling:
         task.wanted = task.wanted and (task.sprint == AD_HOC or not self.store.sprints[task.sprint].active)
         self.store.move(task, State.RUNNING)
         return True
+
+    def _await_home(self, task: Task) -> None:
+        """An idle agent gives its home up, since its conversation can be resumed. One at a dialog cannot."""
+        agent = next_adapter(self.ctx, task).name
+        live = (other for other in self.store.tasks.values() if other.worker and other.worker.live)
+        holders = [other for other in live if worker_of(other).home and worker_of(other).agent == agent]
+        for other in holders:
+            if worker_of(other).idle and other.state is not State.RUNNING and other.keeps_agent:
+                worker_of(other).ending = True
+                self.store.save(other)
+        if holders and all(other.state is State.WAITING and other.keeps_agent for other in holders):
+            self._show(task, State.READY, f"its agent's home is held by {holders[0].id}, which waits for a person")
+        else:
+            self._delay(task, "no home of its agent is free")
 
     def _await_remote(self, task: Task) -> None:
         cut_off = self.sharing.cut_off(task.sprint)

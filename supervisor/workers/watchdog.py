@@ -18,6 +18,7 @@ from devspace.supervisor.workers.session import folder_of, running_adapter, work
 _EVERY = 1.0
 # A longer gap between two looks is the machine asleep, and counts against nobody.
 _LONGEST_GAP = 10
+_SAVE_TIME_EVERY = 30
 _DIALOG_AFTER = 8
 _DIALOG_AT_LATEST = 90
 
@@ -97,7 +98,8 @@ class Watchdog:
 
         if (timeout := task.spec.timeout or limits.task_timeout) and not in_queue:
             worker.worked += passed
-            self.store.save(task)
+            if worker.worked % _SAVE_TIME_EVERY < passed:
+                self.store.save(task)
         if timeout and worker.worked > timeout and not worker.done_at:
             self.store.move(task, State.FAILED, f"timed out after {duration(timeout)}; `resume` gives it as long again")
             self.ctx.post()

@@ -1,4 +1,7 @@
+import pytest
+
 from tests.core.agents import PATIENT, await_start, let_go, started, states
+from tests.support.claude import bash, finish, say, scripted_claude
 from tests.support.waiting import until
 
 THREE = "- [ ] [T-1] One\n- [ ] [T-2] Two\n- [ ] [T-3] Three\n"
@@ -61,3 +64,29 @@ def test_a_broken_config_save_keeps_the_last_good_one(project):
     until(lambda: "last good configuration" in "".join(project.overview().notices), "the notice")
     let_go(project)
     project.wait("T-3", "landed")
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_config_that_goes_missing_does_not_switch_the_check_off(project, crash):
+    project.shell_agent(PATIENT)
+    project.configure(gate={"check": "test ! -e T-1.txt", "attempts": 1})
+    project.devspace("run", project.ledger("- [ ] [T-1] Breaks it\n"), "--detach")
+    await_start(project, "T-1")
+    (project.root / "devspace.toml").unlink()
+    if crash:
+        project.kill_supervisor()
+        project.devspace("clean", "--dry-run")
+    let_go(project)
+    project.wait("T-1", "failed")
+    assert project.task("T-1").attempts == 1
+    assert not project.landed()
+
+
+def test_an_idle_agent_gives_its_home_to_a_task_that_needs_one(sandbox, project):
+    with scripted_claude(sandbox, project) as claude:
+        claude.prepare_home(sandbox.path / "pool")
+        project.configure(permissions="unattended", agents={"claude": {"homes": [str(sandbox.path / "pool")]}})
+        claude.script("ask", [bash("devspace blocked 'Which?'"), say("Asked.")])
+        claude.script("work", finish())
+        project.devspace("run", project.ledger("- [ ] [T-1] [[script:ask]]\n- [ ] [T-2] [[script:work]]\n"), expect=4)
+    assert states(project) == {"T-1": "waiting", "T-2": "landed"}
