@@ -5,8 +5,15 @@ import shutil
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter, Finding
+from devspace.supervisor.agents.registry import locate
+
+
+def located(adapter: Adapter, checkout: Path) -> tuple[str, ...]:
+    """The adapter's command, fit to be run from any folder."""
+    return locate(adapter.command[0], checkout), *adapter.command[1:]
 
 
 @dataclass(frozen=True)
@@ -16,12 +23,12 @@ class Program:
     """On npm."""
     tested: str
 
-    def check(self, adapter: Adapter, environment: Mapping[str, str]) -> Finding:
+    def check(self, adapter: Adapter, checkout: Path, environment: Mapping[str, str]) -> Finding:
         """A "problem" means that there is no point in asking it anything else."""
-        start, install = adapter.command[0], f"npm install -g {self.package}"
+        (start, *arguments), install = located(adapter, checkout), f"npm install -g {self.package}"
         if not shutil.which(start, path=environment.get("PATH", "")):
             return Finding("problem", f"{adapter.name}: {start} was not found", f"Install it with: {install}")
-        version = re.search(r"\d+\.\d+\.\d+", _printed([*adapter.command, "--version"], environment))
+        version = re.search(r"\d+\.\d+\.\d+", _printed([start, *arguments, "--version"], environment))
         if not version:
             return Finding("problem", f"{adapter.name}: {start} does not run", f"Install it again with: {install}")
         found = f"{adapter.name}: {self.title} {version[0]}"

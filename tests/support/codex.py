@@ -51,7 +51,7 @@ class ScriptedCodex(ScriptedApi):
 
     def read(self, path, headers, body):
         said = [
-            (_from_model(item), strings(item.get("content")) if item.get("role") in ("user", "developer") else "")
+            (_from_model(item), strings(item.get("content")) if item.get("role") != "assistant" else "")
             for item in body["input"]
         ]
         about = json.loads(headers.get("x-codex-turn-metadata", "{}"))

@@ -8,6 +8,7 @@ from tests.support.claude import Request, say
 from tests.support.sandbox import CLIS
 from tests.support.scripted import ScriptedApi, locate, strings
 
+_FILLER = "[The previous response was interrupted"
 _ROUTE = json.dumps({"complexity_reasoning": "scripted", "complexity_score": 90})
 
 
@@ -47,7 +48,7 @@ class ScriptedGemini(ScriptedApi):
         return folder
 
     def read(self, path, headers, body):
-        said = [(turn["role"] == "model", _said(turn)) for turn in body["contents"]]
+        said = [(turn["role"] == "model", _said(turn)) for turn in body["contents"] if _FILLER not in strings(turn)]
         body |= {"model": re.search("models/([^:]+)", path)[1], "stream": ":streamGenerateContent" in path}
         return GeminiRequest(*(locate(said) if body["stream"] else (None, 0)), "", body)
 

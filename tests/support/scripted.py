@@ -83,13 +83,19 @@ class _Handler(BaseHTTPRequestHandler):
         if "status" in step and server.failures[place] <= step.get("times", float("inf")):
             request.status = step["status"]
             error = {"code": step["status"], "message": step.get("error", "scripted failure")}
-            self.send(step["status"], "application/json", json.dumps({"error": step.get("body", error)}))
+            self.send(
+                step["status"],
+                "application/json",
+                json.dumps({"error": step.get("body", error)}),
+                step.get("headers", {}),
+            )
         else:
             request.status, request.usage = 200, DEFAULT_USAGE | step.get("usage", {})
             self.send(200, *server.render(request, step))
 
-    def send(self, status, kind, text):
+    def send(self, status, kind, text, headers=()):
         self.send_response(status)
-        self.send_header("content-type", kind)
+        for name, value in {"content-type": kind, **dict(headers)}.items():
+            self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(text.encode())

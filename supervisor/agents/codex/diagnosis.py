@@ -6,11 +6,11 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter, Finding
 from devspace.supervisor.agents.codex.app_server import app_server
-from devspace.supervisor.agents.codex.launch import HOME_VARIABLE, home_environment
+from devspace.supervisor.agents.codex.home import HOME_VARIABLE, home_dir, home_environment, layered, take_profile
 from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags
 from devspace.supervisor.agents.guarantees import shortfalls
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
-from devspace.supervisor.agents.programs import Program
+from devspace.supervisor.agents.programs import Program, located
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.repo import Repo
 from devspace.supervisor.workers.environment import with_additions
@@ -19,7 +19,7 @@ CODEX = Program("Codex CLI", "@openai/codex", "0.177.4")
 
 
 def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], home: Path | None) -> Iterator[Finding]:
-    yield (installed := CODEX.check(adapter, environment))
+    yield (installed := CODEX.check(adapter, checkout, environment))
     if installed.level == "problem":
         return
     who = f"{adapter.name} in {home}" if home else adapter.name
@@ -30,18 +30,19 @@ def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], h
         return
     environment = with_additions(environment, home_environment(home))
     try:
-        with app_server([*adapter.command, *as_flags(FEATURES)], checkout, environment) as server:
-            config = as_object(server.ask("config/read", cwd=str(checkout)).get("config"))
+        plain, profile = take_profile(located(adapter, checkout), home_dir(home, environment))
+        with app_server([*plain, *as_flags(FEATURES)], checkout, environment) as server:
+            config = layered(as_object(server.ask("config/read", cwd=str(checkout)).get("config")), profile)
             account = server.ask("account/read")
             folders = as_objects(server.ask("hooks/list", cwds=[str(checkout)]).get("data"))
     except DevspaceError as error:
         yield Finding("problem", f"{who}: {error.message}", f"Run `{start}` to see what it needs.")
         return
 
-    provider = as_object(as_object(config.get("model_providers")).get(config.get("model_provider")))
+    provider = as_object(as_object(config.get("model_providers")).get(as_text(config.get("model_provider"))))
     if (key := as_text(provider.get("env_key"))) and not environment.get(key):
         yield Finding("problem", f"{who}: not logged in, as {key} is not set", f"Set {key} before starting devspace.")
-    elif account.get("requiresOpenaiAuth") and not account.get("account"):
+    elif account.get("requiresOpenaiAuth") and not key and not account.get("account"):
         yield Finding("problem", f"{who}: not logged in", log_in)
     else:
         yield Finding("ok", f"{who}: logged in ({as_object(account.get('account')).get('type') or key or 'no key'})")

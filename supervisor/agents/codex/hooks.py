@@ -6,6 +6,7 @@ import shlex
 
 from devspace.supervisor.agents.adapter import HOOK_TIMEOUT, QUEUE_TIMEOUT, HookCall, Moment, Session, Verdict
 from devspace.supervisor.agents.codex import rollout
+from devspace.supervisor.agents.codex.rules import is_restricted
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 from devspace.supervisor.errors import DevspaceError
@@ -98,7 +99,7 @@ def _before_tool(payload: Json, subagent: bool) -> HookCall:
     return HookCall(Moment.BEFORE_TOOL, events, subagent=subagent)
 
 
-def answer(payload: Json, verdict: Verdict) -> str | None:
+def answer(session: Session, payload: Json, verdict: Verdict) -> str | None:
     name = payload.get("hook_event_name")
     if name == "Stop":
         return json.dumps({"decision": "block", "reason": verdict.message}) if verdict.message else ""
@@ -107,6 +108,8 @@ def answer(payload: Json, verdict: Verdict) -> str | None:
     if verdict.deny:
         reply: Json = {"permissionDecision": "deny", "permissionDecisionReason": verdict.deny}
     elif verdict.command:
+        if is_restricted(payload["tool_input"]["command"], session.memory.get("restricted", [])):
+            return ""
         # "allow" only admits the rewrite: the sandbox and approvals still apply.
         reply = {
             "permissionDecision": "allow",

@@ -2,24 +2,17 @@
 
 import json
 import time
-from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Headless, Launch, Session
 from devspace.supervisor.agents.codex import hooks
 from devspace.supervisor.agents.codex.app_server import AppServer, app_server
+from devspace.supervisor.agents.codex.home import home_dir, home_environment, layered, take_profile
 from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags, overrides
+from devspace.supervisor.agents.codex.rules import restricted_prefixes
 from devspace.supervisor.agents.codex.schema import strict
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 from devspace.supervisor.repo import private_dir
 from devspace.supervisor.workers.environment import with_additions
-
-HOME_VARIABLE = "CODEX_HOME"
-# A Codex session that started devspace sets these for its commands.
-_REMOVED = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_CI")
-
-
-def home_environment(home: Path | None) -> dict[str, str]:
-    return dict.fromkeys(_REMOVED, "") | ({HOME_VARIABLE: str(home)} if home else {})
 
 
 def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
@@ -44,34 +37,47 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
 
 def _prepare(command: tuple[str, ...], session: Session, headless: Headless | None) -> tuple[list[str], str]:
     """The flags, and the thread to resume."""
-    declared = hooks.declarations(session)
-    argv = [*command, *as_flags(FEATURES | {"hooks": declared})]
+    declared, folder = hooks.declarations(session), home_dir(session.home, session.environment)
+    plain, profile = take_profile(command, folder)
+    argv = [*plain, *as_flags(FEATURES | {"hooks": declared})]
     environment = with_additions(session.environment, home_environment(session.home))
     with app_server(argv, session.cwd, environment) as server:
-        own = as_object(server.ask("config/read", cwd=str(session.cwd)).get("config"))
+        own = layered(as_object(server.ask("config/read", cwd=str(session.cwd)).get("config")), profile)
         state = hooks.trust(session, server.ask("hooks/list", cwds=[str(session.cwd)]))
         settings = FEATURES | overrides(session, own, read_only=bool(headless and headless.read_only))
         models = as_objects(server.ask("model/list", includeHidden=True).get("data"))
-        # Marked as seen, the offer of a newer model opens no dialog.
-        settings["notice.model_migrations"] = {one["model"]: one["upgrade"] for one in models if one.get("upgrade")}
-        if session.model:
-            settings["model"] = session.model
+        default = next((one["model"] for one in models if one.get("isDefault")), "")
+        model = session.model or as_text(own.get("model")) or default
+        settings |= {"model": session.model} if session.model else {}
+        settings |= _for_model(next((one for one in models if one["model"] == model), {}), own)
         thread = session.conversation
         if not (thread or headless):
-            thread = _named_thread(server, session, settings)
-    default = next((one["model"] for one in models if one.get("isDefault")), "")
+            thread = _named_thread(server, session, layered(profile, settings))
     session.memory |= {
         "launched": time.time(),
-        "model": session.model or as_text(own.get("model")) or default,
+        "model": model,
+        "restricted": [*restricted_prefixes(folder), *restricted_prefixes(session.cwd / ".codex")],
         "person_approves": own.get("approvals_reviewer") in (None, "user"),
     }
     return as_flags(settings | {"hooks": declared | {"state": state}}), thread
 
 
+def _for_model(model: Json, own: Json) -> Json:
+    settings: Json = {}
+    if model.get("upgrade"):
+        # Marked as seen, the offer of a newer model opens no dialog.
+        settings["notice.model_migrations"] = {model["model"]: model["upgrade"]}
+    features = as_object(own.get("features"))
+    chosen = (features.get("multi_agent"), features.get("multi_agent_v2"), as_object(own.get("agents")).get("enabled"))
+    if model.get("multiAgentVersion") == "v2" and False not in chosen:
+        # A thread that is resumed before its first turn would get the tools for subagents that older models use.
+        settings["features.multi_agent_v2.enabled"] = True
+    return settings
+
+
 def _named_thread(server: AppServer, session: Session, settings: Json) -> str:
     """For a thread without a name, Codex asks the model for one, and never logs that request."""
-    # Asked for a sandbox that writes, Codex would record the project as trusted on the user's behalf.
-    config = {key: value for key, value in settings.items() if key != "sandbox_mode"}
-    thread: str = server.ask("thread/start", cwd=str(session.cwd), config=config)["thread"]["id"]
+    # No `cwd`: given one and a sandbox that writes, Codex records the project as trusted on the user's behalf.
+    thread: str = server.ask("thread/start", config=settings)["thread"]["id"]
     server.ask("thread/name/set", threadId=thread, name=session.name)
     return thread

@@ -4,9 +4,8 @@ import json
 from collections.abc import Mapping
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
+from devspace.supervisor.agents.codex.sandbox import sandbox_settings
 from devspace.supervisor.agents.logs import Json, as_object, as_text
-from devspace.supervisor.git import Git
-from devspace.supervisor.locks.folder import Folder
 
 # Apps and plugins bring MCP servers of their own.
 FEATURES: Json = {"features.hooks": True, "features.apps": False, "features.plugins": False}
@@ -33,7 +32,7 @@ def overrides(session: Session, own: Json, read_only: bool) -> Json:
     }
     settings |= _instructions(session, as_text(own.get("developer_instructions")))
     settings |= _variables(session.environment, as_object(own.get("shell_environment_policy")))
-    return settings | ({"sandbox_mode": "read-only"} if read_only else _permissions(session, own))
+    return settings | sandbox_settings(session, own, read_only)
 
 
 def as_flags(settings: Json) -> list[str]:
@@ -60,7 +59,11 @@ def _instructions(session: Session, own: str) -> Json:
 
 def _mcp_servers(session: Session, own: Json, read_only: bool) -> Json:
     """Tables are merged, so the user's servers are switched off one by one, and a shared name would mix two."""
-    servers: Json = {name: {"enabled": False} for name in own}
+    # Each is valid alone, since Codex also loads its settings without the repository's.
+    servers: Json = {
+        name: {"enabled": False} | ({"url": "http://localhost"} if server.get("url") else {"command": "false"})
+        for name, server in own.items()
+    }
     for name, server in ({} if read_only else session.config.mcp).items():
         start: Json = (
             {"url": server.url} if server.url else {"command": server.command[0], "args": [*server.command[1:]]}
@@ -85,27 +88,3 @@ def _variables(environment: Mapping[str, str], policy: Json) -> Json:
     elif "include" in as_object(policy.get("filters")).values():
         settings["shell_environment_policy.filters"] = dict.fromkeys(needed, "include")
     return settings
-
-
-def _permissions(session: Session, own: Json) -> Json:
-    sandbox = as_object(own.get("sandbox_workspace_write"))
-    settings: Json = {
-        "sandbox_workspace_write.writable_roots": [*sandbox.get("writable_roots", []), *_needed_folders(session)]
-    }
-    if session.config.permissions == "unattended":
-        settings["approval_policy"] = "never"
-        if own.get("sandbox_mode") != "danger-full-access":
-            # The sandbox stays. With nobody to ask, work needs its files, its packages and its port.
-            settings |= {"sandbox_mode": "workspace-write", "sandbox_workspace_write.network_access": True}
-    return settings
-
-
-def _needed_folders(session: Session) -> list[str]:
-    locks = Folder(create=True)  # The sandbox passes over a folder that does not exist yet.
-    locks.close()
-    folders = [str(locks.path)]
-    # A job in the user's own checkout gets no more of their repository than Codex would give it.
-    if session.cwd.is_relative_to(session.folder):
-        # Codex protects a worktree's own git directory unless it is named too.
-        folders += [str(session.common), Git(session.cwd).run("rev-parse", "--absolute-git-dir")]
-    return folders

@@ -1,6 +1,8 @@
 """Gemini's conversation logs: the usage of the agent and its subagents, and the ends of turns that fire no hook."""
 
 import copy
+import math
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +11,8 @@ from devspace.supervisor.agents.events import Event, Kind, Usage
 from devspace.supervisor.agents.gemini.errors import failure
 from devspace.supervisor.agents.gemini.home import session_dir
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text, new_records, timestamp, token_count
+
+_EXPLAINED_WITHIN = 10
 
 
 def logs_of(session: Session, conversation: str) -> list[Path]:
@@ -19,11 +23,25 @@ def logs_of(session: Session, conversation: str) -> list[Path]:
 
 def resumable_log(session: Session) -> Path | None:
     """Gemini refuses to resume a conversation in which nothing was said."""
-    for path in logs_of(session, session.conversation):
-        for record in new_records(path, {}):
-            if record.get("type") == "gemini" or (record.get("type") == "user" and not _is_preamble(record)):
-                return path
-    return None
+    return next((path for path in logs_of(session, session.conversation) if _history(path)), None)
+
+
+def lost_prompt(session: Session, log: Path | None) -> str:
+    """The last prompt, if Gemini took it out of the conversation again, as it does when the request for it fails."""
+    prompt = as_text(session.memory.get("unanswered")) if session.conversation else ""
+    return "" if log and any(prompt in text for text in _history(log)) else prompt
+
+
+def _history(log: Path) -> list[str]:
+    messages: dict[str, str] = {}
+    for record in new_records(log, {}):
+        if record.get("type") in ("user", "gemini") and not _is_preamble(record):
+            messages[as_text(record.get("id"))] = _text(record)
+        while record.get("$rewindTo") in messages:
+            messages.popitem()
+        for removed in as_object(record.get("$patch")).get("removeIds", ()):
+            messages.pop(removed, None)
+    return list(messages.values())
 
 
 def news(session: Session) -> Iterator[Event]:
@@ -38,7 +56,14 @@ def news(session: Session) -> Iterator[Event]:
                 yield Event(Kind.USAGE, usage=usage)
             if main and when >= memory.get("launched", 0):
                 memory["reply"] = _reply(record, memory.get("reply"))
-                yield from _ending(record)
+                if record.get("tokens") and when >= memory.get("prompted_at", 0):
+                    memory.pop("unanswered", None)
+                if ending := _ending(record, failed=bool(memory.get("no_reply_at"))):
+                    memory.pop("no_reply_at", None)
+                    yield ending
+    if time.time() - (memory.get("no_reply_at") or math.inf) > _EXPLAINED_WITHIN:
+        del memory["no_reply_at"]
+        yield failure("Gemini ended its turn without a reply")
 
 
 def final_reply(session: Session) -> str | None:
@@ -68,12 +93,13 @@ def _reply(record: Json, earlier: str | None) -> str | None:
     return None if record.get("type") == "user" and not _is_preamble(record) else earlier
 
 
-def _ending(record: Json) -> Iterator[Event]:
+def _ending(record: Json, failed: bool) -> Event | None:
     text = _text(record)
-    if record.get("type") == "error" and "API Error" in text:
-        yield failure(text)
-    elif record.get("type") == "info" and text.startswith("Request cancelled"):
-        yield Event(Kind.CANCELLED)
+    if record.get("type") == "error" and (failed or "API Error" in text):
+        return failure(text)
+    if record.get("type") == "info" and text.startswith("Request cancelled"):
+        return Event(Kind.CANCELLED)
+    return None
 
 
 def _is_preamble(record: Json) -> bool:

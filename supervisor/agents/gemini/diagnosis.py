@@ -17,7 +17,7 @@ GEMINI = Program("Gemini CLI", "@google/gemini-cli", "0.72.0")
 
 
 def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], home: Path | None) -> Iterator[Finding]:
-    yield (installed := GEMINI.check(adapter, {**environment, "GEMINI_CLI_NO_RELAUNCH": "true"}))
+    yield (installed := GEMINI.check(adapter, checkout, {**environment, "GEMINI_CLI_NO_RELAUNCH": "true"}))
     if installed.level == "problem":
         return
     who = f"{adapter.name} in {home}" if home else adapter.name

@@ -50,7 +50,9 @@ def setting(settings: Json, path: str) -> object:
 
 
 def write(session: Session, name: str, text: str) -> Path:
-    path = private_dir(session_dir(session)) / name
+    path = session_dir(session) / name
+    if private_dir(path.parent).resolve() != session_dir(session).resolve() / Path(name).parent:
+        return path  # It lies in a linked folder, so it is the user's own file.
     path.unlink(missing_ok=True)  # Never through a link to a file of the user's.
     path.touch(mode=0o600)
     path.write_text(text, encoding="utf-8", errors="replace")

@@ -2,12 +2,13 @@
 
 import json
 import shlex
+import time
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import HOOK_TIMEOUT, HookCall, Moment, Session, Verdict
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.gemini import chats
-from devspace.supervisor.agents.logs import Json, as_object, as_text
+from devspace.supervisor.agents.logs import Json, as_object, as_text, timestamp
 from devspace.supervisor.text import one_line
 
 SHELL = "run_shell_command"
@@ -49,15 +50,25 @@ def read(session: Session, payload: Json) -> HookCall:
     if name == "BeforeTool" and tool == _DELEGATE:
         memory["subagents"] = memory.get("subagents", 0) + 1
 
+    # Later hooks carry another id once Gemini has fallen back to another model, but the log keeps this one.
+    if name == "SessionStart" or not memory.get("conversation"):
+        memory["conversation"] = as_text(payload.get("session_id"))
+    started = Event(Kind.STARTED, conversation=memory["conversation"])
+    if name in ("BeforeAgent", "BeforeModel"):
+        memory.pop("no_reply_at", None)
+
     def call(moment: Moment, *events: Event) -> HookCall:
         return HookCall(moment, list(events), subagent=subagent)
 
     match name:
         case "SessionStart":
-            memory["conversation"] = as_text(payload.get("session_id"))
-            return call(Moment.OTHER, Event(Kind.STARTED, conversation=memory["conversation"]))
+            # A sign-in dialog may still follow, so start-up is over only when the first prompt goes through.
+            if memory.get("awaits_typing") or payload.get("source") == "clear":
+                return call(Moment.OTHER, started)
         case "BeforeAgent":
-            return call(Moment.PROMPT, Event(Kind.PROMPTED))
+            memory["unanswered"] = as_text(payload.get("prompt"))
+            memory["prompted_at"] = timestamp(payload.get("timestamp"))
+            return call(Moment.PROMPT, started, Event(Kind.PROMPTED))
         case "BeforeModel":
             return call(Moment.PROMPT, Event(Kind.WORKING))
         case "BeforeTool":
@@ -71,9 +82,10 @@ def read(session: Session, payload: Json) -> HookCall:
             return call(Moment.AFTER_TOOL, Event(Kind.WORKING))
         case "Notification" if payload.get("notification_type") == "ToolPermission":
             return call(Moment.OTHER, _dialog(payload))
-        # It also follows a failed request, which the logs then explain.
-        case "AfterAgent" if (reply := chats.final_reply(session)) is not None:
-            return call(Moment.TURN_END, Event(Kind.COMPLETED, reply))
+        case "AfterAgent":
+            if (reply := chats.final_reply(session)) is not None:
+                return call(Moment.TURN_END, Event(Kind.COMPLETED, reply))
+            memory["no_reply_at"] = time.time()  # The request failed, which the logs should soon explain.
     return call(Moment.OTHER)
 
 

@@ -13,7 +13,10 @@ from devspace.supervisor.agents.gemini.home import HOME_VARIABLE, TRUST_VARIABLE
 from devspace.supervisor.agents.gemini.settings import write_settings
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.repo import private_dir
+from devspace.supervisor.workers.folder import WorkerFolder
 
+_LONGEST_PROMPT = 120_000
+"""Bytes. Linux refuses an argument of 128 kB."""
 _REFERENCE = re.compile(r"""(?<!\\)@(?="([^"\n]*)"|([^\s,;!?()\[\]{}"'`:#]+))""")
 # A Gemini session that started devspace sets these for its commands.
 _REMOVED = ("GEMINI_CLI_IN_SHELL", "GEMINI_CLI_NESTED_SESSION", "GEMINI_CLI_IDE_WORKSPACE_PATH", TRUST_VARIABLE)
@@ -21,8 +24,14 @@ _REMOVED = ("GEMINI_CLI_IN_SHELL", "GEMINI_CLI_NESTED_SESSION", "GEMINI_CLI_IDE_
 
 def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
     log = chats.resumable_log(session)
+    lost = chats.lost_prompt(session, log)
+    if len((lost + prompt).encode(errors="replace")) > _LONGEST_PROMPT:
+        lost = f"You missed a message. It is near the end of {WorkerFolder(session.folder).prompt}."
+    if lost and lost != prompt:
+        prompt = f"{lost}\n\n{prompt}"
     trusted = _prepare(session, read_only=False, resumed_log=log)
     argv = [*command, *_options(session, read_only=False, resume=bool(log))]
+    session.memory |= {"awaits_typing": not trusted, "conversation": session.conversation if log else ""}
     if trusted:
         return Launch([*argv, f"--prompt-interactive={_as_text(prompt, session.cwd)}"], _environment(session))
     # Given now, the prompt would run behind the trust dialog, with no hooks. Once trusted, Gemini has to relaunch,
@@ -56,7 +65,7 @@ def _prepare(
     """Make the session's home. Returns whether Gemini trusts the session's folder."""
     link_to_user(session)
     write_settings(session, read_only, resumed_log, attachments)
-    session.memory |= {"launched": time.time(), "reply": None, "subagents": 0}
+    session.memory |= {"launched": time.time(), "reply": None, "subagents": 0, "no_reply_at": None}
     return trust.pass_on(session)
 
 

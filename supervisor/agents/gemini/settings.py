@@ -1,4 +1,4 @@
-"""The settings, policy and instructions written to a session's Gemini home."""
+"""The settings written to a session's Gemini home."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,12 +9,15 @@ import tomli_w
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
 from devspace.supervisor.agents.gemini import hooks, telemetry
 from devspace.supervisor.agents.gemini.home import read_settings, setting, user_dir, write
+from devspace.supervisor.agents.gemini.instructions import write_instructions
+from devspace.supervisor.agents.gemini.policy import rules
 from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.locks.folder import lock_dir
 
 _ALWAYS: Json = {
     "hooksConfig.enabled": True,
+    "hooksConfig.notifications": False,
     "general.enableAutoUpdate": False,
     "general.enableAutoUpdateNotification": False,
     "ide.hasSeenNudge": True,
@@ -25,8 +28,6 @@ _ALWAYS: Json = {
     # Otherwise `@param` in a prompt attaches the first file with "param" in its name.
     "context.fileFiltering.enableRecursiveFileSearch": False,
 }
-# Leaving plan mode without a terminal switches approvals off.
-_NOT_READ_ONLY = ["run_shell_command", "write_file", "replace", "invoke_agent", "enter_plan_mode", "exit_plan_mode"]
 
 
 def obstacles(own: Json, folder: Path, environment: Mapping[str, str]) -> Iterator[DevspaceError]:
@@ -49,9 +50,12 @@ def write_settings(session: Session, read_only: bool, resumed_log: Path | None, 
     settings = read_settings(theirs / "settings.json")
     for obstacle in obstacles(settings, session.cwd, session.environment):
         raise obstacle
-    _write_instructions(session, theirs, setting(settings, "context.fileName"))
-    policy = write(session, "devspace-policy.toml", tomli_w.dumps({"rule": _rules(session, read_only)}))
-    settings["policyPaths"] = [*(settings.get("policyPaths") or [str(theirs / "policies")]), str(policy)]
+    write_instructions(session, theirs, setting(settings, "context.fileName"))
+    policies = settings.get("policyPaths") or [str(theirs / "policies")]
+    policy = write(
+        session, "devspace-policy.toml", tomli_w.dumps({"rule": rules(session, settings, policies, read_only)})
+    )
+    settings["policyPaths"] = [*policies, str(policy)]
     settings["mcpServers"] = {
         name: {"httpUrl": server.url} if server.url else {"command": server.command[0], "args": server.command[1:]}
         for name, server in session.config.mcp.items()
@@ -66,6 +70,9 @@ def write_settings(session: Session, read_only: bool, resumed_log: Path | None, 
     for path, more in additions.items():
         present = setting(settings, path)
         _put(settings, path, [*(present if isinstance(present, list) else ()), *more])
+    if session.config.permissions == "unattended":
+        # Without a terminal, a command that asks something fails instead of waiting.
+        _put(settings, "tools.shell.enableInteractiveShell", False)
     for path, value in (_ALWAYS | telemetry.settings(session, settings)).items():
         _put(settings, path, value)
     write(session, "settings.json", json.dumps(settings, indent=1))
@@ -77,24 +84,3 @@ def _put(settings: Json, path: str, value: object) -> None:
         settings[table] = as_object(settings.get(table))
         settings = settings[table]
     settings[name] = value
-
-
-def _rules(session: Session, read_only: bool) -> list[Json]:
-    if read_only:
-        return [{"toolName": _NOT_READ_ONLY, "decision": "deny", "priority": 999}]
-    # The lowest priority, so that the user's own rules win.
-    needed = [f"devspace {command}" for command in ("done", "blocked", "sync")]
-    rules: list[Json] = [{"toolName": "run_shell_command", "commandPrefix": needed, "decision": "allow", "priority": 0}]
-    if session.config.permissions == "unattended":
-        rules.append({"toolName": "ask_user", "decision": "deny", "priority": 999})
-    return rules
-
-
-def _write_instructions(session: Session, theirs: Path, configured: object) -> None:
-    """As the home's own context file, which Gemini sends beside the repository's."""
-    names = [configured] if isinstance(configured, str) else configured if isinstance(configured, list) else []
-    for name in dict.fromkeys(Path(name).name for name in ["GEMINI.md", *names]):
-        text = (theirs / name).read_text(errors="replace") if (theirs / name).is_file() else ""
-        if session.instructions and name == "GEMINI.md":
-            text += f"\n\n{session.instructions.read_text(errors='replace')}"
-        write(session, name, text)

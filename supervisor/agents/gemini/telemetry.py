@@ -5,6 +5,7 @@ quota dialog.
 """
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from devspace.supervisor.agents.logs import Json, as_object, as_text, parse, tim
 
 VARIABLES = {"OTEL_BLRP_SCHEDULE_DELAY": "20"}
 """Milliseconds that a record may wait before it is written, where the default is five seconds."""
+_LARGEST = 16 << 20
+"""Bytes. Every request adds a copy of the system prompt, so what has been read is thrown away."""
 _IN_CHAT_LOGS = ("main", "subagent")
 _WANTED = (b'"gemini_cli.api_response"', b'"gemini_cli.api_error"')
 
@@ -54,7 +57,12 @@ def _file(session: Session) -> Path:
 
 def _new_records(session: Session) -> Iterator[Json]:
     """The file is a run of indented JSON objects, so each ends with a line that is a lone brace."""
-    with contextlib.suppress(FileNotFoundError), _file(session).open("rb") as file:
+    with contextlib.suppress(FileNotFoundError), _file(session).open("r+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        if session.memory.get("telemetry", 0) == size > _LARGEST:
+            size = file.truncate(0)  # Gemini appends, so it carries on from the start.
+        if session.memory.get("telemetry", 0) > size:
+            session.memory["telemetry"] = 0
         file.seek(session.memory.get("telemetry", 0))
         lines: list[bytes] = []
         for line in file:

@@ -1,0 +1,40 @@
+"""Codex's home: the user's own, or one of the pool. It holds the login, and devspace only reads it."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+
+from devspace.supervisor.agents.logs import Json
+from devspace.supervisor.errors import DevspaceError
+
+HOME_VARIABLE = "CODEX_HOME"
+# A Codex session that started devspace sets these for its commands.
+_REMOVED = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_CI")
+
+
+def home_dir(home: Path | None, environment: Mapping[str, str]) -> Path:
+    return Path(home or environment.get(HOME_VARIABLE) or Path(environment.get("HOME") or Path.home(), ".codex"))
+
+
+def home_environment(home: Path | None) -> dict[str, str]:
+    return dict.fromkeys(_REMOVED, "") | ({HOME_VARIABLE: str(home)} if home else {})
+
+
+def take_profile(command: tuple[str, ...], folder: Path) -> tuple[list[str], Json]:
+    """The command without `--profile NAME`, which `codex app-server` refuses, and the settings in that profile."""
+    for at, word in enumerate(command):
+        if flag := re.fullmatch(r"(?:-p|--profile)=?(.*)", word):
+            end = at + (1 if flag[1] else 2)
+            file = folder / f"{flag[1] or ''.join(command[at + 1 : end])}.config.toml"
+            try:
+                return [*command[:at], *command[end:]], tomllib.loads(file.read_text())
+            except (OSError, ValueError) as error:
+                raise DevspaceError(f"Codex's profile {file} cannot be read: {error}", "Correct that file.") from None
+    return list(command), {}
+
+
+def layered(below: Json, above: Json) -> Json:
+    """Tables are merged, as Codex merges its layers."""
+    tables = (key for key, value in above.items() if isinstance(value, dict) and isinstance(below.get(key), dict))
+    return below | above | {key: layered(below[key], above[key]) for key in tables}
