@@ -102,7 +102,7 @@ def driver(totals: Totals, hand_backs: Totals | None = None) -> str:
         return f"The largest driver, at {share:.0%} of the cost, is rework after the gate handed tasks back."
     causes = {
         f"context size times turns: re-reading {context}": totals.cache_read_usd,
-        f"context size times turns: sending {context} uncached": totals.input_usd,
+        f"context size times turns: sending, uncached, {context}": totals.input_usd,
         f"new context: writing {count(totals.cache_write)} tokens to the cache": totals.cache_write_usd,
         f"output: writing {count(totals.output)} tokens": totals.output_usd,
         "compaction: summarising long conversations": totals.reported_usd,

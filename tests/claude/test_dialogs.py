@@ -95,3 +95,13 @@ def test_esc_during_a_reply_is_noticed(project, claude):
     press(project, "Escape", once_shown="Do the thing")
 
     project.wait("T-1", "waiting", "interrupted")
+
+
+def test_a_dialog_that_no_hook_reports_is_noticed(project, claude):
+    project.configure(permissions="inherit")  # The CLI's own default, auto mode, needs a check that this server lacks.
+    one_task(project, claude.script("a", [bash("python3 -c 1")]))
+    start(project)
+
+    project.wait("T-1", "waiting", "a dialog is open")
+
+    assert "Auto mode" in screen(project)

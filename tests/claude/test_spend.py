@@ -102,6 +102,14 @@ def test_a_subagents_loop_stops_at_the_turn_cap_on_an_unpriced_model(project, cl
     assert project.json("status")["tasks"][0]["spend"]["usd"] is None
 
 
+def test_the_cap_holds_even_where_hooks_are_turned_off(project, claude):
+    project.configure(budget={"task_turns": 2}, agents={"claude": {"command": ["claude", "--bare"]}})
+    one_task(project, claude.script("a", [bash("sleep 1", repeat=True)]))
+    start(project)
+
+    assert not project.wait("T-1", "paused", "2 turns").worker.heard_from
+
+
 def test_nothing_starts_past_the_sprints_cap(project, claude):
     project.configure(workers=1, budget={"sprint_usd": 0.2})
     first, second = claude.script("a", [LOOP]), claude.script("b", finish())

@@ -62,7 +62,9 @@ def test_instructions_reach_subagents_beside_agents_md_and_the_persons_things_ar
         claude.user_settings(disableAllHooks=True)
         general, explorer = claude.script("general", [say("Seen.")]), claude.script("explorer", [say("Seen.")])
         helpers = [subagent(general), subagent(explorer, subagent_type="Explore")]
-        marker = claude.script("a", [{"tools": helpers}, bash("touch a.txt; git add -A; git commit -m a"), *finish()])
+        work = [bash("mkdir src; cd src"), write(project, "T-1", "a.txt", "a"), bash("git add -A; git commit -m a")]
+        marker = claude.script("a", [{"tools": helpers}, *work, *finish()])
+        sandbox.env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
         one_task(project, f"Tell @~/private.md about it. {marker}")
 
         run(project)

@@ -2,7 +2,7 @@
 
 import contextlib
 import glob
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from devspace.supervisor.agents.logs import Json, new_records, parse
@@ -25,9 +25,13 @@ def read_json(path: Path) -> Json:
     return {}
 
 
+def transcripts_of(folder: Path, conversation: str) -> Iterator[Path]:
+    return folder.glob(f"projects/*/{glob.escape(conversation.replace('/', ''))}.jsonl")
+
+
 def has_conversation(folder: Path, conversation: str) -> bool:
     """A process that ended before its first prompt was logged leaves nothing that can be resumed."""
-    files = folder.glob(f"projects/*/{glob.escape(conversation.replace('/', ''))}.jsonl")
+    files = transcripts_of(folder, conversation)
     return any(record.get("type") == "user" for file in files for record in new_records(file, {}, (b'"user"',)))
 
 

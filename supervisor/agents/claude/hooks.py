@@ -65,30 +65,27 @@ def read(session: Session, payload: Json) -> HookCall:
 def _events(session: Session, name: str, payload: Json) -> list[Event]:
     tool, arguments = as_text(payload.get("tool_name")), as_object(payload.get("tool_input"))
     said = as_text(payload.get("last_assistant_message"))
+    if name in _MOMENTS and not payload.get("agent_id"):
+        turn.note_turn(session, is_open=name != "Stop")
     match name:
         case "UserPromptSubmit":
-            turn.note(session, turn.BUSY)
             return [Event(Kind.PROMPTED)]
         case "PreToolUse":
-            turn.note(session, turn.BUSY)
             return [Event(Kind.WORKING, "editing files") if tool in EDITORS else activity(tool, arguments)]
         case "PostToolUse":
             return [activity(tool, arguments)]
         case "PostToolBatch":
             calls = [as_text(call.get("tool_use_id")) for call in as_objects(payload.get("tool_calls"))]
             transcript.expect_reply(session, as_text(payload.get("agent_id")), calls)
-            turn.note(session, turn.BUSY)
             return [Event(Kind.WORKING, "thinking")]
         case "PermissionRequest":
-            event = dialog(tool, arguments)
-            turn.note(session, turn.WAITING, event)
-            return [event]
+            turn.note_dialog(session)
+            return [dialog(tool, arguments)]
         case "Stop":
-            turn.note(session, turn.IDLE)
             wakes = payload.get("background_tasks") or payload.get("session_crons")
             return [Event(Kind.COMPLETED, said, Why.BACKGROUND if wakes else Why.NONE)]
         case "StopFailure" if not payload.get("agent_id"):
-            turn.note(session, turn.IDLE)
+            turn.note_turn(session, is_open=False)
             text = said or f"Claude Code failed: {payload.get('error')}"
             if (why := failure_cause(payload.get("error"))) != Why.LIMIT:
                 return [Event(Kind.FAILED, text, why)]
@@ -101,31 +98,33 @@ def answer(session: Session, payload: Json, verdict: Verdict) -> str:
     reply: Json = {}
     specific: Json = {}
     if verdict.halt:
-        turn.note(session, turn.IDLE)
+        turn.note_turn(session, is_open=False)
         reply = {"continue": False, "stopReason": f"devspace: {verdict.halt}"}
     if name == "PreToolUse":
-        specific = _tool_decision(session, as_object(payload.get("tool_input")), verdict)
+        specific = _tool_decision(session, payload, verdict)
     elif name == "SubagentStart" and session.instructions:
         specific = {"additionalContext": _FOR_SUBAGENTS + session.instructions.read_text(encoding="utf-8")}
     elif name == "PostToolBatch" and verdict.message:
         specific = {"additionalContext": verdict.message}
     elif name == "Stop" and verdict.message and not verdict.halt:
-        turn.note(session, turn.BUSY)
+        turn.note_turn(session, is_open=True)
         reply = {"decision": "block", "reason": verdict.message}
     if specific:
         reply["hookSpecificOutput"] = {"hookEventName": name, **specific}
     return json.dumps(reply) if reply else ""
 
 
-def _tool_decision(session: Session, arguments: Json, verdict: Verdict) -> Json:
+def _tool_decision(session: Session, payload: Json, verdict: Verdict) -> Json:
     # `continue: false` alone would still let the tool run.
     if reason := verdict.deny or (verdict.halt and f"Not run, because devspace paused the task: {verdict.halt}"):
         return {"permissionDecision": "deny", "permissionDecisionReason": reason}
     if not verdict.command:
         return {}
     # Never "allow": the CLI goes on to judge the new command by the person's own mode and rules.
-    decision = {"updatedInput": arguments | {"command": verdict.command, "timeout": QUEUE_TIMEOUT * 1000}}
+    patience = {"timeout": QUEUE_TIMEOUT * 1000} if payload.get("tool_name") == "Bash" else {}
+    decision = {"updatedInput": as_object(payload.get("tool_input")) | {"command": verdict.command, **patience}}
     if restricted := restriction(session, verdict.command):
         kind, rule = restricted
-        return decision | {"permissionDecision": kind, "permissionDecisionReason": f"The {kind} rule {rule} applies."}
+        ruling = "deny" if session.config.permissions == "unattended" else kind
+        return decision | {"permissionDecision": ruling, "permissionDecisionReason": f"The {kind} rule {rule} applies."}
     return decision

@@ -5,14 +5,16 @@ import json
 import mimetypes
 import re
 import shlex
+from contextlib import closing
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Headless, Launch, Session
 from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, has_conversation
 from devspace.supervisor.agents.claude.hooks import hook_settings
 from devspace.supervisor.agents.claude.permissions import permission_settings
-from devspace.supervisor.agents.claude.transcript import STATUS_FILE
+from devspace.supervisor.agents.claude.transcript import STATUS_FILE, name_conversation
 from devspace.supervisor.agents.logs import Json
+from devspace.supervisor.locks.folder import Folder
 from devspace.supervisor.repo import private_dir
 
 _REMOVED = (
@@ -101,10 +103,17 @@ def _settings(session: Session, interactive: bool, retries: int) -> Json:
         "disableAllHooks": False,
         "hooks": hook_settings(session, interactive),
         "permissions": permission_settings(session),
+        # This does not turn the CLI's sandbox on. It lets the queue work inside one.
+        "sandbox": {"filesystem": {"allowWrite": [str(_lock_folder())]}},
         "env": _SETTINGS_ENVIRONMENT | {"CLAUDE_CODE_MAX_RETRIES": str(retries)},
         # Found as a CLAUDE.md, the instructions would hide the repository's AGENTS.md, and each @word would import.
         "claudeMdExcludes": [str(session.instructions)] if session.instructions else [],
     }
+
+
+def _lock_folder() -> Path:
+    with closing(Folder(create=True)) as folder:
+        return folder.path
 
 
 def _options(session: Session, settings: Json, resume: bool, read_only: bool = False) -> list[str]:
@@ -126,6 +135,8 @@ def _options(session: Session, settings: Json, resume: bool, read_only: bool = F
         options.append(f"--model={session.model}")
     if resume:
         options.append(f"--resume={session.conversation}")
+    else:
+        options.append(f"--session-id={name_conversation(session)}")
     return options + _instruction_options(session, resume)
 
 

@@ -16,7 +16,7 @@ from devspace.supervisor.shell import simple_commands
 from devspace.supervisor.workers.folder import WorkerFolder
 
 _NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
-_UNATTENDED = ["Bash", "Monitor", "Read", "Edit(./**)", "Agent", "Skill", "WebFetch", "WebSearch"]
+_UNATTENDED = ["Bash", "Monitor", "Read", "Agent", "Skill", "WebFetch", "WebSearch"]
 _RULE = re.compile(r"Bash\((.+)\)", re.DOTALL)
 _QUEUE = re.compile(r"\bdevspace(-agents)? +(e2e|lock) ([^;&|\n]*? )?-- ")
 _COMMON_RUNS = ("playwright test", "cypress run")
@@ -24,7 +24,9 @@ _COMMON_RUNS = ("playwright test", "cypress run")
 
 def permission_settings(session: Session) -> Json:
     if session.config.permissions == "unattended":
-        return {"allow": [*_UNATTENDED, *(f"mcp__{name}" for name in session.config.mcp)]}
+        # In full, since `./` would follow the agent's every `cd`.
+        edits = f"Edit(/{_literal(session.cwd)}/**)"
+        return {"allow": [*_UNATTENDED, edits, *(f"mcp__{name}" for name in session.config.mcp)]}
     queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(_allowed_runs(session)))
     # A message too long for a command line is read from the prompt file.
     return {"allow": [*_NEEDED, f"Read(/{_literal(WorkerFolder(session.folder).prompt)})", *queued]}

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
+from devspace.supervisor.agents.claude.home import config_dir, transcripts_of
 from devspace.supervisor.agents.claude.usage import Run, amount, reply_usage, running_total, tokens_of
 from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.agents.logs import (
@@ -26,9 +28,16 @@ _WANTED = (b'"usage"', b'"cost-state"', b'"compact_boundary"', _INTERRUPTION.enc
 _LONGEST_FLUSH = 0.5
 
 
+def name_conversation(session: Session) -> str:
+    """Knowing the name, `new_usage` finds the transcript, so caps hold even where a policy turns hooks off."""
+    name = session.memory["unreported"] = str(uuid.uuid4())
+    return name
+
+
 def note_transcript(session: Session, conversation: str, path: str) -> None:
     """`/clear` starts a new one. The earlier ones are still followed: their last lines may come late."""
     session.memory.setdefault("transcripts", {}).setdefault(conversation, {})["path"] = path
+    session.memory.pop("unreported", None)
 
 
 def begin_run(session: Session, conversation: str) -> None:
@@ -49,6 +58,9 @@ def expect_reply(session: Session, agent: str, calls: list[str]) -> None:
 
 
 def new_usage(session: Session) -> Iterator[Usage]:
+    if name := session.memory.get("unreported"):
+        for file in transcripts_of(config_dir(session.home, session.environment), name):
+            note_transcript(session, name, str(file))
     due, deadline = set(session.memory.pop("due", None) or ()), time.monotonic() + _LONGEST_FLUSH
     yield from _new_usage(session)
     while due and due.isdisjoint(_recent_calls(session)) and time.monotonic() < deadline:

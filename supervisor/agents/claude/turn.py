@@ -14,21 +14,24 @@ from devspace.supervisor.agents.claude.transcript import interrupted_at, take_li
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, parse
 
-BUSY, WAITING, IDLE = "busy", "waiting", "idle"
 SETTLE = 1.0
 """Seconds in which a hook, or a line of the transcript, may still be on its way."""
 
 
 def start(session: Session, conversation: str) -> None:
     """A process has started, or gone on to another conversation."""
-    session.memory["turn"] = {"conversation": conversation, "state": IDLE, "at": time.time()}
+    session.memory["turn"] = {"conversation": conversation, "open": False, "asking": False, "at": time.time()}
 
 
-def note(session: Session, state: str, dialog: Event | None = None) -> None:
+def note_turn(session: Session, is_open: bool) -> None:
+    """Of the main agent. Subagents in the background work, and ask, after its turn has ended."""
     if turn := session.memory.get("turn"):
-        turn.update(state=state, at=time.time())
-        if dialog:
-            turn["dialog"] = [dialog.text, dialog.why]
+        turn.update(open=is_open, at=time.time())
+
+
+def note_dialog(session: Session) -> None:
+    if turn := session.memory.get("turn"):
+        turn.update(asking=True, at=time.time())
 
 
 def note_limit(session: Session, text: str) -> None:
@@ -44,26 +47,25 @@ def changes(session: Session) -> Iterator[Event]:
         if logged or time.time() - limit["at"] > SETTLE:
             del session.memory["limit"]
             yield Event(Kind.FAILED, limit["text"], Why.LIMIT, resets_at=resets_at)
-    if turn["state"] == IDLE or not (live := _live_status(session, turn)):
-        return
+    if (turn["open"] or turn["asking"]) and (live := _live_status(session, turn)):
+        yield from _compare(turn, live, interrupted_at(session, turn["conversation"]))
+
+
+def _compare(turn: Json, live: Json, interrupted: float) -> Iterator[Event]:
     status, since = live.get("status"), live["statusUpdatedAt"] / 1000
     settled = time.time() - since > SETTLE
     # The CLI may follow an interruption with a dialog of its own, which holds nothing up.
-    if status == WAITING and interrupted_at(session, turn["conversation"]) <= turn["at"]:
-        # Also when a subagent's hook has made it look busy while the dialog is still open.
-        if turn["state"] == BUSY and settled:
-            unknown = ["a dialog is open; attach to answer it", Why.PERMISSION]
-            text, why = turn.get("dialog", unknown)
-            turn.update(state=WAITING, at=since)
-            yield Event(Kind.NEEDS_INPUT, text, Why(why))
-    elif since > turn["at"]:
-        turn.pop("dialog", None)
-        if status == BUSY and turn["state"] == WAITING:
-            turn["state"] = BUSY
-            yield Event(Kind.WORKING)
-        elif status != BUSY and settled:
-            turn["state"] = IDLE
-            yield Event(Kind.CANCELLED, "interrupted in its pane")
+    if status == "waiting" and interrupted <= turn["at"]:
+        if settled and not turn["asking"]:
+            turn.update(asking=True, at=since)
+            yield Event(Kind.NEEDS_INPUT, "a dialog is open; attach to answer it", Why.PERMISSION)
+    elif turn["open"] and status != "busy":
+        if settled and since > turn["at"]:
+            turn.update(open=False, asking=False)
+            yield Event(Kind.CANCELLED)
+    elif turn["asking"] and since > turn["at"]:
+        turn["asking"] = False
+        yield Event(Kind.WORKING)
 
 
 def _live_status(session: Session, turn: Json) -> Json:
