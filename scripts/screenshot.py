@@ -1,7 +1,7 @@
 """Makes docs/images/screen.png from the real demo: `python scripts/screenshot.py`.
 
-The demo runs in a private tmux. The picture is the first frame in which work has landed while workers queue for the
-e2e lock. Needs the font DejaVu Sans Mono.
+The demo runs in a private tmux. The picture is the frame, of all that it showed, in which the most was going
+on. Needs the font DejaVu Sans Mono.
 """
 
 import io
@@ -19,8 +19,9 @@ from rich.text import Text
 from devspace.tui.looks import terminal_colours
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs/images/screen.png"
-COLUMNS, ROWS = 160, 38
-SIGNS = ("✓ landed", "▌● running", " waiting ", "/h")
+COLUMNS, ROWS = 160, 36
+# What makes a frame worth showing, and by how much.
+SIGNS = {"▌● running": 10, "in the e2e queue": 4, "e2e: ": 4, "» ": 1, "✓ landed": 1, "outside run": -100}
 
 
 def capture(scratch: Path) -> str:
@@ -43,14 +44,16 @@ def capture(scratch: Path) -> str:
     )
     tmux("set-option", "-g", "exit-empty", "off")
     try:
-        deadline = time.monotonic() + 120
+        frames, deadline = [], time.monotonic() + 180
         while time.monotonic() < deadline:
             frame = tmux("capture-pane", "-p", "-e", "-N")
             plain = Text.from_ansi(frame).plain
-            if all(sign in plain for sign in SIGNS) and "nobody is waiting" not in plain and str(scratch) not in plain:
-                return frame
+            if "6/6 landed" in plain:
+                return max(frames)[2]
+            if not any(str(path) in plain for path in (scratch, Path(sys.prefix), Path.home())):
+                frames.append((sum(plain.count(sign) * worth for sign, worth in SIGNS.items()), len(frames), frame))
             time.sleep(0.1)
-        raise SystemExit("The demo never showed a queue and landed work at once. Run this again.")
+        raise SystemExit("The demo did not finish.")
     finally:
         # The demo stops its supervisor once its screen is closed.
         tmux("send-keys", "q", "y")

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from textual import events
 from textual.app import App, SuspendNotSupported
@@ -28,6 +28,7 @@ from devspace.tui.dashboard import Dashboard
 from devspace.tui.keys import COMMANDS, Keymap
 from devspace.tui.sources.board import Board
 from devspace.tui.sources.feed import Feed, News
+from devspace.tui.widgets.modal import Modal, key_name
 
 T = TypeVar("T")
 _EXPECTED = (DevspaceError, OSError, sqlite3.Error)
@@ -66,6 +67,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
         self.set_reactive(App.ansi_theme_light, looks.terminal_colours("light"))
         self.set_reactive(App.theme, looks.PLAIN if looks.colourless() else board.config.screen.theme)
         self.stylesheet.set_variables(self.get_css_variables())
+        self._refresh_truecolor_filter(self.ansi_theme)
 
     def get_default_screen(self) -> Screen[None]:
         return self.dashboard
@@ -78,6 +80,8 @@ class DevspaceApp(App[str], inherit_bindings=False):
             # Textual's stand-in for stdout lacks this, and libtmux reads it as it is imported.
             sys.stdout.encoding = "utf-8"  # type: ignore[misc]
         threading.excepthook = lambda failure: self.call_later(_raise, failure.exc_value)
+        # After `fg`, Textual would repaint only what has changed since.
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self.feed.start()
         self.dashboard.start_polling()
 
@@ -92,17 +96,17 @@ class DevspaceApp(App[str], inherit_bindings=False):
         self.panic(Traceback(show_locals=False))
 
     async def on_event(self, event: events.Event) -> None:
-        """Each key is dealt with in full before the next. Text typed straight after `n` thus goes to its dialog,
-        where Textual's own bindings would read it as more commands."""
-        if not (isinstance(event, events.Key) and not event.is_forwarded and self.screen is self.dashboard):
+        """Keys go by the keymap, one at a time. With Textual's own bindings, text typed straight after `n` could
+        be read as more commands before the dialog had opened."""
+        if not isinstance(event, events.Key | events.Paste):
             await super().on_event(event)
-            return
-        spelling = {",": "comma", " ": "space"}.get(event.character or "", event.character)
-        key = spelling if event.is_printable and spelling and "+" not in event.key else event.key
-        if name := self.commands_by_key.get(key):
-            await self.perform(name)
-        elif key == "ctrl+q":
-            self.dashboard.say(f"Ctrl-q comes back from a worker. To quit, press {self.keymap.label('quit')}.")
+        elif isinstance(self.screen, Modal):
+            await self.screen.take(event)
+        elif isinstance(event, events.Key):
+            if name := self.commands_by_key.get(key_name(event)):
+                await self.perform(name)
+            elif event.key == "ctrl+q":
+                self.dashboard.say(f"Ctrl-q comes back from a worker. To quit, press {self.keymap.label('quit')}.")
 
     async def perform(self, name: str) -> None:
         self.dashboard.say("")
@@ -118,7 +122,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
         except _EXPECTED as error:
             self.dashboard.say(str(error), "bad")
 
-    async def ask(self, dialog: Screen[Any], then: Callable[[str], object] | None = None) -> None:
+    async def ask(self, dialog: Modal, then: Callable[[str], object] | None = None) -> None:
         """Open a dialog. `then` gets its answer, unless it is cancelled."""
 
         async def answered(answer: str | None) -> None:

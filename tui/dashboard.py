@@ -13,7 +13,7 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.timer import Timer
 
-from devspace.supervisor.model import Sprint, Task
+from devspace.supervisor.model import NOT_BEGUN, Sprint, Task
 from devspace.supervisor.repo import Repo
 from devspace.tui.keys import Keymap
 from devspace.tui.sources.board import Board, Item, identity
@@ -162,7 +162,8 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self._draw_timed_panels()
         parts["spend"].show(panels.token_spend(board, self.selected, *parts["spend"].size))
         if (size := parts["recent"].size).height > 1:
-            recent = details.event_lines(board.overview.recent[1 - size.height :], size.width, True, wrapped=False)
+            news = [entry for entry in board.overview.recent if entry.text or entry.kind not in NOT_BEGUN]
+            recent = details.event_lines(news[1 - size.height :], size.width, named=True, wrapped=False)
             parts["recent"].show([heading("log", size.width), *recent])
 
     def _lay_out(self) -> None:
@@ -178,7 +179,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
             self.set_classes([name for name, applies in classes.items() if applies])
 
     def _draw_tasks(self) -> None:
-        self.tasks.draw(self.sizes, self.keymap)
+        self.tasks.draw(self.sizes, self.locks, self.keymap)
         in_view = (item for item in self.tasks.in_view if isinstance(item, Task))
         self.size_poller.ask([(task, self.board.overview.sprints[task.sprint].target) for task in in_view] or None)
 
@@ -207,11 +208,11 @@ class Dashboard(Screen[None], inherit_bindings=False):
         detail.draw()
 
     def _is_new(self, request: Request | None) -> bool:
-        """Whether the page may differ from the last one asked for. News of other tasks changes only the graph."""
+        """Whether the page may differ from the last one asked for. Few depend on anything but their task."""
         old = self.request
         if not request or not old or (request.visit, request.item, request.width) != (old.visit, old.item, old.width):
             return True
-        return request.board is not old.board and request.tab in ("graph", "history", "check")
+        return request.board is not old.board and request.tab in ("graph", "history")
 
     def _draw_timed_panels(self) -> None:
         parts, now = self.parts, time.time()
@@ -229,7 +230,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         if not self.parts["spend"].size:
             return
         if self.seconds % _AGES_EVERY == 0:
-            self.tasks.draw(self.sizes, self.keymap)
+            self.tasks.draw(self.sizes, self.locks, self.keymap)
         if self.locks.busy or self.board.overview.gate.step != "idle":
             self._draw_timed_panels()
 
@@ -243,10 +244,11 @@ class Dashboard(Screen[None], inherit_bindings=False):
 
     def _take_sizes(self, sizes: "dict[int, DiffSize]") -> None:
         self.sizes = sizes
-        self.tasks.draw(sizes, self.keymap)
+        self.tasks.draw(sizes, self.locks, self.keymap)
 
     def _take_locks(self, locks: Locks) -> None:
         self.locks = locks
+        self.tasks.draw(self.sizes, locks, self.keymap)
         self._draw_timed_panels()
 
     def _click_tab(self, event: events.Click) -> None:

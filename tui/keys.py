@@ -77,6 +77,7 @@ GROUPS = {
         Command("clean", "", "Clean: delete what is kept for ended tasks"),
         Command("stop", "", "Stop: pause every worker and end the supervisor"),
         Command("other_command", "", "Run any other devspace command, such as login"),
+        Command("suspend", "ctrl+z", "Suspend the screen; the workers carry on"),
         Command("quit", "q ctrl+c", "Quit"),
     ),
 }

@@ -11,6 +11,7 @@ from rich.cells import cell_len
 
 from devspace.supervisor.client import Client
 from devspace.supervisor.presence import supervisor_pid
+from tests.support.sandbox import DEVSPACE
 from tests.support.waiting import until
 
 
@@ -144,3 +145,15 @@ def test_one_clear_error_and_nothing_started(project, flaw, words):
     done = project.devspace(expect=2, cwd=cwd)
     assert words in done.stderr and "Traceback" not in done.stderr and not done.stdout
     assert not project.repo.state_dir.exists() and not project.sandbox.processes()
+
+
+def test_a_suspended_screen_comes_back_up_to_date(project, screen):
+    terminal = screen("bash", "--norc", "-ic", f"{shlex.quote(DEVSPACE)}; echo the shell; read -r; fg")
+    terminal.press("C-z")
+    terminal.see("the shell")
+    Client(project.repo).spawn("Meanwhile")
+    project.wait("A-1", "running")
+    terminal.press("Enter")
+    terminal.see("A-1 is at work", "token spend")
+    terminal.press("?")
+    terminal.see("Help: keys")

@@ -3,7 +3,6 @@
 import json
 
 from devspace.supervisor.client import Client
-from tests.support.waiting import until
 
 LEDGER = """
     # Shop
@@ -59,9 +58,9 @@ def test_the_tabs_show_the_checks_output_the_history_and_the_instructions(projec
     project.wait("T-1", "failed")
     terminal = screen(size=(160, 45))
     terminal.click("check  history")
-    until(lambda: any(row[80:].strip() == "expected [4], got 5" for row in terminal.text().split("\n")), terminal.text)
+    terminal.see("  expected [4], got 5\n")
     terminal.press("z", "Tab")
-    terminal.see(" running ", " landing ", without=["tasks ─"])
+    terminal.see(" running\n", " landing\n", without=["tasks ─"])
     terminal.press("Tab")
     terminal.see("Mind the carry.", "devspace done")
     terminal.command("Report on")
@@ -70,7 +69,7 @@ def test_the_tabs_show_the_checks_output_the_history_and_the_instructions(projec
 
 def test_the_queue_and_its_holder(project, screen):
     terminal = screen(size=(160, 40))
-    terminal.see("nobody is waiting", "free")
+    terminal.see("nobody is waiting")
     first = project.start("e2e", "--", "sleep", "601")
     terminal.see(f"● pid {first.pid}", "sleep 601")
     second = project.start("e2e", "--", "sleep", "602")
@@ -78,7 +77,7 @@ def test_the_queue_and_its_holder(project, screen):
     first.terminate()
     terminal.see("nobody is waiting", f"● pid {second.pid}")
     second.terminate()
-    terminal.see("free")
+    terminal.see(without=["sleep 60"])
     first.communicate(), second.communicate()
 
 
@@ -109,3 +108,20 @@ def test_a_plan_is_shown_revised_and_started(project, screen):
     terminal.press("s")
     terminal.row("running", "Write the basket")
     assert "Write the basket" in (project.root / "sprints/sell-things.md").read_text()
+
+
+def test_a_cap_is_shown_explained_and_raised(project, screen):
+    project.shell_agent("""
+        if mkdir "$OUT/spent"; then echo '{"id": "1", "model": "m", "output": 1500000}' >> "$DEVSPACE_USAGE_FILE"; fi
+        exec cat
+    """)
+    project.configure(budget={"task_usd": 1.0}, prices={"m": {"input": 1, "output": 1}})
+    terminal = screen()
+    terminal.press("n", "Spend", "Enter")
+    terminal.see("1 needs you", "r grant more", "$1.50 of $1\n", "$1.50 of $100", "out 1.5M")
+    terminal.press("$")
+    terminal.see("The largest driver, at 100% of the cost, is output")
+    terminal.press("q", "r", "lots", "Enter")
+    terminal.see("'lots' is not an amount")
+    terminal.press("r", "25", "BSpace", ".5", "Enter")
+    terminal.see("Granted $2.50 more", "$1.50 of $4", "● running")

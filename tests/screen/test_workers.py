@@ -86,7 +86,7 @@ def test_a_failure_comes_first_with_its_reason_and_is_retried(project, screen):
     terminal = screen()
     rows = terminal.see("1 needs you", "out of luck", "r retry").split("\n")
     assert "✗ failed" in rows[2] and "T-2" in rows[2] and "T-1" in rows[3]
-    assert "status 7" in terminal.row("retry afresh")
+    terminal.see("status 7", "r retry afresh")
     coloured = next(row for row in terminal.text(colours=True).split("\n") if "out of luck" in row)
     assert coloured.count("\x1b[38;") >= 2
     terminal.press("r")
@@ -157,3 +157,22 @@ def test_editor_and_shell_open_in_the_worktree(project, screen):
     terminal.press("seq 10 > by-shell.txt; exit", "Enter")
     terminal.row("A-1", "+16 -0")
     assert {"by-editor.txt", "by-shell.txt"} <= {path.name for path in project.worktree("A-1").iterdir()}
+
+
+def test_the_palette_retries_cleans_and_examines(project, screen):
+    project.shell_agent('echo x > x.txt; if mkdir "$OUT/once"; then exit 1; fi; exec cat')
+    Client(project.repo).spawn("Stumble")
+    terminal = screen(size=(100, 40))
+    terminal.see("✗ failed")
+    terminal.command("failed tasks")
+    terminal.see("● running", "Enter attach")
+    terminal.press("k", "y")
+    terminal.see("Killed A-1")
+    folder = Path(project.task("A-1").worker.folder)
+    terminal.command("clean")
+    terminal.see("for good?", "A-1", without=["Reading"])
+    assert folder.exists()
+    terminal.press("y")
+    until(lambda: not folder.exists(), terminal.text)
+    terminal.command("doctor")
+    terminal.row("│", "tmux")

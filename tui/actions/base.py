@@ -13,7 +13,7 @@ from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.model import Sprint, Task
 from devspace.tui.sources.board import Board
 from devspace.tui.sources.pages import Page
-from devspace.tui.views.details import terminal_lines
+from devspace.tui.views.terminal import terminal_lines
 from devspace.tui.widgets.dialogs import CANCEL, Dialog, yes
 
 if TYPE_CHECKING:

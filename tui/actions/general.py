@@ -12,6 +12,7 @@ from devspace.tui.keys import COMMANDS
 from devspace.tui.sources.board import is_live
 from devspace.tui.sources.pages import Page
 from devspace.tui.views.help import help_lines
+from devspace.tui.views.text import prose
 from devspace.tui.widgets.dialogs import CANCEL, Choice, Dialog
 from devspace.tui.widgets.palette import Palette
 
@@ -36,15 +37,16 @@ class GeneralActions(Actions):
     async def doctor(self) -> None:
         await self.show_output("Doctor", "doctor")
 
-    def clean(self) -> None:
-        async def listed(kept: str) -> None:
-            self.dashboard.say("" if kept else "Nothing is kept, so there is nothing to clean.")
-            if kept:
-                # Not Enter: this opens a moment late, and cannot be undone.
-                dialog = Dialog("Delete this for good?", kept, [Choice(("y",), "delete", "yes"), CANCEL])
-                await self.app.ask(dialog, lambda _: self.app.work("Deleting", partial(self.client.clean, True)))
+    async def clean(self) -> None:
+        def read(width: int) -> Page:
+            return Page(prose(self.client.clean(False) or "Nothing is kept, so there is nothing to delete.", width))
 
-        self.app.work("Looking for what is kept", partial(self.client.clean, False), listed)
+        # Not Enter: this cannot be undone.
+        dialog = Dialog("Delete what is kept, for good?", read, [Choice(("y",), "delete", "yes"), CANCEL])
+        await self.app.ask(dialog, lambda _: self.app.work("Deleting", partial(self.client.clean, True)))
+
+    def suspend(self) -> None:
+        self.app.action_suspend_process()
 
     async def stop(self) -> None:
         body = "Every worker is paused with its work kept, and the supervisor ends."
@@ -64,7 +66,9 @@ class GeneralActions(Actions):
 
     async def quit(self) -> None:
         live = sum(map(is_live, self.board.overview.tasks))
-        if not live or self.board.stopped:
+        starting = any(sprint.active and not sprint.settled for sprint in self.board.overview.sprints.values())
+        running = plural(live, "worker") if live else "the sprint"
+        if not (live or starting) or self.board.stopped:
             self.app.exit()
             return
 
@@ -72,9 +76,9 @@ class GeneralActions(Actions):
             if answer == "stop":
                 self.app.work("Stopping the workers", self.client.stop, self.app.exit)
             else:
-                self.app.exit(f"Left {plural(live, 'worker')} running. To pause everything, run: devspace stop")
+                self.app.exit(f"Left {running} running. To pause everything, run: devspace stop")
 
-        title = f"Quit, and leave {plural(live, 'worker')} running?"
+        title = f"Quit, and leave {running} running?"
         body = "They carry on without this screen, within their caps. Stopping pauses them and keeps their work."
         leave = Choice(("y", "enter", "l"), "leave them running", "leave")
         await self.app.ask(Dialog(title, body, [leave, Choice(("s",), "stop them", "stop"), CANCEL]), answered)

@@ -1,9 +1,13 @@
 """Moving about, and what can be read without changing anything."""
 
+from contextlib import closing
 from functools import partial
 
+from devspace.supervisor.spend.explain import explain
+from devspace.supervisor.store import connect
 from devspace.tui.actions.base import Actions
-from devspace.tui.sources.pages import TABS, read_events
+from devspace.tui.sources.pages import TABS, Page, read_events
+from devspace.tui.views.spend import spend_lines
 from devspace.tui.widgets.dialogs import Dialog, Filter
 
 
@@ -85,7 +89,13 @@ class LookingActions(Actions):
             self.dashboard.show_tab(TABS[0], zoomed=False)
 
     async def spend(self) -> None:
-        await self.show_output("Spend", "spend")
+        board = self.board
+
+        def read(width: int) -> Page:
+            with closing(connect(self.app.repo, create=False)) as db:
+                return Page(spend_lines(explain(db), board, width))
+
+        await self.app.ask(Dialog("Spend", read, large=True))
 
     async def log(self) -> None:
         await self.app.ask(Dialog("Log", partial(read_events, self.app.repo, None), large=True))

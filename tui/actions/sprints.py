@@ -43,7 +43,7 @@ class SprintActions(Actions):
 
     async def ship(self) -> None:
         sprint, states = self.sprint, self.board.states[self.sprint.name]
-        check = self.board.config.gate.check
+        check = self.board.check(sprint)
         body = f"{states[State.LANDED]} of {plural(states.total(), 'task')} landed on {sprint.target}. "
         body += f"The merge must pass `{check}` first." if check else "No check is set, so the merge is unchecked."
         choices = [yes("ship"), Choice(("p",), "open a pull request", "pull request"), CANCEL]

@@ -56,6 +56,10 @@ class Board:
     def sprint_of(self, item: Item | None) -> Sprint | None:
         return self.overview.sprints.get(item.sprint) if isinstance(item, Task) else None
 
+    def check(self, sprint: Sprint | None) -> str | None:
+        """A sprint keeps its check if the setting goes missing."""
+        return self.config.gate.check or (sprint.check if sprint else None)
+
     def workers(self, sprint: Sprint) -> int:
         return sprint.workers or self.config.workers
 

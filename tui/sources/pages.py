@@ -20,6 +20,7 @@ from devspace.supervisor.tmux import Tmux
 from devspace.supervisor.workers.folder import WorkerFolder
 from devspace.tui.sources.board import Board, Item
 from devspace.tui.views import details
+from devspace.tui.views.terminal import terminal_lines
 from devspace.tui.views.text import line, prose
 
 TABS = ("pane", "diff", "check", "history", "instructions", "graph")
@@ -135,7 +136,7 @@ def _note(text: str, width: int) -> Page:
     return Page(prose(text, width, "faint"))
 
 
-_terminal_lines = lru_cache(maxsize=1)(details.terminal_lines)
+_terminal_lines = lru_cache(maxsize=1)(terminal_lines)
 
 
 def _pane(repo: Repo, task: Task, board: Board, width: int) -> Page:
@@ -144,18 +145,18 @@ def _pane(repo: Repo, task: Task, board: Board, width: int) -> Page:
         last_screen = WorkerFolder(Path(task.worker.folder)).last_screen
         if not output and last_screen.exists():
             output = last_screen.read_text(errors="replace")
-        if lines := _terminal_lines(output, width):
+        if lines := _terminal_lines(output, width, reflow=True):
             return Page(lines, follow=True)
     return Page(details.spec_lines(task.spec, width) + details.outcome_lines(task, width))
 
 
 def _check(repo: Repo, task: Task, board: Board, width: int) -> Page:
     if task.check_output:
-        return Page(details.terminal_lines(task.check_output, width), follow=True)
-    if not (check := board.config.gate.check):
+        return Page(terminal_lines(task.check_output, width), follow=True)
+    if not (check := board.check(board.sprint_of(task))):
         return _note("No check is set, so work lands unchecked. Set gate.check in devspace.toml.", width)
     if task.state == State.LANDED:
-        return _note("No output was kept for this task.", width)
+        return _note("It has landed. Output is kept only while a task is refused.", width)
     return _note(f"No output yet. The gate runs `{check}` once the work is submitted.", width)
 
 

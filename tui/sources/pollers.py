@@ -76,27 +76,33 @@ class _Measured:
     size: "DiffSize | None"
     stamp: object
     at: float
-    rest: float
+    idle_cost: float
+    """The CPU time that it took to find nothing new; 0 if there was something."""
 
 
 class DiffSizes:
-    """Measures a task again soon after it has shown a sign of work, and otherwise ever more rarely."""
+    """Measures a task again soon after it has shown a sign of work, and otherwise as rarely as its size demands."""
 
-    SHORTEST = 2.0
-    LONGEST = 240.0
+    SHORTEST_REST = 1.5
+    BUSY_SHARE = 0.2
+    IDLE_SHARE = 0.001
+    """Of one core, for all the rows in view."""
 
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
         self.known: dict[int, _Measured] = {}
         self.touched: dict[int, float] = {}
         """When a task's pane last changed."""
+        self.resting_until = 0.0
 
     def __call__(self, visible: list[tuple[Task, str]]) -> "dict[int, DiffSize]":
         """Takes tasks with their targets. Spends a short while on the most overdue; the others keep their old size."""
-        due = sorted((pair for pair in visible if self._is_due(pair[0])), key=lambda pair: self._age(pair[0]))
-        deadline = time.monotonic() + 0.25
-        while due and time.monotonic() < deadline:
+        began = time.monotonic()
+        due = [pair for pair in visible if began >= self.resting_until and self._is_due(pair[0], len(visible))]
+        due.sort(key=lambda pair: self._age(pair[0]))
+        while due and time.monotonic() < began + 0.25:
             self._measure(*due.pop())
+            self.resting_until = began + (time.monotonic() - began) / self.BUSY_SHARE
         found = ((task.serial, self.known.get(task.serial)) for task, _ in visible)
         return {serial: measured.size for serial, measured in found if measured and measured.size}
 
@@ -108,33 +114,29 @@ class DiffSizes:
         worker = task.worker and (task.worker.base, task.worker.run, task.worker.progress_at)
         return task.state, task.activity, task.submitted, worker, self.touched.get(task.serial)
 
-    def _is_due(self, task: Task) -> bool:
+    def _is_due(self, task: Task, rows: int) -> bool:
         if not ((task.worker and task.worker.base) or task.landed_as or task.saved_ref):
             self.known.pop(task.serial, None)
             return False
         if (known := self.known.get(task.serial)) is None:
             return True
         if known.stamp != self._stamp(task):
-            return self._age(task) >= self.SHORTEST
-        return task.state not in (State.LANDED, State.KILLED) and self._age(task) >= known.rest
+            return self._age(task) >= self.SHORTEST_REST
+        rest = max(self.SHORTEST_REST, known.idle_cost * rows / self.IDLE_SHARE)
+        return task.state not in (State.LANDED, State.KILLED) and self._age(task) >= min(rest, 240)
 
     def _measure(self, task: Task, target: str) -> None:
         from devspace.supervisor.workers.changes import diff_size
 
-        before, stamp = self.known.get(task.serial), self._stamp(task)
+        before, stamp, began = self.known.get(task.serial), self._stamp(task), time.thread_time()
         try:
             with reading_changes:
                 size = diff_size(self.repo, task, target)
         except (DevspaceError, OSError):
             # The worktree is being made or removed. The diff tab shows an error that lasts.
             size = None
-        if task.state != State.RUNNING:
-            rest = self.LONGEST
-        elif before and (before.size, before.stamp) == (size, stamp):
-            rest = min(before.rest * 4, self.LONGEST)
-        else:
-            rest = self.SHORTEST
-        self.known[task.serial] = _Measured(size, stamp, time.monotonic(), rest)
+        idle_cost = time.thread_time() - began if before and (before.size, before.stamp) == (size, stamp) else 0
+        self.known[task.serial] = _Measured(size, stamp, time.monotonic(), idle_cost)
 
 
 @dataclass(frozen=True)

@@ -36,10 +36,11 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
     if sprint is None:
         return spread(left, right, width)
     states = board.states[sprint.name]
+    at_work = sum(task.at_work for task in board.overview.tasks if task.sprint == sprint.name)
     facts = joined(
         [
             f"{states[State.LANDED]}/{states.total()} landed",
-            (f"{states[State.RUNNING]}/{plural(board.workers(sprint), 'worker')}", "faint"),
+            (f"{at_work}/{plural(board.workers(sprint), 'worker')}", "faint"),
             _mood(board, sprint),
         ]
     )
@@ -47,7 +48,7 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
     name = line("  ", (clip(title, width // 4), "bold"), " ")
     if width < 100:
         left = line(("devspace", "key"))
-    room = width - left.cell_len - name.cell_len - facts.cell_len - 15
+    room = width - left.cell_len - name.cell_len - facts.cell_len - 17
     return spread(line(left, name, _progress(states, min(max(room, 6), 40)), " ", facts), right, width)
 
 

@@ -1,4 +1,4 @@
-"""What the tabs say in words: a task's facts and next step, events, a ledger, and a terminal's output."""
+"""What the tabs say in words: a task's facts and next step, events, and a ledger."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,32 +8,14 @@ from rich.text import Text
 from devspace.supervisor.model import Cause, LogEntry, Spec, State, Task
 from devspace.supervisor.spend.explain import count, dollars
 from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.text import plural, printable
+from devspace.supervisor.text import plural
 from devspace.tui.keys import Keymap
 from devspace.tui.sources.board import needs_person
 from devspace.tui.views.rows import STATES, mark, reason
-from devspace.tui.views.text import cell, clip, clock, fit, fold, joined, line, prose, wrap
+from devspace.tui.views.text import cell, clip, clock, fit, joined, line, prose, wrap
 
-_COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
-_DECORATION = " ─━═╌-│┃╮╯┐┘"
+_COMMIT = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{28}\b")
 _KIND_ROLES = {str(state): role for state, (_, role) in STATES.items()} | {"hand-back": "warn", "gate": "gate"}
-
-
-def terminal_lines(output: str, width: int) -> list[Text]:
-    """A program's output with its colours, and nothing else that a terminal would act on."""
-    parts = _COLOUR.split(output)
-    safe = "".join(part if number % 2 else printable(part) for number, part in enumerate(parts))
-    lines: list[Text] = []
-    for text in Text.from_ansi(safe).split(allow_blank=True):
-        text.expand_tabs(8)
-        text.rstrip()
-        if text.cell_len > width:
-            # The pane may be wider than this view. Its rules and frames are cut, and its words are wrapped.
-            words = text[: len(text.plain.rstrip(_DECORATION))]
-            lines += wrap(words, width) if words.cell_len > width else fold(text, width)[:1]
-        elif text or (lines and lines[-1]):
-            lines.append(text)
-    return lines[:-1] if lines and not lines[-1] else lines
 
 
 def next_step(task: Task, keymap: Keymap) -> Text:
@@ -41,7 +23,7 @@ def next_step(task: Task, keymap: Keymap) -> Text:
     by_cause = {
         Cause.APPROVAL: {"approve": "approve", "reject": "reject"},
         Cause.REVIEW: {"approve": "review", "reject": "send back"},
-        Cause.PROMPT: {"attach": "attach to answer it"},
+        Cause.PROMPT: {"attach": "attach"},
         Cause.QUESTION: {"message": "answer", "attach": "attach"},
         Cause.GATE: {"resume": "submit again"},
         Cause.ELSEWHERE: {"retry": "take it over"} if task.state != State.RUNNING else {},
@@ -72,9 +54,10 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
     sign, role = mark(task)
     step = next_step(task, keymap)
     if step or (task.reason and task.state not in (State.RUNNING, State.LANDED)):
-        words = clip(reason(task) or task.state, (4 if roomy else 2) * width - step.cell_len - 16)
-        said = line((f"{sign} ", role), (words, role if needs_person(task) else ""), "  ", step)
-        lines += wrap(said, width, indent=2)
+        words = clip(reason(task) or task.state, (5 if roomy else 2) * (width - 10) - step.cell_len)
+        *first, last = wrap(line((f"{sign} ", role), (words, role if needs_person(task) else "")), width, indent=2)
+        fits = last.cell_len + 2 + step.cell_len <= width
+        lines += [*first, line(last, "  ", step)] if fits else [*first, last, line("  ", step)]
     for other, files in list(task.conflicts.items())[:2]:
         lines.append(line((clip(f"! Would conflict with {other} in {', '.join(files)}", width), "warn")))
     return [*lines, line()] if roomy else lines
@@ -129,7 +112,7 @@ def event_lines(entries: list[LogEntry], width: int, named: bool, wrapped: bool 
             (f"{clock(entry.time)} ", "faint"),
             (cell(entry.task or entry.sprint, name_width), "faint"),
             (cell(entry.kind, 10), _KIND_ROLES.get(entry.kind, "")),
-            clip(entry.text, 1000),
+            clip(entry.text if wrapped else _COMMIT.sub(r"\1", entry.text), 1000),
         )
         lines += wrap(text, width, indent=min(19 + name_width, width // 2)) if wrapped else [fit(text, width)]
     return lines

@@ -12,7 +12,9 @@ from devspace.supervisor.workers.changes import FileDiff
 from devspace.tui.views.text import clip, fold, heading, line, prose, spread
 
 MOST_LINES = 20_000
+# Colouring is slow, so a very large diff goes without.
 _MOST_COLOURED = 3000
+_LONGEST_COLOURED = 60_000
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)\S* @@ ?(.*)")
 _NOTES = ("new file", "deleted file", "rename from", "old mode", "new mode", "Binary files")
 # A reviewer must see these, where other views may simply drop them.
@@ -34,7 +36,7 @@ def diff_lines(files: tuple[FileDiff, ...], width: int) -> tuple[list[Text], lis
             return [*lines, *prose(left_out, width, "warn")], starts
         starts.append(len(lines) + 1)
         lines += [line(), heading(clip(file.path, width - 14), width, _counts(file.added, file.removed))]
-        lines += _patch(file, width, coloured=len(lines) + file.added + file.removed < _MOST_COLOURED)
+        lines += _patch(file, width, coloured=len(lines) < _MOST_COLOURED and len(file.patch) < _LONGEST_COLOURED)
     return lines, starts
 
 

@@ -11,7 +11,7 @@ from devspace.tui.views.text import flow, heading, line, prose, spread, wrap
 
 _MOST_USED = "spawn attach message diff approve resume kill plan start filter palette quit"
 _KEYS = 14
-_TWO_COLUMNS = 130
+_TWO_COLUMNS = 128
 
 
 def help_lines(keymap: Keymap, width: int) -> list[Text]:

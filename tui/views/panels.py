@@ -16,6 +16,15 @@ ROOMY = 6
 """A panel with more lines than this says things at greater length."""
 
 
+def lock_turns(locks: Locks) -> dict[str, str]:
+    """By worker folder, what those in a queue are doing. Their agents know only that a command has not returned."""
+    turns: dict[str, str] = {}
+    for queue in locks.queues:
+        turns |= {entry.worker: f"{queue.name}: {entry.command}" for entry in queue.holders}
+        turns |= {entry.worker: f"number {at} in the {queue.name} queue" for at, entry in enumerate(queue.waiting, 1)}
+    return turns
+
+
 def e2e_queue(locks: Locks, width: int, height: int, now: float) -> list[Text]:
     lines = []
     for queue in sorted(locks.queues, key=lambda queue: queue.name != "e2e"):
@@ -65,7 +74,7 @@ def git_gate(board: Board, width: int, height: int, now: float) -> list[Text]:
         lines.append(field("batch", tasks(gate.batch) or "none", "" if gate.batch else "faint"))
     if gate.line or roomy:
         lines.append(field("line", tasks(gate.line) or "empty", "" if gate.line else "faint"))
-    check = board.config.gate.check
+    check = board.check(next((one for one in board.overview.sprints.values() if one.target == gate.target), None))
     footing = [field("check", check or "unchecked", "" if check else "warn")]
     if gate.target:
         distance = f"{gate.ahead} ahead, {gate.behind} behind" if width >= 44 else f"↑{gate.ahead} ↓{gate.behind}"
@@ -86,17 +95,21 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
     spend = board.spend.get(sprint.name) if sprint else None
     if not sprint or not spend or not (spend.explanation.totals.tokens or spend.explanation.totals.priced_usd):
         budget = board.config.budget
-        words = f"nothing yet\ntask cap    {_cap(budget.task_usd)}\nsprint cap  {_cap(budget.sprint_usd)}"
+        words = (
+            f"nothing yet\ntask cap    {round_dollars(budget.task_usd)}\nsprint cap  {round_dollars(budget.sprint_usd)}"
+        )
         return [heading("token spend", width), *prose(words, width, "faint")]
     explanation, totals = spend.explanation, spend.explanation.totals
     spent, cap = totals.priced_usd + sprint.elsewhere_usd, sprint_cap(sprint, board.config)
     unpriced = "+" if totals.usd is None else ""
-    note = line((dollars(spent) + unpriced, _urgency(spent / cap if cap else 1, "bold")), (f" of {_cap(cap)}", "faint"))
+    note = line(
+        (dollars(spent) + unpriced, _urgency(spent / cap if cap else 1, "bold")), (f" of {round_dollars(cap)}", "faint")
+    )
     rate = "unpriced model" if totals.usd is None else f"{dollars(explanation.usd_per_hour)}/h"
     spark = sparkline(spend.series, width - len(rate) - 2)
     lines = [spread(line((spark, "accent")), line((rate, "warn" if unpriced else "faint")), width)]
     if height > ROOMY and width >= 31:
-        kinds = [_kind(share, priced=width >= 44 and not unpriced) for share in explanation.shares]
+        kinds = [_kind(share, priced=width >= 47 and not unpriced) for share in explanation.shares]
         lines += [spread(kinds[0], kinds[2], width), spread(kinds[1], kinds[3], width)]
     else:
         amounts = {"in": totals.input, "out": totals.output, "cache": totals.cache_read + totals.cache_write}
@@ -125,7 +138,7 @@ def _against_cap(board: Board, task: Task, name_width: int, width: int, chosen: 
     by_dollars, by_turns = totals.priced_usd / cap.usd if cap.usd else 1, totals.turns / max(cap.turns, 1)
     share = max(by_dollars, by_turns)
     near_turns = by_turns >= WARN_AT > by_dollars or totals.usd is None
-    limit = f"{totals.turns}/{plural(cap.turns, 'turn')}" if near_turns else f"of {_cap(cap.usd)}"
+    limit = f"{totals.turns}/{plural(cap.turns, 'turn')}" if near_turns else f"of {round_dollars(cap.usd)}"
     tokens = f" {count(totals.tokens):>4}" if width >= 40 else ""
     figures = line((tokens, "faint"), (f" {cost(totals):>6}", _urgency(share, "")), (f" {limit}", "faint"))
     bar = meter(share, max(width - name_width - 1 - figures.cell_len, 0), _urgency(share, "accent"))
@@ -138,7 +151,7 @@ def _urgency(share: float, calm: str) -> str:
     return "warn" if share >= WARN_AT else calm
 
 
-def _cap(usd: float) -> str:
+def round_dollars(usd: float) -> str:
     return dollars(usd).removesuffix(".00")
 
 

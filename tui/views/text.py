@@ -59,10 +59,10 @@ def wrap(text: Text, width: int, indent: int = 0) -> list[Text]:
     if text.cell_len <= width:
         return [text]
     lead, rest = text.divide([indent]) if indent else (line(), text)
-    lines = rest.wrap(painter(), max(width - indent, 2))
+    lines = rest.wrap(painter(), max(width - lead.cell_len, 2))
     for part in lines:
         part.rstrip()
-    return [line(" " * indent if number else lead, part) for number, part in enumerate(lines)]
+    return [line(" " * lead.cell_len if number else lead, part) for number, part in enumerate(lines)]
 
 
 def fold(text: Text, width: int) -> list[Text]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from textual import events
 from textual.widget import Widget
 from textual.widgets import TextArea
 
@@ -12,21 +11,6 @@ from devspace.tui.widgets.dialogs import Choice, Dialog
 _NEW_LINE = Choice(("ctrl+j", "shift+enter", "alt+enter"), "new line", "")
 
 
-class _Editor(TextArea):
-    """Leaves Enter to its dialog. A pasted line break is text, and submits nothing."""
-
-    async def _on_key(self, event: events.Key) -> None:
-        if event.key == "enter":
-            event.prevent_default()
-        elif event.key in _NEW_LINE.keys:
-            event.prevent_default()
-            event.stop()
-            self.insert("\n")
-
-    async def _on_paste(self, event: events.Paste) -> None:
-        event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
-
-
 class Compose(Dialog):
     """Its result is the text. Tab goes through `agents`, if there are several."""
 
@@ -34,7 +18,7 @@ class Compose(Dialog):
         self, title: str, body: str, verb: str, text: str = "", agents: Sequence[str] = (), lines: bool = True
     ) -> None:
         super().__init__(title, body)
-        self.editor = _Editor(text, highlight_cursor_line=False)
+        self.editor = TextArea(text, highlight_cursor_line=False)
         self.editor.cursor_blink = False
         self.agents = list(agents)
         self.standing = [Choice(("enter",), verb, "submit"), *[_NEW_LINE] * lines, Choice(("escape",), "cancel", None)]
@@ -51,12 +35,17 @@ class Compose(Dialog):
         self.set_focus(self.editor)
         self.editor.move_cursor(self.editor.document.end)
 
+    def write(self, text: str) -> None:
+        """A pasted line break is text, and submits nothing."""
+        clean = printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+        self.editor.replace(clean, *self.editor.selection, maintain_selection_offset=False)
+
     def choose(self, choice: Choice) -> None:
         if choice.value == "agent":
             self.agents.append(self.agents.pop(0))
             self._offer()
             self.draw()
         elif choice is _NEW_LINE:
-            self.editor.insert("\n")
+            self.write("\n")
         elif self.is_active:
             self.dismiss(choice.value and self.editor.text.strip())

@@ -8,7 +8,6 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container
-from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input
 
@@ -16,6 +15,7 @@ from devspace.supervisor.errors import DevspaceError
 from devspace.tui.sources.pages import Page
 from devspace.tui.views.text import clip, line, prose
 from devspace.tui.widgets.lines import Lines, Pager
+from devspace.tui.widgets.modal import Modal
 
 _SCROLL = {"up": -1, "down": 1, "home": -(10**9), "end": 10**9}
 _TURN = {"pageup": -1, "pagedown": 1, "space": 1}
@@ -38,7 +38,7 @@ def yes(label: str) -> Choice:
     return Choice(("y", "enter"), label, "yes")
 
 
-class Dialog(ModalScreen[str | None], inherit_bindings=False):
+class Dialog(Modal):
     """A title, a page and some choices. Its result is the chosen one's value."""
 
     def __init__(
@@ -118,21 +118,21 @@ class Dialog(ModalScreen[str | None], inherit_bindings=False):
         if choice := next((choice for y, end, choice in self.places if y == event.y and event.x < end), None):
             self.choose(choice)
 
-    def on_key(self, event: events.Key) -> None:
-        key = event.character if event.is_printable and event.character and event.key != "space" else event.key
-        key = "escape" if key == "ctrl+c" else key
+    def press(self, key: str) -> bool:
         if choice := next((choice for choice in self.choices if key in choice.keys), None):
-            event.stop()
             self.choose(choice)
-        elif key in _SCROLL and not self.focused:
+        elif self.focused:
+            return False
+        elif key in _SCROLL:
             self.pager.move(_SCROLL[key])
         elif key in _TURN:
             self.pager.turn(_TURN[key])
         elif key in _FILES:
             self.pager.go_to_file(_FILES[key])
+        return True
 
 
-class Filter(ModalScreen[None], inherit_bindings=False):
+class Filter(Modal):
     """Takes the footer's place, and filters as the person types. Enter keeps the filter, and Esc drops it."""
 
     def __init__(self, text: str, apply: Callable[[str], None]) -> None:
@@ -149,19 +149,12 @@ class Filter(ModalScreen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.set_focus(self.input)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        if self.is_active:
-            self.apply(event.value)
+    def typed(self) -> None:
+        self.apply(self.input.value)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._leave(event.value)
-
-    def on_key(self, event: events.Key) -> None:
-        if event.key in ("escape", "ctrl+c", "up", "down"):
-            event.stop()
-            self._leave(self.input.value if event.key in ("up", "down") else "")
-
-    def _leave(self, text: str) -> None:
-        if self.is_active:
-            self.apply(text)
-            self.dismiss()
+    def press(self, key: str) -> bool:
+        if key not in ("escape", "enter", "up", "down"):
+            return False
+        self.apply("" if key == "escape" else self.input.value)
+        self.dismiss()
+        return True

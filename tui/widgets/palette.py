@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container
-from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from devspace.tui.keys import COMMANDS, Command, Keymap
 from devspace.tui.views.text import line, spread
 from devspace.tui.widgets.lines import Lines
+from devspace.tui.widgets.modal import Modal
 
 _STEPS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
 
 
-class Palette(ModalScreen[str | None], inherit_bindings=False):
+class Palette(Modal):
     """Its result is a command's name."""
 
     def __init__(self, keymap: Keymap, applies: Mapping[str, bool]) -> None:
@@ -72,11 +72,8 @@ class Palette(ModalScreen[str | None], inherit_bindings=False):
     def on_lines_resized(self) -> None:
         self.draw()
 
-    def on_input_changed(self) -> None:
+    def typed(self) -> None:
         self.draw()
-
-    def on_input_submitted(self) -> None:
-        self._choose(self.index)
 
     def _click(self, event: events.Click) -> None:
         self._choose(self.top + event.y)
@@ -95,8 +92,11 @@ class Palette(ModalScreen[str | None], inherit_bindings=False):
     def on_mouse_scroll_up(self) -> None:
         self._move(-1)
 
-    def on_key(self, event: events.Key) -> None:
-        if event.key in _STEPS:
-            self._move(_STEPS[event.key])
-        elif event.key in ("escape", "ctrl+c") and self.is_active:
+    def press(self, key: str) -> bool:
+        if key in _STEPS:
+            self._move(_STEPS[key])
+        elif key == "enter":
+            self._choose(self.index)
+        elif key == "escape":
             self.dismiss(None)
+        return key in (*_STEPS, "enter", "escape")

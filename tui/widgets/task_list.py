@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,9 @@ from textual.message import Message
 from devspace.supervisor.model import UNDER_WAY, Task
 from devspace.tui.keys import Keymap
 from devspace.tui.sources.board import Board, Item, identity, needs_person
+from devspace.tui.sources.pollers import Locks
 from devspace.tui.views.details import welcome_lines
+from devspace.tui.views.panels import lock_turns
 from devspace.tui.views.rows import Columns, column_heading, matches, row
 from devspace.tui.views.text import clip, heading, line
 from devspace.tui.widgets.lines import Lines
@@ -72,7 +75,7 @@ class TaskList(Lines):
         self.pinned, self.awaited = True, ""
         self.post_message(self.Selected(opened))
 
-    def draw(self, sizes: "Mapping[int, DiffSize]", keymap: Keymap) -> None:
+    def draw(self, sizes: "Mapping[int, DiffSize]", locks: Locks, keymap: Keymap) -> None:
         width, total = self.size.width, len(self.items)
         self.top = max(min(self.top, self.index, total - self.room), self.index - self.room + 1, 0)
         place = f" {self.index + 1}/{total}" if total > self.room else ""
@@ -82,11 +85,16 @@ class TaskList(Lines):
         elif not self.items:
             self.show([heading(title, width), line((f" No task matches. {keymap.label('back')} shows all.", "faint"))])
         else:
+            turns = lock_turns(locks)
             columns, now = Columns.fitting(self.items[:200] + self.in_view, self.board, width), time.time()
             lines = [column_heading(columns, title, width)]
             for item in self.in_view:
                 size = sizes.get(item.serial) if isinstance(item, Task) else None
-                lines.append(row(item, self.board, columns, size, item is self.selected, now))
+                if isinstance(item, Task) and item.worker and item.worker.folder in turns:
+                    shown: Item = replace(item, activity=turns[item.worker.folder])
+                else:
+                    shown = item
+                lines.append(row(shown, self.board, columns, size, item is self.selected, now))
             self.show(lines)
 
     async def on_click(self, event: events.Click) -> None:
