@@ -8,6 +8,8 @@ SHORTEST_POLL = 2.0
 LONGEST_POLL = 15.0
 LONGEST_BACK_OFF = 30.0
 PATIENT_TRIES = 4
+PATIENT_SILENCE = 20.0
+"""Stands in for those tries where each takes a whole timeout."""
 PATIENT_SECONDS = 120.0
 """How long a remote that was working may be away before the sprint counts as held up."""
 
@@ -37,13 +39,16 @@ class Contact:
 
     @property
     def cut_off(self) -> str:
-        return self.trouble if self.failures >= PATIENT_TRIES and time.monotonic() >= self._patient_until else ""
+        now = time.monotonic()
+        tried = self.failures >= PATIENT_TRIES or now - self._trouble_since >= PATIENT_SILENCE
+        return self.trouble if tried and now >= self._patient_until else ""
 
     def is_fresh(self, lease: float) -> bool:
         return self.silence < min(lease / 2, 2 * LONGEST_POLL)
 
     def start_afresh(self) -> None:
         self.failures, self._next_at, self._heard_at = 0, 0.0, 0.0
+        self._trouble_since = time.monotonic()
 
     def forget_trouble(self) -> None:
         self.trouble, self.failures = "", 0
@@ -56,10 +61,10 @@ class Contact:
         self._patient_until = now + min(PATIENT_SECONDS, lease)
         self.forget_trouble()
 
-    def failed(self, trouble: str, lease: float, refused: bool) -> None:
+    def failed(self, trouble: str, began: float, lease: float, refused: bool) -> None:
         now = time.monotonic()
         if not self.failures:
-            self._trouble_since = now
+            self._trouble_since = began
         if refused:
             self._patient_until = 0
         self.trouble, self.failures = trouble, self.failures + 1

@@ -41,6 +41,7 @@ class SharedSprint:
         self._job = ("sharing", board.sprint)
         self._news: News | None = None
         self._pushing = self._looked_first = False
+        self._began = 0.0
         self._spend_at = 0.0
         self._renew_at = 0.0
         self._renewing = False
@@ -270,15 +271,15 @@ class SharedSprint:
         # Work in progress may be what the remote chokes on, and the claims matter more.
         with_work = self.contact.failures % 2 == 0
         work = partial(exchange, self.board, self.history, errand, ledger_paths(self.ctx.store), with_work)
-        then = partial(self._heard, time.monotonic())
-        self.ctx.background(self._job, work, then, self._failed)
+        self._began = time.monotonic()
+        self.ctx.background(self._job, work, self._heard, self._failed)
 
-    def _heard(self, started: float, news: News) -> None:
+    def _heard(self, news: News) -> None:
         store, sprint, now = self.ctx.store, self._sprint, time.monotonic()
         before, self._news, self._pushing = self._news, news, False
         claims = news.postings.claims
         self._first_seen = {claim.commit: self._first_seen.get(claim.commit, now) for claim in claims.values()}
-        self._watched_until = started
+        self._watched_until = self._began
         self._void = {name: commit for name, commit in self._void.items() if commit in self._first_seen}
         spent = sum(usd for owner, (_, usd) in news.postings.spend.items() if owner != self.board.owner)
         if spent != sprint.elsewhere_usd:
@@ -291,7 +292,7 @@ class SharedSprint:
             self._set_trouble(f"{news.refusal} The remote must take pushes to {NAMESPACE}/*", refused=True)
             return
         if self._renewing:
-            self._renew_at, self._renewing = started + self._lease / 3, False
+            self._renew_at, self._renewing = self._began + self._lease / 3, False
         quiet = before is not None and _outline(before) == _outline(news)
         self.contact.succeeded(self._lease, quiet, sprint.settled)
         store.set_notice(f"remote {sprint.name}", news.behind_because, sprint.name)
@@ -312,7 +313,7 @@ class SharedSprint:
 
     def _set_trouble(self, trouble: str, refused: bool = False) -> None:
         store, sprint = self.ctx.store, self.board.sprint
-        self.contact.failed(trouble, self._lease, refused)
+        self.contact.failed(trouble, self._began, self._lease, refused)
         # One refusal may only be another machine's push holding the same ref.
         if refused and self.contact.failures == 1:
             store.log("claim", trouble, sprint=sprint)

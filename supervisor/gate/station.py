@@ -162,6 +162,11 @@ class Station:
     def _start_round(self, tasks: list[Task]) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[tasks[0].sprint]
         config = ctx.config(sprint.name)
+        # A round would only wait its turn behind fetches that get no answer.
+        if why := self.sharing.cut_off(sprint.name):
+            for task in tasks:
+                self._parking.park(task, Obstructed(why), config)
+            return
         for task in tasks:
             # Work that is obstructed stays shown as waiting, so that each retry does not alert again.
             if task.cause is Cause.GATE and not self._parking.obstructed(task):

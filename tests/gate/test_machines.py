@@ -1,3 +1,11 @@
+import contextlib
+import os
+import random
+import signal
+import time
+
+import pytest
+
 from devspace.supervisor.model import Cause
 from tests.gate.clones import Clones
 from tests.support.waiting import until
@@ -55,3 +63,21 @@ def test_with_no_remote_in_reach_run_says_so_and_the_sprint_goes_on_when_it_is_b
     assert {task.state for task in project.overview().tasks} == {"ready"}
     away.rename(clones.bare)
     project.wait("T-1", "landed")
+
+
+@pytest.mark.trial
+@pytest.mark.parametrize("seed", [1, 2])
+def test_supervisors_killed_at_random_land_each_shared_task_once(sandbox, seed):
+    chance = random.Random(seed)
+    clones = Clones(sandbox, 2, ledger(40), "sleep 0.5; echo $CLONE > $DEVSPACE_TASK", workers=2, lease=20)
+    for project in clones.projects:
+        clones.start(project)
+    kills = 0
+    while kills < 30 and all(run.poll() is None for run in clones.runs.values()):
+        time.sleep(chance.uniform(0.2, 1))
+        if pid := chance.choice(clones.projects).overview().supervisor:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+                kills += 1
+    assert [clones.finish(project) for project in clones.projects] == [0, 0] and kills > 5
+    assert clones.landings() == {f"s/T-{number}": 1 for number in range(40)} and clones.left_over() == []

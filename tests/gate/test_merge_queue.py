@@ -182,9 +182,11 @@ def test_random_branches_never_make_the_target_red_or_lose_a_commit(gate, projec
         for _ in range(chance.randint(2, 6)):
             name = f"T-{len(work)}"
             kind = chance.choice(["good", "good", "log", "bad", "left", "right", "shared", "marked"])
-            change = {"log": {"log": f"base\n{name}\n"}, "shared": {"shared": f"{name}\n"}}.get(kind)
+            base = chance.choice(bases)
+            longer = f"{project.git('show', f'{base}:log')}\n{name}\n"
+            change = {"log": {"log": longer}, "shared": {"shared": f"{name}\n"}}.get(kind)
             change = change or {f"{kind}-{name}": "<<<<<<< HEAD\n" if kind == "marked" else name}
-            task = rig.submit(name, change | {name: name}, chance.choice(bases))
+            task = rig.submit(name, change | {name: name}, base)
             work[name] = (task, kind, task.submitted)
             if chance.random() < 0.3:
                 rig.turn()
