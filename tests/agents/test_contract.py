@@ -44,7 +44,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
     assert "Always write tide tables in metres." in first and "Stay in this worktree" in first
     assert "stash" in agent.wait("work", 1).news and "refused" in [entry.kind for entry in project.overview().recent]
     guarded = agent.wait("work", 2).news
-    assert "by-path-status=128" in guarded and "by-name-status=0" not in guarded and "By the agent" in guarded
+    assert guarded.count("devspace refuses") == 2 and "status=0" not in guarded and "By the agent" in guarded
     assert "No stash entries" not in guarded and project.git("stash", "list") == ""
 
     agent.wait("work", 3)
@@ -65,7 +65,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
 
 
 def test_cap_resume_and_a_message_to_an_idle_agent(agent, project):
-    project.commit({"secret.txt": "Contents of the secret file.\n"})
+    secret = project.write("secret.txt", "Contents of the secret file.\n")
     project.configure(budget={"task_turns": 6})
     start(project, agent.script("loop", [bash("echo again", repeat=True)]))
 
@@ -78,12 +78,12 @@ def test_cap_resume_and_a_message_to_an_idle_agent(agent, project):
     project.wait("T-1", "waiting", "Which colour?")
     assert "echo again" in agent.requests[-1].text
 
-    message = f"Blue, as in @secret.txt and me@example.com\n\n-n $(touch ran) {agent.script('answer', finish())}"
+    message = f"!Blue, as in @{secret} and me@example.com\n\n-n $(touch ran) {agent.script('answer', finish())}"
     project.devspace("send", "T-1", message)
     project.wait("T-1", "landed")
     told = agent.asked("answer")[0]
-    assert "Which colour?" in told.text and "@secret.txt and me@example.com\n\n-n $(touch ran)" in told.news
-    assert "Contents of the secret file" not in told.text or agent.name == "claude"
+    assert "Which colour?" in told.text and f"@{secret} and me@example.com\n\n-n $(touch ran)" in told.news
+    assert "Contents of the secret file" not in told.text
     assert_exact_spend(project, agent)
 
 

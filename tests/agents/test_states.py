@@ -180,8 +180,9 @@ def test_a_long_wait_in_the_queue_costs_at_most_one_request(other, project):
     assert other.name != "codex" or "yield_time_ms 7200000" in other.requests[1].news
 
 
-def test_an_empty_reply_ends_the_turn_and_is_counted(other, project):
-    start(project, other.script("work", [bash("devspace done"), say("", repeat=True)]))
+def test_empty_replies_are_survived_and_counted(other, project):
+    replies = iter([*[say("")] * (5 if other.name == "gemini" else 1), bash("devspace done")])
+    start(project, other.script("work", [lambda _: next(replies, say("")) | {"repeat": True}]))
     project.wait("T-1", "landed")
     assert_exact_spend(project, other)
 
@@ -191,15 +192,9 @@ def test_compaction_is_counted(other, project):
         other.user_settings(model_auto_compact_token_limit=50_000)
     else:
         other.user_settings(model={"name": "gemini-3.8-flash", "compressionThreshold": 0.05})
-    marker = other.script("after", finish())
-    heavy = bash("seq 3000", usage={"input_tokens": 200_000})
-    start(
-        project,
-        other.script(
-            "work", [bash("seq 3000"), bash("true"), heavy, *[say(marker)] * (other.name == "codex"), *finish()]
-        ),
-    )
-    project.wait("T-1", "landed")
+    start(project, other.script("work", [say("word " * 3000, usage={"input_tokens": 200_000})]))
+    project.wait("T-1", "waiting", "stopped without finishing")
+    project.devspace("stop")
     assert any("summary" in one.news or "state_snapshot" in one.news for one in other.requests)
     assert_exact_spend(project, other)
 
@@ -212,7 +207,7 @@ def test_a_missing_login_waits_for_a_person(other, project):
         del project.env["GEMINI_API_KEY"]
     assert "not logged in" in project.devspace("doctor", expect=None).stdout
     start(project, other.script("work", finish()))
-    project.wait("T-1", "waiting", "start-up dialog")
+    project.wait("T-1", "waiting", {"codex": "start-up dialog", "gemini": "not logged in"}[other.name])
 
     project.devspace("stop")
     if other.name == "codex":

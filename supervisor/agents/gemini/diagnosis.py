@@ -53,6 +53,6 @@ def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], h
         text = f"{who}: does not trust {checkout} yet, so workers would wait at its trust dialog"
         yield Finding("problem", text, f"{by_hand} and trust the folder.")
     if telemetry.users_own(own, environment):
-        text = f"{who}: its telemetry is your own, so side requests go uncounted and a quota dialog shows as a stall"
+        text = f"{who}: its telemetry is your own, so some requests go uncounted and a quota dialog shows as a stall"
         yield Finding("warning", text, "Name a model other than `auto`, or give workers a home without that setting.")
     yield from shortfalls(adapter.name, "gemini")

@@ -17,7 +17,6 @@ from devspace.supervisor.locks.folder import lock_dir
 
 _ALWAYS: Json = {
     "hooksConfig.enabled": True,
-    "hooksConfig.notifications": False,
     "general.enableAutoUpdate": False,
     "general.enableAutoUpdateNotification": False,
     "ide.hasSeenNudge": True,

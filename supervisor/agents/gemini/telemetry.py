@@ -1,16 +1,17 @@
 """Gemini's telemetry, sent to a file in the session's folder and nowhere else.
 
-It alone has the requests made on the side, such as routing, compression and web search, and the refusal behind a
-quota dialog.
+It alone has the requests made on the side, such as routing, compression and web search, the replies that Gemini
+throws away, and the refusal behind a quota dialog.
 """
 
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
-from devspace.supervisor.agents.events import Event, Kind
+from devspace.supervisor.agents.events import Event, Kind, Usage
 from devspace.supervisor.agents.gemini.chats import usage_of
 from devspace.supervisor.agents.gemini.errors import LIMIT_STATUSES, failure
 from devspace.supervisor.agents.gemini.home import session_dir, setting
@@ -21,7 +22,9 @@ VARIABLES = {"OTEL_BLRP_SCHEDULE_DELAY": "20"}
 _LARGEST = 16 << 20
 """Bytes. Every request adds a copy of the system prompt, so what has been read is thrown away."""
 _IN_CHAT_LOGS = ("main", "subagent")
-_WANTED = (b'"gemini_cli.api_response"', b'"gemini_cli.api_error"')
+_DISCARDED = ("gemini_cli.chat.content_retry", "gemini_cli.chat.content_retry_failure")
+"""These follow an empty or malformed reply, which is billed but kept out of the chat log."""
+_WANTED = (b'"gemini_cli.api_response"', b'"gemini_cli.api_error"', b'"gemini_cli.chat.content_retry')
 
 
 def users_own(own: Json, environment: Mapping[str, str]) -> bool:
@@ -41,14 +44,26 @@ def settings(session: Session, own: Json) -> Json:
 def news(session: Session) -> Iterator[Event]:
     for record in _new_records(session):
         facts = as_object(record.get("attributes"))
-        name, role, stamp = facts.get("event.name"), facts.get("role"), facts.get("event.timestamp")
-        if name == "gemini_cli.api_response" and role not in _IN_CHAT_LOGS:
-            counts = facts | {"cached_token_count": facts.get("cached_content_token_count")}
-            key = f"{facts.get('session.id')}/{role}/{stamp}/{facts.get('duration_ms')}"
-            usage = usage_of(key, as_text(facts.get("model")), timestamp(stamp), counts, "_token_count")
-            yield Event(Kind.USAGE, usage=usage)
-        elif name == "gemini_cli.api_error" and role == "main" and facts.get("status_code") in (401, *LIMIT_STATUSES):
-            yield failure(as_text(facts.get("error")), facts["status_code"])
+        name, role = facts.get("event.name"), facts.get("role")
+        if name == "gemini_cli.api_response" and role in _IN_CHAT_LOGS:
+            session.memory["last_reply"] = asdict(_usage(facts))
+        elif name == "gemini_cli.api_response":
+            yield Event(Kind.USAGE, usage=_usage(facts))
+        elif name in _DISCARDED and session.memory.get("last_reply"):
+            yield Event(Kind.USAGE, usage=Usage(**session.memory.pop("last_reply")))
+        elif name == "gemini_cli.api_error" and role in _IN_CHAT_LOGS:
+            session.memory.pop("last_reply", None)  # A retry that follows is for this error.
+            if role == "main" and facts.get("status_code") in (401, *LIMIT_STATUSES):
+                yield failure(as_text(facts.get("error")), facts["status_code"])
+
+
+def _usage(facts: Json) -> Usage:
+    stamp, counts = (
+        facts.get("event.timestamp"),
+        facts | {"cached_token_count": facts.get("cached_content_token_count")},
+    )
+    name = f"{facts.get('session.id')}/{facts.get('role')}/{stamp}/{facts.get('duration_ms')}"
+    return usage_of(name, as_text(facts.get("model")), timestamp(stamp), counts, "_token_count")
 
 
 def _file(session: Session) -> Path:
