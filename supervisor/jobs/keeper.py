@@ -15,7 +15,7 @@ _WAIT_THEN_RUN = 'read -r line || exec "$@"'
 @contextlib.contextmanager
 def kept(folder: WorkerFolder, locks: Iterable[int | None]) -> Iterator[None]:
     """The keeper shares `locks`, so that nobody takes over a home or thread in which an agent still runs."""
-    argv = ["/bin/sh", "-c", _WAIT_THEN_RUN, "keeper", sys.executable, "-I", "-m", __name__, str(folder.path)]
+    argv = ["/bin/sh", "-c", _WAIT_THEN_RUN, "keeper", sys.executable, "-E", "-P", "-m", __name__, str(folder.path)]
     keeper = subprocess.Popen(
         argv,
         cwd="/",
