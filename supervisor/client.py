@@ -6,19 +6,26 @@ A refusal raises DevspaceError. `task` is ID or SPRINT/ID; `sprint` is a name.
 import contextlib
 import json
 import os
+import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.presence import supervisor_pid
 from devspace.supervisor.repo import Repo, private_dir
+from devspace.supervisor.store import is_damage
+
+T = TypeVar("T")
 
 START_TIMEOUT = 60
+MOST_RESTARTS = 10
+"""A supervisor that dies this often without getting anywhere is not started again."""
 
 
 class SupervisorGone(DevspaceError):
@@ -39,7 +46,7 @@ class Client:
 
     def run(self, ledger: Path, workers: int | None = None) -> str:
         """Start a sprint, or carry on with it. The sprint's name is the ledger's stem."""
-        return self._call("run", ledger=str(ledger.resolve()), workers=workers)
+        return self._insist("run", ledger=str(ledger.resolve()), workers=workers)
 
     def start(self, sprint: str) -> str:
         """`run`, for a sprint that is already known."""
@@ -103,14 +110,26 @@ class Client:
         """Pause every worker and end the supervisor."""
         pid = self.connect_pid()
         answer = self._call("stop")
-        deadline = time.monotonic() + START_TIMEOUT
-        while supervisor_pid(self.repo) == pid and time.monotonic() < deadline:
-            time.sleep(0.02)
+        self._await_exit(pid)
         return answer
+
+    def despite_damage(self, action: Callable[[], T]) -> T:
+        """Do `action`. If it finds the store damaged, do it again under a new supervisor, which sets that aside."""
+        try:
+            return action()
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error):
+                raise
+        if pid := supervisor_pid(self.repo):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+            self._await_exit(pid)
+        self.connect_pid()
+        return action()
 
     def connect_pid(self) -> int | None:
         """Start the supervisor if there is none. It carries on with whatever a crash left."""
-        self._call("ping")
+        self._insist("ping")
         return supervisor_pid(self.repo)
 
     def changes(self, start: bool = False, keep_alive: bool = True) -> Iterator[str]:
@@ -128,6 +147,18 @@ class Client:
             # Whatever piled up while the caller was busy counts as one change.
             while data := connection.recv(1 << 20):
                 yield data.decode(errors="replace").removesuffix("\n").rpartition("\n")[2]
+
+    def _await_exit(self, pid: int | None) -> None:
+        deadline = time.monotonic() + START_TIMEOUT
+        while pid and supervisor_pid(self.repo) == pid and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _insist(self, operation: str, **arguments: Any) -> str:
+        """For what does no harm if asked twice, so that a crash in between is ridden out."""
+        for _ in range(MOST_RESTARTS):
+            with contextlib.suppress(SupervisorGone):
+                return self._call(operation, **arguments)
+        raise SupervisorGone(self.repo)
 
     def _call(self, operation: str, **arguments: Any) -> str:
         request = {"operation": operation, "arguments": arguments, "checkout": str(self.repo.root)}
@@ -177,7 +208,9 @@ class Client:
     def _start_supervisor(self) -> None:
         """Returns when it listens, or has found another one running."""
         private_dir(self.repo.state_dir)
-        argv = [sys.executable, "-I", "-m", "devspace.supervisor.daemon", str(self.repo.root), str(self.repo.common)]
+        # Not -I, which would hide an installation made with `pip install --user`.
+        python = (sys.executable, "-E", "-P")
+        argv = [*python, "-m", "devspace.supervisor.daemon", str(self.repo.root), str(self.repo.common)]
         started = subprocess.run(argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
         if problem := started.stderr.decode(errors="replace").strip():
             raise DevspaceError(problem)

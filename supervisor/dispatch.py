@@ -8,13 +8,20 @@ from devspace.supervisor.context import Context, log
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.gate.station import Station
 from devspace.supervisor.model import Task
-from devspace.supervisor.operations import Caller, Later, Operations
+from devspace.supervisor.operations.base import Caller, Later
+from devspace.supervisor.operations.decisions import Decisions
+from devspace.supervisor.operations.sprints import SprintOperations
+from devspace.supervisor.operations.workers import WorkerOperations
 from devspace.supervisor.server import Request
 from devspace.supervisor.sprint.approvals import started_by_worker
 from devspace.supervisor.sprint.ledgers import Ledgers
 from devspace.supervisor.sprint.scheduling import Scheduling
 from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.lifecycle import Workers
+
+_GROUP_OF = {
+    name: group for group in (SprintOperations, WorkerOperations, Decisions) for name in vars(group) if name[0] != "_"
+}
 
 
 class Dispatch:
@@ -92,12 +99,15 @@ class Dispatch:
         if started_by_worker(self.ctx.repo, request.peer_pid):
             self.store.log("refused", f"a worker asked for `{name}`")
             raise DevspaceError(f"Only a person may `{name}`, not a worker.", "To ask, run: devspace blocked REASON")
-        caller = Caller(Path(call["checkout"]), call["environment"])
-        operations = Operations(self.ctx, self.ledgers, self.workers, self.station, caller)
-        if name.startswith("_") or not callable(operation := getattr(operations, name, None)):
+        if name not in _GROUP_OF:
             raise DevspaceError(f"The running supervisor does not know `{name}`.", "Run: devspace stop")
+        # Anything started now would be left without a supervisor.
+        if name != "stop" and self.store.note("stopped"):
+            raise DevspaceError("The supervisor is being stopped.", "Try again in a moment.", Exit.FAILED)
+        caller = Caller(Path(call["checkout"]), call["environment"])
+        operations = _GROUP_OF[name](self.ctx, self.ledgers, self.workers, self.station, caller)
         self.ctx.refresh_configs()
-        result: str | Later = operation(**call["arguments"])
+        result: str | Later = getattr(operations, name)(**call["arguments"])
         return result
 
     def _answer(self, request: Request, produce: Callable[[], str | None]) -> bool:

@@ -111,6 +111,8 @@ class Worker:
     progress_at: float = 0
     worked: float = 0
     """Seconds spent running, for the task's timeout."""
+    handed_back: int = 0
+    """Hand-backs before this run. Its last usage may be read after the gate has counted the next."""
     crashes: int = 0
     limits_met: int = 0
     """In a row."""

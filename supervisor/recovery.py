@@ -7,13 +7,11 @@ import time
 
 from devspace.supervisor.processes import end_all
 from devspace.supervisor.repo import Repo, private_dir
-from devspace.supervisor.store import Store, connect, store_file
+from devspace.supervisor.store import Store, connect, is_damage, store_file
 from devspace.supervisor.tmux import Tmux
 from devspace.supervisor.workers import snapshots
 from devspace.supervisor.workers.folder import WorkerFolder
 from devspace.supervisor.workers.inbox import inbox_dir
-
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 
 def open_store(repo: Repo) -> Store:
@@ -37,14 +35,13 @@ def _find_damage(repo: Repo) -> str:
     try:
         with contextlib.closing(connect(repo, create=False)) as db:
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-            Store(db).notices()
+            store = Store(db)
+            store.notices()
+            store.gate_status()
     except sqlite3.DatabaseError as error:
-        # A full disk or a busy lock is not damage.
-        if not getattr(error, "sqlite_errorname", "SQLITE_CORRUPT").startswith(_DAMAGE):
+        if not is_damage(error):
             raise
         return str(error)
-    except (ValueError, TypeError, KeyError):
-        return "a record cannot be read"
     return "" if verdict == "ok" else "it fails SQLite's own check"
 
 

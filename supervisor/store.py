@@ -16,6 +16,8 @@ from devspace.supervisor.spend.schema import SPEND_TABLES
 from devspace.supervisor.text import one_line
 
 VERSION = 1
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+_UPGRADE = "Upgrade devspace. The store has not been changed."
 
 # Records are JSON, so a new field with a default needs no migration.
 _TABLES = """
@@ -49,7 +51,7 @@ def connect(repo: Repo, create: bool = True) -> sqlite3.Connection:
         if version > VERSION:
             raise DevspaceError(
                 f"{path} was written by a newer devspace (format {version}; this one reads up to {VERSION}).",
-                "Upgrade devspace. The store has not been changed.",
+                _UPGRADE,
             )
         if version == 0:
             db.execute("PRAGMA journal_mode = WAL")
@@ -59,6 +61,21 @@ def connect(repo: Repo, create: bool = True) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def is_damage(error: sqlite3.DatabaseError) -> bool:
+    """A full disk or a busy lock is not."""
+    return getattr(error, "sqlite_errorname", "SQLITE_CORRUPT").startswith(_DAMAGE)
+
+
+@contextmanager
+def _reading_records() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError) as error:
+        if "unexpected keyword" in str(error):
+            raise DevspaceError("The store has records from a newer devspace.", _UPGRADE) from None
+        raise sqlite3.DatabaseError("a record cannot be read") from None
 
 
 class Store:
@@ -72,6 +89,7 @@ class Store:
         """Changes of state in each sprint, since this object was made."""
         self.reload()
 
+    @_reading_records()
     def reload(self) -> None:
         self.sprints = {name: Sprint(**json.loads(row)) for name, row in self.db.execute("SELECT * FROM sprints")}
         self.tasks = {serial: _task(json.loads(row)) for serial, row in self.db.execute("SELECT * FROM tasks")}
@@ -159,15 +177,18 @@ class Store:
             self.log("notice", text, sprint=sprint, alert=topic not in notices)
         self.set_note("notices", {name: shown for name, shown in (notices | {topic: text}).items() if shown})
 
+    @_reading_records()
     def gate_status(self) -> GateStatus:
         return GateStatus(**self.note("gate", {}))
 
 
+@_reading_records()
 def read_note(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
     row = db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
     return json.loads(row[0]) if row else default
 
 
+@_reading_records()
 def read_sprint(db: sqlite3.Connection, name: str) -> Sprint | None:
     row = db.execute("SELECT record FROM sprints WHERE name = ?", (name,)).fetchone()
     return Sprint(**json.loads(row[0])) if row else None

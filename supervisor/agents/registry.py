@@ -1,6 +1,7 @@
 """Finds the adapter for an agent's name."""
 
 import importlib
+import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,7 +41,7 @@ def locate(program: str, checkout: Path) -> str:
 
 def require_installed(adapter: Adapter, environment: Mapping[str, str], checkout: Path = Path()) -> None:
     program = adapter.command[0]
-    if not shutil.which(locate(program, checkout.absolute()), path=environment.get("PATH", "")):
+    if not shutil.which(locate(program, checkout.absolute()), path=environment.get("PATH") or os.defpath):
         package = _NPM_PACKAGES.get(program)
         hint = f"Install it with: npm install -g {package}" if package else f"Correct agents.{adapter.name}.command."
         raise DevspaceError(f"The agent {adapter.name!r} cannot start: {program} was not found.", hint)

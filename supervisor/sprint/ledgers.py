@@ -131,7 +131,7 @@ class Ledgers:
         known = [task for task in self.store.tasks.values() if task.sprint == sprint.name]
         latest = {task.id.casefold(): task for task in known}
         # Giving an external task a new id does not rid it of its mark.
-        external_titles = {task.spec.title for task in known if task.external and task.state is not State.LANDED}
+        external_titles = {task.spec.title for task in known if task.external}
         for position, spec in enumerate(ledger.tasks):
             task = latest.pop(spec.id.casefold(), None)
             if task and task.spec == spec and not task.dropped:
@@ -143,7 +143,8 @@ class Ledgers:
             landing = history().get((spec.id, spec.edition))
             external = spec.external or spec.title in external_titles
             if task and _is_another(task, spec, landed=landing is not None):
-                external |= task.external and task.state is not State.LANDED
+                # Nor does ticking it and taking the tick away again.
+                external |= task.external and not task.landed_as
                 self._drop(task, replaced=True)
                 task = None
             task = task or self.store.add(sprint.name, spec, position)
@@ -194,6 +195,8 @@ def _is_another(task: Task, spec: Spec, landed: bool) -> bool:
     """Whether `spec` is a different task under the same id, rather than an edit."""
     if task.state is State.LANDED:
         return not spec.done and not landed and (task.spec.done or task.spec.edition != spec.edition)
-    if task.spec.edition == spec.edition or task.worker is None:
+    if task.spec.edition == spec.edition:
         return False
-    return task.state in ENDED or SequenceMatcher(None, task.spec.title, spec.title).ratio() < _SAME_TITLE
+    if task.state in ENDED:
+        return True
+    return task.worker is not None and SequenceMatcher(None, task.spec.title, spec.title).ratio() < _SAME_TITLE

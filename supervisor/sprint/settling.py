@@ -43,7 +43,8 @@ class Settling:
                 if settled and sprint.active:
                     summary = ", ".join(f"{count} {state}" for state, count in counts.items())
                     finished = counts[State.LANDED] == len(tasks)
-                    text = f"{sprint.name} {'is finished' if finished else 'needs a person'}: {summary}"
+                    stuck = counts[State.LANDED] + counts[State.KILLED] < len(tasks)
+                    text = f"{sprint.name} {'needs a person' if stuck else 'is finished'}: {summary}"
                     self.store.log("sprint", text, sprint=sprint.name, alert=True)
                     # Tasks written into a finished ledger later wait to be asked for.
                     sprint.active = not finished

@@ -16,7 +16,7 @@ _NOT_INHERITED = frozenset({"TMUX", "TMUX_PANE", "PWD", "OLDPWD", "COLUMNS", "LI
 def worker_environment(base: Mapping[str, str], folder: WorkerFolder, variables: Mapping[str, str]) -> dict[str, str]:
     """`base` with `devspace` on its PATH and the mark by which the folder's processes are found."""
     command = private_dir(folder.bin) / "devspace"
-    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -I -m devspace.tui.cli.main "$@"\n'
+    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -E -P -m devspace.tui.cli.main "$@"\n'
     if not command.exists() or command.read_text() != script:
         draft = command.with_name(f".devspace-{os.urandom(4).hex()}")
         draft.write_text(script)

@@ -14,6 +14,7 @@ from devspace.supervisor.context import Context
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.model import State, Task, Worker
 from devspace.supervisor.repo import Repo, private_dir, slug
+from devspace.supervisor.sprint.approvals import needs_approval
 from devspace.supervisor.tmux import Tmux
 from devspace.supervisor.workers import instructions, messages, ports, setbacks, sync, worktree
 from devspace.supervisor.workers.environment import runner_command, with_additions, worker_environment
@@ -99,13 +100,17 @@ class Launcher:
 
     def launch(self, task: Task) -> None:
         serial = task.serial
+        if needs_approval(task, self.store.sprints[task.sprint]):
+            self.store.move(task, State.READY)
+            self.ctx.post()
+            return
         try:
             if not self.reserve_home(task):
                 self.store.move(task, State.READY, "its home is in use")
                 return
             with self.store.transaction():
                 plan = self._plan(task)
-        except DevspaceError as error:
+        except (DevspaceError, OSError) as error:
             self._could_not_start(serial, error)
             return
         self.ctx.background(
@@ -156,6 +161,7 @@ class Launcher:
         worker.home = str(self.leases[task.serial].home or "")
         worker.base = worker.base or tip
         worker.merge_target = worker.merge_target or bool(pick_up)
+        worker.handed_back = max(worker.handed_back, task.attempts)
         worker.run += 1
         worker.live, worker.pid, worker.launched_at, worker.done_at, worker.asked = True, 0, 0, 0, ""
         worker.ending = worker.heard_from = worker.idle = worker.reminded = worker.dialog_in_subagent = False

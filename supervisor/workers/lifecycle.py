@@ -59,7 +59,7 @@ class Workers:
                 self.retire(task)
         elif self._is_finished(task):
             self._submit(task)
-        elif task.at_work and not worker.live and task.state is State.RUNNING:
+        elif task.at_work and task.state is State.RUNNING and not (worker.live or worker.done_at):
             self.launcher.launch(task)
         elif task.at_work:
             self._deliver(task)
@@ -68,12 +68,11 @@ class Workers:
         worker = worker_of(task)
         if not worker.done_at or not worker.base or not (task.at_work or task.at_gate):
             return False
-        has_hooks = running_adapter(self.ctx, task).has_hooks
-        if has_hooks and task.at_work and messages.has_waking(self.store, task):
+        if task.at_work and messages.has_waking(self.store, task):
             return False
         if worker.idle or not worker.live:
             return True
-        grace = _DONE_GRACE_WITH_HOOKS if has_hooks else _DONE_GRACE
+        grace = _DONE_GRACE_WITH_HOOKS if running_adapter(self.ctx, task).has_hooks else _DONE_GRACE
         return task.state is not State.WAITING and time.time() > max(worker.done_at, worker.progress_at) + grace
 
     def _deliver(self, task: Task) -> None:
@@ -123,7 +122,8 @@ class Workers:
 
         def submitted(task: Task, commit: str) -> None:
             worker = worker_of(task)
-            if worker.run == run and worker.done_at and (task.at_work or task.at_gate):
+            # A message or a pause may have come meanwhile.
+            if worker.run == run and self._is_finished(task):
                 worker.done_at, worker.crashes = 0, 0
                 task.submitted, task.activity = commit, ""
                 self.store.move(task, State.LANDING)

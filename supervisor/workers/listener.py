@@ -7,7 +7,7 @@ from pathlib import Path
 from devspace.supervisor.agents.adapter import HookCall, Moment, Verdict
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.context import Context
-from devspace.supervisor.model import ENDED, Cause, State, Task
+from devspace.supervisor.model import Cause, State, Task
 from devspace.supervisor.spend import caps, meter
 from devspace.supervisor.spend.totals import task_totals
 from devspace.supervisor.text import one_line, printable
@@ -73,7 +73,7 @@ class Listener:
     def read_inbox(self) -> None:
         for note in inbox.drain(self.ctx.repo.common):
             task = self.store.tasks.get(note.serial)
-            if task and task.worker and note.run in (None, task.worker.run) and task.state not in ENDED:
+            if task and _can_report(task) and note.run in (None, worker_of(task).run):
                 with self.store.transaction():
                     self._take_note(task, note)
                     self.store.save(task)
@@ -84,6 +84,10 @@ class Listener:
             worker.done_at, worker.asked = time.time(), ""
             task.summary = printable(note.text) or task.summary
             task.open_points = [one_line(point, 2000) for point in note.open_points]
+            if note.run is None and not (task.at_work or task.at_gate):
+                messages.discard(self.store, task)
+                task.submitted = ""
+                self.store.move(task, State.RUNNING, "finished by a person")
         elif note.kind == "blocked":
             worker.done_at, worker.asked = 0, one_line(note.text, 2000)
             if task.state is State.RUNNING:
@@ -126,7 +130,7 @@ class Listener:
         if not usages:
             return
         worker, config = worker_of(task), self.ctx.config(task.sprint)
-        payer = meter.Payer(task.sprint, task.id, task.serial, "worker", worker.agent, task.attempts)
+        payer = meter.Payer(task.sprint, task.id, task.serial, "worker", worker.agent, worker.handed_back)
         for usage in usages:
             meter.record(self.store.db, payer, usage, config.prices)
         worker.progress_at, worker.limits_met = time.time(), 0
@@ -225,7 +229,8 @@ class Listener:
             worker.asked = ""
         # One agent's work does not answer a dialog that another has open.
         answered = event.kind is Kind.PROMPTED or subagent in (None, worker.dialog_in_subagent)
-        if task.state is State.RUNNING or (answered and not worker.idle and not worker.asked):
+        working = not worker.idle or worker.dialog_in_subagent
+        if task.state is State.RUNNING or (answered and working and not worker.asked):
             worker.dialog_in_subagent = False
             self.store.move(task, State.RUNNING, task.reason if task.cause is Cause.NONE else "")
 
@@ -242,6 +247,12 @@ class Listener:
 
     def _wait(self, task: Task, reason: str) -> None:
         self.store.move(task, State.WAITING, reason, Cause.QUESTION)
+
+
+def _can_report(task: Task) -> bool:
+    """It has a worktree whose work may yet land."""
+    over = task.state in (State.LANDED, State.KILLED) or task.dropped or task.start_over
+    return bool(task.worker and task.worker.base) and not over and task.cause is not Cause.ELSEWHERE
 
 
 def _activity(event: Event, worktree: Path) -> str:

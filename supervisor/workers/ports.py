@@ -3,7 +3,6 @@
 import contextlib
 import random
 import socket
-from collections.abc import Collection
 from pathlib import Path
 
 from devspace.supervisor.errors import DevspaceError, Exit
@@ -14,11 +13,11 @@ RANGE_SIZE = 10
 _FIRST_PORTS = range(20000, 32000, RANGE_SIZE)
 
 
-def free_range(taken: Collection[int] = (), holder: Path | None = None) -> int:
+def free_range(holder: Path | None = None) -> int:
     """The first port of a range that nothing uses. It stays reserved while the `holder` folder exists."""
     for first in random.sample(_FIRST_PORTS, len(_FIRST_PORTS)):
         mark = _mark(first)
-        if first in taken or mark.exists() or not all(_is_free(first + n) for n in range(RANGE_SIZE)):
+        if mark.exists() or not all(_is_free(first + n) for n in range(RANGE_SIZE)):
             continue
         if holder is None:
             return first

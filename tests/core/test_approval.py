@@ -58,3 +58,18 @@ def test_a_worker_cannot_approve(project):
     project.devspace("run", project.ledger(LEDGER + "- [ ] [T-2] Eager\n"), expect=4)
     assert (project.sandbox.path / "refusals").read_text().count("Only a person may `approve`") == 3
     assert project.task("T-1").state == "held"
+
+
+def test_ticking_and_unticking_does_not_shed_the_mark(project):
+    project.shell_agent(NOTES_ITS_START)
+    for text, status in [(LEDGER, 4), ("- [x] [T-1] Announce the release\n", 0), ("- [ ] [T-1] Announce it\n", 4)]:
+        project.devspace("run", project.ledger(text), expect=status)
+    assert not started(project)
+
+
+def test_the_id_of_a_rejected_task_can_name_a_new_one(project):
+    project.shell_agent(NOTES_ITS_START)
+    project.devspace("run", project.ledger(LEDGER), expect=4)
+    project.devspace("reject", "T-1")
+    project.devspace("run", project.ledger("- [ ] [T-1] Mail the team | external\n"), expect=4)
+    assert project.task("T-1").state == "held"

@@ -12,7 +12,8 @@ def test_kill_ends_detached_processes_and_restore_brings_the_work_back(project):
         """
         if [ ! -e notes.log ]; then
             echo kept > notes.log
-            (env -i setsid nohup sh -c 'trap "" TERM HUP; echo $$ > "$0"; exec sleep 600' "$OUT/detached" >/dev/null 2>&1 &)
+            stubborn='trap "" TERM HUP; echo $$ > "$0"; exec sleep 600'
+            (env -i setsid nohup sh -c "$stubborn" "$OUT/detached" >/dev/null 2>&1 &)
             until [ -s "$OUT/detached" ]; do sleep 0.05; done
         fi
         """

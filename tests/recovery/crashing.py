@@ -66,4 +66,6 @@ for owner, name in [
     (ledgers, "tick"),
 ]:
     watch(owner, name)
+# On a busy machine it would otherwise leave before it is asked to do anything.
+daemon._IDLE_BEFORE_EXIT = 60
 daemon.main()

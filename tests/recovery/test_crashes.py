@@ -122,6 +122,34 @@ def test_a_damaged_store_is_set_aside_and_rebuilt(project):
     assert len(list(project.repo.state_dir.glob("damaged-*/state.db"))) == 1
 
 
+@pytest.mark.parametrize("harm", ["deleted", "overwritten"])
+def test_a_run_outlives_harm_to_the_store(project, harm):
+    project.shell_agent(PATIENT)
+    with project.start("run", project.ledger("- [ ] [T-1] One\n")) as run:
+        await_start(project, "T-1")
+        if harm == "deleted":
+            project.repo.state_dir.rename(project.sandbox.path / "bin/removed")
+        else:
+            for file in project.repo.state_dir.glob("state.db*"):
+                with file.open("r+b") as opened:
+                    opened.write(b"x" * file.stat().st_size)
+        await_start(project, "T-1", times=2)
+        let_go(project)
+        output = run.communicate()[0]
+    assert run.returncode == 0, output
+    assert project.landed() == ["s/T-1"]
+
+
+def test_records_that_cannot_be_read(project, ledger):
+    project.devspace("stop")
+    with closing(sqlite3.connect(store_file(project.repo), isolation_level=None)) as db:
+        db.execute("UPDATE tasks SET record = json_set(record, '$.a_later_field', 1)")
+        assert "newer devspace" in project.devspace("run", ledger, expect=2).stderr
+        db.execute("UPDATE tasks SET record = 'garbage'")
+    assert "devspace run" in project.devspace("status", expect=1).stderr
+    finish(project, ledger, runs=2)
+
+
 @pytest.fixture
 def small_disk(tmp_path):
     """Comes before `sandbox`, which then lives on it."""

@@ -51,15 +51,14 @@ def add_stop(parser: argparse.ArgumentParser) -> Handler:
 
 
 def _stop(args: argparse.Namespace) -> int:
-    repo = Repo.find()
-    overview = read_overview(repo, recent=0)
+    client = Client(Repo.find())
+    overview = client.despite_damage(lambda: read_overview(client.repo, recent=0))
     # After a crash there may be workers to pause, and it takes a supervisor to do that.
     left = any(task.state in UNDER_WAY and task.keeps_agent for task in overview.tasks)
-    if not (
-        overview.supervisor or left or any(sprint.active and not sprint.settled for sprint in overview.sprints.values())
-    ):
+    moving = any(sprint.active and not sprint.settled for sprint in overview.sprints.values())
+    if not (overview.supervisor or left or moving):
         return answer("Nothing is running.")
-    return answer(Client(repo).stop())
+    return answer(client.stop())
 
 
 def add_clean(parser: argparse.ArgumentParser) -> Handler:

@@ -1,4 +1,4 @@
-"""The commands that a worker runs: done, blocked, sync. They need no supervisor."""
+"""The commands that a worker runs: done, blocked, sync. In a worker, they need no supervisor."""
 
 import argparse
 import os
@@ -45,8 +45,16 @@ def add_done(parser: argparse.ArgumentParser) -> Handler:
 
 
 def _done(args: argparse.Namespace) -> int:
-    _post(_own_folder().card(), "done", text_of(args), args.open)
-    say("Submitted. End your turn now. If the gate sends the work back, you will be told.")
+    card = _own_folder().card()
+    _post(card, "done", text_of(args), args.open)
+    if FOLDER_VARIABLE in os.environ:
+        say("Submitted. End your turn now. If the gate sends the work back, you will be told.")
+    else:
+        from devspace.supervisor.client import Client
+        from devspace.supervisor.repo import Repo
+
+        Client(Repo(Path(card.checkout), Path(card.common))).connect_pid()
+        say(f"Submitted {card.task}. To follow it, run: devspace status")
     return Exit.OK
 
 

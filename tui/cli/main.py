@@ -104,9 +104,12 @@ def _dispatch(argv: list[str]) -> int:
         for variable in _GIT_LOCATION + (() if name == "slack" else _CHAT_SECRETS):
             os.environ.pop(variable, None)
     if name is None:
+        from devspace.supervisor.client import Client
+        from devspace.supervisor.repo import Repo
         from devspace.tui.launch import open_screen
 
-        return open_screen()
+        repo = Repo.find()
+        return Client(repo).despite_damage(lambda: open_screen(repo))
     if name in ("-h", "--help", "help"):
         print(overall_help())
         return Exit.OK

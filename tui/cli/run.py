@@ -1,15 +1,15 @@
 """`devspace run`."""
 
 import argparse
-import contextlib
 import os
 import signal
+import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
 
 from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
-from devspace.supervisor.client import Client, SupervisorGone
+from devspace.supervisor.client import MOST_RESTARTS, Client
 from devspace.supervisor.config import load_config
 from devspace.supervisor.errors import DevspaceError, Exit
 from devspace.supervisor.model import State
@@ -24,9 +24,6 @@ from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import say
 from devspace.tui.cli.status import log_line, next_steps
 
-# A supervisor that dies this often without getting anywhere is not started again.
-_MOST_RESTARTS = 10
-
 
 def add_run(parser: argparse.ArgumentParser) -> Handler:
     parser.add_argument("ledger", metavar="LEDGER", type=Path, help="a Markdown file of tasks")
@@ -40,20 +37,24 @@ def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: boo
     name = _validate(repo, ledger)
     client = Client(repo)
     client.connect_pid()
-    progress = Progress(repo, name)
-    try:
-        say(_start(client, ledger, workers))
+
+    def work() -> Exit:
+        progress = Progress(repo, name)
+        say(client.run(ledger, workers))
         if detach:
             say("\n".join([*read_overview(repo, recent=0).notices, "To watch it, run: devspace"]))
             return Exit.OK
         progress.follow(client)
+        return _conclude(repo, name)
+
+    try:
+        return client.despite_damage(work)
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         say("\nPausing the workers...")
         client.pause(name)
         say(f"Paused, with all work kept. To carry on, run: devspace run {ledger}")
         return Exit.NEEDS_PERSON
-    return _conclude(repo, name)
 
 
 def _validate(repo: Repo, path: Path) -> str:
@@ -65,14 +66,6 @@ def _validate(repo: Repo, path: Path) -> str:
     for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
         require_installed(adapter_for(agent, config), os.environ, repo.root)
     return path.resolve().stem
-
-
-def _start(client: Client, ledger: Path, workers: int | None) -> str:
-    """Asking twice does no harm, so a crash in between is ridden out."""
-    for _ in range(_MOST_RESTARTS):
-        with contextlib.suppress(SupervisorGone):
-            return client.run(ledger, workers)
-    raise SupervisorGone(client.repo)
 
 
 class Progress:
@@ -87,7 +80,7 @@ class Progress:
     def follow(self, client: Client) -> None:
         """Until the sprint has settled or was stopped, starting a supervisor that died again."""
         restarts, last_trouble = 0, ""
-        while restarts <= _MOST_RESTARTS:
+        while restarts <= MOST_RESTARTS:
             shown = self.shown
             for trouble in client.changes(start=True):
                 if trouble != last_trouble:
@@ -105,8 +98,9 @@ class Progress:
     def _show_news(self) -> bool:
         """Whether it is over."""
         with closing(connect(self.repo, create=False)) as db:
-            sprint = read_sprint(db, self.sprint)
-            over = sprint is None or sprint.settled or bool(read_note(db, "stopped"))
+            if (sprint := read_sprint(db, self.sprint)) is None:
+                raise sqlite3.DatabaseError(f"{self.sprint} has gone from it")
+            over = sprint.settled or bool(read_note(db, "stopped"))
             entries = read_log(db, after=self.shown)
         for entry in entries:
             self.shown = entry.number
