@@ -41,15 +41,16 @@ ALWAYS = {
     "cd $MAIN && git commit -am Mine": advice.CHECKOUT,
     "git --git-dir=$MAIN/.git --work-tree $MAIN checkout -- .": advice.CHECKOUT,
     "git -C $MAIN merge devspace/s/T-1": advice.CHECKOUT,
+    "git --git-dir=$MAIN/.git --work-tree=. commit -qam Mine": advice.CHECKOUT,
+    "git merge --autostash sprint/s": advice.STASH,
+    "git switch --orphan new": advice.BRANCH,
+    "git -C ../../T-2/worktree clean -fd": advice.CHECKOUT,
 }
 # git offers no hook before these do their harm.
 BEFORE_GIT = {
     "git stash drop": advice.STASH,
     "git reflog expire --expire=now --all": advice.STASH,
-    "git merge --autostash sprint/s": advice.STASH,
     "git symbolic-ref HEAD refs/heads/main": advice.BRANCH,
-    "git switch --orphan new": advice.BRANCH,
-    "git -C ../../T-2/worktree clean -fd": advice.CHECKOUT,
     "git worktree remove --force ../../T-2/worktree": advice.CHECKOUT,
     "env A=1 timeout 9 sh -c 'true && git stash'": advice.STASH,
 }
@@ -114,11 +115,20 @@ def test_the_shim_refuses_before_any_harm(worker):
     assert_refused(worker, ALWAYS | BEFORE_GIT)
 
 
-def test_a_checkout_that_no_hook_could_stop_is_undone(project, worker):
-    project.git("stash", "drop")
+def test_a_checkout_that_gets_past_the_monitor_is_undone(worker):
+    git = "$REAL -c core.fsmonitor=false"
     commands = ("checkout sprint/s", "switch -c new sprint/s", "checkout elsewhere", "checkout -B sprint/s")
-    assert_refused(worker.guard(), {f"$REAL {command}": advice.BRANCH for command in commands})
-    assert_refused(worker, {"$REAL stash -u": advice.STASH})
+    assert_refused(worker, {f"{git} {command}": advice.BRANCH for command in commands})
+    assert_refused(worker, {f"{git} stash -u": advice.STASH})
+
+
+def test_a_merge_that_fails_leaves_the_edits_in_place(project):
+    worker = Bench(project).open().guard()
+    advance_target(project, {"a.txt": "theirs\n"})
+    worker.sh("git commit -q --allow-empty -m Mine; echo mine > a.txt; echo mine > b.txt")
+    before = worker.state()
+    assert "would be overwritten" in worker.attempt("git merge sprint/s").stderr
+    assert worker.state() == before
 
 
 def test_a_script_that_calls_git_by_its_path_is_refused_even_with_hooks_blanked(worker):

@@ -44,7 +44,7 @@ check_update() {
     refuse "$advice"
 }
 
-# No hook runs before a checkout, so one of another branch is undone.
+# A checkout of another branch that got past the monitor is undone.
 check_checkout() {
     case "$1" in *[!0]*) ;; *) return ;; esac
     case "$("$git" symbolic-ref --quiet HEAD)" in
@@ -69,6 +69,9 @@ case "$hook ${1-}" in
 fsmonitor*)
     # git asks this before it reads the index, so before reset --hard or stash pop has changed a file. It takes no
     # refusal for an answer, so a refused git is ended. Failing makes git look at the files itself.
+    if [ . -ef "$folder/worktree" ] && ! [ "${GIT_DIR-}" -ef "$common" ]; then
+        changing_verbs='checkout switch stash --autostash'
+    fi
     if called_by $changing_verbs; then
         "$python" -I -m devspace.supervisor.workers.guard.caller "$folder" "$git" "$PPID"
     fi

@@ -15,7 +15,6 @@ from devspace.supervisor.workers.folder import Card, WorkerFolder
 from devspace.supervisor.workers.global_rules import ignoring, literal, users_own
 from devspace.supervisor.workers.guard import advice
 from devspace.supervisor.workers.guard.rules import CHANGE_CHECKOUT, HARMLESS, LOCAL
-from devspace.supervisor.workers.trees import git_dir
 from devspace.supervisor.workers.worktree import admin_dir
 
 _HOOKS = (
@@ -29,13 +28,14 @@ _MANY_PATTERNS = 1000
 def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) -> dict[str, str]:
     """Write the shim and the hooks, and return the variables to add to the worker's environment."""
     home, common = folder.path / "guard", Path(card.common)
-    repo = Repo(Path(card.checkout), common)
-    own, hooks = admin_dir(repo, folder), home / "hooks"
+    own, hooks = admin_dir(Repo(Path(card.checkout), common), folder), home / "hooks"
     hooks.mkdir(parents=True, exist_ok=True)
     folder.bin.mkdir(exist_ok=True)
 
     shared = {
         "core.hooksPath": str(hooks),
+        "core.fsmonitor": f"exec {shlex.quote(str(hooks / 'fsmonitor'))}",
+        "core.fsmonitorHookVersion": "2",
         "pull.rebase": "false",
         "merge.autoStash": "false",
         # Each is read by one command alone, which stops at a value that is no boolean and prints it. Hooks are no
@@ -45,17 +45,11 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
     }
     _write(home / "config", _config(shared))
     _write(home / "worktree-config", _config(_hide_copies(folder, home / "excludes")))
-    monitor = {"core.fsmonitor": f"exec {shlex.quote(str(hooks / 'fsmonitor'))}", "core.fsmonitorHookVersion": "2"}
-    _write(home / "monitor-config", _config(monitor))
-    # The monitor costs a process for each git command, so it is only where the user has something to lose.
-    monitored = [git_dir(repo.root).resolve() if (repo.root / ".git").is_file() else common]
-    monitored += [own] if repo.git.resolve("refs/stash") else []
     # By git directory, so that submodules and the scratch repositories of the project's tests are left alone.
     includes = [
         (literal(card.common), "config"),
         (f"{literal(card.common)}/worktrees/*", "config"),
         (literal(str(own)), "worktree-config"),
-        *((literal(str(directory)), "monitor-config") for directory in monitored),
     ]
     settings = " ".join(f"{_quote(f'includeIf.gitdir:{at}.path')}={_quote(str(home / name))}" for at, name in includes)
 

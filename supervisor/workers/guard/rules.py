@@ -1,6 +1,7 @@
 """Decides whether a worker may run one git command. Kept light: the shim starts it for each doubtful call."""
 
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -125,7 +126,9 @@ def _read(args: Sequence[str], valued: Sequence[str] = ()) -> tuple[dict[str, st
 
 def _stash(call: Call, args: list[str]) -> str:
     reads = args[:1] in (["list"], ["show"], ["create"])
-    return "" if reads or call.environment.get("DEVSPACE_IN_HOOK") else advice.STASH
+    # A merge that fails resets the files, and then brings the edits back from a commit that was never in the stash.
+    restores = args[:1] == ["apply"] and re.fullmatch("[0-9a-f]{40,}", args[-1])
+    return "" if reads or restores or call.environment.get("DEVSPACE_IN_HOOK") else advice.STASH
 
 
 def _pull(call: Call, args: list[str]) -> str:
