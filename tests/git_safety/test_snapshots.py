@@ -132,7 +132,9 @@ def test_each_save_has_its_own_ref_and_restore_saves_what_it_replaces(project, w
     assert worker.sh("cat f f.log") == "second\nsecond"
 
 
-def test_an_attempt_that_did_nothing_does_not_hide_the_one_before(worker):
+def test_an_attempt_that_did_nothing_does_not_hide_the_one_before(project):
+    project.write("local/settings.json", "the user's")
+    worker = Bench(project, copy=["local"]).open()
     worker.sh("echo work > f")
     first = worker.retire()
     assert worker.open().retire() == first
