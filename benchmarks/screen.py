@@ -7,7 +7,8 @@ spawn         From Enter in the spawn dialog until the agent's first command has
 change        From a change until the screen has written it: a request to the supervisor, a line printed in a pane that
               had been quiet for two seconds, and the release of the e2e lock.
 idle          The CPU time, their children's included, and the resident memory of the screen, the supervisor and the
-              tmux server, while command agents sleep. The 30 s begin 10 s after the last worker started.
+              tmux server, while command agents sleep after one edit and one priced turn. The 30 s begin 10 s after
+              the last worker started.
 10,000 tasks  From an arrow key until the selection has moved, while the store keeps changing.
 
 Times are medians. Name parts to run only those: `python -m benchmarks.screen idle`.
@@ -38,6 +39,11 @@ from textual.widgets import Static
 class Empty(App):
     def compose(self): yield Static("token spend")
 Empty().run()
+"""
+IDLER = """
+    printf '{"id": "%s", "model": "claude-sonnet-4-5", "output": 500}\\n' "$DEVSPACE_TASK" >> "$DEVSPACE_USAGE_FILE"
+    echo "$DEVSPACE_TASK" | tee "$DEVSPACE_TASK.txt" "$OUT/$DEVSPACE_TASK"
+    exec sleep 3600
 """
 
 
@@ -170,7 +176,7 @@ def change():
 
 def idle():
     for workers, most in ((10, 2), (100, 4)):
-        with scratch_project('echo "$DEVSPACE_TASK" | tee new.txt "$OUT/$DEVSPACE_TASK"; exec sleep 3600') as project:
+        with scratch_project(IDLER) as project:
             project.configure(workers=workers)
             screen = Pty(project)
             Client(project.repo).run(ledger_of(project, workers))
@@ -186,7 +192,8 @@ def idle():
             span = time.monotonic() - began
             cpu = {name: (sum(part.cpu_times()[:4]) - before[name]) / span * 100 for name, part in parts.items()}
             memory = {name: part.memory_info().rss / 1e6 for name, part in parts.items()}
-            assert all(task.state == "running" for task in project.overview().tasks)
+            overview = project.overview()
+            assert all(task.state == "running" and overview.spend[task.serial].usd for task in overview.tasks)
             yield report(f"CPU, {workers} idle workers", sum(cpu.values()), "%", most, _shares(cpu))
             if workers == 10:
                 yield report(f"memory, {workers} idle workers", sum(memory.values()), "MB", 125, _shares(memory))

@@ -131,8 +131,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.draw()
 
     def set_filter(self, text: str) -> None:
-        self.tasks.filter = text.strip()
-        self.tasks.take(self.board)
+        self.tasks.narrow(text.strip())
         self.draw()
 
     def reveal(self, name: str) -> None:

@@ -31,6 +31,8 @@ def test_a_ledger_is_viewed_started_resized_and_paused(project, screen):
     terminal.press("g", "s")
     terminal.see("T-1 is at work", "1/1 worker")
 
+    terminal.press("/", "t-2", "Enter")
+    terminal.row("▌", "T-2 Cart")
     terminal.press("/", "fonts")
     terminal.see("T-5", without=["T-4"])
     terminal.press("Enter")

@@ -19,7 +19,7 @@ from devspace.tui.widgets.dialogs import CANCEL, Dialog, yes
 if TYPE_CHECKING:
     from devspace.tui.app import DevspaceApp
 
-DEVSPACE = (sys.executable, "-I", "-m", "devspace.tui.cli.main")
+DEVSPACE = (sys.executable, "-E", "-P", "-m", "devspace.tui.cli.main")
 
 
 class Actions:

@@ -141,7 +141,7 @@ _terminal_lines = lru_cache(maxsize=1)(terminal_lines)
 
 def _pane(repo: Repo, task: Task, board: Board, width: int) -> Page:
     if task.worker and task.state not in (State.LANDED, State.KILLED):
-        output = Tmux(repo.tmux_socket).capture(task.worker.pane) if task.worker.pane else ""
+        output = Tmux(repo.tmux_socket).capture(task.worker.pane) if task.worker.live else ""
         last_screen = WorkerFolder(Path(task.worker.folder)).last_screen
         if not output and last_screen.exists():
             output = last_screen.read_text(errors="replace")

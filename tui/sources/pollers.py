@@ -98,9 +98,10 @@ class DiffSizes:
     def __call__(self, visible: list[tuple[Task, str]]) -> "dict[int, DiffSize]":
         """Takes tasks with their targets. Spends a short while on the most overdue; the others keep their old size."""
         began = time.monotonic()
-        due = [pair for pair in visible if began >= self.resting_until and self._is_due(pair[0], len(visible))]
+        rested = began >= self.resting_until
+        due = [pair for pair in visible if self._is_due(pair[0], len(visible), rested)]
         due.sort(key=lambda pair: self._age(pair[0]))
-        while due and time.monotonic() < began + 0.25:
+        while due and time.monotonic() < began + 0.5:
             self._measure(*due.pop())
             self.resting_until = began + (time.monotonic() - began) / self.BUSY_SHARE
         found = ((task.serial, self.known.get(task.serial)) for task, _ in visible)
@@ -114,12 +115,14 @@ class DiffSizes:
         worker = task.worker and (task.worker.base, task.worker.run, task.worker.progress_at)
         return task.state, task.activity, task.submitted, worker, self.touched.get(task.serial)
 
-    def _is_due(self, task: Task, rows: int) -> bool:
+    def _is_due(self, task: Task, rows: int, rested: bool) -> bool:
         if not ((task.worker and task.worker.base) or task.landed_as or task.saved_ref):
             self.known.pop(task.serial, None)
             return False
         if (known := self.known.get(task.serial)) is None:
             return True
+        if not rested:
+            return False
         if known.stamp != self._stamp(task):
             return self._age(task) >= self.SHORTEST_REST
         rest = max(self.SHORTEST_REST, known.idle_cost * rows / self.IDLE_SHARE)

@@ -70,6 +70,15 @@ class TaskList(Lines):
                 self.index, self.awaited = at, ""
                 break
 
+    def narrow(self, text: str) -> None:
+        """An id selects its task, although others that wait for it match too."""
+        self.filter = text
+        self.take(self.board)
+        for at, item in enumerate(self.items if text else ()):
+            if isinstance(item, Task) and text.casefold() in (item.id.casefold(), item.key.casefold()):
+                self.index, self.pinned = at, True
+                break
+
     def select(self, index: int, opened: bool = False) -> None:
         self.index = max(min(index, len(self.items) - 1), 0)
         self.pinned, self.awaited = True, ""
