@@ -3,6 +3,8 @@
 import json
 import threading
 
+import pytest
+
 from tests.claude.driving import one_task, press, run, screen, start
 from tests.support.claude import bash, finish
 
@@ -87,6 +89,7 @@ def test_unattended_never_prompts_and_edits_only_its_worktree(project, claude):
     assert "waiting" not in [entry.kind for entry in project.overview().recent]
 
 
+@pytest.mark.trial
 def test_esc_during_a_reply_is_noticed(project, claude):
     one_task(project, claude.script("a", [bash("true", wait=threading.Event())]))
     start(project)
@@ -97,6 +100,7 @@ def test_esc_during_a_reply_is_noticed(project, claude):
     project.wait("T-1", "waiting", "interrupted")
 
 
+@pytest.mark.trial
 def test_a_dialog_that_no_hook_reports_is_noticed(project, claude):
     project.configure(permissions="inherit")  # The CLI's own default, auto mode, needs a check that this server lacks.
     one_task(project, claude.script("a", [bash("python3 -c 1")]))

@@ -39,7 +39,7 @@ def test_each_set_up_problem_is_found_with_its_fix(sandbox, project, claude):
 
     def troubles(home=None, checkout=project.root, **variables):
         found = adapter.diagnose(checkout, sandbox.env | variables, home)
-        return "\n".join(f"{finding.text}. {finding.fix}" for finding in found if finding.level != "ok")
+        return "\n".join(f"{finding.text}. {finding.fix}" for finding in found if finding.fix)
 
     assert troubles() == ""
     project.git("worktree", "add", "-q", str(sandbox.path / "linked"))

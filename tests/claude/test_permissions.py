@@ -28,7 +28,7 @@ def with_rules(tmp_path, **rules):
     ],
 )
 def test_an_allow_rule_carries_over_to_the_queue_only_for_test_runs(tmp_path, rule, queued):
-    allowed = permission_settings(with_rules(tmp_path, allow=[rule]).session)["allow"]
+    allowed = permission_settings(with_rules(tmp_path, allow=[rule]).session, interactive=True)["allow"]
 
     assert [found for found in allowed if "devspace e2e" in found] == [f"Bash(devspace e2e -- {q})" for q in queued]
 

@@ -102,6 +102,7 @@ def test_a_subagents_loop_stops_at_the_turn_cap_on_an_unpriced_model(project, cl
     assert project.json("status")["tasks"][0]["spend"]["usd"] is None
 
 
+@pytest.mark.trial
 def test_the_cap_holds_even_where_hooks_are_turned_off(project, claude):
     project.configure(budget={"task_turns": 2}, agents={"claude": {"command": ["claude", "--bare"]}})
     one_task(project, claude.script("a", [bash("sleep 1", repeat=True)]))
@@ -178,6 +179,7 @@ def test_a_usage_limit_parks_the_worker_until_the_reset(sandbox, project, claude
     assert shown(project) == claude.served()
 
 
+@pytest.mark.trial
 def test_a_rate_limit_is_not_sat_out_in_the_clis_own_back_off(project, claude):
     one_task(project, claude.script("a", [{"status": 429}]))
     start(project)

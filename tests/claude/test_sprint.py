@@ -130,6 +130,7 @@ def test_only_the_configured_mcp_servers_start(sandbox, project, claude):
     assert "No such tool" in claude.wait("a", 1).news
 
 
+@pytest.mark.trial
 def test_a_conversation_that_never_reached_the_disk_starts_afresh(project, claude):
     marker = claude.script("a", [bash("true", wait=threading.Event())])
     one_task(project, marker)

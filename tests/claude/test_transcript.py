@@ -1,12 +1,13 @@
 import itertools
 import random
 import threading
+import time
 
 import pytest
 
 from devspace.supervisor.agents.events import Kind, Why
 from devspace.supervisor.settings import Config, Price
-from tests.claude.transcripts import OPUS, Reader, closing, encoded, reply
+from tests.claude.transcripts import OPUS, START, Reader, closing, encoded, reply
 
 COMPACTED = {"type": "system", "subtype": "compact_boundary"}
 
@@ -132,6 +133,16 @@ def test_a_quick_tool_loop_cannot_outrun_the_transcript(reader):
 
     flush.join()
     assert [event.usage.id for event in events if event.usage] == ["a"]
+
+
+def test_the_end_of_a_turn_comes_with_its_last_reply(reader):
+    flush = threading.Timer(0.02, reader.append, [reply("last", at=time.time() + 1 - START)])
+    flush.start()
+
+    events = reader.hook("Stop")
+
+    flush.join()
+    assert [event.kind for event in events] == [Kind.COMPLETED, Kind.USAGE]
 
 
 def test_a_limit_is_reported_with_the_reset_time_that_is_logged_after_its_hook(reader):

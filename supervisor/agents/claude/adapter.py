@@ -8,16 +8,17 @@ from devspace.supervisor.agents.claude import diagnosis, hooks, launch, output, 
 from devspace.supervisor.agents.claude.home import config_dir
 from devspace.supervisor.agents.events import Event, Kind
 from devspace.supervisor.agents.logs import parse
+from devspace.supervisor.agents.programs import located
 
 
 class ClaudeAdapter(Adapter):
     default_command = ("claude",)
 
     def launch(self, session: Session, prompt: str) -> Launch:
-        return launch.in_pane(self.command, session, prompt)
+        return launch.in_pane(located(self, session.checkout), session, prompt)
 
     def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
-        return launch.without_terminal(self.command, session, prompt, options)
+        return launch.without_terminal(located(self, session.checkout), session, prompt, options)
 
     def read_output(self, session: Session, line: str) -> list[Event]:
         return list(output.read_record(session, parse(line)))

@@ -1,8 +1,7 @@
 """Whether Claude Code can start a worker here without a person."""
 
-import re
+import contextlib
 import shlex
-import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,32 +9,25 @@ from pathlib import Path
 from devspace.supervisor.agents.adapter import Adapter, Finding
 from devspace.supervisor.agents.claude.home import HOME_VARIABLE, read_json, state_file
 from devspace.supervisor.agents.claude.launch import home_environment
-from devspace.supervisor.agents.logs import as_object, as_text, parse
+from devspace.supervisor.agents.guarantees import shortfalls
+from devspace.supervisor.agents.logs import Json, as_object, as_text, parse
+from devspace.supervisor.agents.programs import Program, located
 from devspace.supervisor.git import Git
 from devspace.supervisor.workers.environment import with_additions
 
-TESTED_VERSION = "2.1.358"
-_INSTALL = "npm install -g @anthropic-ai/claude-code"
+CLAUDE = Program("Claude Code", "@anthropic-ai/claude-code", "2.1.358")
 
 
 def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], home: Path | None) -> Iterator[Finding]:
-    name, command = adapter.name, adapter.command
-    if not shutil.which(command[0], path=environment.get("PATH", "")):
-        yield Finding("problem", f"{name}: {command[0]} was not found", f"Install it with: {_INSTALL}")
-        return
+    name, command = adapter.name, located(adapter, checkout)
     environment = with_additions(environment, home_environment(home))
-    if not (version := re.search(r"\d+\.\d+\.\d+", _ask(command, environment, "--version"))):
-        yield Finding("problem", f"{name}: {command[0]} does not run", f"Install it again with: {_INSTALL}")
+    yield (installed := CLAUDE.check(adapter, checkout, environment))
+    if installed.level == "problem":
         return
-    if version[0] == TESTED_VERSION:
-        yield Finding("ok", f"{name}: Claude Code {version[0]}")
-    else:
-        text = f"{name}: Claude Code {version[0]} is untested; devspace was tested with {TESTED_VERSION}"
-        yield Finding("warning", text, f"If workers misbehave, run: {_INSTALL}@{TESTED_VERSION}")
 
     who = f"{name} in {home}" if home else name
     start = (f"{HOME_VARIABLE}={shlex.quote(str(home))} " if home else "") + shlex.join(command)
-    login = parse(_ask(command, environment, "auth", "status"))
+    login = _login(command, environment)
     if login.get("loggedIn"):
         yield Finding("ok", f"{who}: logged in ({as_text(login.get('authMethod'))})")
     else:
@@ -55,6 +47,7 @@ def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], h
     else:
         text = f"{who}: does not trust {checkout} yet, so workers would wait at its trust dialog"
         yield Finding("problem", text, f"{by_hand} and choose Yes.")
+    yield from shortfalls(name, "claude")
 
 
 def _main_checkout(checkout: Path) -> Path:
@@ -62,10 +55,8 @@ def _main_checkout(checkout: Path) -> Path:
     return Path(Git(checkout).run("worktree", "list", "--porcelain").partition("\n")[0].removeprefix("worktree "))
 
 
-def _ask(command: tuple[str, ...], environment: Mapping[str, str], *arguments: str) -> str:
-    try:
-        argv = [*command, *arguments]
-        done = subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.decode(errors="replace")
+def _login(command: tuple[str, ...], environment: Mapping[str, str]) -> Json:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        argv = [*command, "auth", "status"]
+        return parse(subprocess.run(argv, env=environment, input=b"", capture_output=True, timeout=60).stdout)
+    return {}

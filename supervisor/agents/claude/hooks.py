@@ -65,6 +65,8 @@ def read(session: Session, payload: Json) -> HookCall:
 def _events(session: Session, name: str, payload: Json) -> list[Event]:
     tool, arguments = as_text(payload.get("tool_name")), as_object(payload.get("tool_input"))
     said = as_text(payload.get("last_assistant_message"))
+    if name == "Stop":
+        transcript.expect_last_reply(session, since=turn.last_heard(session))
     if name in _MOMENTS and not payload.get("agent_id"):
         turn.note_turn(session, is_open=name != "Stop")
     match name:

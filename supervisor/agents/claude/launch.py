@@ -102,7 +102,7 @@ def _settings(session: Session, interactive: bool, retries: int) -> Json:
         # Said outright, since the person's own settings could otherwise silence the hooks.
         "disableAllHooks": False,
         "hooks": hook_settings(session, interactive),
-        "permissions": permission_settings(session),
+        "permissions": permission_settings(session, interactive),
         # This does not turn the CLI's sandbox on. It lets the queue work inside one.
         "sandbox": {"filesystem": {"allowWrite": [str(_lock_folder())]}},
         "env": _SETTINGS_ENVIRONMENT | {"CLAUDE_CODE_MAX_RETRIES": str(retries)},

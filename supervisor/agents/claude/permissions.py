@@ -5,29 +5,35 @@ rules for `npm run e2e`, both those that allow it and those that forbid it. Each
 """
 
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir, read_json
 from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.locks.rewrite import PREFIX, through_queue
+from devspace.supervisor.settings import E2eSettings
 from devspace.supervisor.shell import simple_commands
 from devspace.supervisor.workers.folder import WorkerFolder
 
 _NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
 _UNATTENDED = ["Bash", "Monitor", "Read", "Agent", "Skill", "WebFetch", "WebSearch"]
+_MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+_LOCAL = ".claude/settings.local.json"
 _RULE = re.compile(r"Bash\((.+)\)", re.DOTALL)
 _QUEUE = re.compile(r"\bdevspace(-agents)? +(e2e|lock) ([^;&|\n]*? )?-- ")
 _COMMON_RUNS = ("playwright test", "cypress run")
 
 
-def permission_settings(session: Session) -> Json:
+def permission_settings(session: Session, interactive: bool) -> Json:
     if session.config.permissions == "unattended":
         # In full, since `./` would follow the agent's every `cd`.
         edits = f"Edit(/{_literal(session.cwd)}/**)"
         return {"allow": [*_UNATTENDED, edits, *(f"mcp__{name}" for name in session.config.mcp)]}
-    queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(_allowed_runs(session)))
+    # Only a pane is sure to have passed the trust dialog, without which a project's settings must allow nothing.
+    runs = _allowed_runs(_patterns(session, "allow", of_project=interactive), session.config.e2e)
+    queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(runs))
     # A message too long for a command line is read from the prompt file.
     return {"allow": [*_NEEDED, f"Read(/{_literal(WorkerFolder(session.folder).prompt)})", *queued]}
 
@@ -43,16 +49,15 @@ def restriction(session: Session, queued: str) -> tuple[str, str] | None:
     for found in simple_commands(_QUEUE.sub("", queued)):
         lines += [" ".join(found.words), " ".join((*found.wrappers, *found.words))]
     for kind in ("deny", "ask"):
-        for pattern in _patterns(session, kind):
+        for pattern in _patterns(session, kind, of_project=True):
             if any(_matches(pattern, line) for line in lines):
                 return kind, f"Bash({pattern})"
     return None
 
 
-def _allowed_runs(session: Session) -> Iterator[str]:
+def _allowed_runs(patterns: Iterable[str], settings: E2eSettings) -> Iterator[str]:
     """A wide rule is narrowed to the test runs within it: on other commands the CLI makes checks of its own."""
-    settings = session.config.e2e
-    for pattern in _patterns(session, "allow"):
+    for pattern in patterns:
         fixed, wildcard, _ = pattern.partition("*")
         if not wildcard or through_queue(fixed, settings):
             yield pattern
@@ -65,13 +70,10 @@ def _allowed_runs(session: Session) -> Iterator[str]:
                 yield f"{run} *"
 
 
-def _patterns(session: Session, kind: str) -> Iterator[str]:
-    files = (
-        config_dir(session.home, session.environment) / "settings.json",
-        session.cwd / ".claude/settings.json",
-        session.cwd / ".claude/settings.local.json",
-        session.checkout / ".claude/settings.local.json",
-    )
+def _patterns(session: Session, kind: str, of_project: bool) -> Iterator[str]:
+    files = [_MANAGED / "managed-settings.json", config_dir(session.home, session.environment) / "settings.json"]
+    if of_project:
+        files += [session.cwd / ".claude/settings.json", session.cwd / _LOCAL, session.checkout / _LOCAL]
     for file in files:
         rules = as_object(read_json(file).get("permissions")).get(kind)
         for rule in rules if isinstance(rules, list) else ():

@@ -57,21 +57,29 @@ def expect_reply(session: Session, agent: str, calls: list[str]) -> None:
     batches[agent] = calls
 
 
+def expect_last_reply(session: Session, since: float) -> None:
+    """A turn has ended, and what follows, such as a hand-back or the sprint's report, must find all its cost."""
+    session.memory["due_since"] = since
+
+
 def new_usage(session: Session) -> Iterator[Usage]:
     if name := session.memory.get("unreported"):
         for file in transcripts_of(config_dir(session.home, session.environment), name):
             note_transcript(session, name, str(file))
-    due, deadline = set(session.memory.pop("due", None) or ()), time.monotonic() + _LONGEST_FLUSH
+    calls, since = session.memory.pop("due", None), session.memory.pop("due_since", None)
+    deadline = time.monotonic() + _LONGEST_FLUSH
     yield from _new_usage(session)
-    while due and due.isdisjoint(_recent_calls(session)) and time.monotonic() < deadline:
+    while _is_behind(session, calls, since) and time.monotonic() < deadline:
         time.sleep(0.01)
         yield from _new_usage(session)
 
 
-def _recent_calls(session: Session) -> Iterator[str]:
-    for notes in session.memory.get("transcripts", {}).values():
-        for replies in notes.get("calls", {}).values():
-            yield from (call for _, call in replies)
+def _is_behind(session: Session, calls: list[str] | None, since: float | None) -> bool:
+    transcripts = session.memory.get("transcripts", {}).values()
+    if since:
+        return all(notes.get("replied", 0) < since for notes in transcripts)
+    seen = (call for notes in transcripts for replies in notes.get("calls", {}).values() for _, call in replies)
+    return bool(calls) and set(calls or ()).isdisjoint(seen)
 
 
 def _new_usage(session: Session) -> Iterator[Usage]:
@@ -115,6 +123,7 @@ def _read(file: str, offsets: Json, notes: Json, run: Run | None) -> Iterator[Us
             if previous == (previous := (usage.id, tokens_of(usage))):
                 continue
             if main:
+                notes["replied"] = usage.time
                 notes.pop("error", None)
             if run:
                 run.log(name, usage)

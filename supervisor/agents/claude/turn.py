@@ -29,6 +29,10 @@ def note_turn(session: Session, is_open: bool) -> None:
         turn.update(open=is_open, at=time.time())
 
 
+def last_heard(session: Session) -> float:
+    return float(session.memory.get("turn", {}).get("at", 0))
+
+
 def note_dialog(session: Session) -> None:
     if turn := session.memory.get("turn"):
         turn.update(asking=True, at=time.time())
