@@ -73,7 +73,7 @@ fsmonitor*)
         changing_verbs='checkout switch stash --autostash'
     fi
     if called_by $changing_verbs; then
-        "$python" -I -m devspace.supervisor.workers.guard.caller "$folder" "$git" "$PPID"
+        "$python" -E -P -m devspace.supervisor.workers.guard.caller "$folder" "$git" "$PPID"
     fi
     exit 1
     ;;

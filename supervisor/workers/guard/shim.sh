@@ -39,5 +39,5 @@ case "$found" in
 *) exec "$git" "$@" ;;
 esac
 
-"$python" -I -m devspace.supervisor.workers.guard.shim "$folder" "$git" "$@" </dev/null || exit
+"$python" -E -P -m devspace.supervisor.workers.guard.shim "$folder" "$git" "$@" </dev/null || exit
 exec "$git" "$@"
