@@ -56,11 +56,8 @@ def begin_leaving(repo: Repo, folder: WorkerFolder, number: str, landed: bool) -
 
 def _to_keep(repo: Repo, worktree: Path, landed: bool) -> tuple[list[str], bool]:
     copied = brought(worktree)
-    unedited = set() if landed else {path for path in copied if _same(repo.root / path, worktree / path)}
     with private_index(Git(worktree), git_dir(worktree)) as index:
         nested = index.add_everything(copied)
-        # Noted without their content, so that a folder that holds nothing else is not kept.
-        index.update(unedited, "--add", "--replace", "--info-only")
         # Whatever a snapshot's index lacks. Asking git for ignored files would miss a folder in a tracked file's place.
         others = index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
         links = [entry.split("\t", 1)[1] for entry in index.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
@@ -69,8 +66,14 @@ def _to_keep(repo: Repo, worktree: Path, landed: bool) -> tuple[list[str], bool]
         # A commit lands none of what is inside another repository.
         links = [path for path in links if _has_own_work(Git(worktree / path))]
         return nested + links, bool(links)
-    loose = {path.rstrip("/") for path in others} | (copied - unedited)
-    return nested + links + sorted(loose), bool(links)
+    unedited = {worktree / path for path in copied if _same(repo.root / path, worktree / path)}
+    loose = sorted({path.rstrip("/") for path in others} | copied)
+    around = {parent for path in unedited for parent in path.parents}
+
+    def only_copies(path: Path) -> bool:
+        return all(map(only_copies, path.iterdir())) if path in around and _is_folder(path) else path in unedited
+
+    return nested + links + [path for path in loose if not only_copies(worktree / path)], bool(links)
 
 
 def _has_own_work(git: Git) -> bool:
