@@ -8,7 +8,7 @@ from devspace.supervisor.gate.history import TRAILER
 from devspace.supervisor.gate.markers import Markers, find_markers
 from devspace.supervisor.gate.merging import merge
 from devspace.supervisor.gate.wording import listing
-from devspace.supervisor.git import Git
+from devspace.supervisor.git import Git, GitError
 from devspace.supervisor.model import Spec
 from devspace.supervisor.sprint.scopes import covers
 
@@ -41,6 +41,8 @@ class Refusal:
     message: str
     """For the worker."""
     output: str = ""
+    mergeable: bool = True
+    """Whether the target can be merged into the worktree."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,12 @@ class Rules:
 
 
 def draft(git: Git, tip: str, submission: Submission, rules: Rules) -> Draft | Refusal:
-    merged = merge(git, tip, submission.commit, rules.union)
+    try:
+        merged = merge(git, tip, submission.commit, rules.union)
+    except GitError:
+        if git.attempt("merge-base", tip, submission.commit).status == 1:
+            return _unrelated(git, tip, rules.target)
+        raise
     removed = _removed_lines(git, tip, merged.tree)
     faults = _trespasses(submission.spec, removed, rules)
     if not merged.clean:
@@ -68,6 +75,14 @@ def draft(git: Git, tip: str, submission: Submission, rules: Rules) -> Draft | R
     return Draft(merged.tree, (tip, submission.commit) if keeps_history else (tip,), list(removed))
 
 
+def _unrelated(git: Git, tip: str, target: str) -> Refusal:
+    """What `git commit --amend` leads to in a repository that has only one commit."""
+    first = git.run("rev-list", "--first-parent", "--max-parents=0", tip, "--")
+    reason = f"shares no commit with {target}"
+    advice = f"Run `git reset --soft {first}`, and commit without --amend."
+    return Refusal(reason, f"Your branch {reason}: the first commit was replaced. {advice}", mergeable=False)
+
+
 def _fault(what: str, files: list[str], advice: str) -> Refusal:
     lines = "".join(f"- {path}\n" for path in files[:50]) + (f"and {len(files) - 50} more\n" * (len(files) > 50))
     return Refusal(f"{what} {listing(files)}", f"Your work {what}:\n{lines}{advice}")
@@ -75,7 +90,7 @@ def _fault(what: str, files: list[str], advice: str) -> Refusal:
 
 def _removed_lines(git: Git, old: str, new: str) -> dict[str, bool]:
     """Each changed path, and whether the change does more than add lines."""
-    rows = git.paths("diff-tree", "-r", "-z", "--numstat", "--no-renames", old, new)
+    rows = git.paths("diff-tree", "-r", "-z", "--numstat", "--no-renames", "--ignore-submodules=none", old, new)
     return {path: removed != "0" for _, removed, path in (row.split("\t", 2) for row in rows)}
 
 

@@ -125,17 +125,19 @@ class Board:
         """Each change succeeds or fails on its own. Raises Rejected if any failed."""
         refspecs = [f"{change.new}:{self._there}/{change.name}" for change in changes]
         leases = {f"{self._there}/{change.name}": change.old for change in changes}
-        self.remote.push(refspecs, leases, atomic=False, hooks=False)
+        self.remote.swap(refspecs, leases)
 
     def land(self, refspec: str, tasks: Collection[str]) -> None:
         """Push the target and drop these tasks' claims, together or not at all. Raises ClaimLost or Rejected."""
-        with self.remote.turn:
+
+        def held() -> dict[str, str]:
             found = self.read().claims
             claims = {task: found[slug(task)] for task in tasks if slug(task) in found}
             if lost := {task: claim for task, claim in claims.items() if claim.owner != self.owner}:
                 raise ClaimLost(lost)
-            leases = {f"{self._there}/claims/{slug(task)}": claim.commit for task, claim in claims.items()}
-            self.remote.push([refspec, *(f":{ref}" for ref in leases)], leases, atomic=bool(leases))
+            return {f"{self._there}/claims/{slug(task)}": claim.commit for task, claim in claims.items()}
+
+        self.remote.push_branch(refspec, held)
 
     def _write(self, record: dict[str, object], parent: str) -> str:
         git = self.remote.repo.git

@@ -22,6 +22,9 @@ def refuse(store: Store, task: Task, refusal: Refusal, attempts: int) -> None:
             # Kept for whoever resumes the task.
             _leave_word(store, task, text, wakes=False)
             store.move(task, State.FAILED, f"refused by the gate {plural(task.attempts, 'time')}: {refusal.reason}")
+        if task.worker and not refusal.mergeable:
+            task.worker.merge_target = False
+            store.save(task)
 
 
 def return_with_comments(store: Store, task: Task, comments: str) -> None:

@@ -1,8 +1,12 @@
-"""What has landed, as the commits on the target's first-parent line record it."""
+"""What has landed, as the commits in the target's history record it.
+
+A landing is made on the first-parent line, but a person's `git pull` or a shipment's merge can move it off that line.
+"""
 
 import re
 import textwrap
 from dataclasses import dataclass
+from functools import cache
 
 from devspace.supervisor.git import Git
 from devspace.supervisor.model import Sprint, State, Task
@@ -47,7 +51,8 @@ def record_landing(store: Store, task: Task, landing: Landing, reason: str) -> N
 
 
 def landings(repo: Repo, sprint: Sprint) -> Landings:
-    return _read(repo.git, sprint.name, f"refs/heads/{sprint.target}")
+    tip = repo.git.resolve(f"refs/heads/{sprint.target}")
+    return history_of(repo.git, sprint.name).at(tip) if tip else {}
 
 
 class History:
@@ -61,7 +66,7 @@ class History:
     def at(self, tip: str) -> Landings:
         known, found = self._known
         if tip != known:
-            if known and self._grew(known, tip):
+            if known and self.git.is_ancestor(known, tip):
                 found = found | _read(self.git, self.sprint, tip, f"^{known}")
             else:
                 found = _read(self.git, self.sprint, tip)
@@ -74,14 +79,14 @@ class History:
         if known == old:
             self._known = (new, found | landed)
 
-    def _grew(self, old: str, new: str) -> bool:
-        """Whether `old` is on the first-parent line of `new`."""
-        line = self.git.attempt("rev-list", "--first-parent", "--parents", new, f"^{old}", "--").out
-        return line.rpartition("\n")[2].split()[1:2] == [old]
+
+@cache
+def history_of(git: Git, sprint: str) -> History:
+    return History(git, sprint)
 
 
 def _read(git: Git, sprint: str, *revisions: str) -> Landings:
-    options = ("--first-parent", "--ignore-missing", "--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B")
+    options = ("--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B")
     log = git.run("rev-list", *options, "--fixed-strings", f"--grep={TRAILER} {sprint}/", *revisions, "--")
     found: Landings = {}
     for record in log.split("\0")[1:]:

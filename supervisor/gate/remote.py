@@ -1,9 +1,10 @@
 """Fetching and pushing that never prompt, never hang and never force a branch."""
 
+import os
 import re
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.git import GitError, Result
@@ -32,9 +33,10 @@ class Remote:
         self.name = name
         self.environment: Mapping[str, str] = {}
         self.turn = threading.RLock()
-        self._patience: dict[tuple[str, bool], float] = {}
+        self._patience: dict[str, float] = {}
         self._owner = str(repo.data_dir / "remote")
-        self._talking = self._closed = False
+        self._talking: set[int] = set()
+        self._closed = False
         threading.Thread(target=self._hang_up_at_the_end, args=(stopping,), daemon=True).start()
 
     def tracking(self, branch: str) -> str:
@@ -46,20 +48,33 @@ class Remote:
         pattern = f"+refs/heads/{branch}*:{self.tracking(branch)}*"
         options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         with self.turn:
-            result = self._talk("fetch", *options, "--", self.name, pattern, *refspecs)
+            result = self._talk("fetch", "fetch", *options, "--", self.name, pattern, *refspecs)
             if not result.ok:
                 raise self._unreachable(result)
             return self.repo.git.resolve(self.tracking(branch)) or ""
 
-    def push(
-        self, refspecs: Sequence[str], leases: Mapping[str, str] | None = None, atomic: bool = False, hooks: bool = True
-    ) -> None:
-        """A ref in `leases` changes only if it still has that value ("" for absent)."""
-        options = ["--porcelain", "--no-follow-tags", "--no-recurse-submodules"]
-        options += [f"--force-with-lease={ref}:{value}" for ref, value in (leases or {}).items()]
-        options += ["--atomic"] * atomic + ["--no-verify"] * (not hooks)
+    def push_branch(self, refspec: str, claims: Callable[[], Mapping[str, str]] = dict) -> None:
+        """Push a branch and delete the refs in `claims`, if they still have those values: all of it or none."""
+        options = []
+        hook = self.repo.git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks/pre-push")
+        if os.access(hook, os.X_OK):
+            # A dry run runs the hook. It needs no turn, so claims are renewed however long the hook takes.
+            self._push("hook", [refspec], {}, "--dry-run")
+            options.append("--no-verify")
         with self.turn:
-            result = self._talk("push", *options, "--", self.name, *refspecs, slow=hooks)
+            leases = claims()
+            options += ["--atomic"] * bool(leases)
+            self._push("branch", [refspec, *(f":{ref}" for ref in leases)], leases, *options)
+
+    def swap(self, refspecs: Sequence[str], leases: Mapping[str, str]) -> None:
+        """Change devspace's own refs, each only if it still has its value in `leases` ("" for absent)."""
+        with self.turn:
+            self._push("claims", refspecs, leases, "--no-verify")
+
+    def _push(self, kind: str, refspecs: Sequence[str], leases: Mapping[str, str], *more: str) -> None:
+        options = ["--porcelain", "--no-follow-tags", "--no-recurse-submodules", *more]
+        options += [f"--force-with-lease={ref}:{value}" for ref, value in leases.items()]
+        result = self._talk(kind, "push", *options, "--", self.name, *refspecs)
         if result.ok:
             return
         refusals = [line.rpartition("\t")[2] for line in result.out.split("\n") if line.startswith("!")]
@@ -76,21 +91,22 @@ class Remote:
         if self._talking:
             end_all(self._owner, grace=1)
 
-    def _talk(self, verb: str, *args: str, slow: bool = False) -> Result:
+    def _talk(self, kind: str, *args: str) -> Result:
+        """Each `kind` of request has a time limit of its own."""
         if self._closed:
             raise Obstacle("The supervisor is ending.")
         environment = {**self.environment, **_NO_PROMPTS, "LC_ALL": "C", FOLDER_VARIABLE: self._owner}
-        least = FIRST_PATIENCE * (4 if slow else 1)
-        patience, began = self._patience.get((verb, slow), least), time.monotonic()
-        self._talking = True
+        least = FIRST_PATIENCE * (4 if kind in ("hook", "branch") else 1)
+        patience, began = self._patience.get(kind, least), time.monotonic()
+        self._talking.add(threading.get_ident())
         try:
-            return self.repo.git.attempt(verb, *args, env=environment, timeout=patience)
+            return self.repo.git.attempt(*args, env=environment, timeout=patience)
         except GitError as error:
             raise Obstacle(f"The remote {self.name} is unreachable: {error.message}") from None
         finally:
-            self._talking = False
+            self._talking.discard(threading.get_ident())
             # A large transfer or a slow hook would never finish under a fixed limit.
-            self._patience[verb, slow] = min(max(least, round(2 * (time.monotonic() - began))), LAST_PATIENCE)
+            self._patience[kind] = min(max(least, round(2 * (time.monotonic() - began))), LAST_PATIENCE)
 
     def _unreachable(self, result: Result) -> Obstacle:
         why = _plain(result.err.partition("\n\n")[0])

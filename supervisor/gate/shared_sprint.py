@@ -1,8 +1,4 @@
-"""Keeps one sprint's tasks and the remote's claims in step.
-
-The last fetch is all that is believed. No machine reads another's clock: a claim has expired when this machine has
-watched it stay the same for a whole lease.
-"""
+"""Keeps one sprint's tasks and the remote's claims in step. The last fetch is all that is believed."""
 
 import time
 from dataclasses import replace
@@ -14,6 +10,7 @@ from devspace.supervisor.gate import elsewhere
 from devspace.supervisor.gate.claims import NAMESPACE, Board, Claim, Standing
 from devspace.supervisor.gate.contact import Contact
 from devspace.supervisor.gate.exchange import Errand, News, Wish, exchange
+from devspace.supervisor.gate.expiry import Expiry
 from devspace.supervisor.gate.history import History, Landings, record_landing
 from devspace.supervisor.gate.target import ledger_paths
 from devspace.supervisor.gate.wording import sentence, short
@@ -48,10 +45,7 @@ class SharedSprint:
         self._settled = True
         self._asked: dict[int, float] = {}
         """Tasks that the scheduler wants to start, with when that was last not yet possible."""
-        self._first_seen: dict[str, float] = {}
-        self._watched_until = 0.0
-        self._void: dict[str, str] = ctx.store.note(f"void claims {board.sprint}", {})
-        """By name, other machines' claims that bind no more: expired, or shown to a person, who may overrule them."""
+        self._expiry = Expiry(ctx.store, board.sprint)
 
     @staticmethod
     def leave(store: Store, sprint: str) -> None:
@@ -147,12 +141,6 @@ class SharedSprint:
         mine = self._mine(task)
         return mine is not None and mine.standing is Standing.RUNNING and self._fresh()
 
-    def _age(self, claim: Claim) -> float:
-        return self._watched_until - self._first_seen.get(claim.commit, self._watched_until)
-
-    def _expired(self, claim: Claim) -> bool:
-        return claim.standing.expires and self._age(claim) > (claim.lease if claim.lease > 0 else self._lease)
-
     def _follow(self, news: News, tasks: list[Task]) -> None:
         store = self.ctx.store
         for task in tasks:
@@ -175,20 +163,15 @@ class SharedSprint:
             return
         reworded = not claim.standing.expires and claim.edition != task.spec.edition
         with store.transaction():
-            if reworded or self._expired(claim):
-                self._make_void(name, claim)
+            if reworded or self._expiry.has_expired(claim, self._lease):
+                self._expiry.make_void(name, claim)
                 if mirrored:
                     why = "the task was reworded" if reworded else f"the claim of {claim.machine} expired"
                     elsewhere.set_free(store, task, why)
-            elif self._void.get(name) != claim.commit and (mirrored or task.state is not State.KILLED):
+            elif not self._expiry.is_void(name, claim) and (mirrored or task.state is not State.KILLED):
                 elsewhere.mirror(store, task, claim)
                 if not claim.standing.expires:
-                    self._make_void(name, claim)
-
-    def _make_void(self, name: str, claim: Claim) -> None:
-        if self._void.get(name) != claim.commit:
-            self._void[name] = claim.commit
-            self.ctx.store.set_note(f"void claims {self.board.sprint}", self._void)
+                    self._expiry.make_void(name, claim)
 
     def _standing(self, task: Task) -> Standing | None:
         """What this machine's claim on the task should say, if it should have one."""
@@ -221,7 +204,7 @@ class SharedSprint:
         for name, claim in left_over.items():
             landed = (claim.task, claim.edition) in self._news.landings
             unused = claim.owner == self.board.owner and not self._went_with_its_landing(claim)
-            if landed or unused or self._expired(claim):
+            if landed or unused or self._expiry.has_expired(claim, self._lease):
                 errand.wishes.append(Wish(name, claim.commit, None))
         commit, told = self._news.postings.spend.get(self.board.owner, ("", 0.0))
         working = any(task.state is State.RUNNING and task.cause is not Cause.ELSEWHERE for task in tasks)
@@ -245,7 +228,7 @@ class SharedSprint:
             due = standing is Standing.RUNNING and self._renewing
             if (found.standing, found.edition) == (standing, task.spec.edition) and not due:
                 return None
-        elif standing is not Standing.RUNNING or (found and self._void.get(name) != found.commit):
+        elif standing is not Standing.RUNNING or (found and not self._expiry.is_void(name, found)):
             return None
         reason = "" if standing.expires else one_line(task.reason)
         claim = Claim(task.id, task.spec.edition, self.board.owner, self.machine, standing, self._lease, reason)
@@ -275,12 +258,9 @@ class SharedSprint:
         self.ctx.background(self._job, work, self._heard, self._failed)
 
     def _heard(self, news: News) -> None:
-        store, sprint, now = self.ctx.store, self._sprint, time.monotonic()
+        store, sprint = self.ctx.store, self._sprint
         before, self._news, self._pushing = self._news, news, False
-        claims = news.postings.claims
-        self._first_seen = {claim.commit: self._first_seen.get(claim.commit, now) for claim in claims.values()}
-        self._watched_until = self._began
-        self._void = {name: commit for name, commit in self._void.items() if commit in self._first_seen}
+        self._expiry.saw(news.postings.claims.values(), self._began)
         spent = sum(usd for owner, (_, usd) in news.postings.spend.items() if owner != self.board.owner)
         if spent != sprint.elsewhere_usd:
             sprint.elsewhere_usd = spent
@@ -307,8 +287,7 @@ class SharedSprint:
 
     def _failed(self, error: Exception) -> None:
         self._pushing = False
-        # The others may be cut off too, so this time says nothing about whether they live.
-        self._first_seen.clear()
+        self._expiry.lost_sight()
         self._set_trouble(sentence(error))
 
     def _set_trouble(self, trouble: str, refused: bool = False) -> None:

@@ -6,7 +6,7 @@ import socket
 
 from devspace.supervisor.context import Context
 from devspace.supervisor.gate.claims import Board, Claim
-from devspace.supervisor.gate.history import History
+from devspace.supervisor.gate.history import history_of
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shared_sprint import SharedSprint
 from devspace.supervisor.model import Task
@@ -17,7 +17,8 @@ class Sharing:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
         self._remotes: dict[str, Remote] = {}
-        self._histories: dict[str, History] = {}
+        self._alone: set[str] = set()
+        """Sprints that are known to show nothing of other machines."""
         self._shared: dict[str, SharedSprint] = {}
 
     def reconcile(self) -> None:
@@ -63,9 +64,6 @@ class Sharing:
         self._remotes[name].environment = self.ctx.environment(sprint)
         return self._remotes[name]
 
-    def history(self, sprint: str) -> History:
-        return self._histories.setdefault(sprint, History(self.ctx.repo.git, sprint))
-
     def board(self, sprint: str) -> Board | None:
         shared = self._sprint(sprint)
         return shared.board if shared else None
@@ -77,15 +75,15 @@ class Sharing:
         if shared and (shared.board.remote.name, shared.board.target) == (remote, sprint.target):
             return shared
         if remote is None:
-            if shared or name not in self._histories:
+            if shared or name not in self._alone:
                 SharedSprint.leave(ctx.store, name)
                 self._shared.pop(name, None)
-                self.history(name)
+                self._alone.add(name)
             return None
         owner = _owner(ctx.repo)
         machine = f"{socket.gethostname().partition('.')[0]}:{ctx.repo.root.name}#{owner[:4]}"
         board = Board(self.remote(name, remote), name, sprint.target, owner)
-        self._shared[name] = SharedSprint(ctx, board, self.history(name), machine)
+        self._shared[name] = SharedSprint(ctx, board, history_of(ctx.repo.git, name), machine)
         return self._shared[name]
 
 

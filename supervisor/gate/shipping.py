@@ -57,7 +57,7 @@ class Shipment:
         self._deliver(self.target)
         branch = self.target.branch
         self.target.on_step(f"pushing to {remote.name}")
-        remote.push([f"{branch.ref}:{branch.ref}"])
+        remote.push_branch(f"{branch.ref}:{branch.ref}")
         self.target.on_step("opening a pull request")
         body = printable(as_markdown(build_report(branch.repo, sprint.name)))
         if len(body) > LONGEST_BODY:

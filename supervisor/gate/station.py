@@ -7,15 +7,16 @@ from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.context import Context
-from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.candidate import Refusal, Submission
-from devspace.supervisor.gate.checks import Checker, Interrupted, Setting
+from devspace.supervisor.gate.checks import Checker, Setting
 from devspace.supervisor.gate.claims import Claim
-from devspace.supervisor.gate.history import Landing, landing_message, record_landing
+from devspace.supervisor.gate.history import Landing, history_of, landing_message, record_landing
 from devspace.supervisor.gate.merge_queue import ForReview, Obstructed, Outcome, Round, Undecided
 from devspace.supervisor.gate.parking import Parking, landing_settings
 from devspace.supervisor.gate.sharing import Sharing
+from devspace.supervisor.gate.ship_request import ShipRequest
 from devspace.supervisor.gate.shipping import Shipment
 from devspace.supervisor.gate.target import Branch, ledger_paths
 from devspace.supervisor.gate.track import Memory, Track
@@ -23,18 +24,10 @@ from devspace.supervisor.gate.watch import Sighting, Watch
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.model import NOT_BEGUN, Cause, Sprint, State, Task
 from devspace.supervisor.settings import Config
-from devspace.supervisor.text import one_line, plural
+from devspace.supervisor.text import one_line
 from devspace.supervisor.workers.copies import copied_files
 
 _JOB = "gate"
-_TICKING = 5
-
-
-@dataclass(frozen=True)
-class _ShipRequest:
-    sprint: str
-    pull_request: bool
-    done: Callable[[str | DevspaceError], None]
 
 
 @dataclass
@@ -53,7 +46,7 @@ class Station:
         self._memory = Memory()
         self._watch = Watch(ctx)
         self._parking = Parking(ctx)
-        self._shipments: list[_ShipRequest] = []
+        self._shipments: list[ShipRequest] = []
         self._running: _Running | None = None
         self._status = replace(ctx.store.gate_status(), step="idle", batch=[])
         self._shown = ""
@@ -105,14 +98,11 @@ class Station:
         return f"{task.id} is back in line at the gate."
 
     def ship(self, sprint: Sprint, pull_request: bool, done: Callable[[str | DevspaceError], None]) -> None:
-        if sprint.source is None:
-            message = f"{sprint.name} was started from a detached HEAD, so there is no branch to ship it to."
-            done(DevspaceError(message, f"Its work is on {sprint.target}. To take it, run: git merge {sprint.target}"))
-        elif pull_request and sprint.source == sprint.target:
-            message = f"{sprint.name} lands straight on {sprint.target}, so there is no branch for a pull request."
-            done(DevspaceError(message, "Ship without --pr to commit the ticked ledger."))
+        request = ShipRequest(self.ctx.store, sprint.name, pull_request, done)
+        if objection := request.objection(sprint):
+            done(objection)
         else:
-            self._shipments.append(_ShipRequest(sprint.name, pull_request, done))
+            self._shipments.append(request)
             self.ctx.post()
 
     def _require_review(self, task: Task) -> None:
@@ -138,7 +128,7 @@ class Station:
     def _start_next(self, line: list[Task]) -> None:
         # Work that hung the check before would hold up, and be halved out of, any batch that it joined.
         line = [task for task in line if not self._parking.hung(task)] or line[:1]
-        if request := next((one for one in self._shipments if self._is_up_to_date(one.sprint)), None):
+        if request := next((one for one in self._shipments if one.is_due()), None):
             self._shipments.remove(request)
             self._start_shipment(request)
         elif line:
@@ -151,13 +141,6 @@ class Station:
         """Whether the gate's checkout may soon be needed for it."""
         coming = task.state in NOT_BEGUN and not (task.dropped or self.ctx.store.sprints[task.sprint].settled)
         return coming or task.state in (State.RUNNING, State.LANDING) or self._parking.obstructed(task)
-
-    def _is_up_to_date(self, sprint: str) -> bool:
-        """Nothing of it is in line, and what has just landed has had time to be ticked."""
-        tasks = self.ctx.store.current(sprint)
-        unticked = (task for task in tasks if task.state is State.LANDED and not task.spec.done)
-        ticking = self.ctx.store.sprints[sprint].ledger and any(time.time() - t.since < _TICKING for t in unticked)
-        return not ticking and not any(task.state is State.LANDING for task in tasks)
 
     def _start_round(self, tasks: list[Task]) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[tasks[0].sprint]
@@ -187,7 +170,7 @@ class Station:
         make_track = self._track_maker(
             sprint, lambda: ctx.stopping.is_set() or running.cancelled or round_.batch_is_stale()
         )
-        history = self.sharing.history(sprint.name)
+        history = history_of(ctx.repo.git, sprint.name)
 
         def failed(error: Exception) -> None:
             for submission in round_.waiting():
@@ -196,11 +179,10 @@ class Station:
         self._running = running
         self._start(sprint, lambda: round_.run(make_track(sprint.target), history), lambda _: None, failed)
 
-    def _start_shipment(self, request: _ShipRequest) -> None:
+    def _start_shipment(self, request: ShipRequest) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[request.sprint]
         make_track = self._track_maker(sprint, ctx.stopping.is_set)
         remote = self.sharing.remote(sprint.name, ctx.config(sprint.name).gate.remote or "origin")
-        unlanded = sum(task.state is not State.LANDED for task in ctx.store.current(sprint.name))
 
         def work() -> str:
             shipment = Shipment(sprint, make_track(sprint.target))
@@ -210,18 +192,9 @@ class Station:
 
         def shipped(text: str) -> None:
             self._set_last(text, ok=True)
-            ctx.store.log("ship", text, sprint=sprint.name)
-            request.done(text + f"\nNot landed, and so left out: {plural(unlanded, 'task')}." * bool(unlanded))
+            request.succeed(text)
 
-        def failed(error: Exception) -> None:
-            if not isinstance(error, DevspaceError):
-                why = "the supervisor was stopped" if isinstance(error, Interrupted) else sentence(error)
-                error = DevspaceError(f"Shipping did not finish: {why}", status=Exit.FAILED)
-            self._set_last(error.message, ok=False)
-            ctx.store.log("ship", error.message, sprint=sprint.name)
-            request.done(error)
-
-        self._start(sprint, work, shipped, failed)
+        self._start(sprint, work, shipped, lambda error: self._set_last(request.fail(error), ok=False))
 
     def _start(
         self,

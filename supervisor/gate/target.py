@@ -9,7 +9,7 @@ from pathlib import Path
 
 from devspace.supervisor.context import file_stamp
 from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.gate.wording import listing
+from devspace.supervisor.gate.wording import listing, short
 from devspace.supervisor.git import NO_HOOKS, Git, Result
 from devspace.supervisor.model import Sprint
 from devspace.supervisor.repo import Repo, slug
@@ -41,7 +41,8 @@ class Target:
     base: str
 
 
-def open_target(repo: Repo, name: str, config: Config, known: Sprint | None) -> Target:
+def open_target(repo: Repo, name: str, config: Config, known: Sprint | None, unfinished_at: str = "") -> Target:
+    """`unfinished_at` is where the target was last seen, if the sprint still has tasks to land on it."""
     git, remote = repo.git, config.gate.remote
     branch = config.gate.target or f"sprint/{slug(name)}"
     if branch.startswith("-") or branch == "HEAD" or not git.attempt("check-ref-format", f"refs/heads/{branch}").ok:
@@ -54,22 +55,39 @@ def open_target(repo: Repo, name: str, config: Config, known: Sprint | None) -> 
         raise DevspaceError("The current branch has no commits.", "Make a first commit, then try again.")
     target = Branch(repo, branch)
     tip, _ = target.read()
+    if known and known.target != branch:
+        known = None
     if not tip:
         tip = (remote and git.resolve(f"refs/remotes/{remote}/{branch}")) or head
+        if known and unfinished_at and git.resolve(unfinished_at) and not git.is_ancestor(unfinished_at, tip):
+            raise Obstacle(
+                f"The branch {branch} has been deleted, and the rest of {name} builds on the work that it held.",
+                f"To bring it back, run: git branch {branch} {short(unfinished_at)}\n"
+                f"To go on without that work, run: git branch {branch} {short(tip)}",
+            )
         created = git.attempt(*NO_HOOKS, "update-ref", "-m", "devspace: open the sprint", target.ref, tip, "")
         if not created.ok:
             hint = "Rename the branch that is in the way, or set gate.target in devspace.toml."
             raise DevspaceError(f"The branch {branch} cannot be made: {created.err}", hint)
         return Target(branch, current, tip)
-    if known and known.target != branch:
-        known = None
-    # A shared target moves only through the gate, and an active sprint's workers rely on where it is.
-    may_catch_up = not (config.gate.target or remote or (known and known.active))
-    if may_catch_up and tip != head and git.is_ancestor(tip, head) and target.try_move(tip, head):
+    behind = tip != head and not config.gate.target and git.is_ancestor(tip, head)
+    if behind and _may_start_anew(git, tip, known, shared=bool(remote)) and target.try_move(tip, head):
         return Target(branch, current, head)
     if known:
         return Target(branch, known.source or current, known.base)
     return Target(branch, current, git.attempt("merge-base", tip, head).out or tip)
+
+
+def _may_start_anew(git: Git, tip: str, known: Sprint | None, shared: bool) -> bool:
+    """Whether the sprint's branch may be cut again, unchecked, from a commit of the user's that contains it."""
+    if known is None:
+        return not shared
+    # Workers rely on where the branch is, and other machines may have begun on one that has no landing yet.
+    if known.active or (shared and tip == known.base):
+        return False
+    # A branch made from the sprint's, to try its work out, contains it too.
+    source = known.source and git.resolve(f"refs/heads/{known.source}")
+    return not source or git.is_ancestor(tip, source)
 
 
 def ledger_path(sprint: Sprint) -> str | None:
@@ -114,7 +132,9 @@ class Branch:
         if checkout is None:
             return
         git = Git(checkout)
-        edited = {entry[3:] for entry in git.paths("status", "--porcelain", "-z", "--no-renames", "-uno")}
+        # A fast-forward leaves a submodule's own checkout as it is.
+        status = git.paths("status", "--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules=all")
+        edited = {entry[3:] for entry in status}
         tracked = set(git.paths("ls-tree", "-r", "-z", "--name-only", old))
         in_the_way: list[str] = []
         for path in changed:

@@ -109,7 +109,7 @@ class Track:
                 if self.board:
                     self.board.land(refspec, tasks)
                 else:
-                    remote.push([refspec])
+                    remote.push_branch(refspec)
                 break
             except Rejected as rejected:
                 if (published := self._fetch(remote)) != self._published:

@@ -6,7 +6,8 @@ from devspace.supervisor.context import Context, file_stamp
 from devspace.supervisor.gate.target import Branch
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.git import Git
-from devspace.supervisor.model import Sprint
+from devspace.supervisor.model import Sprint, State
+from devspace.supervisor.store import Store
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,24 @@ class Watch:
             # Sprints may share a target, and then only the first to see a move reports it.
             if sighting.news and not opened_anew and ctx.store.note(note, "") == known:
                 ctx.store.log("gate", sighting.news, sprint=sprint.name, alert=sighting.lost_commits)
+            if known and not sighting.tip:
+                ctx.store.set_note(f"deleted {note}", known)
             ctx.store.set_note(note, sighting.tip)
 
         def failed(error: Exception) -> None:
             ctx.store.log("gate", f"Cannot read {sprint.target}: {sentence(error)}", sprint=sprint.name)
 
         ctx.background(("target", sprint.name), lambda: _sight(ctx.repo.git, branch, known, other), seen, failed)
+
+
+def unfinished_at(store: Store, sprint: Sprint | None) -> str:
+    """Where the sprint's target was last seen, or "" if the sprint has nothing left to land."""
+    if sprint is None or not (sprint.active or sprint.paused):
+        return ""
+    if all(task.state in (State.LANDED, State.KILLED) for task in store.current(sprint.name)):
+        return ""
+    note = f"tip of {sprint.target}"
+    return str(store.note(note, "") or store.note(f"deleted {note}", ""))
 
 
 def _sight(git: Git, branch: Branch, known: str, other: str) -> Sighting:

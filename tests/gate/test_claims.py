@@ -118,6 +118,21 @@ def test_a_frozen_machines_work_is_picked_up_and_it_cannot_land(machines, projec
     assert landed_keys(project, "sprint/s", bare) == ["s/T-1"] and "from ann" not in bob.files()
 
 
+def test_claims_are_renewed_while_a_pre_push_hook_runs(machines, project, sandbox, bare):
+    ann, _ = machines(lease=0.5)
+    runs, go = sandbox.path / "hook-runs", sandbox.path / "go"
+    script(ann.project.repo.common / "hooks/pre-push", f"cat >> {runs}; until test -e {go}; do sleep 0.05; done")
+    start(ann)
+    ann.submit(ann.task, {"a": ""})
+    ann.until(runs.exists)
+    claim = project.git("rev-parse", CLAIM, cwd=bare)
+    ann.until(lambda: project.git("rev-parse", CLAIM, cwd=bare) != claim)
+    go.touch()
+    ann.settle()
+    assert landed_keys(project, "sprint/s", bare) == ["s/T-1"]
+    assert runs.read_text().split()[1:3] == [ann.tip(), "refs/heads/sprint/s"] and runs.read_text().count("\n") == 1
+
+
 def test_an_expired_claim_on_an_external_task_waits_for_a_person(machines):
     ann, bob = machines(lease=0.5, external=True)
     start(ann)

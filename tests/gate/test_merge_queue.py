@@ -47,6 +47,29 @@ def test_results_are_read_back_from_history_and_cannot_pose_as_trailers(gate, pr
     assert project.git("log", "--grep=Devspace-Task: s/T-2", "sprint/s") == ""
 
 
+def test_a_landing_that_a_pull_moved_off_the_first_parent_line_is_not_repeated(gate, project):
+    rig = gate(check=None)
+    task = rig.submit("T-1", {"a": "1"})
+    rig.settle()
+    landed = task.landed_as
+    project.commit({"mine": ""})
+    project.git("merge", "-q", "--no-edit", "sprint/s")
+    project.git("branch", "-f", "sprint/s", "main")
+    assert [landing.commit for landing in landings(project.repo, rig.sprint).values()] == [landed]
+    rig.submit(task, {"a": "2"})
+    rig.settle()
+    assert task.landed_as == landed and rig.tip() == project.git("rev-parse", "main")
+
+
+def test_a_branch_that_replaced_the_first_commit_goes_back_with_the_way_out(gate, project):
+    rig = gate(check=None)
+    task = rig.submit("T-1", {"a": "1"})
+    task.submitted = project.git("commit-tree", "-m", "Amended", f"{task.submitted}^{{tree}}")
+    rig.settle()
+    assert task.state is State.READY and not task.worker.merge_target
+    assert f"git reset --soft {rig.tip()}" in rig.told(task)
+
+
 def test_a_landing_that_the_store_missed_is_not_repeated(gate, project):
     rig = gate()
     task = rig.submit("T-1", {"a": "1"})

@@ -68,6 +68,16 @@ def test_a_protected_branch_is_shown_and_not_checked_over_and_over(gate, project
     assert landed_keys(project, "sprint/s", bare) == ["s/T-1"] and len(rig.checks()) == 1
 
 
+def test_the_users_pre_push_hook_can_refuse_a_landing(gate, project, bare):
+    project.git("config", "core.hooksPath", "my-hooks")
+    script(project.root / "my-hooks/pre-push", "echo 'lint says no' >&2; exit 1")
+    rig = gate(check=None, remote="origin")
+    task = rig.submit("T-1", {"a": ""})
+    rig.settle()
+    assert task.cause is Cause.GATE and "lint says no" in task.reason
+    assert project.git("ls-remote", "origin", "sprint/s") == ""
+
+
 def test_an_unreachable_remote_is_shown_until_it_is_back(gate, bare):
     rig = gate(remote="origin")
     away = bare.rename(bare.with_name("away"))

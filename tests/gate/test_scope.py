@@ -30,6 +30,17 @@ def test_work_that_must_not_land_goes_back_unchecked(gate, project, change, file
     assert rig.stops() == rig.checks() == []
 
 
+def test_a_submodule_that_git_is_told_to_ignore_is_still_out_of_scope(gate, project):
+    project.commit({".gitmodules": '[submodule "lib"]\npath = lib\nurl = ./lib\nignore = all\n'})
+    rig = gate(check=None)
+    task = rig.submit("T-1", {}, files=("src",))
+    entries = f"{project.git('ls-tree', 'HEAD')}\n160000 commit {'1' * 40}\tlib\n"
+    tree = project.repo.git.run("mktree", stdin=entries)
+    task.submitted = project.git("commit-tree", "-m", "Move lib", "-p", "HEAD", tree)
+    rig.settle()
+    assert task.state is State.READY and "namely lib" in task.reason
+
+
 def test_what_came_in_from_the_target_is_not_the_workers_doing(gate):
     rig = gate(check=None)
     start = rig.tip()

@@ -4,8 +4,10 @@ import pytest
 
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.gate.target import Target, open_target
+from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.model import Cause, State
 from devspace.supervisor.settings import Config, GateSettings
+from tests.gate.rig import add_remote
 
 
 def test_a_sprints_branch_is_cut_once_and_catches_up_when_fully_shipped(gate, project):
@@ -19,6 +21,44 @@ def test_a_sprints_branch_is_cut_once_and_catches_up_when_fully_shipped(gate, pr
     project.git("merge", "-q", "--no-edit", "sprint/s")
     head = project.git("rev-parse", "HEAD")
     assert open_target(project.repo, "s", Config(), rig.sprint).base == head == rig.tip()
+
+
+def test_a_branch_that_tries_the_work_out_does_not_become_the_target(gate, project):
+    rig = gate(check=None)
+    rig.submit("T-1", {"a": ""})
+    rig.settle()
+    tip, rig.sprint.active = rig.tip(), False
+    project.git("switch", "-qc", "trial", "sprint/s")
+    project.commit({"bad": ""})
+    assert open_target(project.repo, "s", Config(), rig.sprint).source == "main" and rig.tip() == tip
+
+
+def test_a_shared_sprints_branch_catches_up_only_once_it_has_been_shipped(gate, project):
+    add_remote(project)
+    rig = gate(check=None, remote="origin")
+    rig.sprint.active = False
+    project.commit({"private": ""})
+    assert open_target(project.repo, "s", rig.ctx.config(), rig.sprint).base == rig.sprint.base == rig.tip()
+    rig.submit("T-1", {"a": ""})
+    rig.settle()
+    project.git("merge", "-q", "--no-edit", "sprint/s")
+    assert open_target(project.repo, "s", rig.ctx.config(), rig.sprint).base == project.git("rev-parse", "HEAD")
+
+
+def test_an_unfinished_sprints_deleted_branch_is_not_cut_again_without_its_work(gate, project):
+    rig = gate(check=None)
+    rig.submit("T-1", {"a": ""})
+    rig.settle()
+    tip = rig.tip()
+    project.git("branch", "-D", "sprint/s")
+    rig.settle()
+    assert unfinished_at(rig.store, rig.sprint) == ""
+    rig.add("T-2")
+    with pytest.raises(DevspaceError, match="has been deleted") as refusal:
+        open_target(project.repo, "s", Config(), rig.sprint, unfinished_at(rig.store, rig.sprint))
+    assert f"git branch sprint/s {tip[:12]}" in refusal.value.hint
+    project.git("merge", "-q", tip)
+    assert open_target(project.repo, "s", Config(), rig.sprint, tip).base == tip
 
 
 @pytest.mark.parametrize(
