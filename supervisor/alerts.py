@@ -1,8 +1,12 @@
 """The step that runs the user's own command when something needs a person or a sprint ends."""
 
+import os
+import signal
 import subprocess
+from pathlib import Path
 
 from devspace.supervisor.context import Context
+from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.model import LogEntry
 from devspace.supervisor.store import read_log
 
@@ -37,20 +41,24 @@ class Alerts:
             "DEVSPACE_TASK": entry.task,
             "DEVSPACE_MESSAGE": about + entry.text,
         }
-        folder = sprint.checkout if sprint else self.ctx.repo.root
-
-        def run() -> None:
-            message = f"{about}{entry.text}\n".encode()
-            quiet = subprocess.DEVNULL
-            argv = ["/bin/sh", "-c", command]
-            subprocess.run(argv, cwd=folder, env=environment, input=message, stdout=quiet, timeout=_TIMEOUT, check=True)
-
-        # Only logged: an alert about it would run the same command again.
-        def failed(error: Exception) -> None:
-            status = (
-                f"exited with status {error.returncode}" if isinstance(error, subprocess.CalledProcessError) else ""
-            )
-            self.store.log("alert", f"alerts.command {status or f'failed: {type(error).__name__}'}")
-
-        self.ctx.background("alert", run, lambda _: None, failed)
+        folder = Path(sprint.checkout) if sprint else self.ctx.repo.root
+        self.ctx.background("alert", lambda: _run(command, folder, environment), lambda _: None, self._failed)
         return True
+
+    def _failed(self, error: Exception) -> None:
+        # Only logged: an alert about it would run the same command again.
+        self.store.log("alert", f"alerts.command failed: {error}")
+
+
+def _run(command: str, folder: Path, environment: dict[str, str]) -> None:
+    argv, quiet = ["/bin/sh", "-c", command], subprocess.DEVNULL
+    with subprocess.Popen(
+        argv, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=quiet, process_group=0
+    ) as sh:
+        try:
+            sh.communicate(f"{environment['DEVSPACE_MESSAGE']}\n".encode(), _TIMEOUT)
+        except subprocess.TimeoutExpired:
+            os.killpg(sh.pid, signal.SIGKILL)
+            raise DevspaceError(f"it was ended after {_TIMEOUT} s") from None
+    if sh.returncode:
+        raise DevspaceError(f"exit status {sh.returncode}")

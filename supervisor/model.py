@@ -100,6 +100,8 @@ class Worker:
     """When the runner was given its orders; 0 until then."""
     heard_from: bool = False
     """This run's agent has got past start-up."""
+    to_type: bool = False
+    """This run's prompt has yet to be pasted into its pane."""
     briefed: bool = False
     """The conversation has been given the task."""
     idle: bool = False

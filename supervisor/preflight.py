@@ -1,5 +1,6 @@
 """What must be in place before any worker starts. Each check raises DevspaceError with the fix."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.git import OLDEST_VERSION, ask
-from devspace.supervisor.repo import Repo
+from devspace.supervisor.repo import Repo, data_home, nearest_existing
 
 OLDEST_TMUX = (3, 2)
 
@@ -16,6 +17,9 @@ def require_ready(repo: Repo) -> None:
     require_git()
     require_commit(repo)
     require_tmux()
+    if not os.access(folder := nearest_existing(data_home()), os.W_OK | os.X_OK):
+        hint = "Make it writable, or set XDG_DATA_HOME to a folder that is."
+        raise DevspaceError(f"Worktrees go in {data_home()}, but {folder} cannot be written.", hint)
 
 
 def require_git() -> str:

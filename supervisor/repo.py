@@ -81,6 +81,10 @@ def private_dir(folder: Path) -> Path:
     return folder
 
 
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
+
+
 def slug(name: str) -> str:
     """`name` as one part of a branch name or path. Different names stay different."""
     safe = re.sub(r"[^\w.-]+|\.{2,}|^[.-]|\.lock$|\.$", "_", name)[:60]

@@ -19,7 +19,8 @@ class SprintOperations(Operations):
 
     def run(self, ledger: str, workers: int | None) -> str:
         sprint = self.ledgers.open(Path(ledger), self.caller.checkout)
-        sprint.workers = workers
+        if workers or not _is_moving(sprint):
+            sprint.workers = workers
         return self._start(sprint)
 
     def start(self, sprint: str) -> str:
@@ -32,7 +33,8 @@ class SprintOperations(Operations):
         tasks, config = self.store.current(sprint.name), self.ctx.config(sprint.name)
         for name in {task.spec.agent or config.agent for task in tasks if task.state not in ENDED}:
             require_installed(adapter_for(name, config), self.caller.environment, Path(sprint.checkout))
-        self.ctx.environments[sprint.name] = self.caller.environment
+        if not (_is_moving(sprint) and sprint.name in self.ctx.environments):
+            self.ctx.environments[sprint.name] = self.caller.environment
         for task in tasks:
             if task.cause is Cause.GATE:
                 self.station.requeue(task)
@@ -83,7 +85,8 @@ class SprintOperations(Operations):
                 return None
             self.ctx.stopping.set()
             paused = sum(task.state is State.PAUSED for task in self.store.current())
-            return f"Stopped. {plural(paused, 'task')} paused, with all work kept; `run` or `resume` carries on."
+            kept = f" {plural(paused, 'task')} paused, with all work kept; `run` or `resume` carries on."
+            return f"Stopped.{kept if paused else ''}"
 
         return stopped
 
@@ -104,3 +107,8 @@ class SprintOperations(Operations):
 
     def clean(self, delete: bool) -> Later:
         return Cleaning(self.ctx, self.workers, delete)
+
+
+def _is_moving(sprint: Sprint) -> bool:
+    """Then another `run` only follows it, and leaves its environment and number of workers alone."""
+    return sprint.active and not sprint.settled

@@ -3,12 +3,13 @@
 import hashlib
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 
 from devspace.supervisor.model import Sprint, Task
 from devspace.supervisor.repo import Repo
-from devspace.supervisor.workers.folder import FOLDER_VARIABLE
+from devspace.supervisor.workers.folder import FOLDER_VARIABLE, WorkerFolder
 
 
 def approval_for(task: Task, sprint: Sprint) -> str:
@@ -28,7 +29,13 @@ def started_by_worker(repo: Repo, pid: int) -> bool:
         family = [process, *process.parents()]
     except (psutil.Error, ValueError):
         return True
-    return any(f"-{repo.id}/" in _owner(member) for member in family)
+    return any(_belongs(repo, owner) for owner in set(map(_owner, family)) if owner)
+
+
+def _belongs(repo: Repo, owner: str) -> bool:
+    # A worker keeps its folder when the repository is moved, which changes the id.
+    folder = WorkerFolder(Path(owner))
+    return f"-{repo.id}/" in owner or (folder.card_file.exists() and folder.card().common == str(repo.common))
 
 
 def _owner(process: psutil.Process) -> str:

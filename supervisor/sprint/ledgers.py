@@ -11,6 +11,7 @@ from devspace.supervisor.context import Context, file_stamp
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.gate.history import landings
 from devspace.supervisor.gate.target import open_target
+from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.model import AD_HOC, ENDED, NOT_BEGUN, UNDER_WAY, Cause, Spec, Sprint, State, Task
 from devspace.supervisor.sprint.ledger import Ledger, assign_ids, read_ledger, require_known_agents, tick
 from devspace.supervisor.workers import messages
@@ -51,7 +52,9 @@ class Ledgers:
         known = self.store.sprints.get(name)
         self.ctx.load_config(str(checkout))
         config = self.ctx.config_at(str(checkout))
-        target = open_target(replace(self.ctx.repo, root=checkout), name, config, known)
+        target = open_target(
+            replace(self.ctx.repo, root=checkout), name, config, known, unfinished_at(self.store, known)
+        )
         sprint = known or Sprint(name, "", None, "", None, "")
         sprint.check = config.gate.check
         sprint.checkout, sprint.ledger = str(checkout), str(ledger) if ledger else None

@@ -38,13 +38,14 @@ class Scheduling:
         """Sprints with a ready task that waits for something that will pass by itself."""
         self.no_room: dict[str, str] = {}
         """A refusal in this round that would meet every other task of the sprint too."""
-        self.chains: tuple[int, dict[int, int]] = (-1, {})
+        self.chains: tuple[object, dict[int, int]] = (None, {})
 
     def reconcile(self) -> None:
         tasks = self.store.current()
         self.delayed.clear()
         self.no_room.clear()
-        self._sort_out(tasks)
+        with self.store.transaction():
+            self._sort_out(tasks)
         self._keep_slots(tasks)
         self._start([task for task in tasks if task.state is State.READY], tasks)
 
@@ -116,7 +117,8 @@ class Scheduling:
         capped = {name: self._sprint_cap(self.store.sprints[name]) for name in {task.sprint for task in ready}}
         for name in self.store.sprints:
             self.store.set_notice(f"cap {name}", capped.get(name, "") and f"{name}: {capped[name]}", name)
-        candidates = [task for task in ready if self._may_start(task, capped[task.sprint])]
+        at_dialog = {worker_of(task).agent: task for task in tasks if _is_stuck_at_start_up(task)}
+        candidates = [task for task in ready if self._may_start(task, capped[task.sprint], at_dialog)]
         shortage = self._shortage() if candidates else ""
         self.store.set_notice("shortage", shortage and f"Nothing new starts while {shortage}.")
         if not candidates:
@@ -143,8 +145,9 @@ class Scheduling:
             candidates = [task for task in candidates if task.sprint not in self.no_room]
             # A task that could not start after all leaves room for another.
             if len(started) == len(chosen):
-                for task in candidates:
-                    self._show(task, State.READY, choice.why_not.get(task.serial, ""))
+                with self.store.transaction():
+                    for task in candidates:
+                        self._show(task, State.READY, choice.why_not.get(task.serial, ""))
                 if any(self._holds_slot(task) or task.state is State.LANDING for task in under_way):
                     self.delayed.update(task.sprint for task in candidates)
                 break
@@ -152,7 +155,7 @@ class Scheduling:
     def _sprint_cap(self, sprint: Sprint) -> str:
         return caps.sprint_over_cap(self.store, sprint, self.ctx.config(sprint.name))
 
-    def _may_start(self, task: Task, sprint_cap: str) -> bool:
+    def _may_start(self, task: Task, sprint_cap: str, at_dialog: dict[str, Task]) -> bool:
         sprint = self.store.sprints[task.sprint]
         if not (sprint.active or task.wanted):
             self._show(task, State.READY, "the sprint is not running")
@@ -160,6 +163,8 @@ class Scheduling:
             self.store.move(task, State.PAUSED, cap, Cause.CAP)
         elif sprint_cap:
             self._show(task, State.READY, sprint_cap, Cause.CAP)
+        elif not task.wanted and (stuck := at_dialog.get(task.spec.agent or self.ctx.config(task.sprint).agent)):
+            self._show(task, State.READY, f"it would meet the start-up dialog that {stuck.id} is stuck on")
         elif time.time() < task.not_before:
             self.delayed.add(task.sprint)
             self.ctx.wake_in(task.not_before - time.time())
@@ -185,13 +190,13 @@ class Scheduling:
         return Room(free, total, not any(task.spec.heavy for task in holding))
 
     def _chains(self, tasks: list[Task]) -> dict[int, int]:
-        if self.chains[0] != self.ledgers.editions + len(tasks):
+        if self.chains[0] != (edition := (self.ledgers.editions, len(tasks))):
             lengths: dict[int, int] = {}
             for name in self.store.sprints:
                 open_tasks = [task for task in tasks if task.sprint == name and task.state is not State.LANDED]
                 by_id = chain_lengths([task.spec for task in open_tasks])
                 lengths |= {task.serial: by_id[task.id] for task in open_tasks}
-            self.chains = (self.ledgers.editions + len(tasks), lengths)
+            self.chains = (edition, lengths)
         return {task.serial: self.chains[1].get(task.serial, 1) for task in tasks if task.state is State.READY}
 
     def _begin(self, task: Task) -> bool:
@@ -251,3 +256,9 @@ class Scheduling:
         self._show(task, State.READY, reason)
         self.delayed.add(task.sprint)
         self.ctx.wake_in(_LOOK_AGAIN)
+
+
+def _is_stuck_at_start_up(task: Task) -> bool:
+    """In the user's own home, which the agent's other workers share."""
+    worker = task.worker
+    return task.cause is Cause.PROMPT and worker is not None and not (worker.heard_from or worker.home)

@@ -40,6 +40,11 @@ class WorkerFolder:
         return self.path / "prompt.md"
 
     @property
+    def typed(self) -> Path:
+        """The prompt for a CLI that cannot take it as an argument."""
+        return self.path / "typed.txt"
+
+    @property
     def last_screen(self) -> Path:
         """The pane as it was when the agent last ended, with its colours."""
         return self.path / "last-screen.txt"

@@ -12,6 +12,10 @@ REMINDER = (
     'If you need a person, run `devspace blocked "your question"`. Otherwise carry on.'
 )
 CARRY_ON = "You were interrupted. Your work is intact. Carry on with your task, and run `devspace done` at the end."
+REBUILT = (
+    "Your worktree was deleted, and has been rebuilt from your branch. Edits that you had not staged are lost. "
+    "See what is missing, do it again, and carry on with your task."
+)
 _LONGEST_DETAILS = 8000
 
 

@@ -47,7 +47,6 @@ class Orders:
 
     run: int
     data: bytes
-    typed: str
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,7 @@ class Prepared:
     orders: Orders
     news: str
     set_up: bool
+    to_type: bool
     memory: Json
 
 
@@ -75,7 +75,6 @@ class Launcher:
         self.starting_point = starting_point
         self.orders: dict[int, Orders] = {}
         self.leases: dict[int, homes.Lease] = {}
-        self.to_type: dict[int, str] = {}
 
     def reserve_home(self, task: Task) -> bool:
         """Whether the task has a home to run in. A conversation only ever goes back to its own."""
@@ -94,7 +93,6 @@ class Launcher:
 
     def forget(self, serial: int) -> None:
         self.orders.pop(serial, None)
-        self.to_type.pop(serial, None)
         if lease := self.leases.pop(serial, None):
             lease.close()
 
@@ -134,8 +132,6 @@ class Launcher:
             task.activity = "running its command" if worker.set_up else task.activity
             messages.confirm(self.store, task, launch_carrier(run))
         self.store.save(task)
-        if orders.typed:
-            self.to_type[task.serial] = orders.typed
         lease = self.leases[task.serial]
         if lease.descriptor is None:
             return orders.data, []
@@ -186,7 +182,7 @@ class Launcher:
     def _open_pane(self, serial: int, prepared: Prepared) -> None:
         task = self.store.tasks[serial]
         worker = worker_of(task)
-        worker.set_up, worker.memory = prepared.set_up, prepared.memory
+        worker.set_up, worker.to_type, worker.memory = prepared.set_up, prepared.to_type, prepared.memory
         task.activity = "starting" if prepared.set_up else "running setup"
         with self.store.transaction():
             if prepared.news:
@@ -236,12 +232,13 @@ def _prepare(repo: Repo, plan: Plan) -> Prepared:
     folder.write_card(plan.card)
     checkout = replace(repo, root=plan.session.checkout)
     anew = worktree.ensure(checkout, folder, worker.branch, plan.pick_up or worker.base, config.copy)
-    merged = ""
+    notes = [instructions.REBUILT] if anew and worker.briefed and not plan.pick_up else []
     if worker.merge_target:
         conflicts = sync.merge_target(folder.worktree, plan.card.target, config.gate.union)
-        merged = instructions.conflict_note(plan.card.target, conflicts)
+        notes.append(instructions.conflict_note(plan.card.target, conflicts))
+    news = "\n\n".join(notes)
     folder.instructions.write_text(plan.instructions, errors="replace")
-    prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, merged))))
+    prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, news))))
 
     variables = {
         "DEVSPACE_TASK": task.id,
@@ -254,6 +251,8 @@ def _prepare(repo: Repo, plan: Plan) -> Prepared:
     environment |= install_guard(folder, plan.card, environment)
     session = replace(plan.session, environment=environment)
     launch = plan.adapter.launch(session, prompt)
+    if launch.typed:
+        folder.typed.write_text(launch.typed, errors="replace")
     set_up = not config.setup or (worker.set_up and not anew)
     orders = {
         "argv": launch.argv,
@@ -262,7 +261,7 @@ def _prepare(repo: Repo, plan: Plan) -> Prepared:
         "setup": None if set_up else config.setup,
         "inbox": str(inbox_dir(repo.common)),
     }
-    return Prepared(Orders(worker.run, json.dumps(orders).encode(), launch.typed), merged, set_up, session.memory)
+    return Prepared(Orders(worker.run, json.dumps(orders).encode()), news, set_up, bool(launch.typed), session.memory)
 
 
 def _write_prompt(plan: Plan, folder: WorkerFolder, news: str) -> str:

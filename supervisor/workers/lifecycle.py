@@ -83,7 +83,7 @@ class Workers:
         if worker.live and not running_adapter(self.ctx, task).has_hooks:
             if task.state is State.RUNNING or messages.has_waking(self.store, task):
                 self._add_to_prompt_file(task)
-        elif worker.heard_from and task.serial in self.launcher.to_type:
+        elif worker.heard_from and worker.to_type:
             self._type_prompt(task)
         elif messages.has_waking(self.store, task):
             quiet = worker.idle and time.time() - worker.progress_at > _QUIET_BEFORE_WAKING
@@ -106,8 +106,9 @@ class Workers:
         worker = worker_of(task)
         if task.state is not State.RUNNING or time.time() - worker.progress_at < _BEFORE_TYPING:
             return
-        file, pane = folder_of(task).path / "typed.txt", worker.pane
-        file.write_text(self.launcher.to_type.pop(task.serial))
+        file, pane = folder_of(task).typed, worker.pane
+        worker.to_type = False
+        self.store.save(task)
 
         def type_it() -> None:
             self.tmux.paste(pane, file)

@@ -6,7 +6,7 @@ import time
 from devspace.supervisor.agents import homes
 from devspace.supervisor.context import Context
 from devspace.supervisor.model import Cause, State, Task
-from devspace.supervisor.repo import Repo
+from devspace.supervisor.repo import Repo, nearest_existing
 from devspace.supervisor.workers.session import running_adapter, worker_of
 
 RESTARTS = 5
@@ -16,9 +16,7 @@ _LEAST_FREE_BYTES = 4 << 20
 
 
 def disk_is_full(repo: Repo) -> bool:
-    places = (
-        next(path for path in (folder, *folder.parents) if path.exists()) for folder in (repo.common, repo.data_dir)
-    )
+    places = map(nearest_existing, (repo.common, repo.data_dir))
     return any(shutil.disk_usage(place).free < _LEAST_FREE_BYTES for place in places)
 
 

@@ -56,6 +56,29 @@ def test_a_task_that_waits_for_a_person_gives_up_its_slot(project):
     assert states(project) == {"T-1": "waiting", "T-2": "landed"}
 
 
+def test_a_start_up_dialog_holds_back_that_agents_other_tasks(project):
+    project.shell_agent("true")
+    asks = project.write("asks.sh", '#!/bin/sh\n[ -t 0 ] || exit 0\necho "Do you trust this folder?"; exec sleep 600\n')
+    asks.chmod(0o700)
+    project.configure(agents=project.config["agents"] | {"claude": {"command": [str(asks)]}})
+    ledger = project.ledger("- [ ] [T-1] One | agent: claude\n- [ ] [T-2] Two | agent: claude\n- [ ] [T-3] Three\n")
+    project.devspace("run", ledger, "--workers", 1, expect=4)
+    assert states(project) == {"T-1": "waiting", "T-2": "ready", "T-3": "landed"}
+    assert "dialog that T-1 is stuck on" in project.task("T-2").reason
+
+
+def test_a_run_that_joins_another_changes_neither_its_workers_nor_its_environment(project):
+    project.shell_agent('test "$MARK" = first\n' + PATIENT)
+    ledger = project.ledger(THREE)
+    project.env["MARK"] = "first"
+    project.devspace("run", ledger, "--workers", 1, "--detach")
+    del project.env["MARK"]
+    project.devspace("run", ledger, "--detach")
+    assert list(states(project).values()) == ["running", "ready", "ready"]
+    let_go(project)
+    project.devspace("run", ledger)
+
+
 def test_a_broken_config_save_keeps_the_last_good_one(project):
     project.shell_agent(PATIENT)
     project.devspace("run", project.ledger(THREE), "--detach", "--workers", 1)

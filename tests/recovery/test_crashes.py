@@ -8,6 +8,7 @@ import pytest
 
 from devspace.supervisor.store import store_file
 from tests.core.agents import PATIENT, await_start, is_alive, let_go, started
+from tests.support.sandbox import Project
 from tests.support.waiting import until
 
 COUNTS_ITS_RUNS = "echo run >> runs.txt\n" + PATIENT
@@ -63,7 +64,37 @@ def test_a_worktree_deleted_by_hand_comes_back_with_its_commits(project, ledger)
     project.git("commit", "-qm", "First run", cwd=worktree)
     shutil.rmtree(worktree)
     await_start(project, "T-1", times=2)
+    assert "had not staged are lost" in (worktree.parent / "prompt.md").read_text()
     finish(project, ledger, runs=2)
+
+
+def test_a_moved_repository_carries_on(project, ledger):
+    project.devspace("stop")
+    moved = Project(project.sandbox, project.root.rename(project.sandbox.path / "moved"))
+    let_go(moved)
+    moved.devspace("resume", "T-1")
+    until(lambda: "[x]" in (moved.root / "sprints/s.md").read_text(), lambda: f"the tick: {moved.task('T-1')}")
+    assert moved.git("show", "sprint/s:runs.txt") == "run\nrun"
+
+
+def test_a_copy_of_the_repository_leaves_the_originals_workers_alone(project, ledger):
+    agent = await_start(project, "T-1")
+    copy = Project(project.sandbox, shutil.copytree(project.root, project.sandbox.path / "copy"))
+    copy.devspace("run", "sprints/s.md", "--detach")
+    await_start(copy, "T-1", times=2)
+    copy.devspace("kill", "T-1")
+    assert is_alive(agent)
+    finish(project, ledger, runs=1)
+
+
+def test_a_new_repository_in_the_same_place_takes_over_no_old_work(project, ledger):
+    project.devspace("stop")
+    shutil.rmtree(project.root / ".git")
+    project.git("init", "-qb", "main")
+    project.commit({"newer.txt": "Made since"})
+    finish(project, ledger, runs=1)
+    assert project.git("show", "sprint/s:newer.txt") == "Made since"
+    assert list(project.repo.data_dir.rglob("runs.txt"))
 
 
 def test_an_agent_that_keeps_dying_is_given_up_on(project):

@@ -110,6 +110,8 @@ def _dispatch(argv: list[str]) -> int:
 
         repo = Repo.find()
         return Client(repo).despite_damage(lambda: open_screen(repo))
+    if name == "help" and argv[1:] and argv[1] in COMMANDS:
+        return _dispatch([argv[1], "--help"])
     if name in ("-h", "--help", "help"):
         print(overall_help())
         return Exit.OK
