@@ -9,6 +9,7 @@ from pathlib import Path
 
 from devspace.supervisor.context import file_stamp
 from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.gate.ticks import LedgerUpdate, plan_update
 from devspace.supervisor.gate.wording import listing, short
 from devspace.supervisor.git import NO_HOOKS, Git, Result
 from devspace.supervisor.model import Sprint
@@ -148,15 +149,17 @@ class Branch:
                 "Commit or move what is in the way, or switch that checkout to another branch.",
             )
 
-    def require_room_for(self, checkout: Path | None, old: str, new: str, ledgers: Collection[str]) -> list[str]:
-        """The same for a whole move. A ledger that already reads as in `new` is no edit; those are returned."""
-        changed, same = [], []
+    def require_room_for(
+        self, checkout: Path | None, old: str, new: str, ledgers: Collection[str]
+    ) -> list[LedgerUpdate]:
+        """The same for a whole move. Returns what to do to each ledger that only its ticks would put in the way."""
+        changed, updates = [], {}
         if checkout:
             git = Git(checkout)
             changed = git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
-            same = [path for path in changed if path in ledgers and _reads_as(git, path, new)]
-        self.require_room(checkout, (path for path in changed if path not in same), old)
-        return same
+            updates = {path: plan for path in changed if path in ledgers and (plan := plan_update(git, path, old, new))}
+        self.require_room(checkout, (path for path in changed if path not in updates), old)
+        return list(updates.values())
 
     def move(self, old: str, new: str, ledgers: Collection[str] = ()) -> None:
         """Fast-forward, with the checkout if there is one. Raises Moved or Obstacle."""
@@ -178,12 +181,13 @@ class Branch:
         raise Obstacle(f"{self.name} cannot be moved{f' in {checkout}' if checkout else ''}: {result.err}")
 
     def _fast_forward(self, checkout: Path | None, old: str, new: str, ledgers: Collection[str]) -> Result:
-        same = self.require_room_for(checkout, old, new, ledgers)
+        updates = self.require_room_for(checkout, old, new, ledgers)
         if checkout is None:
             return self.repo.git.attempt(*NO_HOOKS, "update-ref", "-m", "devspace: land", self.ref, new, old)
         git = Git(checkout)
-        if same and not (staged := git.attempt(*NO_HOOKS, "update-index", "--add", "--", *same)).ok:
-            return staged
+        for update in updates:
+            if not (staged := update.apply(git)).ok:
+                return staged
         # One git command moves files, index and branch, and it runs to its end even if the supervisor is killed.
         options = ("--ff-only", "--no-overwrite-ignore", "--no-verify-signatures", "--no-squash", "--quiet")
         return git.attempt(*NO_HOOKS, "merge", *options, new, env={"GIT_REFLOG_ACTION": "devspace: land"})
@@ -202,8 +206,3 @@ def _standing_at(git: Git, path: str) -> list[str]:
         if (git.path / name).is_symlink() or (git.path / name).is_file():
             return [str(name)]
     return git.paths("ls-files", "-z", "--others", "--", f":(literal){path}") if (git.path / path).is_dir() else []
-
-
-def _reads_as(git: Git, path: str, commit: str) -> bool:
-    on_disk = git.attempt("hash-object", "--", path)
-    return on_disk.ok and on_disk.out == git.attempt("rev-parse", f"{commit}:{path}").out

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.gate.target import Target, open_target
+from devspace.supervisor.gate.target import Branch, Target, open_target
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.model import Cause, State
 from devspace.supervisor.settings import Config, GateSettings
@@ -106,6 +106,28 @@ def test_landing_waits_for_what_is_in_the_way(gate, project, mine, theirs):
     project.git("checkout", "--", ".")
     rig.until(lambda: task.state is State.LANDED)
     assert len(rig.checks()) == 2 and rig.store.notices() == {}
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "outcome"),
+    [
+        ("[x] a|[ ] b|[x] c", "[ ] a|[x] b|[x] c|[ ] é", "[x] a|[x] b|[x] c|[ ] é"),
+        ("[x] a|[ ] b|[x] c", "[x] a|[x] c", "[x] a|[x] c"),
+        ("[x] a|[ ] b|[x] c", "[ ] reworded|[ ] b|[x] c", None),
+        ("[x] a|[ ] reworded|[x] c", "[x] a|[ ] b|[x] c", None),
+        ("[ ] a|[ ] b|[ ] c", "[x] a|[ ] b|[x] c", None),
+    ],
+)
+def test_ticks_alone_do_not_stand_in_the_way_of_a_changed_ledger(gate, project, mine, theirs, outcome):
+    def ledger(tasks):
+        return "".join(f"- {task}\n" for task in tasks.split("|"))
+
+    path = "sprints/s.md"
+    old = project.commit({path: ledger("[ ] a|[ ] b|[x] c")})
+    new = gate(target="main").commit({path: ledger(theirs)})
+    file = project.write(path, ledger(mine))
+    assert Branch(project.repo, "main").try_move(old, new, [path]) == bool(outcome)
+    assert file.read_text() == ledger(outcome or mine) and project.git("diff", "--cached") == ""
 
 
 def test_a_branch_that_is_being_rebased_is_left_alone(gate, project):
