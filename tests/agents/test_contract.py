@@ -37,6 +37,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
         bash("sh by-path.sh; sh by-name.sh; git rm -q mended && git commit -qam 'By the agent'; git log -1"),
         bash("sh e2e.sh"),
         bash("true", wait=held),
+        *finish("Did it"),
     ]
     start(project, agent.script("work", work))
 
@@ -51,11 +52,11 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
     (queue,) = json.loads((project.worktree("T-1") / "queue.json").read_text())
     assert "e2e.sh" in str(queue["holder"]["command"])
     assert project.task("T-1").state == "running"
-    project.devspace("send", "T-1", "Mind the gap " + agent.script("told", finish("Did it")))
+    project.devspace("send", "T-1", "Mind the gap")
     held.set()
 
     landed = project.wait("T-1", "landed")
-    assert agent.asked("told")[0].text.count("Mind the gap") == 1
+    assert [request.text.count("Mind the gap") for request in agent.asked("work")[3:]] == [0, 1, 1]
     handed_back = agent.asked("mend")[0]
     assert "Not mended" in handed_back.news and "by-path-status" in handed_back.text, "the conversation goes on"
     assert (landed.attempts, landed.summary, landed.worker.run) == (1, "Mended", 2)

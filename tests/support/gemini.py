@@ -77,9 +77,7 @@ class ScriptedGemini(ScriptedApi):
 
 
 def _said(turn):
-    """A message given in mid-turn arrives at the end of a tool's result."""
-    texts = [part.get("text") or strings(part).partition("<hook_context>")[2] for part in turn["parts"]]
-    return " ".join(texts) if turn["role"] == "user" else ""
+    return " ".join(part.get("text", "") for part in turn["parts"]) if turn["role"] == "user" else ""
 
 
 def scripted_gemini(sandbox, project, trusted=True):
