@@ -15,6 +15,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,6 +29,8 @@ from devspace.supervisor.locks.pid_file import PidFile
 _AWAITED = command.PASSED_ON | {signal.SIGCHLD}
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _CLEAN_UP_AFTER_CTRL_C = 5
+# Ending three processes is work, which can wait until the next holder is under way.
+_NEXT_STARTS_WITHIN = 0.01
 # Clear of the descriptors that shell scripts pick for themselves.
 _TICKET_DESCRIPTOR = 117
 
@@ -89,6 +92,7 @@ class Hold:
         if self._pid_file:
             self._pid_file.give_back(self._child)
         member.release(status=status)
+        time.sleep(_NEXT_STARTS_WITHIN)
         if self._typed_interrupt and code == -signal.SIGINT:
             # A shell leaves a loop on Ctrl-C only if its child died of it.
             self.close()

@@ -75,7 +75,9 @@ def _run(name: str, args: argparse.Namespace) -> int:
     configured = config.locks.get(name, LockSettings())
     longest = configured.max_hold if args.max_hold is None else args.max_hold
     lock = LockSettings(args.capacity or configured.capacity, longest)
-    return take_turn(Request(name, argv, 0 if args.no_wait else args.timeout, lock, config.e2e), _tell)
+    status = take_turn(Request(name, argv, 0 if args.no_wait else args.timeout, lock, config.e2e), _tell)
+    # Nothing is buffered, and Python's own shutdown would take the processor from the next holder.
+    os._exit(status)
 
 
 def _tell(text: str) -> None:
