@@ -58,10 +58,11 @@ class Watch:
 
 
 def unfinished_at(store: Store, sprint: Sprint | None) -> str:
-    """Where the sprint's target was last seen, or "" if the sprint has nothing left to land."""
-    if sprint is None or not (sprint.active or sprint.paused):
+    """Where the sprint's target was last seen, or "" unless it has some tasks landed and others still to land."""
+    if sprint is None:
         return ""
-    if all(task.state in (State.LANDED, State.KILLED) for task in store.current(sprint.name)):
+    tasks = store.current(sprint.name)
+    if not any(task.landed_as for task in tasks) or all(task.state in (State.LANDED, State.KILLED) for task in tasks):
         return ""
     note = f"tip of {sprint.target}"
     return str(store.note(note, "") or store.note(f"deleted {note}", ""))

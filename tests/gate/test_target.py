@@ -54,6 +54,7 @@ def test_an_unfinished_sprints_deleted_branch_is_not_cut_again_without_its_work(
     rig.settle()
     assert unfinished_at(rig.store, rig.sprint) == ""
     rig.add("T-2")
+    rig.sprint.active = False
     with pytest.raises(DevspaceError, match="has been deleted") as refusal:
         open_target(project.repo, "s", Config(), rig.sprint, unfinished_at(rig.store, rig.sprint))
     assert f"git branch sprint/s {tip[:12]}" in refusal.value.hint
