@@ -52,7 +52,7 @@ class Terminal:
             screen = self.text()
             return all(text in screen for text in texts) and not any(text in screen for text in without) and screen
 
-        return until(shown, lambda: f"{texts} without {without} in:\n{self.text()}", timeout=15)
+        return until(shown, lambda: f"{texts} without {without} in:\n{self.text()}")
 
     def row(self, *texts):
         """Wait for one line that holds all the texts, and return it."""
@@ -60,7 +60,7 @@ class Terminal:
         def found():
             return next((row for row in self.text().split("\n") if all(text in row for text in texts)), None)
 
-        return until(found, lambda: f"a line with {texts} in:\n{self.text()}", timeout=15)
+        return until(found, lambda: f"a line with {texts} in:\n{self.text()}")
 
     def escape(self, *gone):
         """Wait until it has been read: a key straight after it would count as Alt with that key."""
