@@ -1,6 +1,8 @@
 """The repository's state and event log, in SQLite. The supervisor writes; anyone may read."""
 
+import fcntl
 import json
+import os
 import sqlite3
 import time
 from collections import Counter
@@ -45,7 +47,8 @@ def connect(repo: Repo, create: bool = True) -> sqlite3.Connection:
     if create:
         private_dir(repo.state_dir)
         path.touch(mode=0o600)
-    db = sqlite3.connect(path if path.exists() else ":memory:", isolation_level=None, timeout=30)
+    on_disk = path.exists()
+    db = sqlite3.connect(path if on_disk else ":memory:", isolation_level=None, timeout=30)
     try:
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > VERSION:
@@ -54,13 +57,25 @@ def connect(repo: Repo, create: bool = True) -> sqlite3.Connection:
                 _UPGRADE,
             )
         if version == 0:
-            db.execute("PRAGMA journal_mode = WAL")
+            if on_disk:
+                _use_write_ahead_log(db, path)
             db.executescript(f"BEGIN IMMEDIATE; {_TABLES} {SPEND_TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
         db.execute("PRAGMA synchronous = NORMAL")
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _use_write_ahead_log(db: sqlite3.Connection, path: Path) -> None:
+    """In turn, since this pragma does not wait for a busy store."""
+    # On the folder: closing another descriptor of the file would drop SQLite's own locks.
+    turn = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        db.execute("PRAGMA journal_mode = WAL")
+    finally:
+        os.close(turn)
 
 
 def is_damage(error: sqlite3.DatabaseError) -> bool:

@@ -45,7 +45,9 @@ class Tmux:
         """Run `argv` in the pane, making it if need be, and return its pid. A person who is attached stays so."""
         show_pid = ("display-message", "-p", "-t", _target(pane), "#{pane_pid}")
         command = [_literal(word) for word in argv]
-        reused = self._attempt("respawn-pane", "-k", "-t", _target(pane), "--", *command, ";", *show_pid)
+        # An earlier run's last words must not be quoted as this one's.
+        forget = ("clear-history", "-t", _target(pane))
+        reused = self._attempt("respawn-pane", "-k", "-t", _target(pane), "--", *command, ";", *forget, ";", *show_pid)
         if reused.returncode == 0:
             return int(reused.stdout[-1])
         with _starting:

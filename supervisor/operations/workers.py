@@ -96,7 +96,9 @@ class WorkerOperations(Operations):
         found.submitted = found.reviewed = found.summary = found.check_output = found.approval = ""
         self.store.move(found, State.READY, "retried by a person")
         self._wake(found)
-        return f"{found.id} starts afresh{_once_approved(found)}. Its earlier work is saved first."
+        capped = f" Its spend still counts, and is at a cap. To grant more, run: devspace resume {found.key}"
+        said = f"{found.id} starts afresh{_once_approved(found)}. Its earlier work is saved first."
+        return said + (capped if self._at_cap(found) else "")
 
     def retry_failed(self, sprint: str | None) -> str:
         failed = [

@@ -170,6 +170,7 @@ def test_awkward_names_stay_text(sandbox):
         ("no agent", "was not found"),
         ("broken config", "workers"),
         ("no ledger", "s.md"),
+        ("nowhere for worktrees", "XDG_DATA_HOME"),
     ],
 )
 def test_a_bad_set_up_is_one_message_and_starts_nothing(project, fault, message):
@@ -187,6 +188,8 @@ def test_a_bad_set_up_is_one_message_and_starts_nothing(project, fault, message)
         project.configure(wrokers=2)
     elif fault == "no ledger":
         ledger.unlink()
+    elif fault == "nowhere for worktrees":
+        project.env["XDG_DATA_HOME"] = str(project.root / "README.md")
 
     refused = project.devspace("run", ledger, expect=2, cwd=folder)
 

@@ -97,3 +97,14 @@ def test_a_command_agent_that_reports_usage_is_capped(project):
     (task,) = project.json("status")["tasks"]
     assert (task["state"], task["cause"], task["spend"]["usd"]) == ("paused", "cap", 11)
     assert len(started(project)) <= 1
+    assert "at a cap" in project.devspace("retry", "T-1").stdout
+
+
+def test_a_failure_does_not_quote_an_earlier_run(project):
+    project.shell_agent('[ -e "$OUT/go" ] || echo no luck; exit 7')
+    ledger = project.ledger("- [ ] [T-1] One\n")
+    project.devspace("run", ledger, expect=1)
+    let_go(project)
+    project.devspace("resume", "T-1")
+    project.devspace("run", ledger, expect=1)
+    assert project.task("T-1").reason == "the agent exited with status 7"
