@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import dropwhile
 
 Words = tuple[str, ...]
 
@@ -13,6 +14,9 @@ _PLAYWRIGHT_CLI = re.compile(r"(^|/)(@playwright/test|playwright|playwright-core
 # Programs that run another from a package, with the subcommand that they need for it.
 _LAUNCHERS = {
     "env": [""],
+    "cross-env": [""],
+    "dotenv": [""],
+    "corepack": [""],
     "npx": [""],
     "pnpx": [""],
     "bunx": [""],
@@ -90,7 +94,11 @@ def _started_by(words: Words) -> Words:
         runs_no_file = {"-n"} if program.endswith("sh") else {"-e", "-p"}
         return () if runs_no_file.intersection(options) or any(map(_INLINE_CODE.fullmatch, options)) else rest
     rest = _past_options(arguments, _LAUNCHER_VALUES)
-    if program == "yarn" and rest[:1] == ("workspace",):
+    if program == "dotenv" and "--" in arguments:
+        rest = arguments[arguments.index("--") + 1 :]
+    elif program == "cross-env":
+        rest = tuple(dropwhile(lambda word: "=" in word, rest))
+    elif program == "yarn" and rest[:1] == ("workspace",):
         rest = rest[2:]
     for subcommand in _LAUNCHERS.get(program, ()):
         if not subcommand:

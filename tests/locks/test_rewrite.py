@@ -17,6 +17,8 @@ SETTINGS = E2eSettings(commands=("npm run e2e", "./scripts/browser.sh"), runners
         "time ^timeout 600 xvfb-run -a yarn cypress run",
         "exec -a suite ^npx playwright test",
         "^pnpm --filter web exec playwright test",
+        "^npx cross-env CI=1 playwright test",
+        "^dotenv -e .env.test -- corepack pnpm playwright test",
         "^env -u CI node_modules/.bin/wdio run wdio.conf.js > out.txt",
         "^bash -lc 'cd web && npm run e2e && npm run e2e'",
         'out=$(^npm run -s e2e -- --grep "$name"); echo "$out"',
