@@ -103,7 +103,7 @@ class Finding:
     """One line of `doctor`."""
 
     level: str
-    """"ok", "warning" or "problem"."""
+    """One of "ok", "note" (a standing shortfall), "warning" or "problem"."""
     text: str
     fix: str = ""
 

@@ -41,7 +41,8 @@ class Usage:
     cache_write_5m: int = 0
     cache_write_1h: int = 0
     usd: float | None = None
-    """Set only for a cost that the CLI reports without its tokens. Such an entry is not a turn."""
+    """Set on the CLI's own account of what its log omits. Such an entry is no turn, costs this plus any tokens that
+    it has, and is replaced by a later one with its id."""
 
 
 @dataclass(frozen=True)
