@@ -158,7 +158,7 @@ class Attempt:
         # A tool that was paid for may run. The request that would follow it, or follow its refusal, may not.
         if call.moment in (Moment.PROMPT, Moment.AFTER_TOOL) or verdict.deny:
             self._halt = self._halt or self.allowance.used_up()
-        elif call.moment == Moment.BEFORE_TOOL:
+        elif call.moment in (Moment.BEFORE_TOOL, Moment.TURN_END):
             self._halt = self._halt or self.allowance.overrun()
         if self._halt:
             verdict = Verdict(halt=self._halt.reason)

@@ -135,6 +135,21 @@ def test_a_quick_tool_loop_cannot_outrun_the_transcript(reader):
     assert [event.usage.id for event in events if event.usage] == ["a"]
 
 
+def test_turns_that_are_never_logged_still_count_as_unpriced(reader, monkeypatch):
+    monkeypatch.setattr("devspace.supervisor.agents.claude.transcript._LONGEST_FLUSH", 0)
+
+    def turn(name, **fields):
+        reader.hook("PostToolBatch", tool_calls=[{"tool_use_id": name}], **fields)
+        return reader.totals().turns
+
+    assert [turn(f"side-{number}", agent_id=f"a{number}") for number in range(5)] == [0] * 5
+    assert [turn(f"late-{number}") for number in range(3)] == [0] * 3
+    reader.append(reply("a"))
+    assert reader.totals().usd
+    assert [turn(f"lost-{number}") for number in range(5)] == [1, 1, 1, 5, 6]
+    assert reader.totals().usd is None
+
+
 def test_the_end_of_a_turn_comes_with_its_last_reply(reader):
     flush = threading.Timer(0.02, reader.append, [reply("last", at=time.time() + 1 - START)])
     flush.start()

@@ -39,13 +39,17 @@ _REMOVED = (
     "CLAUDE_JOB_DIR",
     "CLAUDE_PID",
     "CLAUDE_PROJECT_DIR",
-    # These turn off hooks or the transcript, and so the caps, or wait out a limit where nobody sees it.
+)
+# These turn off hooks or the transcript, and so the caps, or wait out a limit where nobody sees it.
+_UNWATCHED = (
     "CLAUDE_CODE_RETRY_WATCHDOG",
     "CLAUDE_CODE_SAFE_MODE",
     "CLAUDE_CODE_SIMPLE",
     "CLAUDE_CODE_SKIP_PROMPT_HISTORY",
 )
 _SETTINGS_ENVIRONMENT = {
+    # Here too, since `env` in the person's or the project's settings would put them back.
+    **dict.fromkeys(_UNWATCHED, "0"),
     "BASH_MAX_TIMEOUT_MS": str(QUEUE_TIMEOUT * 1000),
     # Requests made for a person who is watching.
     "CLAUDE_CODE_ENABLE_AWAY_SUMMARY": "0",
@@ -56,7 +60,7 @@ _OUTSIDE_MENTION = re.compile(r"""(?<![\w\\])@(?="?[~/]|[^\s@]*\.\./|"[^"\n@]*\.
 
 
 def home_environment(home: Path | None) -> dict[str, str]:
-    return dict.fromkeys(_REMOVED, "") | ({HOME_VARIABLE: str(home)} if home else {})
+    return dict.fromkeys(_REMOVED + _UNWATCHED, "") | ({HOME_VARIABLE: str(home)} if home else {})
 
 
 def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:

@@ -26,6 +26,8 @@ STATUS_FILE = "claude-status.json"
 _INTERRUPTION = "[Request interrupted by user"
 _WANTED = (b'"usage"', b'"cost-state"', b'"compact_boundary"', _INTERRUPTION.encode())
 _LONGEST_FLUSH = 0.5
+_MISSING_AFTER = 4
+"""An agent's turns with no reply logged, after which they are not late but missing."""
 
 
 def name_conversation(session: Session) -> str:
@@ -55,6 +57,7 @@ def expect_reply(session: Session, agent: str, calls: list[str]) -> None:
     batches = session.memory.setdefault("batches", {})
     session.memory["due"] = calls if session.memory.get("headless") else batches.get(agent)
     batches[agent] = calls
+    session.memory.setdefault("unlogged_turns", {}).setdefault(agent, []).extend(calls[:1])
 
 
 def expect_last_reply(session: Session, since: float) -> None:
@@ -72,6 +75,16 @@ def new_usage(session: Session) -> Iterator[Usage]:
     while _is_behind(session, calls, since) and time.monotonic() < deadline:
         time.sleep(0.01)
         yield from _new_usage(session)
+    yield from _missing_turns(session)
+
+
+def _missing_turns(session: Session) -> Iterator[Usage]:
+    """If the transcript is off, or its format has changed, hooks still count turns: unpriced, but capped."""
+    for calls in session.memory.get("unlogged_turns", {}).values():
+        if len(calls) >= (1 if session.memory.get("logs_nothing") else _MISSING_AFTER):
+            session.memory["logs_nothing"] = True
+            while calls:
+                yield Usage(f"missing {calls.pop()}", "unknown", time.time())
 
 
 def _is_behind(session: Session, calls: list[str] | None, since: float | None) -> bool:
@@ -90,7 +103,9 @@ def _new_usage(session: Session) -> Iterator[Usage]:
         if run and not starting:
             _read_status(session.folder / STATUS_FILE, conversation, run)
         for file in _files(notes["path"]):
-            yield from _read(file, offsets, notes, run)
+            for usage in _read(file, offsets, notes, run):
+                session.memory.update(unlogged_turns={}, logs_nothing=False)
+                yield usage
         if run:
             yield from run.unlogged()
         if starting:
