@@ -56,7 +56,11 @@ def explain(db: sqlite3.Connection, scope: Scope = EVERYTHING) -> Explanation:
     totals = summed(db, where, values)
     hand_backs = summed(db, f"{where} AND attempt > 0", values)
     unpriced = [model for (model,) in grouped(db, ["model"], f"{where} AND unpriced", values)]
-    return Explanation(totals, shares(totals), burn_rate(db, scope), hand_backs, driver(totals, hand_backs), unpriced)
+    if unpriced and (priced := summed(db, f"{where} AND NOT unpriced", values)).usd:
+        cause = driver(priced, hand_backs, of="the priced cost")
+    else:
+        cause = driver(totals, hand_backs)
+    return Explanation(totals, shares(totals), burn_rate(db, scope), hand_backs, cause, unpriced)
 
 
 def shares(totals: Totals) -> list[Share]:
@@ -88,7 +92,7 @@ def series(db: sqlite3.Connection, scope: Scope = EVERYTHING, points: int = 20, 
     return [spans.get(span, 0) / NANO for span in range(points)]
 
 
-def driver(totals: Totals, hand_backs: Totals | None = None) -> str:
+def driver(totals: Totals, hand_backs: Totals, of: str = "the cost") -> str:
     """The largest cause of the cost, as one sentence."""
     if not totals.tokens and not totals.priced_usd:
         return "Nothing has been spent."
@@ -97,9 +101,9 @@ def driver(totals: Totals, hand_backs: Totals | None = None) -> str:
         return f"The largest driver is unknown while a model is unpriced; there were {context}."
     if not totals.usd:
         return f"The model is priced at nothing; there were {context}."
-    if hand_backs and hand_backs.priced_usd > totals.usd / 2:
+    if hand_backs.priced_usd > totals.usd / 2:
         share = hand_backs.priced_usd / totals.usd
-        return f"The largest driver, at {share:.0%} of the cost, is rework after the gate handed tasks back."
+        return f"The largest driver, at {share:.0%} of {of}, is rework after the gate handed tasks back."
     causes = {
         f"context size times turns: re-reading {context}": totals.cache_read_usd,
         f"context size times turns: sending, uncached, {context}": totals.input_usd,
@@ -108,7 +112,7 @@ def driver(totals: Totals, hand_backs: Totals | None = None) -> str:
         "compaction: summarising long conversations": totals.reported_usd,
     }
     cause = max(causes, key=causes.__getitem__)
-    return f"The largest driver, at {causes[cause] / totals.usd:.0%} of the cost, is {cause}."
+    return f"The largest driver, at {causes[cause] / totals.usd:.0%} of {of}, is {cause}."
 
 
 def dollars(usd: float | None) -> str:

@@ -52,6 +52,16 @@ def test_an_unknown_model_is_never_free_and_its_name_stays_text(project, task, s
     assert "\x1b" not in text
 
 
+def test_one_unpriced_model_does_not_hide_what_drives_the_rest(project, task, spend):
+    spend(task, "house-model", input=5)
+    spend(task, output=100_000)
+
+    text = " ".join(project.devspace("spend").stdout.split())
+
+    assert "input 5 unpriced output 100,000 $2.00 + unpriced" in text
+    assert "at 100% of the priced cost, is output" in text
+
+
 def test_before_any_run_it_says_so_and_writes_nothing(project):
     assert project.devspace("spend").stdout == "Nothing has been spent.\n"
     assert "There is no sprint 'x'" in project.devspace("spend", "--sprint", "x", expect=2).stderr

@@ -6,7 +6,7 @@ import json
 import sqlite3
 import sys
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from devspace.supervisor.config import load_config
@@ -119,7 +119,8 @@ def _print_report(rows: list[Row], by: str, explanation: Explanation, models: li
     table = [[*(label or "-" for label in row.labels.values()), *_cells(row.totals)] for row in rows]
     print_table([*names, *numbers], table, right=numbers)
     say()
-    by_kind = [[share.kind, f"{share.tokens:,}", dollars(share.usd)] for share in explanation.shares]
+    priced = shares(replace(totals, usd=totals.priced_usd))
+    by_kind = [[share.kind, f"{share.tokens:,}", _part(share.usd, totals)] for share in priced]
     if totals.reported_usd:
         by_kind.append(["compaction", "", dollars(totals.reported_usd)])
     by_kind.append(["total", f"{totals.tokens:,}", _cost(totals)])
@@ -149,5 +150,10 @@ def _cells(totals: Totals) -> list[object]:
 
 
 def _cost(totals: Totals) -> str:
-    partly = totals.usd is None and totals.priced_usd
-    return f"{dollars(totals.priced_usd)} + unpriced" if partly else dollars(totals.usd)
+    return _part(totals.priced_usd, totals)
+
+
+def _part(priced_usd: float | None, whole: Totals) -> str:
+    if whole.usd is not None:
+        return dollars(priced_usd)
+    return f"{dollars(priced_usd)} + unpriced" if priced_usd else dollars(None)
