@@ -92,6 +92,16 @@ def test_text_with_the_prompt_split_between_an_argument_and_stdin(project, claud
     assert [f"{marker} Explain\nthis log" in request.text for request in claude.asked("a")] == [True, True]
 
 
+def test_a_script_that_skips_permissions_may_edit_but_only_its_own_copy(project, claude):
+    project.configure(permissions="inherit")
+    marker = claude.script("a", [bash("touch made.txt"), say("Made.")])
+    result = json.loads(
+        project.devspace("exec", "--dangerously-skip-permissions", "--output-format=json", marker).stdout
+    )
+    assert (result["files"], result["permission_denials"]) == (["made.txt"], [])
+    assert not (project.root / "made.txt").exists()
+
+
 def test_max_turns(project, claude):
     marker = claude.script("a", [bash("echo hi", repeat=True)])
     ours, _ = same_result(*both(project, "--output-format=json", "--max-turns=2", marker))

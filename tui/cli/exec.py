@@ -25,7 +25,7 @@ LONGEST_MESSAGE = 100 << 20
 STDIN_PATIENCE = 3
 """Seconds, as in `claude -p`: a caller that gives the prompt as an argument may leave its pipe open and empty."""
 
-_PERMISSIONS = "Permissions come from `permissions` in devspace.toml, or from --read-only."
+_PERMISSIONS = "Use --read-only, --dangerously-skip-permissions, or `permissions` in devspace.toml."
 _INSTEAD = {
     "--allowedTools": _PERMISSIONS,
     "--allowed-tools": _PERMISSIONS,
@@ -33,7 +33,6 @@ _INSTEAD = {
     "--disallowed-tools": _PERMISSIONS,
     "--tools": _PERMISSIONS,
     "--permission-mode": _PERMISSIONS,
-    "--dangerously-skip-permissions": _PERMISSIONS,
     "--continue": "Use --thread NAME, or --resume ID.",
     "-c": "Use --thread NAME, or --resume ID.",
     "--session-id": "Use --thread NAME.",
@@ -61,6 +60,7 @@ def add_exec(parser: argparse.ArgumentParser) -> Handler:
     place = parser.add_mutually_exclusive_group()
     place.add_argument("--in-place", action="store_true", help="edit your checkout instead of a worktree")
     place.add_argument("--read-only", action="store_true", help="let the agent only read")
+    add("--dangerously-skip-permissions", action="store_true", help='as permissions = "unattended", for this job')
     add("--verbose", action="store_true", help="with json: print every message, not only the result")
     add("-p", "--print", action="store_true", help="accepted for `claude -p` scripts; changes nothing")
     # --max-budget must not pass for --max-budget-usd, nor any other flag of Claude Code's for one of ours.
@@ -101,6 +101,8 @@ def _exec(args: argparse.Namespace) -> int:
     if "" in (args.resume, args.agent):
         raise DevspaceError("--resume and --agent need a value.", "If it comes from a variable, that is empty.")
     config = load_config(repo.root)
+    if args.dangerously_skip_permissions:
+        config = replace(config, permissions="unattended")
     job = Job(
         "",
         agent=args.agent,
