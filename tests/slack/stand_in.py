@@ -27,6 +27,7 @@ SCOPES = {
     "conversations.replies": "channels:history",
     "files.info": "files:read",
 }
+EVENTS = {"message": ("message.channels", "channels:history"), "app_mention": ("app_mention", "app_mentions:read")}
 PAGE = 3
 
 
@@ -60,6 +61,9 @@ class Slack:
     def deliver(self, message, retry=0, **changes):
         """Returns once the app has acknowledged it."""
         event = message | {"channel": CHANNEL, "channel_type": "channel"} | changes
+        subscription, scope = EVENTS[event["type"]]
+        assert subscription in MANIFEST["settings"]["event_subscriptions"]["bot_events"]
+        assert scope in MANIFEST["oauth_config"]["scopes"]["bot"]
         payload = {"type": "event_callback", "team_id": "T1", "event_id": f"Ev{uuid.uuid4().hex}", "event": event}
         self._send("events_api", payload, retry_attempt=retry)
 

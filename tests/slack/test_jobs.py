@@ -62,7 +62,10 @@ def test_replies_run_in_order_threads_side_by_side_and_nothing_twice(sandbox, pr
         reply = slack.say(f"echo {number} &gt;&gt; order; echo $(cat order)", first)
         slack.deliver(reply, retry=1)
     slack.say("echo not for the app")
-    slack.wait(slack.say("@devspace echo beside"), "beside")
+    # The mention that brings the app into a channel comes in this form alone.
+    invitation = slack.say("@devspace echo beside", deliver=False)
+    slack.deliver(invitation, type="app_mention")
+    slack.wait(invitation, "beside")
     (sandbox.path / "a.go").touch()
     slack.wait(first, "0 1 2 3")
     slack.deliver(first, retry=3)

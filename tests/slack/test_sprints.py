@@ -18,7 +18,6 @@ def plan(sandbox, project):
     project.shell_agent("""
         case $DEVSPACE_TASK in
             slack-*) echo NEEDS-A-PLAN ;;
-            job-*) echo 'A blue cart' ;;
             planner-*) cp "$DEVSPACE_PROMPT_FILE" "$OUT/asked"; cat "$OUT/plan.json" ;;
             *) env >> "$OUT/env"; touch "$DEVSPACE_TASK.txt"
                if [ -e "$OUT/$DEVSPACE_TASK.sh" ]; then . "$OUT/$DEVSPACE_TASK.sh"; fi ;;
@@ -35,7 +34,7 @@ def plan(sandbox, project):
 def test_a_request_is_planned_revised_started_approved_and_reported(sandbox, project, slack, plan):
     plan({"title": "Add the cart"}, {"title": "Add the till"})
     (sandbox.path / "T-1.sh").write_text(
-        'until grep -q "A blue cart" "$DEVSPACE_PROMPT_FILE"; do sleep 0.05; done\n'
+        'until image=$(grep "[.]png$" "$DEVSPACE_PROMPT_FILE"); do sleep 0.05; done; cp "$image" "$OUT/seen"\n'
         "devspace done 'Cart added <!channel>' --open 'No tax yet'"
     )
     app = connect(project, slack)
@@ -55,7 +54,7 @@ def test_a_request_is_planned_revised_started_approved_and_reported(sandbox, pro
     progress = slack.wait(thread, "T-1 Add the cart: running a command")
     slack.say("T-1 make it like this", thread, subtype="file_share", files=[slack.upload(PNG)])
     approval = slack.wait(thread, "Approval needed")
-    assert project.task("T-2").state == "held"
+    assert project.task("T-2").state == "held" and (sandbox.path / "seen").read_bytes() == PNG
     app.kill()
     app.wait()
     connect(project, slack)

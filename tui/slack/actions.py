@@ -14,17 +14,18 @@ from slack_sdk import WebClient
 from devspace.supervisor.agents.events import Event
 from devspace.supervisor.client import Client
 from devspace.supervisor.config import load_config
-from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.jobs import threads
+from devspace.supervisor.jobs.images import store_image
 from devspace.supervisor.jobs.job import Job, Outcome, run_job
 from devspace.supervisor.model import ENDED, Cause, State, Task
 from devspace.supervisor.overview import read_overview
 from devspace.supervisor.preflight import require_ready
-from devspace.supervisor.repo import Repo
+from devspace.supervisor.repo import Repo, private_dir
 from devspace.supervisor.spend.totals import sprint_totals
 from devspace.supervisor.sprint import planner
 from devspace.supervisor.store import connect
 from devspace.supervisor.text import plural
+from devspace.supervisor.workers.launcher import new_worker
 from devspace.tui.slack import attachments, wording
 from devspace.tui.slack.markup import escape
 from devspace.tui.slack.outbox import Button, Outbox
@@ -81,7 +82,7 @@ class Action:
         with tempfile.TemporaryDirectory(prefix="devspace-images-") as scratch:
             images = attachments.download(self.slack, files, Path(scratch))
             if open_tasks := self._open_tasks():
-                return self._steer(text + self._in_words(text, images), open_tasks)
+                return self._steer(text, images, open_tasks)
             if self.thread.draft:
                 return self._plan(text, images)
             goal = _PLAN.fullmatch(text)
@@ -167,7 +168,7 @@ class Action:
         ours = [task for task in tasks if task.sprint == self.thread.sprint and task.state not in ENDED]
         return ours if any(task.state != State.BLOCKED for task in ours) else []
 
-    def _steer(self, text: str, tasks: list[Task]) -> Reply:
+    def _steer(self, text: str, images: tuple[Path, ...], tasks: list[Task]) -> Reply:
         """To the task that it begins by naming, else to those that asked something, else to all that have work left."""
         first = re.split(r"[\s:,]", text, maxsplit=1)[0].casefold()
         chosen = (
@@ -177,19 +178,17 @@ class Action:
         )
         if not chosen:
             return Reply(["All the work is at the gate. To send a task back, begin your reply with its id."])
-        said = [Client(self.repo).send(task.key, text) for task in chosen]
+        said = [Client(self.repo).send(task.key, text + self._hand_over(images, task)) for task in chosen]
         return Reply([escape(said[0] if len(said) == 1 else f"Passed on to {', '.join(task.id for task in chosen)}.")])
 
-    def _in_words(self, text: str, images: tuple[Path, ...]) -> str:
-        """A running worker can be sent only text."""
+    def _hand_over(self, images: tuple[Path, ...], task: Task) -> str:
+        """A message carries only text, so it names copies in the worker's folder, which go when that is cleaned."""
         if not images:
             return ""
-        self.progress("looking at the image")
-        job = Job(f"{wording.DESCRIBE}\n{text}", read_only=True, images=images, sprint=self.thread.sprint)
-        result = run_job(self.repo, load_config(self.repo.root), job, cancel=self.cancel)
-        if not result.ok:
-            raise DevspaceError(f"The image could not be read, so nothing was passed on: {result.error}")
-        return f"\n\nThe attached image, as described by another agent:\n{result.text}"
+        private_dir(self.repo.data_dir)
+        folder = private_dir(Path((task.worker or new_worker(self.repo, task)).folder)) / "images"
+        copies = [store_image(image.read_bytes(), image.name, private_dir(folder)) for image in images]
+        return "\n".join(["\n", wording.SEE_IMAGES, *map(str, copies)])
 
     def _stop(self) -> Reply:
         """By now the job that ran has been cancelled, and what waited has been dropped."""

@@ -23,9 +23,8 @@ You work in a copy of the repository, and your edits are committed for you.
 If the request is too large for one session and splits into parts that several agents could do side by side,
 change nothing and answer with only {ASKS_FOR_PLAN}. It is then planned as a sprint.
 """
-DESCRIBE = (
-    "Describe the attached images fully, with any text in them, for a developer who cannot see them "
-    "and has been sent them with this message:"
+SEE_IMAGES = (
+    "Look at the attached images. If your tools cannot open them here, make copies, and delete those afterwards."
 )
 HELP = (
     "Say what you want done. Begin with `plan` to have it split into a sprint for several workers. "

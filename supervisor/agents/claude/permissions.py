@@ -15,7 +15,6 @@ from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.locks.rewrite import PREFIX, through_queue
 from devspace.supervisor.settings import E2eSettings
 from devspace.supervisor.shell import simple_commands
-from devspace.supervisor.workers.folder import WorkerFolder
 
 _NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
 _UNATTENDED = ["Bash", "Monitor", "Read", "Agent", "Skill", "WebFetch", "WebSearch"]
@@ -34,8 +33,8 @@ def permission_settings(session: Session, interactive: bool) -> Json:
     # Only a pane is sure to have passed the trust dialog, without which a project's settings must allow nothing.
     runs = _allowed_runs(_patterns(session, "allow", of_project=interactive), session.config.e2e)
     queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(runs))
-    # A message too long for a command line is read from the prompt file.
-    return {"allow": [*_NEEDED, f"Read(/{_literal(WorkerFolder(session.folder).prompt)})", *queued]}
+    # Its own folder holds messages too long for a command line, and images that were sent to it.
+    return {"allow": [*_NEEDED, f"Read(/{_literal(session.folder)}/**)", *queued]}
 
 
 def _literal(path: Path) -> str:
