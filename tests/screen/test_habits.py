@@ -157,3 +157,12 @@ def test_a_suspended_screen_comes_back_up_to_date(project, screen):
     terminal.see("A-1 is at work", "token spend")
     terminal.press("?")
     terminal.see("Help: keys")
+
+
+def test_the_configured_theme_is_used_and_can_be_switched(project, screen):
+    project.configure(screen={"theme": "light"})
+    terminal = screen(COLORTERM="truecolor")
+    light, dark = "48;2;252;252;250m", "48;2;22;23;27m"
+    assert light in terminal.text(colours=True) and dark not in terminal.text(colours=True)
+    terminal.press("t")
+    until(lambda: dark in (shown := terminal.text(colours=True)) and light not in shown, "the dark theme")

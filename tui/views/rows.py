@@ -63,6 +63,8 @@ def doing(task: Task) -> tuple[str, str]:
     if task.state == State.RUNNING:
         words = task.activity or task.reason or "working"
         return (f"conflicts with {', '.join(task.conflicts)}; {words}", "warn") if task.conflicts else (words, "")
+    if task.state == State.LANDING:
+        return task.reason or "at the gate", "faint"
     return (task.summary if task.state == State.LANDED and task.summary else task.reason), "faint"
 
 
