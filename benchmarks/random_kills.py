@@ -61,9 +61,8 @@ def sprint(sandbox, kills):
         "errors logged": "Traceback" in project.daemon_log(),
     }
     found = [fault for fault, present in faults.items() if present]
-    print(
-        f"{kills} kills: {seconds:.0f} s, {landed_under_fire} landed between kills; faults: {', '.join(found) or 'none'}"
-    )
+    print(f"{kills} kills: {seconds:.0f} s, {landed_under_fire} landed between kills")
+    print(f"  faults: {', '.join(found) or 'none'}")
     print(project.daemon_log(), end="")
     return seconds, found
 
