@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.model import Sprint, State, Task
 from devspace.supervisor.repo import Repo
+from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
 from devspace.supervisor.store import Store, connect
 from devspace.supervisor.text import one_line, plural, printable
@@ -134,15 +135,14 @@ def _spend_rows(report: Report) -> list[tuple[str, ...]]:
 
 
 def _cost(totals: Totals) -> str:
-    if totals.usd is not None:
-        return f"${totals.usd:,.2f}"
-    return f"${totals.priced_usd:,.2f} + unpriced" if totals.priced_usd else "unpriced"
+    partly_priced = totals.usd is None and totals.priced_usd
+    return f"{dollars(totals.priced_usd)} + unpriced" if partly_priced else dollars(totals.usd)
 
 
 def _spend_notes(report: Report) -> list[str]:
     notes = ["No agent has reported any."] if report.total == Totals() else []
     if report.sprint.elsewhere_usd:
-        notes.append(f"Other machines spent ${report.sprint.elsewhere_usd:,.2f} more.")
+        notes.append(f"Other machines spent {dollars(report.sprint.elsewhere_usd)} more.")
     return notes
 
 

@@ -40,7 +40,7 @@ class Runner:
             os.set_inheritable(descriptor, False)
         self.orders = json.loads(data[:-1])
 
-    def work(self) -> None:
+    def work(self) -> int | None:
         if sys.platform == "linux":
             # Processes that detach become ours instead of init's, so they can still be found and ended.
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -55,9 +55,11 @@ class Runner:
             status = self.execute(["/bin/sh", "-c", setup], quiet_input=True)
             if status != 0:
                 self.report("exit", status=status, step="setup")
-                return
+                return status
             self.report("set-up")
-        self.report("exit", status=self.execute(self.orders["argv"]), step="agent")
+        status = self.execute(self.orders["argv"])
+        self.report("exit", status=status, step="agent")
+        return status
 
     def execute(self, argv: list[str], quiet_input: bool = False) -> int | None:
         """The exit status, or None if it was killed or told to end."""
@@ -128,11 +130,12 @@ def main() -> int:
     except (OSError, ValueError):
         print("devspace: the supervisor went away before this worker started. The next one will start it.")
         return 1
-    runner.work()
+    status = runner.work()
     with contextlib.suppress(ChildProcessError):
         while True:
             os.wait()
-    return 0
+    # tmux shows this in the dead pane.
+    return 1 if status is None else status
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.run import run_sprint
 
-BANNER = "Demo: the workers are scripts and their token counts are made up. The rest is real."
+BANNER = "Demo: the workers are scripts, with made-up token counts. The rest is real."
 LEDGER = "sprints/demo.md"
 _SOURCE = Path(templates.__file__).with_name("demo")
 # Seconds for each scripted step: slow enough to watch, or as quick as still shows a queue.

@@ -10,6 +10,7 @@ from devspace.supervisor.errors import Exit
 from devspace.supervisor.model import ENDED, Cause, LogEntry, State, Task
 from devspace.supervisor.overview import Overview, read_overview
 from devspace.supervisor.repo import Repo
+from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.totals import Totals
 from devspace.supervisor.store import Store, connect, read_log
 from devspace.supervisor.text import one_line
@@ -69,7 +70,7 @@ def _print_tasks(overview: Overview) -> None:
 
 
 def _cost(totals: Totals | None) -> str:
-    return "" if totals is None else "unpriced" if totals.usd is None else f"${totals.usd:.2f}"
+    return "" if totals is None else dollars(totals.usd)
 
 
 def _note(task: Task) -> str:
