@@ -17,7 +17,7 @@ lint: .venv/dev
 
 trials: tools .venv/dev .tools/clis/installed
 	sh scripts/trial-tools.sh
-	$(BIN)/pytest -q -m trial --timeout 1800
+	$(BIN)/pytest -q -n 3 --dist worksteal -m trial --timeout 1800
 
 benchmarks: tools .venv/dev .tools/clis/installed
 	$(BIN)/python -m benchmarks
