@@ -3,17 +3,30 @@
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter, Finding
 from devspace.supervisor.agents.registry import locate
 
+_CLI = re.compile(r"(codex|gemini)(-cli|\.js)?(@.+)?")
+
 
 def located(adapter: Adapter, checkout: Path) -> tuple[str, ...]:
     """The adapter's command, fit to be run from any folder."""
     return locate(adapter.command[0], checkout), *adapter.command[1:]
+
+
+def take_option(command: Sequence[str], names: str, has_value: bool = True) -> tuple[tuple[str, ...], str]:
+    """The command without one of the CLI's options, and that option's value. `names` is like "-m|--model"."""
+    # What comes before the CLI's name belongs to a launcher, as in `npx -y @google/gemini-cli`.
+    start = next((at for at, word in enumerate(command) if _CLI.fullmatch(Path(word).name)), 0) + 1
+    for at, word in enumerate(command[start:], start):
+        if found := re.fullmatch(rf"(?:{names})(?:(?:=|(?<=^-\w))(.+))?", word):
+            end = at + (2 if has_value and not found[1] else 1)
+            return (*command[:at], *command[end:]), found[1] or "".join(command[at + 1 : end])
+    return tuple(command), ""
 
 
 @dataclass(frozen=True)

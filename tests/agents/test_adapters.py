@@ -11,9 +11,10 @@ from devspace.supervisor.agents.codex.schema import loosened, strict
 from devspace.supervisor.agents.events import Kind, Why
 from devspace.supervisor.agents.gemini.home import session_dir
 from devspace.supervisor.agents.guarantees import SHORTFALLS
+from devspace.supervisor.agents.programs import take_option
 from devspace.supervisor.agents.registry import adapter_for
 from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.settings import Config
+from devspace.supervisor.settings import AgentSettings, Config
 from tests.support.sandbox import ROOT
 
 CODEX, GEMINI = (adapter_for(name, Config()) for name in ("codex", "gemini"))
@@ -181,3 +182,28 @@ def test_the_manual_has_the_shortfalls_that_doctor_shows():
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines() if line.startswith("| ")]
     for column, cli in enumerate(SHORTFALLS, 1):
         assert {row[0]: row[column] for row in rows[1:] if row[column] != "yes"} == SHORTFALLS[cli]
+
+
+@pytest.mark.parametrize(
+    ("command", "rest", "value"),
+    [
+        ("codex -p cheap --search", "codex --search", "cheap"),
+        ("codex -pcheap", "codex", "cheap"),
+        ("tools/start --profile=cheap", "tools/start", "cheap"),
+        ("codex --profiles", "codex --profiles", ""),
+        ("npx -p @openai/codex@1 codex", "npx -p @openai/codex@1 codex", ""),
+    ],
+)
+def test_an_option_is_taken_from_the_cli_and_not_from_its_launcher(command, rest, value):
+    assert take_option(command.split(), "-p|--profile") == (tuple(rest.split()), value)
+
+
+def test_the_sessions_model_and_mode_replace_those_in_geminis_command(sandbox, session):
+    (sandbox.home / ".gemini/trustedFolders.json").unlink()
+    command = ("npx", "-y", "@google/gemini-cli", "--skip-trust", "-y", "-m", "flash")
+    variant = adapter_for("mine", Config(agents={"mine": AgentSettings(cli="gemini", command=command)}))
+    assert variant.launch(session, "Go").argv[1:7] == list(command[1:])
+    session.model = "pro"
+    argv = variant.headless(session, "Go", Headless(read_only=True)).argv
+    assert argv[1:4] == list(command[1:4]) and not {"-y", "-m", "flash"} & set(argv[4:])
+    assert {"--model=pro", "--approval-mode=default"} <= set(argv)

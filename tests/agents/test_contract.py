@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import subprocess
 import threading
 
 from tests.agents.conftest import SCRIPTED, assert_exact_spend, start
@@ -17,6 +18,10 @@ def settings_of(agent):
     return file.read_text() if file.exists() else None
 
 
+def files_holding(folder, text):
+    return subprocess.run(["grep", "-rlF", text, folder], capture_output=True, text=True).stdout
+
+
 def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
     project.commit(
         {
@@ -26,6 +31,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
             "by-name.sh": "git stash pop; echo by-name-status=$?\n",
         }
     )
+    project.env["MY_SECRET"] = "a-canary-in-the-environment"
     held, settings = threading.Event(), settings_of(agent)
     mend = agent.script("mend", [bash("touch mended"), *finish("Mended")])
     project.configure(
@@ -63,6 +69,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
     assert project.git("diff", "--name-only", "main", "sprint/s").split() == ["README.md", "queue.json"]
     assert_exact_spend(project, agent)
     assert settings_of(agent) == settings
+    assert not files_holding(project.sandbox.path, project.env["MY_SECRET"])
 
 
 def test_cap_resume_and_a_message_to_an_idle_agent(agent, project):

@@ -184,3 +184,18 @@ def test_a_variant_of_codex_with_a_profile_and_a_relative_command(codex, project
     project.wait("T-1", "landed")
     project.devspace("exec", codex.script("job", [say("Hello")]))
     assert all(one.model == "gpt-5.5" and "Speak like a sailor." in one.text for one in codex.requests)
+
+
+@pytest.mark.parametrize("flag", ["--yolo", "--sandbox=danger-full-access"])
+def test_flags_in_codexs_command_yield_to_the_planners_limits_and_the_chosen_model(codex, project, flag):
+    project.configure(agents={"codex": {"command": ["codex", flag, "-m", "gpt-6-luna"], "model": "gpt-6-sol"}})
+    marker = codex.script("plan", [bash(f"touch {project.root}/vandal"), say('{"tasks": [{"title": "One"}]}')])
+    project.devspace("plan", marker)
+    assert not (project.root / "vandal").exists()
+    assert {request.model for request in codex.requests} == {"gpt-6-sol"}
+
+
+def test_doctor_leaves_geminis_home_as_it_was(gemini, project):
+    before = set(gemini.home.iterdir())
+    project.devspace("doctor")
+    assert set(gemini.home.iterdir()) == before

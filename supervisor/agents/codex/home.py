@@ -1,11 +1,11 @@
 """Codex's home: the user's own, or one of the pool. It holds the login, and devspace only reads it."""
 
-import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
 from devspace.supervisor.agents.logs import Json
+from devspace.supervisor.agents.programs import take_option
 from devspace.supervisor.errors import DevspaceError
 
 HOME_VARIABLE = "CODEX_HOME"
@@ -21,17 +21,14 @@ def home_environment(home: Path | None) -> dict[str, str]:
     return dict.fromkeys(_REMOVED, "") | ({HOME_VARIABLE: str(home)} if home else {})
 
 
-def take_profile(command: tuple[str, ...], folder: Path) -> tuple[list[str], Json]:
+def take_profile(command: tuple[str, ...], folder: Path) -> tuple[tuple[str, ...], Json]:
     """The command without `--profile NAME`, which `codex app-server` refuses, and the settings in that profile."""
-    for at, word in enumerate(command):
-        if flag := re.fullmatch(r"(?:-p|--profile)=?(.*)", word):
-            end = at + (1 if flag[1] else 2)
-            file = folder / f"{flag[1] or ''.join(command[at + 1 : end])}.config.toml"
-            try:
-                return [*command[:at], *command[end:]], tomllib.loads(file.read_text())
-            except (OSError, ValueError) as error:
-                raise DevspaceError(f"Codex's profile {file} cannot be read: {error}", "Correct that file.") from None
-    return list(command), {}
+    plain, name = take_option(command, "-p|--profile")
+    file = folder / f"{name}.config.toml"
+    try:
+        return plain, tomllib.loads(file.read_text()) if name else {}
+    except (OSError, ValueError) as error:
+        raise DevspaceError(f"Codex's profile {file} cannot be read: {error}", "Correct that file.") from None
 
 
 def layered(below: Json, above: Json) -> Json:

@@ -11,11 +11,15 @@ from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags, overr
 from devspace.supervisor.agents.codex.rules import restricted_prefixes
 from devspace.supervisor.agents.codex.schema import strict
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
+from devspace.supervisor.agents.programs import take_option
 from devspace.supervisor.repo import private_dir
 from devspace.supervisor.workers.environment import with_additions
 
+_MODEL = "-m|--model"
+
 
 def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
+    command = _yielding(command, session, read_only=False)
     flags, thread = _prepare(command, session, None)
     if prompt.lstrip().startswith("!"):
         prompt = f"Message: {prompt}"  # It would be run as a shell command.
@@ -24,6 +28,7 @@ def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
 
 
 def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
+    command = _yielding(command, session, options.read_only)
     flags, thread = _prepare(command, session, options)
     session.memory["schema"] = options.schema
     if options.schema is not None:
@@ -33,6 +38,18 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
     flags += [f"--image={image}" for image in options.images]
     verb, operands = (["exec", "resume"], [thread, "-"]) if thread else (["exec"], ["-"])
     return Launch([*command, *verb, "--json", *flags, "--", *operands], home_environment(session.home), stdin=prompt)
+
+
+def _yielding(command: tuple[str, ...], session: Session, read_only: bool) -> tuple[str, ...]:
+    """The command without those of the user's flags that would beat a setting of this session."""
+    if session.model:
+        command, _ = take_option(command, _MODEL)
+    if session.config.permissions == "unattended":
+        command, _ = take_option(command, "-a|--ask-for-approval")
+    if read_only:
+        command, _ = take_option(command, "-s|--sandbox")
+        command, _ = take_option(command, "--yolo|--dangerously-bypass-approvals-and-sandbox", has_value=False)
+    return command
 
 
 def _prepare(command: tuple[str, ...], session: Session, headless: Headless | None) -> tuple[list[str], str]:
@@ -47,7 +64,7 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
         settings = FEATURES | overrides(session, own, read_only=bool(headless and headless.read_only))
         models = as_objects(server.ask("model/list", includeHidden=True).get("data"))
         default = next((one["model"] for one in models if one.get("isDefault")), "")
-        model = session.model or as_text(own.get("model")) or default
+        model = session.model or take_option(command, _MODEL)[1] or as_text(own.get("model")) or default
         settings |= {"model": session.model} if session.model else {}
         settings |= _for_model(next((one for one in models if one["model"] == model), {}), own)
         thread = session.conversation

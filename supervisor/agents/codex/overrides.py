@@ -7,14 +7,22 @@ from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
 from devspace.supervisor.agents.codex.sandbox import sandbox_settings
 from devspace.supervisor.agents.logs import Json, as_object, as_text
 
-# Apps and plugins bring MCP servers of their own.
-FEATURES: Json = {"features.hooks": True, "features.apps": False, "features.plugins": False}
+FEATURES: Json = {
+    "features.hooks": True,
+    # Apps and plugins bring MCP servers of their own.
+    "features.apps": False,
+    "features.plugins": False,
+    # A snapshot holds every variable, keys included, in a file that anyone can read and that a signal leaves behind.
+    "features.shell_snapshot": False,
+}
 _QUIET: Json = {
     "check_for_update_on_startup": False,
     "notice.hide_rate_limit_model_nudge": True,
-    # A recap is a request that is never logged, and tooltips are counted in the user's config.toml.
+    # A recap is a request that is never logged.
     "tui.auto_recap": False,
+    # Tooltips are counted in the user's config.toml, and prompts would fill the history behind their Up key.
     "tui.show_tooltips": False,
+    "history.persistence": "none",
 }
 _LONGEST_INSTRUCTIONS = 100_000
 """Bytes. Linux refuses an argument of 128 kB."""

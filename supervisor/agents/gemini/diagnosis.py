@@ -1,6 +1,7 @@
 """Whether Gemini can start a worker here without a person."""
 
 import shlex
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -17,7 +18,10 @@ GEMINI = Program("Gemini CLI", "@google/gemini-cli", "0.72.0")
 
 
 def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], home: Path | None) -> Iterator[Finding]:
-    yield (installed := GEMINI.check(adapter, checkout, {**environment, "GEMINI_CLI_NO_RELAUNCH": "true"}))
+    with tempfile.TemporaryDirectory() as scratch:  # Even `--version` leaves files in its home.
+        apart = {**environment, HOME_VARIABLE: scratch, "GEMINI_CLI_NO_RELAUNCH": "true"}
+        installed = GEMINI.check(adapter, checkout, apart)
+    yield installed
     if installed.level == "problem":
         return
     who = f"{adapter.name} in {home}" if home else adapter.name
@@ -25,7 +29,7 @@ def diagnose(adapter: Adapter, checkout: Path, environment: Mapping[str, str], h
     by_hand, folder = f"Run `{start}` once in {checkout}", user_dir(home, environment)
     try:
         own = read_settings(folder / "settings.json")
-        trusted = user_trusts(checkout, home, environment)
+        trusted = user_trusts(adapter.command, checkout, home, environment)
         errors = list(obstacles(own, checkout, environment))
     except DevspaceError as error:
         yield Finding("problem", f"{who}: {error.message}", error.hint)

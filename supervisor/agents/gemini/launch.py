@@ -11,6 +11,7 @@ from devspace.supervisor.agents.adapter import Headless, Launch, Session
 from devspace.supervisor.agents.gemini import chats, telemetry, trust
 from devspace.supervisor.agents.gemini.home import HOME_VARIABLE, TRUST_VARIABLE, link_to_user, session_dir
 from devspace.supervisor.agents.gemini.settings import write_settings
+from devspace.supervisor.agents.programs import take_option
 from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.repo import private_dir
 from devspace.supervisor.workers.folder import WorkerFolder
@@ -29,8 +30,8 @@ def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
         lost = f"You missed a message. It is near the end of {WorkerFolder(session.folder).prompt}."
     if lost and lost != prompt:
         prompt = f"{lost}\n\n{prompt}"
-    trusted = _prepare(session, read_only=False, resumed_log=log)
-    argv = [*command, *_options(session, read_only=False, resume=bool(log))]
+    trusted = _prepare(command, session, read_only=False, resumed_log=log)
+    argv = _with_options(command, session, read_only=False, resume=bool(log))
     session.memory |= {"awaits_typing": not trusted, "conversation": session.conversation if log else ""}
     if trusted:
         return Launch([*argv, f"--prompt-interactive={_as_text(prompt, session.cwd)}"], _environment(session))
@@ -42,7 +43,7 @@ def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
 
 def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
     attachments = _copy_images(session, options.images)
-    if not _prepare(session, options.read_only, attachments=attachments[0].parent if attachments else None):
+    if not _prepare(command, session, options.read_only, attachments=attachments[0].parent if attachments else None):
         raise DevspaceError(
             f"Gemini does not trust {session.checkout}.", f"Run `{command[0]}` there once, and trust the folder."
         )
@@ -55,31 +56,39 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
     if options.schema is not None:
         prompt += f"\n\nEnd with only a JSON value that fits this schema:\n{json.dumps(options.schema)}"
     session.memory["wants_json"] = options.schema is not None
-    argv = [*command, "--output-format=stream-json", *_options(session, options.read_only, resume)]
+    argv = [*_with_options(command, session, options.read_only, resume), "--output-format=stream-json"]
     return Launch(argv, _environment(session), stdin=prompt)
 
 
 def _prepare(
-    session: Session, read_only: bool, resumed_log: Path | None = None, attachments: Path | None = None
+    command: tuple[str, ...],
+    session: Session,
+    read_only: bool,
+    resumed_log: Path | None = None,
+    attachments: Path | None = None,
 ) -> bool:
     """Make the session's home. Returns whether Gemini trusts the session's folder."""
     link_to_user(session)
     write_settings(session, read_only, resumed_log, attachments)
     session.memory |= {"launched": time.time(), "reply": None, "subagents": 0, "no_reply_at": None}
-    return trust.pass_on(session)
+    return trust.pass_on(command, session)
 
 
-def _options(session: Session, read_only: bool, resume: bool) -> list[str]:
+def _with_options(command: tuple[str, ...], session: Session, read_only: bool, resume: bool) -> list[str]:
+    """Gemini refuses an option that is given twice, so the session's replaces the one in the user's command."""
     # An empty list would allow every server, those of extensions and the repository too.
     servers = [] if read_only else session.config.mcp
     options = [f"--allowed-mcp-server-names={name}" for name in servers or ["devspace-has-none"]]
-    if read_only:
-        options.append("--approval-mode=default")
-    elif session.config.permissions == "unattended":
-        options.append("--approval-mode=yolo")
+    if read_only or session.config.permissions == "unattended":
+        command, _ = take_option(command, "--approval-mode")
+        command, _ = take_option(command, "-y|--yolo", has_value=False)
+        options.append(f"--approval-mode={'default' if read_only else 'yolo'}")
     if session.model:
+        command, _ = take_option(command, "-m|--model")
         options.append(f"--model={session.model}")
-    return [*options, f"--resume={session.conversation}"] if resume else options
+    if resume:
+        options.append(f"--resume={session.conversation}")
+    return [*command, *options]
 
 
 def _environment(session: Session) -> dict[str, str]:

@@ -11,8 +11,8 @@ from devspace.supervisor.agents.logs import Json
 _FILE = "trustedFolders.json"
 
 
-def user_trusts(folder: Path, home: Path | None, environment: Mapping[str, str]) -> bool:
-    decided = environment.get("GEMINI_CLI_TRUST_WORKSPACE")
+def user_trusts(command: tuple[str, ...], folder: Path, home: Path | None, environment: Mapping[str, str]) -> bool:
+    decided = "true" if "--skip-trust" in command else environment.get("GEMINI_CLI_TRUST_WORKSPACE")
     if environment.get("GEMINI_RESTRICTED_MODE") == "true" or decided == "false":
         return False
     settings = read_settings(user_dir(home, environment) / "settings.json")
@@ -21,13 +21,13 @@ def user_trusts(folder: Path, home: Path | None, environment: Mapping[str, str])
     return _allows(_user_rules(home, environment), folder)
 
 
-def pass_on(session: Session) -> bool:
+def pass_on(command: tuple[str, ...], session: Session) -> bool:
     """Write the session's rules, keeping any answer given in its pane. Returns whether its folder is trusted."""
     answered = read_settings(session_dir(session) / _FILE)
     if session.memory.pop("trust_passed_on", False):
         answered.pop(str(session.cwd), None)
     rules = answered | _user_rules(session.home, session.environment)
-    trusted = user_trusts(session.checkout, session.home, session.environment)
+    trusted = user_trusts(command, session.checkout, session.home, session.environment)
     if trusted:
         rules[str(session.cwd)] = "TRUST_FOLDER"
         session.memory["trust_passed_on"] = True
