@@ -11,6 +11,7 @@ SHORTFALLS = {
     },
     "gemini": {
         "Exact spend": _CUT_OFF,
+        "Git guard": "the project's own git hooks do not run, as Gemini switches them off",
         "Caps": "a side request, such as routing or compression, is counted but not held back",
         "Your settings": "hooks cannot reach devspace from inside `tools.sandbox`, so that setting is refused",
     },

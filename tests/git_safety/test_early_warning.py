@@ -94,3 +94,10 @@ def test_idle_workers_cost_no_process(pair):
     with mock.patch.object(Git, "attempt") as attempt:
         assert pair.after() == clash
     attempt.assert_not_called()
+
+
+def test_workers_in_different_files_are_never_turned_into_commits(pair):
+    with mock.patch.object(early_warning, "preview") as preview:
+        assert pair.after("echo 1 > a.txt; git commit -qam One", "mkdir d; echo 2 > 'd/a b'") == [{}, {}]
+    preview.assert_not_called()
+    assert pair.after("mkdir d; echo 1 > 'd/a b'")[0] == {"T-2": ["d/a b"]}

@@ -182,6 +182,14 @@ def test_the_projects_hooks_run_and_may_use_the_stash(project):
     assert "pushed" not in project.git("branch")
 
 
+def test_the_projects_hooks_stay_off_where_the_agents_cli_switched_them_off(project):
+    hook(project, ".git/hooks/pre-commit", "exit 1")
+    worker = Bench(project).open().guard()
+    assert worker.attempt("git commit --allow-empty -m Try").returncode
+    worker.env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.hooksPath", "GIT_CONFIG_VALUE_0": ""}
+    worker.sh("git commit --allow-empty -m Try")
+
+
 def test_hooks_installed_during_setup_go_to_the_project_and_run(project):
     worker = Bench(project).open().guard()
     assert worker.attempt("git config core.hooksPath").returncode == 1

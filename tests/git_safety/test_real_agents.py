@@ -26,5 +26,7 @@ def test_the_guard_holds_and_the_projects_hook_runs(sandbox, project, agent):
     refused = project.git("show", "sprint/s:refused")
     assert all(reason in refused for reason in (advice.BRANCH, advice.STASH, advice.REBASE))
     landed = project.git("ls-tree", "--name-only", "sprint/s").split()
-    assert "hook-ran" in landed and "ran" not in landed
+    assert "ran" not in landed
+    # Gemini runs none of a repository's git hooks, and the guard leaves it so.
+    assert ("hook-ran" in landed) == (agent != "gemini")
     assert project.git("show", "sprint/s:a.txt").endswith("edit")

@@ -80,14 +80,15 @@ fsmonitor*)
 post-checkout*) [ "$3" = 0 ] || check_checkout "$1" ;;
 esac
 
-# Looked up each time, as `setup` may install hooks. Gemini CLI adds an empty value, which is not the project's wish.
+# Looked up each time, as `setup` may install hooks.
+# An empty value is an agent CLI's refusal to run the repository's code.
 project="$common/hooks"
 while IFS= read -r path; do
-    case "$path" in "" | "$hooks") ;; *) project=$path ;; esac
+    [ "$path" = "$hooks" ] || project=$path
 done <<END
-$("$git" config --type=path --get-all core.hooksPath)
+$("$git" config --type=path --get-all core.hooksPath; printf '%s\n' "$hooks")
 END
-[ -f "$project/$hook" ] && [ -x "$project/$hook" ] || exit 0
+[ -n "$project" ] && [ -f "$project/$hook" ] && [ -x "$project/$hook" ] || exit 0
 
 # Hook managers such as lint-staged keep a backup in the stash while they run. git puts itself first on a hook's PATH.
 export DEVSPACE_IN_HOOK=1 PATH="$folder/bin:$PATH"
