@@ -18,5 +18,5 @@ def last_words(ctx: Context, worker: Worker) -> str:
 
 
 def question_on(lines: list[str]) -> str:
-    asks = [line for line in lines if "trust" in line.casefold()] + [line for line in lines if "?" in line] + lines
+    asks = sorted(lines, key=lambda line: ("?" not in line, "trust" not in line.casefold()))
     return f' ("{one_line(asks[0], 160)}")' if asks else ""
