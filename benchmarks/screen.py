@@ -7,9 +7,8 @@ spawn         From Enter in the spawn dialog until the agent's first command has
 change        From a change until the screen has written it: a request to the supervisor, a line printed in a pane that
               had been quiet for two seconds, and the release of the e2e lock.
 idle          The CPU time, their children's included, and the resident memory of the screen, the supervisor and the
-              tmux server, while command agents sleep after one edit and one priced turn. The supervisor looks at
-              those edits once with git, up to half a minute later, which is work and not idling. So the 30 s that
-              are measured begin once it has run no program for 30 s. The time until that last program is printed.
+              tmux server, while command agents sleep after one edit and one priced turn. Measured for 20 s, from
+              3 s after the last agent has started.
 10,000 tasks  From an arrow key until the selection has moved, while the store keeps changing.
 
 Times are medians. Name parts to run only those: `python -m benchmarks.screen idle`.
@@ -187,28 +186,17 @@ def idle():
                 "supervisor": psutil.Process(supervisor_pid(project.repo)),
                 "tmux": psutil.Process(project.task("T-0").worker.pid).parent(),
             }
-            settled = _settle(parts["supervisor"])
+            time.sleep(3)
             before, began = {name: sum(part.cpu_times()[:4]) for name, part in parts.items()}, time.monotonic()
-            time.sleep(30)
+            time.sleep(20)
             span = time.monotonic() - began
             cpu = {name: (sum(part.cpu_times()[:4]) - before[name]) / span * 100 for name, part in parts.items()}
             memory = {name: part.memory_info().rss / 1e6 for name, part in parts.items()}
             overview = project.overview()
             assert all(task.state == "running" and overview.spend[task.serial].usd for task in overview.tasks)
-            yield report(
-                f"CPU, {workers} idle workers", sum(cpu.values()), "%", most, f"{_shares(cpu)}; after {settled} s"
-            )
+            yield report(f"CPU, {workers} idle workers", sum(cpu.values()), "%", most, _shares(cpu))
             if workers == 10:
                 yield report(f"memory, {workers} idle workers", sum(memory.values()), "MB", 125, _shares(memory))
-
-
-def _settle(process):
-    """Seconds until the process had started its last child, or 120 if it never rests."""
-    spent = []
-    while len(spent) < 150 and (len(spent) <= 30 or spent[-1] != spent[-31]):
-        spent.append(process.cpu_times()[2:4])
-        time.sleep(1)
-    return len(spent) - 30
 
 
 def _shares(amounts):

@@ -5,6 +5,7 @@ import itertools
 import re
 import time
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -19,7 +20,7 @@ from devspace.supervisor.workers.folder import WorkerFolder
 from devspace.supervisor.workers.preview import ScratchGit, preview
 from devspace.supervisor.workers.worktree import has_files
 
-SHORTEST_PAUSE = 1.5
+SHORTEST_PAUSE = 1.0
 SCAN_SHARE = 0.004
 """Of one core, for looking at the files of workers that report no progress, such as command agents."""
 BUSY_SHARE = 0.15
@@ -27,6 +28,7 @@ BUSY_SHARE = 0.15
 MERGES_PER_ROUND = 50
 
 _KEY = "early warning"
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 Pair = tuple[int, int]
 
 
@@ -86,7 +88,7 @@ class EarlyWarning:
         }
 
     def _surveyed(self, found: dict[Pair, list[str]]) -> None:
-        self._due = time.monotonic() + max(SHORTEST_PAUSE, self._survey.pause)
+        self._due = time.monotonic() + self._survey.pause
         self._report(found)
 
     def _failed(self, error: Exception) -> None:
@@ -137,52 +139,70 @@ class Survey:
         self.repo = repo
         self.pause = 0.0
         """How long to rest after the last round."""
-        self._next_look: dict[int, tuple[float, Subject]] = {}
+        self._scan_cost = 0.0
+        self._next_look: dict[int, tuple[float, float]] = {}
+        """When each is due, and the time of day of its last look."""
         self._watches: dict[int, Watch] = {}
+        self._touched: dict[int, set[str]] = {}
         self._work: dict[int, Work] = {}
+        """Costly, so read only for workers that have touched the same path."""
         self._verdicts: dict[Pair, tuple[object, list[str]]] = {}
         self._settled = False
 
     def run(self, subjects: dict[int, Subject]) -> dict[Pair, list[str]]:
-        began = time.monotonic()
+        began, once = time.monotonic(), 0.0
         for serial in self._watches.keys() - subjects.keys():
             self._forget(serial)
         for serial, subject in subjects.items():
-            due, seen = self._next_look.get(serial, (0, None))
-            if began >= due or seen != subject:
-                cpu = time.thread_time()
-                rest = 0 if self._look(serial, subject) else (time.thread_time() - cpu) * len(subjects) / SCAN_SHARE
-                self._next_look[serial] = began + rest, subject
+            due, seen_at = self._next_look.get(serial, (0, 0))
+            if began >= due or subject.progress_at >= seen_at:
+                now, clock, begun = time.time(), time.monotonic(), self._touched.get(serial)
+                changed = self._look(serial, subject)
+                first_edit = not begun and bool(self._touched.get(serial))
+                # One edit does not show that a worker is busy, and looking twice at a hundred new ones is dear.
+                rest = SHORTEST_PAUSE if changed and not first_edit else self._scan_cost * len(subjects) / SCAN_SHARE
+                self._next_look[serial] = clock + rest, now
+                # Pausing after a worker's first look and first edit would only put off those of the next workers.
+                if first_edit or not seen_at:
+                    once += time.monotonic() - clock
         if not self._settled:
             self._compare(subjects)
-        self.pause = (time.monotonic() - began) / BUSY_SHARE
+        self.pause = max((time.monotonic() - began - once) / BUSY_SHARE, 0 if once else SHORTEST_PAUSE)
         return {pair: files for pair, (_, files) in self._verdicts.items() if files}
 
     def _look(self, serial: int, subject: Subject) -> bool:
         """Whether the worker's files have changed."""
         watch = self._watches.setdefault(serial, Watch(subject.folder.worktree))
         try:
-            if not has_files(subject.folder) or not watch.changed():
+            cpu = time.thread_time()
+            changed = has_files(subject.folder) and watch.changed()
+            self._scan_cost = time.thread_time() - cpu
+            if not changed:
                 return False
-            work = _read_work(self.repo, subject)
+            self._touched[serial] = _touched_paths(subject)
         except (GitError, OSError):
             # The worktree is being removed, or a file went while git read it. Start afresh next time.
             self._watches[serial] = Watch(subject.folder.worktree)
             return False
         self._work.pop(serial, None)
-        if work:
-            self._work[serial] = work
         self._settled = False
         return True
 
     def _forget(self, serial: int) -> None:
         del self._watches[serial], self._next_look[serial]
+        self._touched.pop(serial, None)
         self._work.pop(serial, None)
         self._settled = False
 
     def _compare(self, subjects: dict[int, Subject]) -> None:
+        for serial in set().union(*_shared_paths(self._touched)) - self._work.keys():
+            try:
+                if has_files(subjects[serial].folder):
+                    self._work[serial] = _read_work(self.repo, subjects[serial])
+            except (GitError, OSError):
+                self._watches[serial] = Watch(subjects[serial].folder.worktree)
         earlier, self._verdicts, merges = self._verdicts, {}, 0
-        for pair, paths in self._shared_paths().items():
+        for pair, paths in _shared_paths({serial: work.changes for serial, work in self._work.items()}).items():
             one, other = (self._work[serial] for serial in pair)
             union = subjects[pair[0]].union
             inputs = (union, [(path, one.changes.get(path), other.changes.get(path)) for path in paths])
@@ -191,21 +211,6 @@ class Survey:
                 with contextlib.suppress(GitError):  # unrelated histories cannot be merged at all
                     self._verdicts[pair] = inputs, self._conflicts(one, other, paths, union)
         self._settled = merges <= MERGES_PER_ROUND
-
-    def _shared_paths(self) -> dict[Pair, list[str]]:
-        """Paths that both change, or that one has as a file and the other as a folder."""
-        as_file, as_folder = defaultdict(set), defaultdict(set)
-        for serial, work in self._work.items():
-            for path in work.changes:
-                as_file[path].add(serial)
-                for parent in PurePosixPath(path).parents:
-                    as_folder[str(parent)].add(serial)
-        shared = defaultdict(list)
-        for path, serials in sorted(as_file.items()):
-            for pair in itertools.combinations(sorted(serials | as_folder.get(path, set())), 2):
-                if not serials.isdisjoint(pair):
-                    shared[pair].append(path)
-        return shared
 
     def _conflicts(self, one: Work, other: Work, shared: list[str], union: tuple[str, ...]) -> list[str]:
         git = ScratchGit.over(self.repo.root, *one.git.stores, other.git.stores[0])
@@ -221,13 +226,35 @@ class Survey:
         return sorted(named.intersection(shared) or named & (one.changes.keys() | other.changes.keys()))
 
 
-def _read_work(repo: Repo, subject: Subject) -> Work | None:
-    """None, at the cost of one git command, for a worker that has changed nothing yet."""
-    worktree = subject.folder.worktree
-    status = Git(worktree).paths("status", "-z", "--porcelain=v2", "--branch", "--untracked-files=normal")
-    if f"# branch.oid {subject.base}" in status and all(line.startswith("# ") for line in status):
-        return None
-    git, commit = preview(repo.common, worktree)
+def _shared_paths(changed: Mapping[int, Collection[str]]) -> dict[Pair, list[str]]:
+    """Paths that both change, or that one has as a file and the other as a folder."""
+    as_file, as_folder = defaultdict(set), defaultdict(set)
+    for serial, paths in changed.items():
+        for path in paths:
+            as_file[path].add(serial)
+            for parent in PurePosixPath(path).parents:
+                as_folder[str(parent)].add(serial)
+    shared = defaultdict(list)
+    for path, serials in sorted(as_file.items()):
+        for pair in itertools.combinations(sorted(serials | as_folder.get(path, set())), 2):
+            if not serials.isdisjoint(pair):
+                shared[pair].append(path)
+    return shared
+
+
+def _touched_paths(subject: Subject) -> set[str]:
+    """Those that the worker has changed, and perhaps a few more. One git command until it has committed."""
+    git = Git(subject.folder.worktree)
+    status = git.paths("status", "-z", "--porcelain=v2", "--branch", "--no-ahead-behind", "-uall", "--no-renames")
+    paths = {line.split(" ", _FIELDS_BEFORE_PATH[line[0]])[-1].rstrip("/") for line in status if line[0] != "#"}
+    if f"# branch.oid {subject.base}" not in status:
+        since = f"refs/heads/{subject.target}...HEAD"
+        paths.update(git.paths("diff", "-z", "--name-only", "--no-renames", since, "--"))
+    return paths
+
+
+def _read_work(repo: Repo, subject: Subject) -> Work:
+    git, commit = preview(repo.common, subject.folder.worktree)
     base = git.run("merge-base", f"refs/heads/{subject.target}", commit)
     fields = git.paths("diff-tree", "-r", "-z", "--no-renames", base, commit)
     return Work(git, commit, base, dict(zip(fields[1::2], fields[::2], strict=True)))

@@ -84,6 +84,8 @@ class DiffSizes:
     """Measures a task again soon after it has shown a sign of work, and otherwise as rarely as its size demands."""
 
     SHORTEST_REST = 1.5
+    HEAD_START = 1.0
+    """Seconds that a new agent gets before the first look, which would otherwise find nothing and be repeated."""
     BUSY_SHARE = 0.2
     IDLE_SHARE = 0.001
     """Of one core, for all the rows in view."""
@@ -101,7 +103,7 @@ class DiffSizes:
         rested = began >= self.resting_until
         due = [pair for pair in visible if self._is_due(pair[0], len(visible), rested)]
         due.sort(key=lambda pair: self._age(pair[0]))
-        while due and time.monotonic() < began + 0.5:
+        while due and time.monotonic() < began + 1:
             self._measure(*due.pop())
             self.resting_until = began + (time.monotonic() - began) / self.BUSY_SHARE
         found = ((task.serial, self.known.get(task.serial)) for task, _ in visible)
@@ -120,7 +122,9 @@ class DiffSizes:
             self.known.pop(task.serial, None)
             return False
         if (known := self.known.get(task.serial)) is None:
-            return True
+            if task.state != State.RUNNING or not task.worker:
+                return True
+            return bool(task.worker.launched_at) and abs(time.time() - task.worker.launched_at) >= self.HEAD_START
         if not rested:
             return False
         if known.stamp != self._stamp(task):
