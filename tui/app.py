@@ -137,6 +137,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
         job: Callable[[], T],
         then: Callable[[T], object] | None = None,
         failed: Callable[[Exception], object] | None = None,
+        must_finish: bool = False,
     ) -> threading.Thread:
         """Run `job` in a thread. By default its result, a sentence, or its error is shown."""
 
@@ -150,7 +151,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
 
         self.dashboard.say(doing and f"{doing}…", "faint", lasting=True)
         # Not a Textual worker, whose thread would keep the process alive until a long check has ended.
-        thread = threading.Thread(target=run, daemon=True)
+        thread = threading.Thread(target=run, daemon=not must_finish)
         thread.start()
         return thread
 

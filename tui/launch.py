@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 
 from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.config import load_config
@@ -31,6 +32,17 @@ def open_screen(repo: Repo | None = None, banner: str = "") -> int:
     from devspace.tui.app import DevspaceApp
 
     app = DevspaceApp(repo, board, banner)
+
+    def end_at_once(number: int, _: object) -> None:
+        """A closed window or a dropped connection must not lose a plan, nor leave its planner spending."""
+        signal.signal(number, signal.SIG_DFL)
+        try:
+            app.planning.wind_up()
+        finally:
+            signal.raise_signal(number)
+
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, end_at_once)
     parting = app.run()
     for sentence in filter(None, [parting, app.planning.wind_up()]):
         say(sentence)

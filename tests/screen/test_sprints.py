@@ -3,6 +3,7 @@
 import json
 
 from devspace.supervisor.client import Client
+from tests.support.waiting import until
 
 LEDGER = """
     # Shop
@@ -110,6 +111,21 @@ def test_a_plan_is_shown_revised_and_started(project, screen):
     terminal.press("s")
     terminal.row("running", "Write the basket")
     assert "Write the basket" in (project.root / "sprints/sell-things.md").read_text()
+
+
+def test_a_broken_edit_of_a_plan_is_explained_and_survives_a_lost_terminal(project, screen):
+    task = {"id": "T-1", "title": "Write the cart", "details": "With tests.", "depends": [], "files": ["cart.py"]}
+    project.shell_agent(f"echo '{json.dumps({'title': 'Cart', 'context': '', 'tasks': [task]})}'")
+    terminal = screen(VISUAL="echo '- [ ] [T-8] Mine | depends: T-9' >>")
+    terminal.press("p", "sell", "Enter")
+    terminal.see("is ready. p shows it")
+    terminal.press("p")
+    terminal.see("Write the cart")
+    terminal.press("e")
+    terminal.see("Your edit is kept", "T-9 is unknown", "e edit", without=["Write the cart"])
+    terminal.tmux("respawn-pane", "-k", "cat")
+    saved = project.root / "sprints/sell.md"
+    until(lambda: saved.exists() and "[T-8] Mine" in saved.read_text(), "the plan to be saved")
 
 
 def test_a_cap_is_shown_explained_and_raised(project, screen):

@@ -176,3 +176,10 @@ def test_the_palette_retries_cleans_and_examines(project, screen):
     until(lambda: not folder.exists(), terminal.text)
     terminal.command("doctor")
     terminal.row("│", "tmux")
+
+
+def test_a_task_typed_just_before_quitting_is_not_lost(project, screen):
+    terminal = screen()
+    terminal.press("n", "Last words", "Enter", "q", "q")
+    assert terminal.status() == 0
+    assert project.task("A-1").spec.title == "Last words"

@@ -80,5 +80,5 @@ class GeneralActions(Actions):
 
         title = f"Quit, and leave {running} running?"
         body = "They carry on without this screen, within their caps. Stopping pauses them and keeps their work."
-        leave = Choice(("y", "enter", "l"), "leave them running", "leave")
+        leave = Choice(("y", "enter", "l", "q"), "leave them running", "leave")
         await self.app.ask(Dialog(title, body, [leave, Choice(("s",), "stop them", "stop"), CANCEL]), answered)

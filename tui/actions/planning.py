@@ -1,5 +1,6 @@
 """Planning a sprint. It takes minutes, so it goes on behind the dashboard and waits there for a decision."""
 
+import contextlib
 import os
 import tempfile
 import threading
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.text import plural
 from devspace.tui.actions.base import Actions
 from devspace.tui.sources.pages import Page
@@ -81,7 +83,13 @@ class PlanningActions(Actions):
         )
 
     async def _review(self, draft: "Draft") -> None:
+        from devspace.supervisor.sprint import planner
+
         def read(width: int) -> Page:
+            try:
+                planner.edited(self.board.config, draft, draft.text)
+            except DevspaceError as error:
+                return Page(prose(f"✗ Your edit is kept, but cannot be saved yet.\n{error}", width, "bad"))
             warnings = [part for text in draft.warnings for part in prose(f"! {text}", width, "warn")]
             return Page(warnings + ledger_lines("", draft.tasks, width, in_full=True))
 
@@ -108,7 +116,8 @@ class PlanningActions(Actions):
             self.edit(path)
             # The edit is kept even if it is not a valid ledger yet.
             self.draft = replace(draft, text=read_text_file(path).text)
-        self.draft = planner.edited(self.board.config, draft, self.draft.text)
+        with contextlib.suppress(DevspaceError):
+            self.draft = planner.edited(self.board.config, draft, self.draft.text)
         self._show_draft()
         return self.draft
 
@@ -133,4 +142,5 @@ class PlanningActions(Actions):
             return "Planning was cancelled." if self.running else ""
         from devspace.supervisor.sprint import planner
 
-        return f"The plan was saved as {os.path.relpath(planner.save(self.app.repo, self.draft))}"
+        draft, self.draft = self.draft, None
+        return f"The plan was saved as {os.path.relpath(planner.save(self.app.repo, draft))}"

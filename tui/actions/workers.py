@@ -31,7 +31,7 @@ class WorkerActions(Actions):
             then(answer)
 
         self.unsent = (purpose, text)
-        self.app.work(doing, job, accepted)
+        self.app.work(doing, job, accepted, must_finish=True)
 
     def _say(self, answer: str) -> None:
         self.dashboard.say(answer)

@@ -129,5 +129,6 @@ def welcome_lines(keymap: Keymap, checked: bool, width: int) -> list[Text]:
         lines += wrap(line((f"{keymap.label(name):>3}  ", "key"), words), width, indent=5)
     advice = "Each worker has its own branch and worktree, so your checkout stays as it is."
     if not checked:
-        advice += f" No check is set, so work lands untested: choose Init in the palette ({keymap.label('palette')})."
+        advice += " No check is set, so work lands untested: set `check` under [gate] in devspace.toml."
+        advice += f" Init, in the palette ({keymap.label('palette')}), proposes one."
     return [*lines, line(), *(line(" ", part) for part in prose(advice, width - 1, "faint"))]
