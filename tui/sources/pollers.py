@@ -122,7 +122,7 @@ class DiffSizes:
             self.known.pop(task.serial, None)
             return False
         if (known := self.known.get(task.serial)) is None:
-            if task.state != State.RUNNING or not task.worker:
+            if not (task.worker and task.worker.live):
                 return True
             return bool(task.worker.launched_at) and abs(time.time() - task.worker.launched_at) >= self.HEAD_START
         if not rested:
