@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 WIDE = 150
 """From this many columns, the tabs are beside the tasks and not below them."""
 TALL = 36
+TALLER = 44
 _AGES_EVERY = 20
 
 
@@ -168,10 +169,11 @@ class Dashboard(Screen[None], inherit_bindings=False):
     def _lay_out(self) -> None:
         """The list is as tall as its tasks, up to a share of the screen, so that no room is wasted."""
         height = self.app.size.height
-        room = height - (14 if height >= TALL else 9)
+        room = height - (18 if height >= TALLER else 14 if height >= TALL else 9)
         most = room * 2 // 3 if self.wide else room // 2
         rows = max(min(len(self.board.items) + 1 + (height >= TALL), most), 3) if self.board.items else room
         classes = {"wide": self.wide, "tall": height >= TALL, "zoomed": self.zoomed, "empty": not self.board.items}
+        classes["taller"] = height >= TALLER
         if self.shape != (rows, classes):
             self.shape = (rows, classes)
             self.tasks.styles.height = rows

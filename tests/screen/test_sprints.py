@@ -143,3 +143,15 @@ def test_a_cap_is_shown_explained_and_raised(project, screen):
     terminal.see("'lots' is not an amount")
     terminal.press("r", "25", "BSpace", ".5", "Enter")
     terminal.see("Granted $2.50 more", "$1.50 of $4", "● running")
+
+
+def test_the_spend_panel_shows_the_priced_part_beside_an_unpriced_model(project, screen):
+    project.shell_agent("""
+        echo '{"id": "1", "model": "claude-sonnet-4-5", "output": 100000}' >> "$DEVSPACE_USAGE_FILE"
+        echo '{"id": "2", "model": "unheard-of", "output": 100000}' >> "$DEVSPACE_USAGE_FILE"
+        exec cat
+    """)
+    terminal = screen(size=(200, 50))
+    terminal.press("n", "Spend", "Enter")
+    terminal.see("/h + unpriced", "2 turns", "hand-backs $0.00", "of the priced")
+    terminal.row("output", "200k", "$1.50")

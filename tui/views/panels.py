@@ -1,11 +1,13 @@
 """The four panels that are always on screen. Each returns its heading and as many lines as fit."""
 
+from dataclasses import replace
+
 from rich.text import Text
 
 from devspace.supervisor.locks.view import Entry
 from devspace.supervisor.model import Sprint, State, Task
 from devspace.supervisor.spend.caps import WARN_AT, sprint_cap, task_cap
-from devspace.supervisor.spend.explain import Share, count, dollars
+from devspace.supervisor.spend.explain import Share, count, dollars, shares
 from devspace.supervisor.text import duration, plural
 from devspace.tui.sources.board import Board, Item
 from devspace.tui.sources.pollers import Locks
@@ -14,6 +16,8 @@ from devspace.tui.views.text import at_most, cell, clip, fit, heading, joined, l
 
 ROOMY = 6
 """A panel with more lines than this says things at greater length."""
+SPACIOUS = 13
+"""With this many, the spend is explained in full."""
 
 
 def lock_turns(locks: Locks) -> dict[str, str]:
@@ -105,12 +109,25 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
     note = line(
         (dollars(spent) + unpriced, _urgency(spent / cap if cap else 1, "bold")), (f" of {round_dollars(cap)}", "faint")
     )
-    rate = "unpriced model" if totals.usd is None else f"{dollars(explanation.usd_per_hour)}/h"
+    rate = f"{dollars(explanation.usd_per_hour)}/h"
+    if unpriced:
+        rate = f"{rate} + unpriced" if totals.priced_usd else "unpriced model"
     spark = sparkline(spend.series, width - len(rate) - 2)
     lines = [spread(line((spark, "accent")), line((rate, "warn" if unpriced else "faint")), width)]
     if height > ROOMY and width >= 31:
-        kinds = [_kind(share, priced=width >= 47 and not unpriced) for share in explanation.shares]
-        lines += [spread(kinds[0], kinds[2], width), spread(kinds[1], kinds[3], width)]
+        priced_part = replace(totals, usd=totals.priced_usd)
+        kinds = [_kind(share, priced=not unpriced or bool(totals.priced_usd)) for share in shares(priced_part)]
+        if width < 47 and height < SPACIOUS:
+            kinds = [_kind(share, priced=False) for share in explanation.shares]
+        if all(left.cell_len + right.cell_len < width for left, right in zip(kinds[:2], kinds[2:], strict=True)):
+            lines += [spread(kinds[0], kinds[2], width), spread(kinds[1], kinds[3], width)]
+        else:
+            lines += kinds
+        turns = f"{plural(totals.turns, 'turn')}, {count(totals.context_per_turn)} context each"
+        rework = f"hand-backs {dollars(explanation.hand_backs.priced_usd)}"
+        lines += prose((", " if len(turns + rework) + 2 <= width else "\n").join([turns, rework]), width, "faint")
+        if height >= SPACIOUS:
+            lines += prose(explanation.driver, width)
     else:
         amounts = {"in": totals.input, "out": totals.output, "cache": totals.cache_read + totals.cache_write}
         lines.append(fit(joined((line((f"{kind} ", "faint"), count(n)) for kind, n in amounts.items()), " "), width))
