@@ -183,6 +183,9 @@ def main() -> None:
     output = os.open(path, os.O_WRONLY | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
+    # Started under `nohup` or `&`, it would hand ignored signals on to every check.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, lambda *_: supervisor.ctx.post(supervisor.ctx.stopping.set))
     supervisor.serve()
     # Without waiting for the threads that only watch and listen.

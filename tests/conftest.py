@@ -1,9 +1,17 @@
 import os
+import signal
 from unittest import mock
 
 import pytest
 
 from tests.support.sandbox import Sandbox
+
+
+def pytest_configure():
+    # Under `nohup` or `&` these start out ignored, and the commands that tests send them to would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture
