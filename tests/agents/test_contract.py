@@ -79,7 +79,8 @@ def test_cap_resume_and_a_message_to_an_idle_agent(agent, project):
 
     assert project.wait("T-1", "paused").cause == "cap"
     assert_exact_spend(project, agent)
-    assert len(agent.requests) == 6
+    # Claude Code writes its transcript in batches, so one request may pass before the cap is seen.
+    assert len(agent.requests) in ((6, 7) if agent.name == "claude" else (6,))
 
     agent.script("loop", [say("Which colour?", repeat=True)])
     project.devspace("resume", "T-1")
