@@ -51,7 +51,7 @@ def type_line(project, text):
 
 
 def agents(sandbox):
-    return [process for process in sandbox.processes() if process.name() == "claude"]
+    return sandbox.processes("claude")
 
 
 def ended(project, name="T-1"):

@@ -3,7 +3,6 @@
 import threading
 import time
 
-import psutil
 import pytest
 
 from tests.claude.driving import agents, ended, kill_supervisor, one_task, run, shown, start, type_line
@@ -125,18 +124,6 @@ def test_nothing_starts_past_the_sprints_cap(project, claude):
 
 
 def test_without_a_supervisor_the_agent_is_held_and_a_broken_hook_stops_it(sandbox, project, claude):
-    def hooks():
-        found = []
-        for agent in agents(sandbox):
-            found += [child for child in agent.children(recursive=True) if is_hook(child)]
-        return found
-
-    def is_hook(process):
-        try:
-            return "python" in process.name() and any(word.endswith("hook.py") for word in process.cmdline())
-        except psutil.Error:
-            return False
-
     go_on = threading.Event()
     project.configure(budget={"task_turns": 8})
     one_task(project, claude.script("a", [LOOP, LOOP | {"wait": go_on}]))
@@ -145,11 +132,11 @@ def test_without_a_supervisor_the_agent_is_held_and_a_broken_hook_stops_it(sandb
 
     kill_supervisor(project)
     go_on.set()
-    (hook,) = until(hooks, "a hook to wait")
+    (hook,) = until(sandbox.hooks, "a hook to wait")
     time.sleep(1)  # time for several turns, were it not held
     assert len(claude.requests) == 2
     hook.kill()
-    until(lambda: [other for other in hooks() if other != hook], "the next hook to wait")
+    until(lambda: [other for other in sandbox.hooks() if other != hook], "the next hook to wait")
     assert len(claude.requests) == 2
     assert (project.worktree("T-1") / "work.txt").read_text() == "again\n"
 

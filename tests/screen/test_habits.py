@@ -31,6 +31,7 @@ def test_two_screens_follow_a_crash_and_a_stop_and_ask_before_quitting(project, 
     until(lambda: supervisor_pid(project.repo) not in (None, crashed), "a screen to start the supervisor again")
     one.press("n", "Second", "Enter")
     two.row("running", "A-2")
+    one.see("A-2 is at work")
 
     one.press("q")
     one.see("leave 2 workers running?", "s stop them")

@@ -120,7 +120,8 @@ def test_review_with_comments_then_approve_and_ship(project, screen):
     terminal.press("S")
     terminal.see("Ship s to main?", "must pass `cat a.txt`")
     terminal.press("y")
-    until(lambda: (project.root / "a.txt").exists(), terminal.text)
+    until(lambda: "a.txt" in project.git("ls-tree", "--name-only", "main"), terminal.text)
+    assert (project.root / "a.txt").read_text() == "HELLO\n"
     assert project.git("show", "main:a.txt") == "HELLO"
 
 

@@ -62,14 +62,24 @@ class Sandbox:
         project.commit({"README.md": "A project.\n"} if files is None else files)
         return project
 
-    def processes(self):
-        """Everything started in this sandbox that still runs: it all has the sandbox's TMPDIR or HOME."""
+    def processes(self, name=""):
+        """What was started here, has `name` in its name and still runs. It all has the sandbox's TMPDIR or HOME."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
                 environment = process.environ()
-                ours = any(environment.get(name) == self.env[name] for name in ("HOME", "TMPDIR"))
+                ours = any(environment.get(key) == self.env[key] for key in ("HOME", "TMPDIR"))
+                ours = ours and name in process.name()
                 if ours and process.pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+        return found
+
+    def hooks(self):
+        """The agent hooks that are running."""
+        found = []
+        for process in self.processes("python"):
+            with contextlib.suppress(psutil.Error):
+                if any(word.endswith("agents/hook.py") for word in process.cmdline()):
                     found.append(process)
         return found
 
