@@ -125,10 +125,7 @@ def test_without_a_supervisor_the_agent_is_held(other, project):
     held.set()
 
     def hook_is_waiting():
-        return any("hook.py" in " ".join(one.cmdline()) and time.time() - one.create_time() > 3 for one in hooks())
-
-    def hooks():
-        return [one for one in project.sandbox.processes() if "python" in one.name()]
+        return any(time.time() - hook.create_time() > 3 for hook in project.sandbox.hooks())
 
     until(hook_is_waiting, "a hook to wait")
     assert len(other.requests) == 1 and not (project.worktree("T-1") / "made").exists()
