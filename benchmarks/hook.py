@@ -15,7 +15,7 @@ import threading
 import time
 from pathlib import Path
 
-from tests.claude.driving import one_task, start
+from tests.supervisor.agents.claude.driving import one_task, start
 from tests.support.claude import bash, scripted_claude
 from tests.support.sandbox import Sandbox
 

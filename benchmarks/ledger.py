@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from devspace.supervisor.sprint.graph import chain_lengths, critical_path
-from devspace.supervisor.sprint.ledger import parse_ledger, read_ledger
+from devspace.supervisor.ledger.graph import chain_lengths, critical_path
+from devspace.supervisor.ledger.markdown import parse_ledger, read_ledger
 
 SMALL, LARGE, CHAIN = 1_000, 10_000, 5_000
 ROUNDS = 7

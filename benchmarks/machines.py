@@ -13,8 +13,8 @@ import time
 from contextlib import closing
 from unittest import mock
 
-from devspace.supervisor.repo import slug
-from tests.gate.clones import Clones
+from devspace.supervisor.system.repo import slug
+from tests.supervisor.machines.clones import Clones
 from tests.support.sandbox import Sandbox
 from tests.support.waiting import until
 

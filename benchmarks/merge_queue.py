@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from unittest import mock
 
-from devspace.supervisor.model import State
-from tests.gate.rig import Rig
+from devspace.supervisor.core.task import State
+from tests.supervisor.gate.rig import Rig
 from tests.support.sandbox import Sandbox
 
 BRANCHES, GREEN_TARGET, RED_TARGET = 16, 4, 11

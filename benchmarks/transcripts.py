@@ -21,7 +21,7 @@ import time
 import uuid
 from pathlib import Path
 
-from tests.claude.transcripts import Reader, encoded, reply
+from tests.supervisor.agents.claude.transcripts import Reader, encoded, reply
 
 CCUSAGE = "ccusage@20.0.20"
 ROOT = Path(__file__).resolve().parents[1]

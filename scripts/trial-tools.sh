@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 sh scripts/system-tools.sh npm chromium
 
-pinned=tests/locks/playwright/package.json
+pinned=tests/supervisor/queue/playwright/package.json
 tools=.tools/playwright
 if ! cmp -s "$pinned" "$tools/installed.json"; then
     echo "Installing @playwright/test, as pinned in $pinned, into $tools (no browser is downloaded)."

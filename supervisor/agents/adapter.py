@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from devspace.supervisor.agents.events import Event
-from devspace.supervisor.settings import AgentSettings, Config
+from devspace.supervisor.config.schema import AgentSettings, Config
 
 Json = dict[str, Any]
 

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter, Finding
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.repo import data_home, private_dir, slug
-from devspace.supervisor.text import duration
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import data_home, private_dir, slug
+from devspace.supervisor.system.text import duration
 
 LOCK_NAME = ".devspace-home.lock"
 _RECORD_SIZE = 4096

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.settings import AgentSettings, Config
+from devspace.supervisor.config.schema import AgentSettings, Config
+from devspace.supervisor.system.errors import DevspaceError
 
 _NPM_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "gemini": "@google/gemini-cli"}
 

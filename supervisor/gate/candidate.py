@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from devspace.supervisor.config import FILE_NAME
+from devspace.supervisor.config.loading import FILE_NAME
+from devspace.supervisor.core.task import Spec
 from devspace.supervisor.gate.history import TRAILER
 from devspace.supervisor.gate.markers import Markers, find_markers
-from devspace.supervisor.gate.merging import merge
 from devspace.supervisor.gate.wording import listing
-from devspace.supervisor.git import Git, GitError
-from devspace.supervisor.model import Spec
-from devspace.supervisor.sprint.scopes import covers
+from devspace.supervisor.ledger.scopes import covers
+from devspace.supervisor.system.git import Git, GitError
+from devspace.supervisor.workspaces.merging import merge
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,18 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
-from devspace.supervisor.context import file_stamp
-from devspace.supervisor.git import NO_HOOKS, Git, GitError
-from devspace.supervisor.locks.view import read_queues
-from devspace.supervisor.processes import end_all
-from devspace.supervisor.repo import Repo, private_dir
-from devspace.supervisor.settings import Config
-from devspace.supervisor.text import duration, printable
-from devspace.supervisor.workers import copies
-from devspace.supervisor.workers.environment import worker_environment
-from devspace.supervisor.workers.folder import FOLDER_VARIABLE, Card, WorkerFolder
-from devspace.supervisor.workers.ports import free_range
-from devspace.supervisor.workers.worktree import registry, remove_tree
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.queue.view import read_queues
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
+from devspace.supervisor.system.processes import end_all
+from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.text import duration, printable
+from devspace.supervisor.workers.context import file_stamp
+from devspace.supervisor.workspaces import copies
+from devspace.supervisor.workspaces.environment import worker_environment
+from devspace.supervisor.workspaces.ports import free_range
+from devspace.supervisor.workspaces.worktree import registry, remove_tree
 
 KEPT_BYTES = 8000
 KEPT_LINES = 120

@@ -1,9 +1,9 @@
 """Returns work to the worker that wrote it."""
 
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import State, Task
 from devspace.supervisor.gate.candidate import Refusal
-from devspace.supervisor.model import State, Task
-from devspace.supervisor.store import Store
-from devspace.supervisor.text import plural
+from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers import messages
 
 _SUBMIT_AGAIN = "When it is put right, submit it again with `devspace done`."

@@ -8,11 +8,11 @@ import textwrap
 from dataclasses import dataclass
 from functools import cache
 
-from devspace.supervisor.git import Git
-from devspace.supervisor.model import Sprint, State, Task
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.store import Store
-from devspace.supervisor.text import one_line, printable
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Sprint, State, Task
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import one_line, printable
 
 TRAILER = "Devspace-Task:"
 _EDITION = "Devspace-Edition:"

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from devspace.supervisor.gate.merging import merge
-from devspace.supervisor.git import Git
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.workspaces.merging import merge
 
 _LABELLED = r"^(<{7,}|>{7,}|\|{7,}) "
 _DIVIDER = r"^={7}[[:space:]]?$"

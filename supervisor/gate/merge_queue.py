@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from devspace.supervisor.errors import DevspaceError
 from devspace.supervisor.gate.candidate import Refusal, Rules, Submission, draft
 from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
-from devspace.supervisor.gate.claims import Claim, ClaimLost
 from devspace.supervisor.gate.history import History, Landing, landing_of
+from devspace.supervisor.gate.landing import MOST_RETRIES, Track
 from devspace.supervisor.gate.target import Moved
-from devspace.supervisor.gate.track import MOST_RETRIES, Track
 from devspace.supervisor.gate.wording import sentence, short
+from devspace.supervisor.machines.claims import Claim, ClaimLost
+from devspace.supervisor.system.errors import DevspaceError
 
 
 @dataclass(frozen=True)

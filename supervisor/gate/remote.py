@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from devspace.supervisor.gate.target import Obstacle
-from devspace.supervisor.git import GitError, Result
-from devspace.supervisor.processes import end_all
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.text import one_line
-from devspace.supervisor.workers.folder import FOLDER_VARIABLE
+from devspace.supervisor.system.folder import FOLDER_VARIABLE
+from devspace.supervisor.system.git import GitError, Result
+from devspace.supervisor.system.processes import end_all
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import one_line
 
 FIRST_PATIENCE = 30.0
 LAST_PATIENCE = 960.0

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Sprint, State
 from devspace.supervisor.gate.checks import Interrupted
 from devspace.supervisor.gate.wording import sentence
-from devspace.supervisor.model import Sprint, State
-from devspace.supervisor.store import Store
-from devspace.supervisor.text import plural
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.text import plural
 
 _TICKING = 5
 

@@ -5,18 +5,18 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.checks import Colour, Verdict
-from devspace.supervisor.gate.merging import merge
+from devspace.supervisor.gate.landing import MOST_RETRIES, Track
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.target import Moved, Obstacle, ledger_path
-from devspace.supervisor.gate.track import MOST_RETRIES, Track
 from devspace.supervisor.gate.wording import listing, short
-from devspace.supervisor.git import Git
-from devspace.supervisor.model import Sprint
-from devspace.supervisor.sprint.report import as_markdown, build_report
-from devspace.supervisor.text import one_line, printable
-from devspace.supervisor.workers.trees import private_index
+from devspace.supervisor.sprints.report import as_markdown, build_report
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.text import one_line, printable
+from devspace.supervisor.workspaces.merging import merge
+from devspace.supervisor.workspaces.trees import private_index
 
 GH_TIMEOUT = 120
 LONGEST_BODY = 60_000

@@ -7,15 +7,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from devspace.supervisor.context import file_stamp
-from devspace.supervisor.errors import DevspaceError, Exit
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.ticks import LedgerUpdate, plan_update
 from devspace.supervisor.gate.wording import listing, short
-from devspace.supervisor.git import NO_HOOKS, Git, Result
-from devspace.supervisor.model import Sprint
-from devspace.supervisor.repo import Repo, slug
-from devspace.supervisor.settings import Config
-from devspace.supervisor.store import Store
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.git import NO_HOOKS, Git, Result
+from devspace.supervisor.system.repo import Repo, slug
+from devspace.supervisor.workers.context import file_stamp
 
 KEEP_TRYING = 8 * 3600
 """Seconds for which a supervisor with nothing else to do stays to see whether an obstacle goes away."""

@@ -4,9 +4,9 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 
-from devspace.supervisor.git import NO_HOOKS, Git, Result
-from devspace.supervisor.sprint.ledger_edit import Edit, apply_edits
-from devspace.supervisor.textfile import TextFile
+from devspace.supervisor.ledger.editing import Edit, apply_edits
+from devspace.supervisor.system.git import NO_HOOKS, Git, Result
+from devspace.supervisor.system.textfile import TextFile
 
 # One character for each byte, so that the ledger's own encoding does not matter.
 _BYTES = "latin_1"

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from devspace.supervisor.context import Context, file_stamp
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Sprint, State
 from devspace.supervisor.gate.target import Branch
 from devspace.supervisor.gate.wording import sentence, short
-from devspace.supervisor.git import Git
-from devspace.supervisor.model import Sprint, State
-from devspace.supervisor.store import Store
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.workers.context import Context, file_stamp
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.system.errors import DevspaceError
 
 
 def listing(names: Sequence[str], limit: int = 5) -> str:

@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.model import Sprint, Task
-from devspace.supervisor.settings import Config
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.meter import reprice
 from devspace.supervisor.spend.totals import sprint_totals, task_totals
-from devspace.supervisor.store import Store
-from devspace.supervisor.text import plural
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import plural
 
 WARN_AT = 0.8
 

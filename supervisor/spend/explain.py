@@ -4,9 +4,9 @@ import sqlite3
 import time
 from dataclasses import dataclass
 
-from devspace.supervisor.spend.schema import AMOUNTS, NANO
+from devspace.supervisor.core.schema import AMOUNTS, NANO
 from devspace.supervisor.spend.totals import Totals, grouped, summed
-from devspace.supervisor.text import plural
+from devspace.supervisor.system.text import plural
 
 BURN_WINDOW = 600
 API_EQUIVALENT = "Costs are at API prices. On a subscription they are the API equivalent, not a charge."

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from devspace.supervisor.agents.events import Usage
-from devspace.supervisor.settings import Price
+from devspace.supervisor.config.schema import Price
+from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO
 from devspace.supervisor.spend.prices import cost
-from devspace.supervisor.spend.schema import AMOUNTS, KINDS, NANO
 
 _STORED = f"SELECT model, time, reported_cost, {', '.join(KINDS)} FROM usage WHERE id = ?"
 _SAVE = f"""INSERT INTO usage VALUES ({", ".join("?" * (9 + len(AMOUNTS)))})

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from devspace.supervisor.settings import Price
-from devspace.supervisor.spend.schema import NANO
+from devspace.supervisor.config.schema import Price
+from devspace.supervisor.core.schema import NANO
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from devspace.supervisor.spend.schema import AMOUNTS, NANO
+from devspace.supervisor.core.schema import AMOUNTS, NANO
 
 _SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in AMOUNTS)
 

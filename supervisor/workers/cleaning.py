@@ -2,16 +2,16 @@
 
 import shutil
 
-from devspace.supervisor.context import Context
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.git import Git
-from devspace.supervisor.jobs import cleanup as jobs
-from devspace.supervisor.model import ENDED, State, Task
-from devspace.supervisor.text import plural
-from devspace.supervisor.workers import snapshots
+from devspace.supervisor.core.task import ENDED, State, Task
+from devspace.supervisor.runs import cleanup as jobs
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.text import plural
+from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
 from devspace.supervisor.workers.session import folder_of, worker_of
+from devspace.supervisor.workspaces import snapshots
 
 
 class Cleaning:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from devspace.supervisor.model import Spec, Sprint, Task, Worker
-from devspace.supervisor.prompts import render
-from devspace.supervisor.settings import Config
-from devspace.supervisor.workers.ports import RANGE_SIZE
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.core.task import Spec, Sprint, Task, Worker
+from devspace.supervisor.system.prompts import render
+from devspace.supervisor.workspaces.ports import RANGE_SIZE
 
 REMINDER = (
     'You stopped without finishing. If the task is complete, run `devspace done "summary"`. '
@@ -68,6 +68,6 @@ def _result(task: Task) -> str:
 def _review(spec: Spec, sprint: Sprint) -> str:
     if (spec.category or "").casefold() != "review":
         return ""
-    from devspace.supervisor.sprint.planner import review_instructions
+    from devspace.supervisor.planning.planner import review_instructions
 
     return review_instructions(sprint)

@@ -10,19 +10,20 @@ from pathlib import Path
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Adapter, Json, Session
 from devspace.supervisor.agents.registry import kind_of, require_installed
-from devspace.supervisor.context import Context
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.model import State, Task, Worker
-from devspace.supervisor.repo import Repo, private_dir, slug
-from devspace.supervisor.sprint.approvals import needs_approval
-from devspace.supervisor.tmux import Tmux
-from devspace.supervisor.workers import instructions, messages, ports, setbacks, sync, worktree
-from devspace.supervisor.workers.environment import runner_command, with_additions, worker_environment
-from devspace.supervisor.workers.folder import FOLDER_VARIABLE, Card, WorkerFolder
-from devspace.supervisor.workers.guard.install import install as install_guard
-from devspace.supervisor.workers.inbox import RUN_VARIABLE, inbox_dir
+from devspace.supervisor.core.task import State, Task, Worker
+from devspace.supervisor.daemon.callers import needs_approval
+from devspace.supervisor.runs.inbox import RUN_VARIABLE, inbox_dir
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.supervisor.system.repo import Repo, private_dir, slug
+from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.workers import instructions, messages, setbacks
+from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.listener import launch_carrier
 from devspace.supervisor.workers.session import folder_of, next_adapter, session_of, worker_of
+from devspace.supervisor.workspaces import ports, sync, worktree
+from devspace.supervisor.workspaces.environment import runner_command, with_additions, worker_environment
+from devspace.supervisor.workspaces.guard.install import install as install_guard
 
 # Linux refuses an argument of 128 kB.
 _LONGEST_PROMPT = 100_000

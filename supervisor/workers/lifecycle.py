@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from devspace.supervisor.context import Context
-from devspace.supervisor.model import Cause, State, Task, Worker
-from devspace.supervisor.processes import end_all
-from devspace.supervisor.text import one_line
-from devspace.supervisor.tmux import Tmux
-from devspace.supervisor.workers import messages, ports, setbacks, snapshots, worktree
+from devspace.supervisor.core.task import Cause, State, Task, Worker
+from devspace.supervisor.system.processes import end_all
+from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.workers import messages, setbacks
+from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import Launcher, add_to_prompt, job_key
 from devspace.supervisor.workers.listener import Listener
 from devspace.supervisor.workers.session import folder_of, running_adapter, worker_of
+from devspace.supervisor.workspaces import ports, snapshots, worktree
 
 T = TypeVar("T")
 

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import HookCall, Moment, Verdict
 from devspace.supervisor.agents.events import Event, Kind, Why
-from devspace.supervisor.context import Context
-from devspace.supervisor.model import Cause, State, Task
+from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.runs import inbox
+from devspace.supervisor.runs.screening import screen
 from devspace.supervisor.spend import caps, meter
 from devspace.supervisor.spend.totals import task_totals
-from devspace.supervisor.text import one_line, printable
-from devspace.supervisor.workers import inbox, messages, setbacks
+from devspace.supervisor.system.text import one_line, printable
+from devspace.supervisor.workers import messages, setbacks
+from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import REMINDER
 from devspace.supervisor.workers.panes import last_words
-from devspace.supervisor.workers.screening import screen
 from devspace.supervisor.workers.session import folder_of, running_adapter, session_of, worker_of
 
 _WORK = (Kind.PROMPTED, Kind.TEXT, Kind.COMMAND_RUNNING, Kind.FILE_CHANGED, Kind.WORKING)

@@ -1,8 +1,8 @@
 """Messages to a worker, each delivered exactly once: by a hook in mid-turn, or as the prompt of the next launch."""
 
-from devspace.supervisor.model import Task
-from devspace.supervisor.store import Store
-from devspace.supervisor.text import printable
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.system.text import printable
 
 
 def tell(store: Store, task: Task, text: str, wakes: bool = True) -> None:

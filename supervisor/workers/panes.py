@@ -1,9 +1,9 @@
 """Quotes from a worker's pane, to explain a state. No state is decided by the words on a screen."""
 
-from devspace.supervisor.context import Context
-from devspace.supervisor.model import Worker
-from devspace.supervisor.text import one_line, printable
-from devspace.supervisor.tmux import Tmux
+from devspace.supervisor.core.task import Worker
+from devspace.supervisor.system.text import one_line, printable
+from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.workers.context import Context
 
 
 def screen_lines(ctx: Context, worker: Worker, history: int = 0) -> list[str]:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter, Session
 from devspace.supervisor.agents.registry import adapter_for, adapter_of_kind
-from devspace.supervisor.context import Context
-from devspace.supervisor.model import Task, Worker
-from devspace.supervisor.workers.environment import hook_command
-from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.core.task import Task, Worker
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workspaces.environment import hook_command
 
 
 def worker_of(task: Task) -> Worker:

@@ -4,9 +4,9 @@ import shutil
 import time
 
 from devspace.supervisor.agents import homes
-from devspace.supervisor.context import Context
-from devspace.supervisor.model import Cause, State, Task
-from devspace.supervisor.repo import Repo, nearest_existing
+from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.system.repo import Repo, nearest_existing
+from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.session import running_adapter, worker_of
 
 RESTARTS = 5

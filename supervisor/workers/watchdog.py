@@ -4,12 +4,12 @@ import time
 
 import psutil
 
-from devspace.supervisor.context import Context
-from devspace.supervisor.locks.view import read_queues
-from devspace.supervisor.model import Cause, State, Task
-from devspace.supervisor.text import duration
-from devspace.supervisor.tmux import Tmux
-from devspace.supervisor.workers.folder import FOLDER_VARIABLE
+from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.queue.view import read_queues
+from devspace.supervisor.system.folder import FOLDER_VARIABLE
+from devspace.supervisor.system.text import duration
+from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import Launcher, job_key
 from devspace.supervisor.workers.listener import Listener
 from devspace.supervisor.workers.panes import question_on, screen_lines

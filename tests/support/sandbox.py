@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import tomli_w
 
-from devspace.supervisor.overview import read_overview
-from devspace.supervisor.presence import supervisor_pid
-from devspace.supervisor.repo import Repo
+from devspace.supervisor.api.overview import read_overview
+from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.repo import Repo
 from tests.support.waiting import until
 
 ROOT = Path(__file__).resolve().parents[2]

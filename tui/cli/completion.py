@@ -7,8 +7,8 @@ import sqlite3
 import sys
 from collections import Counter
 
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.text import printable
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.text import printable
 from devspace.tui.cli.main import COMMANDS, Handler, command_parser
 
 _BASH = r"""_devspace() {
@@ -120,8 +120,8 @@ def _values(action: argparse.Action) -> list[str]:
 
 
 def _task_ids() -> list[str]:
-    from devspace.supervisor.repo import Repo
-    from devspace.supervisor.store import Store, connect
+    from devspace.supervisor.core.store import Store, connect
+    from devspace.supervisor.system.repo import Repo
 
     with contextlib.closing(connect(Repo.find(), create=False)) as db:
         tasks = Store(db).current()
@@ -131,7 +131,7 @@ def _task_ids() -> list[str]:
 
 def _agents() -> list[str]:
     from devspace.supervisor.agents.registry import agent_names
-    from devspace.supervisor.config import load_config
-    from devspace.supervisor.repo import Repo
+    from devspace.supervisor.config.loading import load_config
+    from devspace.supervisor.system.repo import Repo
 
     return agent_names(load_config(Repo.find().root))

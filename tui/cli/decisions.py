@@ -3,12 +3,12 @@
 import argparse
 import os
 
-from devspace.supervisor.client import Client
-from devspace.supervisor.errors import Exit
-from devspace.supervisor.model import NOT_BEGUN, UNDER_WAY
-from devspace.supervisor.overview import read_overview
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.sprint.approvals import started_by_worker
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.overview import read_overview
+from devspace.supervisor.core.task import NOT_BEGUN, UNDER_WAY
+from devspace.supervisor.daemon.callers import started_by_worker
+from devspace.supervisor.system.errors import Exit
+from devspace.supervisor.system.repo import Repo
 from devspace.tui.cli.arguments import add_task, add_text, sprint_name, text_of
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import can_prompt, confirm, say

@@ -14,13 +14,13 @@ from pathlib import Path
 import tomli_w
 
 from devspace import templates
-from devspace.supervisor.client import Client
-from devspace.supervisor.errors import Exit
-from devspace.supervisor.git import Git
-from devspace.supervisor.locks.view import read_queues
-from devspace.supervisor.preflight import require_git, require_tmux
-from devspace.supervisor.presence import supervisor_pid
-from devspace.supervisor.repo import Repo
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.queue.view import read_queues
+from devspace.supervisor.system.errors import Exit
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.preflight import require_git, require_tmux
+from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.repo import Repo
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.run import run_sprint
@@ -49,7 +49,7 @@ def _demo(args: argparse.Namespace) -> int:
             with _narrating_the_queue():
                 status = run_sprint(repo, repo.root / LEDGER)
         else:
-            from devspace.tui.launch import open_screen
+            from devspace.tui.screen.launch import open_screen
 
             Client(repo).run(repo.root / LEDGER)
             status = open_screen(repo, BANNER)

@@ -4,9 +4,9 @@ import argparse
 import textwrap
 from pathlib import Path
 
-from devspace.supervisor.doctor import examine
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.text import plural
+from devspace.supervisor.api.doctor import examine
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.text import plural
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import add_json_flag, print_json, say
 

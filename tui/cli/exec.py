@@ -15,8 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.jobs import images
+from devspace.supervisor.runs import images
+from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.tui.cli.main import Handler
 
 LONGEST_PROMPT = 10 << 20
@@ -89,10 +89,10 @@ def _refuse(message: str) -> NoReturn:
 
 
 def _exec(args: argparse.Namespace) -> int:
-    from devspace.supervisor.config import load_config
-    from devspace.supervisor.jobs.job import Job, Outcome, run_job
-    from devspace.supervisor.repo import Repo
-    from devspace.supervisor.sprint.approvals import started_by_worker
+    from devspace.supervisor.config.loading import load_config
+    from devspace.supervisor.daemon.callers import started_by_worker
+    from devspace.supervisor.runs.job import Job, Outcome, run_job
+    from devspace.supervisor.system.repo import Repo
     from devspace.tui.cli.exec_output import Printer
 
     repo, here = Repo.find(), Path.cwd().resolve()

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Json
 from devspace.supervisor.agents.events import Event, Kind, Tool
-from devspace.supervisor.jobs.job import JobResult, Outcome
+from devspace.supervisor.runs.job import JobResult, Outcome
 from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.text import one_line, plural, printable
+from devspace.supervisor.system.text import one_line, plural, printable
 
 # subtype, stop_reason, terminal_reason. Claude Code calls a failed request a "success" with is_error set.
 _ENDINGS = {

@@ -3,11 +3,11 @@
 import argparse
 import os
 
-from devspace.supervisor.config import FILE_NAME, load_config
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.proposal import Commands, propose, write_config
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.settings import Config
+from devspace.supervisor.config.detection import Commands, propose, write_config
+from devspace.supervisor.config.loading import FILE_NAME, load_config
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import Repo
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import can_prompt, say
 

@@ -4,9 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.workers import inbox
-from devspace.supervisor.workers.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.supervisor.runs import inbox
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
 from devspace.tui.cli.arguments import add_text, text_of
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import say
@@ -50,8 +50,8 @@ def _done(args: argparse.Namespace) -> int:
     if FOLDER_VARIABLE in os.environ:
         say("Submitted. End your turn now. If the gate sends the work back, you will be told.")
     else:
-        from devspace.supervisor.client import Client
-        from devspace.supervisor.repo import Repo
+        from devspace.supervisor.api.client import Client
+        from devspace.supervisor.system.repo import Repo
 
         Client(Repo(Path(card.checkout), Path(card.common))).connect_pid()
         say(f"Submitted {card.task}. To follow it, run: devspace status")
@@ -75,7 +75,7 @@ def add_sync(parser: argparse.ArgumentParser) -> Handler:
 
 def _sync(args: argparse.Namespace) -> int:
     from devspace.supervisor.workers.instructions import conflict_note
-    from devspace.supervisor.workers.sync import merge_target
+    from devspace.supervisor.workspaces.sync import merge_target
 
     folder = _own_folder()
     card = folder.card()

@@ -5,12 +5,12 @@ import contextlib
 import math
 import os
 
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.locks.line import E2E
-from devspace.supervisor.locks.local_config import config_here
-from devspace.supervisor.locks.turn import DEFAULT_TIMEOUT, Request, take_turn
-from devspace.supervisor.settings import LockSettings
-from devspace.supervisor.text import printable
+from devspace.supervisor.config.schema import LockSettings
+from devspace.supervisor.queue.line import E2E
+from devspace.supervisor.queue.local_config import config_here
+from devspace.supervisor.queue.turn import DEFAULT_TIMEOUT, Request, take_turn
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import printable
 from devspace.tui.cli.main import Handler
 
 _EPILOG = "Exit status: the command's own, or 3 if the lock was refused or timed out. `devspace queue` shows the line."

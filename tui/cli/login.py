@@ -9,10 +9,10 @@ from pathlib import Path
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Adapter
 from devspace.supervisor.agents.registry import adapter_for, agent_names, locate, require_installed
-from devspace.supervisor.config import load_config
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.repo import Repo, private_dir
-from devspace.supervisor.workers.environment import with_additions
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.workspaces.environment import with_additions
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import can_prompt, say
 

@@ -8,8 +8,8 @@ import sqlite3
 import sys
 from collections.abc import Callable, Iterable
 
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.text import printable
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.text import printable
 
 Handler = Callable[[argparse.Namespace], int]
 
@@ -104,9 +104,9 @@ def _dispatch(argv: list[str]) -> int:
         for variable in _GIT_LOCATION + (() if name == "slack" else _CHAT_SECRETS):
             os.environ.pop(variable, None)
     if name is None:
-        from devspace.supervisor.client import Client
-        from devspace.supervisor.repo import Repo
-        from devspace.tui.launch import open_screen
+        from devspace.supervisor.api.client import Client
+        from devspace.supervisor.system.repo import Repo
+        from devspace.tui.screen.launch import open_screen
 
         repo = Repo.find()
         return Client(repo).despite_damage(lambda: open_screen(repo))

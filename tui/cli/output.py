@@ -6,7 +6,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from devspace.supervisor.text import one_line, printable
+from devspace.supervisor.system.text import one_line, printable
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:

@@ -10,14 +10,14 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from devspace.supervisor.config import load_config
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.settings import Config
-from devspace.supervisor.sprint import planner
-from devspace.supervisor.sprint.planner import Draft, Progress
-from devspace.supervisor.text import duration
-from devspace.supervisor.textfile import read_text_file
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.planning import planner
+from devspace.supervisor.planning.planner import Draft, Progress
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import duration
+from devspace.supervisor.system.textfile import read_text_file
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.tasks import print_graph

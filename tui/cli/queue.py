@@ -5,11 +5,11 @@ import time
 from dataclasses import asdict, replace
 from datetime import datetime
 
-from devspace.supervisor.locks.history import Hold, holds_between, parse_moment
-from devspace.supervisor.locks.local_config import config_here
-from devspace.supervisor.locks.outside import find_runs
-from devspace.supervisor.locks.view import QueueView, read_queues
-from devspace.supervisor.text import duration
+from devspace.supervisor.queue.history import Hold, holds_between, parse_moment
+from devspace.supervisor.queue.local_config import config_here
+from devspace.supervisor.queue.outside import find_runs
+from devspace.supervisor.queue.view import QueueView, read_queues
+from devspace.supervisor.system.text import duration
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from devspace.supervisor.errors import Exit
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.sprint.report import as_markdown, as_text, build_report
+from devspace.supervisor.sprints.report import as_markdown, as_text, build_report
+from devspace.supervisor.system.errors import Exit
+from devspace.supervisor.system.repo import Repo
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import say
 

@@ -9,16 +9,16 @@ from contextlib import closing
 from pathlib import Path
 
 from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
-from devspace.supervisor.client import MOST_RESTARTS, Client
-from devspace.supervisor.config import load_config
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.model import State
-from devspace.supervisor.overview import read_overview
-from devspace.supervisor.preflight import require_ready
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.sprint.ledger import read_ledger, require_known_agents
-from devspace.supervisor.sprint.report import as_text, build_report
-from devspace.supervisor.store import connect, read_log, read_note, read_sprint
+from devspace.supervisor.api.client import MOST_RESTARTS, Client
+from devspace.supervisor.api.overview import read_overview
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.store import connect, read_log, read_note, read_sprint
+from devspace.supervisor.core.task import State
+from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
+from devspace.supervisor.sprints.report import as_text, build_report
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.preflight import require_ready
+from devspace.supervisor.system.repo import Repo
 from devspace.tui.cli.arguments import positive_int
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import say

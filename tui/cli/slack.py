@@ -11,8 +11,8 @@ import sys
 from importlib.resources import files
 from typing import NoReturn
 
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.repo import Repo, private_dir
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import say
 

@@ -9,15 +9,15 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from devspace.supervisor.config import load_config
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.repo import Repo
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.spend.breakdown import SPLITS, ModelResult, Row, compare_models, labels, split
 from devspace.supervisor.spend.explain import API_EQUIVALENT, Explanation, Scope, count, dollars, explain, shares
 from devspace.supervisor.spend.meter import reprice
 from devspace.supervisor.spend.totals import Totals, grouped
-from devspace.supervisor.store import Store, connect
-from devspace.supervisor.text import one_line, plural
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import one_line, plural
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
 

@@ -6,15 +6,15 @@ from contextlib import closing
 from operator import attrgetter
 from pathlib import Path
 
-from devspace.supervisor.errors import Exit
-from devspace.supervisor.model import ENDED, Cause, LogEntry, State, Task
-from devspace.supervisor.overview import Overview, read_overview
-from devspace.supervisor.repo import Repo
+from devspace.supervisor.api.overview import Overview, read_overview
+from devspace.supervisor.core.store import Store, connect, read_log
+from devspace.supervisor.core.task import ENDED, Cause, LogEntry, State, Task
 from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.store import Store, connect, read_log
-from devspace.supervisor.text import one_line
-from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.system.errors import Exit
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import one_line
 from devspace.tui.cli.arguments import add_task, positive_int
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import add_json_flag, print_json, print_table, say

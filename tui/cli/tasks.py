@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from devspace.supervisor.agents.registry import agent_names
-from devspace.supervisor.config import load_config
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.model import Spec
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.sprint.graph import critical_path, levels
-from devspace.supervisor.sprint.ledger import read_ledger, require_known_agents
-from devspace.supervisor.text import duration, one_line, plural
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.task import Spec
+from devspace.supervisor.ledger.graph import critical_path, levels
+from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import duration, one_line, plural
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
 

@@ -5,15 +5,15 @@ import os
 from contextlib import closing
 
 from devspace.supervisor.agents.registry import adapter_for, require_installed
-from devspace.supervisor.client import Client
-from devspace.supervisor.config import load_config
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.model import Task
-from devspace.supervisor.preflight import require_ready
-from devspace.supervisor.presence import supervisor_pid
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.store import Store, connect
-from devspace.supervisor.tmux import Tmux
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.store import Store, connect
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.preflight import require_ready
+from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.tmux import Tmux
 from devspace.tui.cli.arguments import add_task, add_text, dollars, positive_int, sprint_name, text_of
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import say

@@ -12,19 +12,19 @@ from typing import Any
 from slack_sdk import WebClient
 
 from devspace.supervisor.agents.events import Event
-from devspace.supervisor.client import Client
-from devspace.supervisor.config import load_config
-from devspace.supervisor.jobs import threads
-from devspace.supervisor.jobs.images import store_image
-from devspace.supervisor.jobs.job import Job, Outcome, run_job
-from devspace.supervisor.model import ENDED, Cause, State, Task
-from devspace.supervisor.overview import read_overview
-from devspace.supervisor.preflight import require_ready
-from devspace.supervisor.repo import Repo, private_dir
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.overview import read_overview
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.store import connect
+from devspace.supervisor.core.task import ENDED, Cause, State, Task
+from devspace.supervisor.planning import planner
+from devspace.supervisor.runs import threads
+from devspace.supervisor.runs.images import store_image
+from devspace.supervisor.runs.job import Job, Outcome, run_job
 from devspace.supervisor.spend.totals import sprint_totals
-from devspace.supervisor.sprint import planner
-from devspace.supervisor.store import connect
-from devspace.supervisor.text import plural
+from devspace.supervisor.system.preflight import require_ready
+from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.launcher import new_worker
 from devspace.tui.slack import attachments, wording
 from devspace.tui.slack.markup import escape

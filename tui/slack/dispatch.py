@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from slack_sdk import WebClient
 
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.text import duration
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import duration
 from devspace.tui.slack.actions import Action, Reply, again, reply_name
 from devspace.tui.slack.intake import Users
 from devspace.tui.slack.markup import escape

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from devspace.supervisor.client import Client
-from devspace.supervisor.jobs.attempt import IN_QUEUE
-from devspace.supervisor.locks.view import read_queues
-from devspace.supervisor.model import ENDED, Cause, Sprint, State, Task
-from devspace.supervisor.overview import Overview, read_overview
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.sprint.report import build_report
-from devspace.supervisor.text import one_line, plural
-from devspace.supervisor.workers.changes import file_diffs
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.overview import Overview, read_overview
+from devspace.supervisor.core.task import ENDED, Cause, Sprint, State, Task
+from devspace.supervisor.queue.view import read_queues
+from devspace.supervisor.runs.attempt import IN_QUEUE
+from devspace.supervisor.sprints.report import build_report
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import one_line, plural
+from devspace.supervisor.workspaces.diffs import file_diffs
 from devspace.tui.slack import wording
 from devspace.tui.slack.markup import code_block, escape
 from devspace.tui.slack.outbox import Button, Outbox

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from devspace.supervisor.agents.events import Event, Kind
-from devspace.supervisor.jobs.attempt import IN_QUEUE
-from devspace.supervisor.jobs.job import JobResult
+from devspace.supervisor.planning.planner import Draft
+from devspace.supervisor.runs.attempt import IN_QUEUE
+from devspace.supervisor.runs.job import JobResult
 from devspace.supervisor.spend.explain import count, dollars
 from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.sprint.planner import Draft
-from devspace.supervisor.sprint.report import Report
-from devspace.supervisor.text import one_line, plural
+from devspace.supervisor.sprints.report import Report
+from devspace.supervisor.system.text import one_line, plural
 from devspace.tui.slack.markup import FENCE, code_block, escape
 
 ASKS_FOR_PLAN = "NEEDS-A-PLAN"

@@ -12,8 +12,8 @@ from devspace.supervisor.agents.claude.launch import home_environment
 from devspace.supervisor.agents.guarantees import shortfalls
 from devspace.supervisor.agents.logs import Json, as_object, as_text, parse
 from devspace.supervisor.agents.programs import Program, located
-from devspace.supervisor.git import Git
-from devspace.supervisor.workers.environment import with_additions
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.workspaces.environment import with_additions
 
 CLAUDE = Program("Claude Code", "@anthropic-ai/claude-code", "2.1.358")
 

@@ -14,8 +14,8 @@ from devspace.supervisor.agents.claude.hooks import hook_settings
 from devspace.supervisor.agents.claude.permissions import permission_settings
 from devspace.supervisor.agents.claude.transcript import STATUS_FILE, name_conversation
 from devspace.supervisor.agents.logs import Json
-from devspace.supervisor.locks.folder import Folder
-from devspace.supervisor.repo import private_dir
+from devspace.supervisor.queue.folder import Folder
+from devspace.supervisor.system.repo import private_dir
 
 _REMOVED = (
     # A session that started devspace sets these for its commands. With them a worker would act as its child.

@@ -12,9 +12,9 @@ from pathlib import Path
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir, read_json
 from devspace.supervisor.agents.logs import Json, as_object
-from devspace.supervisor.locks.rewrite import PREFIX, through_queue
-from devspace.supervisor.settings import E2eSettings
-from devspace.supervisor.shell import simple_commands
+from devspace.supervisor.config.schema import E2eSettings
+from devspace.supervisor.queue.rewrite import PREFIX, through_queue
+from devspace.supervisor.system.shell import simple_commands
 
 _NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
 _UNATTENDED = ["Bash", "Monitor", "Read", "Agent", "Skill", "WebFetch", "WebSearch"]

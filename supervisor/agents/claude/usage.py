@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 
 from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.agents.logs import Json, as_object, as_text, timestamp, token_count
+from devspace.supervisor.core.schema import KINDS, NANO
 from devspace.supervisor.spend.prices import FAST, cost
-from devspace.supervisor.spend.schema import KINDS, NANO
 
 Tokens = list[int]
 """A count for each of KINDS."""

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO
 
 from devspace.supervisor.agents.logs import Json, as_object, as_text, parse
-from devspace.supervisor.errors import DevspaceError, Exit
-from devspace.supervisor.text import one_line
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.text import one_line
 
 _PATIENCE = 120
 _HINT = "Check Codex's config.toml, and run `devspace doctor` to see whether this version of Codex is a tested one."

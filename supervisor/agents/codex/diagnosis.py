@@ -11,9 +11,9 @@ from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags
 from devspace.supervisor.agents.guarantees import shortfalls
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 from devspace.supervisor.agents.programs import Program, located
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.repo import Repo
-from devspace.supervisor.workers.environment import with_additions
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces.environment import with_additions
 
 CODEX = Program("Codex CLI", "@openai/codex", "0.177.4")
 

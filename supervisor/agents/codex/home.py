@@ -6,7 +6,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents.logs import Json
 from devspace.supervisor.agents.programs import take_option
-from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.system.errors import DevspaceError
 
 HOME_VARIABLE = "CODEX_HOME"
 # A Codex session that started devspace sets these for its commands.

@@ -9,8 +9,8 @@ from devspace.supervisor.agents.codex import rollout
 from devspace.supervisor.agents.codex.rules import is_restricted
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.text import one_line
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import one_line
 
 _GATES = ("UserPromptSubmit", "PreToolUse")
 """The hooks whose own failure can be made to block."""

@@ -12,8 +12,8 @@ from devspace.supervisor.agents.codex.rules import restricted_prefixes
 from devspace.supervisor.agents.codex.schema import strict
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 from devspace.supervisor.agents.programs import take_option
-from devspace.supervisor.repo import private_dir
-from devspace.supervisor.workers.environment import with_additions
+from devspace.supervisor.system.repo import private_dir
+from devspace.supervisor.workspaces.environment import with_additions
 
 _MODEL = "-m|--model"
 

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from devspace.supervisor.shell import simple_commands
+from devspace.supervisor.system.shell import simple_commands
 
 Prefix = list[str | list[str]]
 """Each place holds a word, or a choice of words."""

@@ -2,8 +2,8 @@
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.logs import Json, as_object, as_text
-from devspace.supervisor.git import Git
-from devspace.supervisor.locks.folder import Folder
+from devspace.supervisor.queue.folder import Folder
+from devspace.supervisor.system.git import Git
 
 _UNSANDBOXED = ("danger-full-access", ":danger-full-access")
 

@@ -18,8 +18,8 @@ from devspace.supervisor.agents.adapter import (
 from devspace.supervisor.agents.events import Event, Kind, Usage
 from devspace.supervisor.agents.logs import new_records
 from devspace.supervisor.agents.registry import locate, require_installed
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.folder import WorkerFolder
 
 _TOKEN_FIELDS = {"input": "input", "output": "output", "cache_read": "cache_read", "cache_write": "cache_write_5m"}
 

@@ -12,7 +12,7 @@ from devspace.supervisor.agents.gemini.settings import obstacles
 from devspace.supervisor.agents.gemini.trust import user_trusts
 from devspace.supervisor.agents.guarantees import shortfalls
 from devspace.supervisor.agents.programs import Program
-from devspace.supervisor.errors import DevspaceError
+from devspace.supervisor.system.errors import DevspaceError
 
 GEMINI = Program("Gemini CLI", "@google/gemini-cli", "0.72.0")
 

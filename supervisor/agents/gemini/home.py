@@ -10,8 +10,8 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.logs import Json, as_object
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.repo import private_dir
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import private_dir
 
 HOME_VARIABLE = "GEMINI_CLI_HOME"
 TRUST_VARIABLE = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"

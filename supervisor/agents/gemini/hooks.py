@@ -9,7 +9,7 @@ from devspace.supervisor.agents.adapter import HOOK_TIMEOUT, HookCall, Moment, S
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.gemini import chats
 from devspace.supervisor.agents.logs import Json, as_object, as_text, timestamp
-from devspace.supervisor.text import one_line
+from devspace.supervisor.system.text import one_line
 
 SHELL = "run_shell_command"
 EDITORS = {"write_file": "Write", "replace": "Edit"}

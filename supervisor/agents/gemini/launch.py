@@ -12,9 +12,9 @@ from devspace.supervisor.agents.gemini import chats, telemetry, trust
 from devspace.supervisor.agents.gemini.home import HOME_VARIABLE, TRUST_VARIABLE, link_to_user, session_dir
 from devspace.supervisor.agents.gemini.settings import write_settings
 from devspace.supervisor.agents.programs import take_option
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.repo import private_dir
-from devspace.supervisor.workers.folder import WorkerFolder
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.repo import private_dir
 
 _LONGEST_PROMPT = 120_000
 """Bytes. Linux refuses an argument of 128 kB."""

@@ -10,7 +10,7 @@ from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.gemini.home import setting
 from devspace.supervisor.agents.gemini.hooks import SHELL
 from devspace.supervisor.agents.logs import Json, as_objects
-from devspace.supervisor.locks.rewrite import PREFIX
+from devspace.supervisor.queue.rewrite import PREFIX
 
 _HIGHEST = 999
 # Leaving plan mode without a terminal switches approvals off.

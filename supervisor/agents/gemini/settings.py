@@ -12,8 +12,8 @@ from devspace.supervisor.agents.gemini.home import read_settings, setting, user_
 from devspace.supervisor.agents.gemini.instructions import write_instructions
 from devspace.supervisor.agents.gemini.policy import rules
 from devspace.supervisor.agents.logs import Json, as_object
-from devspace.supervisor.errors import DevspaceError
-from devspace.supervisor.locks.folder import lock_dir
+from devspace.supervisor.queue.folder import lock_dir
+from devspace.supervisor.system.errors import DevspaceError
 
 _ALWAYS: Json = {
     "hooksConfig.enabled": True,

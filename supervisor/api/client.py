@@ -1,0 +1,216 @@
+"""The operations that the screen, the commands and chat all use. Each returns a sentence for the person.
+
+A refusal raises DevspaceError. `task` is ID or SPRINT/ID; `sprint` is a name.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from devspace.supervisor.core.store import is_damage
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.repo import Repo, private_dir
+
+T = TypeVar("T")
+
+START_TIMEOUT = 60
+MOST_RESTARTS = 10
+"""A supervisor that dies this often without getting anywhere is not started again."""
+
+
+class SupervisorGone(DevspaceError):
+    def __init__(self, repo: Repo) -> None:
+        hint = f"Run the command again. Its log is {repo.state_dir / 'supervisor.log'}"
+        super().__init__("The supervisor ended before it answered.", hint, Exit.FAILED)
+
+
+class Client:
+    """Safe to use from several threads. Starts the supervisor when an operation needs it."""
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+
+    def load(self, ledger: Path) -> str:
+        """Show a ledger's tasks without starting any."""
+        return self._call("load", ledger=str(ledger.resolve()))
+
+    def run(self, ledger: Path, workers: int | None = None) -> str:
+        """Start a sprint, or carry on with it. The sprint's name is the ledger's stem."""
+        return self._insist("run", ledger=str(ledger.resolve()), workers=workers)
+
+    def start(self, sprint: str) -> str:
+        """`run`, for a sprint that is already known."""
+        return self._call("start", sprint=sprint)
+
+    def pause(self, sprint: str) -> str:
+        return self._call("pause", sprint=sprint)
+
+    def set_workers(self, sprint: str, count: int) -> str:
+        return self._call("set_workers", sprint=sprint, count=count)
+
+    def spawn(self, text: str, agent: str | None = None, model: str | None = None) -> str:
+        """Start a worker on free text. Returns the new task's SPRINT/ID."""
+        return self._call("spawn", text=text, agent=agent, model=model)
+
+    def start_task(self, task: str) -> str:
+        """Start one ready task now, even in a paused or full sprint."""
+        return self._call("start_task", task=task)
+
+    def send(self, task: str, text: str) -> str:
+        return self._call("send", task=task, text=text)
+
+    def kill(self, task: str) -> str:
+        """Returns once the work is saved and the processes have ended."""
+        return self._call("kill", task=task)
+
+    def retry(self, task: str) -> str:
+        """Save the task's work and start it afresh."""
+        return self._call("retry", task=task)
+
+    def retry_failed(self, sprint: str | None = None) -> str:
+        return self._call("retry_failed", sprint=sprint)
+
+    def resume(self, task: str, usd: float | None = None, turns: int | None = None) -> str:
+        """Continue the same conversation, granting more where a cap was reached."""
+        return self._call("resume", task=task, usd=usd, turns=turns)
+
+    def restore(self, task: str) -> str:
+        return self._call("restore", task=task)
+
+    def approve(self, task: str, seen: str | None = None) -> str:
+        """Approve a held task or a diff under review.
+
+        `seen` is what the person was shown: `Spec.edition` or `Task.submitted`. If that has changed, this refuses.
+        """
+        return self._call("approve", task=task, seen=seen)
+
+    def reject(self, task: str, comments: str = "") -> str:
+        """Refuse a held task, or send a diff under review back with comments."""
+        return self._call("reject", task=task, comments=comments)
+
+    def ship(self, sprint: str, pull_request: bool = False) -> str:
+        """Returns when the sprint has shipped, which takes as long as the check."""
+        return self._call("ship", sprint=sprint, pull_request=pull_request)
+
+    def clean(self, delete: bool) -> str:
+        """Say what is kept for ended tasks, and with `delete`, delete it. Empty when there is nothing."""
+        return self._call("clean", delete=delete)
+
+    def stop(self) -> str:
+        """Pause every worker and end the supervisor."""
+        pid = self.connect_pid()
+        answer = self._call("stop")
+        self._await_exit(pid)
+        return answer
+
+    def despite_damage(self, action: Callable[[], T]) -> T:
+        """Do `action`. If it finds the store damaged, do it again under a new supervisor, which sets that aside."""
+        try:
+            return action()
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error):
+                raise
+        if pid := supervisor_pid(self.repo):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+            self._await_exit(pid)
+        self.connect_pid()
+        return action()
+
+    def connect_pid(self) -> int | None:
+        """Start the supervisor if there is none. It carries on with whatever a crash left."""
+        self._insist("ping")
+        return supervisor_pid(self.repo)
+
+    def changes(self, start: bool = False, keep_alive: bool = True) -> Iterator[str]:
+        """Yields at once, then whenever the store has changed, and at least every few seconds.
+
+        The value is empty, or a trouble that the supervisor could not store, such as a full disk.
+        Ends when the supervisor does; at once if there is none and `start` is false.
+        `keep_alive` keeps an idle supervisor from exiting meanwhile.
+        """
+        connection = self._connect_or_start() if start else self._connect()
+        if connection is None:
+            return
+        with connection, contextlib.suppress(ConnectionError):
+            connection.sendall(f"watch {int(keep_alive)}\n".encode())
+            # Whatever piled up while the caller was busy counts as one change.
+            while data := connection.recv(1 << 20):
+                yield data.decode(errors="replace").removesuffix("\n").rpartition("\n")[2]
+
+    def _await_exit(self, pid: int | None) -> None:
+        deadline = time.monotonic() + START_TIMEOUT
+        while pid and supervisor_pid(self.repo) == pid and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _insist(self, operation: str, **arguments: Any) -> str:
+        """For what does no harm if asked twice, so that a crash in between is ridden out."""
+        for _ in range(MOST_RESTARTS):
+            with contextlib.suppress(SupervisorGone):
+                return self._call(operation, **arguments)
+        raise SupervisorGone(self.repo)
+
+    def _call(self, operation: str, **arguments: Any) -> str:
+        request = {"operation": operation, "arguments": arguments, "checkout": str(self.repo.root)}
+        data = b"call\n" + json.dumps(request | {"environment": dict(os.environ)}).encode()
+        while True:
+            with self._connect_or_start() as connection, connection.makefile("rb") as replies:
+                try:
+                    connection.sendall(data)
+                    connection.shutdown(socket.SHUT_WR)
+                    accepted = replies.read(1)
+                except ConnectionError:
+                    accepted = b""
+                # A supervisor that was just leaving has not acted, so the next one can be asked.
+                if accepted:
+                    return self._answer(replies.read())
+            time.sleep(0.05)
+
+    def _answer(self, reply: bytes) -> str:
+        if not reply.endswith(b"\0"):
+            raise SupervisorGone(self.repo)
+        answer = json.loads(reply[:-1])
+        if "error" in answer:
+            raise DevspaceError(answer["error"], answer["hint"], Exit(answer["status"]))
+        return str(answer["result"])
+
+    def _connect(self) -> socket.socket | None:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            connection.connect(str(self.repo.socket))
+        except (FileNotFoundError, ConnectionError):
+            connection.close()
+            return None
+        return connection
+
+    def _connect_or_start(self) -> socket.socket:
+        deadline = time.monotonic() + START_TIMEOUT
+        while (connection := self._connect()) is None:
+            if time.monotonic() > deadline:
+                hint = f"Its log is {self.repo.state_dir / 'supervisor.log'}"
+                raise DevspaceError("The supervisor does not answer.", hint, Exit.FAILED)
+            if supervisor_pid(self.repo) is None:
+                self._start_supervisor()
+            else:
+                time.sleep(0.02)
+        return connection
+
+    def _start_supervisor(self) -> None:
+        """Returns when it listens, or has found another one running."""
+        private_dir(self.repo.state_dir)
+        # Not -I, which would hide an installation made with `pip install --user`.
+        python = (sys.executable, "-E", "-P")
+        argv = [*python, "-m", "devspace.supervisor.daemon.main", str(self.repo.root), str(self.repo.common)]
+        started = subprocess.run(argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
+        if problem := started.stderr.decode(errors="replace").strip():
+            raise DevspaceError(problem)

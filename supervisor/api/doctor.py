@@ -1,0 +1,86 @@
+"""Looks at everything that a sprint needs, and gives the fix for what is missing. Changes nothing."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from devspace.supervisor.agents import homes
+from devspace.supervisor.agents.adapter import Finding
+from devspace.supervisor.agents.registry import adapter_for, agent_names
+from devspace.supervisor.config.loading import config_files, load_config
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.ledger.markdown import read_ledger
+from devspace.supervisor.system import preflight
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.git import ask
+from devspace.supervisor.system.repo import Repo
+
+
+def examine(folder: Path) -> Iterator[Finding]:
+    git = _finding(preflight.require_git)
+    yield git
+    yield _finding(preflight.require_tmux)
+    repo = None
+    if git.level == "ok":
+        try:
+            repo = Repo.find(folder)
+            preflight.require_commit(repo)
+            yield Finding("ok", f"repository {repo.root}")
+        except DevspaceError as error:
+            yield _problem(error)
+    checkout = repo.root if repo else None
+    try:
+        config = load_config(checkout)
+    except DevspaceError as error:
+        yield _problem(error)
+        return
+    read = [str(path) for path in config_files(checkout) if path.exists()]
+    yield Finding("ok", f"configuration: {', '.join(read) or 'the defaults'}")
+    if repo:
+        yield from _gate(repo, config)
+        yield from _agents(repo.root, config)
+
+
+def _gate(repo: Repo, config: Config) -> Iterator[Finding]:
+    if config.gate.check:
+        yield Finding("ok", f"check: {config.gate.check}")
+    else:
+        fix = "Set `check` under [gate] in devspace.toml. For a proposal, run: devspace init"
+        yield Finding("warning", "There is no check, so work lands unchecked.", fix)
+    remote = config.gate.remote
+    if remote and remote not in ask(repo.root, "remote").out.split("\n"):
+        fix = f"Change gate.remote, or run: git remote add {remote} URL"
+        yield Finding("problem", f"gate.remote is {remote!r}, but this repository has no such remote.", fix)
+
+
+def _agents(checkout: Path, config: Config) -> Iterator[Finding]:
+    in_use = [config.agent, *_named_in_ledgers(checkout, config)]
+    for name in dict.fromkeys([*in_use, *config.agents]):
+        adapter = adapter_for(name, config)
+        pool: list[Path | None] = [*homes.pool(adapter)]
+        findings = [found for home in pool or [None] for found in adapter.diagnose(checkout, os.environ, home)]
+        # Each home repeats what is true of the program itself.
+        for found in dict.fromkeys([*findings, *homes.diagnose(adapter, os.environ)]):
+            # An agent that is only defined keeps no sprint from running.
+            yield replace(found, level="warning") if found.level == "problem" and name not in in_use else found
+
+
+def _named_in_ledgers(checkout: Path, config: Config) -> Iterator[str]:
+    for path in sorted(checkout.glob("sprints/*.md")):
+        # Notes and reports live there too. Judging a ledger is for `devspace tasks`.
+        with contextlib.suppress(DevspaceError):
+            named = {task.agent for task in read_ledger(path).tasks if not task.done}
+            yield from (name for name in agent_names(config) if name in named)
+
+
+def _finding(check: Callable[[], str]) -> Finding:
+    try:
+        return Finding("ok", check())
+    except DevspaceError as error:
+        return _problem(error)
+
+
+def _problem(error: DevspaceError) -> Finding:
+    return Finding("problem", error.message, error.hint)

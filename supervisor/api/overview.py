@@ -1,0 +1,43 @@
+"""Everything that `status` and the screen show, read from the store. Needs no supervisor."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+
+from devspace.supervisor.core.store import Store, connect, read_log
+from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
+from devspace.supervisor.spend.totals import Totals, totals_by_task
+from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.repo import Repo
+
+
+@dataclass(frozen=True)
+class Overview:
+    supervisor: int | None
+    """Its pid."""
+    sprints: dict[str, Sprint]
+    tasks: list[Task]
+    spend: dict[int, Totals]
+    """By task serial. A task whose agent has reported nothing is absent."""
+    gate: GateStatus
+    notices: list[str]
+    recent: list[LogEntry]
+
+
+def read_overview(repo: Repo, recent: int = 50) -> Overview:
+    with closing(connect(repo, create=False)) as db:
+        db.execute("BEGIN")
+        return _read(repo, db, recent)
+
+
+def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
+    store = Store(db)
+    return Overview(
+        supervisor_pid(repo),
+        store.sprints,
+        store.current(),
+        totals_by_task(db),
+        store.gate_status(),
+        list(store.notices().values()),
+        read_log(db, last=recent),
+    )

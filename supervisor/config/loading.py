@@ -1,0 +1,109 @@
+"""Reads devspace.toml over the user's own config.toml. docs/configuration.md lists the keys."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from devspace.supervisor.config.schema import KNOWN_AGENTS, Config
+from devspace.supervisor.config.validation import BadKey, Key, build, check, suggestion
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.textfile import read_text_file
+
+FILE_NAME = "devspace.toml"
+
+# What `git check-ref-format --branch` refuses, and a leading + or -, which git would read as "force" or an option.
+_BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|@\{|(?:^|/)\.|\.lock(?:/|$)|[/.]$|^@$|^HEAD$")
+
+
+def config_files(checkout: Path | None) -> list[Path]:
+    """The files that make up the configuration, weakest first. They need not exist."""
+    user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "devspace/config.toml"
+    return [user, checkout / FILE_NAME] if checkout else [user]
+
+
+def load_config(checkout: Path | None) -> Config:
+    """Raises DevspaceError, naming the file and the key."""
+    # A link to nowhere is an error: passing over it would drop the check and the budgets.
+    layers = {path: read_table(path) for path in config_files(checkout) if os.path.lexists(path)}
+    merged: dict[str, Any] = {}
+    for path, table in layers.items():
+        try:
+            merged = _merge(merged, check(Config, table))
+        except BadKey as error:
+            raise DevspaceError(f"{path}: {error}", error.hint) from None
+    try:
+        config: Config = build(Config, merged)
+        for fault in _faults(config):
+            raise fault
+    except BadKey as error:
+        depths = {path: _depth(table, error.key) for path, table in reversed(layers.items())}
+        source = max(depths, key=depths.__getitem__)
+        raise DevspaceError(f"{source}: {error}", error.hint) from None
+    return config
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    text = re.sub(r"\r\n?", "\n", read_text_file(path).text)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DevspaceError(f"{path} is not valid TOML: {error}.", _syntax_hint(text, str(error))) from None
+
+
+def _syntax_hint(text: str, error: str) -> str:
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    if re.search("[“”‘’]", line):
+        advice = "Use straight quotes."
+    elif re.search("[\u00a0\u3000\uff01-\uff5e]", line):
+        advice = "Replace its full-width or no-break characters with plain ones."
+    elif "\\" in line:
+        advice = "Put text that holds a backslash in 'single quotes'."
+    else:
+        advice = 'Write each key once, as key = "text", key = 4, key = true or key = ["a", "b"].'
+    return f"The line is: {line.strip()[:200]}\n{advice}"
+
+
+def _merge(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key. Anything else, lists included, is replaced."""
+    tables = {key: _merge(weaker.get(key, {}), value) for key, value in stronger.items() if isinstance(value, dict)}
+    return weaker | stronger | tables
+
+
+def _depth(table: Any, key: Key) -> int:
+    """How much of `key` a file spells out."""
+    return 1 + _depth(table[key[0]], key[1:]) if key and isinstance(table, dict) and key[0] in table else 0
+
+
+def _faults(config: Config) -> Iterator[BadKey]:
+    agents = [*KNOWN_AGENTS, *config.agents]
+    if config.agent not in agents:
+        hint = f"{suggestion(config.agent, agents)} For a program of your own, add an [agents.NAME] table."
+        yield BadKey(("agent",), f"is {config.agent!r}, but there is no such agent", hint)
+    for name, agent in config.agents.items():
+        if not (agent.command or agent.cli or name in KNOWN_AGENTS):
+            hint = 'Add command = ["/path/to/program"], or make it a variant of a known CLI with cli = "claude".'
+            yield BadKey(("agents", name), "has no command", hint)
+        if agent.model and agent.model.startswith("-"):
+            yield BadKey(("agents", name, "model"), "would be read as an option", "Give the model's name.")
+    for name, server in config.mcp.items():
+        if bool(server.command) == bool(server.url):
+            yield BadKey(("mcp", name), "needs either command or url", "Give exactly one of them.")
+    # Pasted from a web page, it looks like a space, but the shell would fail on it in every task.
+    for key, command in {("setup",): config.setup, ("gate", "check"): config.gate.check}.items():
+        if command and "\u00a0" in command:
+            yield BadKey(key, "holds a no-break space", "Type its spaces again.")
+    target, remote = config.gate.target, config.gate.remote
+    if target and (_BAD_REF.search(target) or target.startswith("refs/")):
+        yield BadKey(("gate", "target"), f"is {target!r}, which is not a branch's name", 'Write one such as "main".')
+    if remote and _BAD_REF.search(remote):
+        hint = "Write a name that `git remote` lists, not an address."
+        yield BadKey(("gate", "remote"), f"is {remote!r}, which is not a remote's name", hint)
+    for pattern in config.copy:
+        if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
+            hint = "Write paths from the repository's root."
+            yield BadKey(("copy",), f"has {pattern!r}, which is outside the repository", hint)

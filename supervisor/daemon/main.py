@@ -1,0 +1,196 @@
+"""The supervisor process: `python -m devspace.supervisor.daemon.main CHECKOUT COMMON_DIR`.
+
+It detaches and the command returns once it listens. A reason not to start goes to standard error.
+"""
+
+import contextlib
+import logging
+import logging.handlers
+import os
+import queue
+import signal
+import sqlite3
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from devspace.supervisor.daemon.alerts import Alerts
+from devspace.supervisor.daemon.callers import started_by_worker
+from devspace.supervisor.daemon.dispatch import Dispatch
+from devspace.supervisor.daemon.recovery import open_store
+from devspace.supervisor.daemon.watcher import Watcher
+from devspace.supervisor.gate.gate import Station
+from devspace.supervisor.machines.sharing import Sharing
+from devspace.supervisor.runs.server import Server
+from devspace.supervisor.sprints.ledgers import Ledgers
+from devspace.supervisor.sprints.scheduling import Scheduling
+from devspace.supervisor.sprints.settling import Settling
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.presence import become_supervisor
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.workers.conflicts import EarlyWarning
+from devspace.supervisor.workers.context import Context, Step, log
+from devspace.supervisor.workers.launcher import Launcher
+from devspace.supervisor.workers.lifecycle import Workers
+from devspace.supervisor.workers.listener import Listener
+from devspace.supervisor.workers.setbacks import disk_is_full
+from devspace.supervisor.workers.watchdog import Watchdog
+
+_ROUND_EVERY = 2.0
+_ANNOUNCE_EVERY = 5.0
+_IDLE_BEFORE_EXIT = 2.0
+_LONGEST_WIND_UP = 20.0
+
+
+class Supervisor:
+    def __init__(self, repo: Repo) -> None:
+        self.store = open_store(repo)
+        self.ctx = ctx = Context(repo, self.store)
+        sharing = Sharing(ctx)
+        ledgers, listener, launcher = Ledgers(ctx), Listener(ctx), Launcher(ctx, sharing.starting_point)
+        self.station = Station(ctx, sharing)
+        scheduling = Scheduling(ctx, ledgers, launcher, sharing)
+        workers = Workers(ctx, launcher, listener)
+        self.dispatch = Dispatch(ctx, ledgers, scheduling, workers, self.station)
+        self.server = Server(ctx, self.dispatch.handle)
+        self.steps: list[Step] = [
+            ledgers,
+            Watchdog(ctx, launcher, listener),
+            sharing,
+            self.station,
+            scheduling,
+            workers,
+            EarlyWarning(ctx),
+            Settling(ctx, scheduling, self.station),
+            Alerts(ctx),
+            Watcher(ctx),
+        ]
+        self.trouble = ""
+        self._take_over()
+        scheduling.adopt()
+        self.server.listen()
+
+    def _take_over(self) -> None:
+        self.ctx.config()
+        self.store.set_note("stopped", False)
+        live = {task.sprint for task in self.store.tasks.values() if task.worker and task.worker.live}
+        for sprint in self.store.sprints.values():
+            self.ctx.config(sprint.name)
+            # A sprint that had come to rest must not start on later edits just because someone opens the screen.
+            if sprint.active and sprint.settled and sprint.name not in live:
+                sprint.active = False
+                self.store.save_sprint(sprint)
+
+    def serve(self) -> None:
+        announced, announced_at, needed_at = (-1, ""), 0.0, time.monotonic()
+        while not self.ctx.stopping.is_set() and self.ctx.repo.state_dir.is_dir():
+            self._round()
+            now = time.monotonic()
+            news = (self.store.db.total_changes, self.trouble)
+            if news != announced or now - announced_at > _ANNOUNCE_EVERY:
+                self.server.announce(self.trouble)
+                announced, announced_at = news, now
+            if self._is_needed():
+                needed_at = now
+            elif now - needed_at > _IDLE_BEFORE_EXIT:
+                break
+            if self._run_calls(min(self.ctx.next_wake - now, _ROUND_EVERY)):
+                needed_at = time.monotonic()
+        self._wind_up()
+
+    def _round(self) -> None:
+        self.ctx.next_wake = float("inf")
+        parts = [self.server.listen, self.ctx.refresh_configs, *(step.reconcile for step in self.steps)]
+        troubles = [trouble for part in [*parts, self.dispatch.answer_waiting] if (trouble := self._guarded(part))]
+        if disk_is_full(self.ctx.repo):
+            troubles.insert(0, "The disk is full. Nothing is lost, and work carries on once there is room.")
+        self.trouble = troubles[0] if troubles else ""
+        with contextlib.suppress(sqlite3.Error):
+            self.store.set_notice("supervisor", self.trouble)
+
+    def _guarded(self, part: Callable[[], None]) -> str:
+        """Run one part, so that its failure stops no other. Returns what went wrong."""
+        try:
+            part()
+        except Exception as error:
+            trouble = f"The supervisor is held up and keeps trying: {one_line(str(error)) or type(error).__name__}"
+            if trouble != self.trouble:
+                log.exception("held up")
+            # Memory may be ahead of what was stored.
+            with contextlib.suppress(sqlite3.Error):
+                self.store.db.rollback()
+                self.store.reload()
+            return trouble
+        return ""
+
+    def _run_calls(self, timeout: float) -> bool:
+        """Wait for a call, then run all that have arrived."""
+        try:
+            calls = [self.ctx.calls.get(timeout=max(timeout, 0.001))]
+        except queue.Empty:
+            return False
+        while not self.ctx.calls.empty():
+            calls.append(self.ctx.calls.get())
+        for call in calls:
+            self._guarded(call)
+        return True
+
+    def _is_needed(self) -> bool:
+        return bool(
+            self.ctx.jobs
+            or self.station.busy
+            or self.station.retrying
+            or self.dispatch.waiting
+            or any(self.server.watchers.values())
+            or not all(sprint.settled for sprint in self.store.sprints.values())
+            or self._has_live_workers()
+        )
+
+    def _has_live_workers(self) -> bool:
+        return any(task.worker and task.worker.live for task in self.store.tasks.values())
+
+    def _wind_up(self) -> None:
+        self.ctx.stopping.set()
+        self.server.close()
+        deadline = time.monotonic() + _LONGEST_WIND_UP
+        while self.ctx.jobs and time.monotonic() < deadline:
+            self._run_calls(0.05)
+        if not self._has_live_workers():
+            Tmux(self.ctx.repo.tmux_socket).close()
+        self.store.db.close()
+
+
+def main() -> None:
+    repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]))
+    if started_by_worker(repo, os.getpid()):
+        sys.exit("A worker cannot start or steer its supervisor. To ask a person, run: devspace blocked REASON")
+    if os.fork():
+        os._exit(0)
+    if not become_supervisor(repo):
+        return
+    path = repo.state_dir / "supervisor.log"
+    logging.raiseExceptions = False
+    handler = logging.handlers.RotatingFileHandler(path, maxBytes=1 << 20, backupCount=1)
+    logging.basicConfig(handlers=[handler], format="%(asctime)s %(message)s")
+    try:
+        supervisor = Supervisor(repo)
+    except (DevspaceError, sqlite3.Error, OSError) as error:
+        sys.exit(str(error) if isinstance(error, DevspaceError) else f"The supervisor cannot start: {error}")
+    # Closing the pipes is what lets the command that started this one go on.
+    output = os.open(path, os.O_WRONLY | os.O_APPEND)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    # Started under `nohup` or `&`, it would hand ignored signals on to every check.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, lambda *_: supervisor.ctx.post(supervisor.ctx.stopping.set))
+    supervisor.serve()
+    # Without waiting for the threads that only watch and listen.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

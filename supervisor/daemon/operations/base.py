@@ -1,0 +1,103 @@
+"""What all of a person's operations share. `client.Client` describes each one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from devspace.supervisor.core.task import AD_HOC, Sprint, State, Task
+from devspace.supervisor.gate.gate import Station
+from devspace.supervisor.spend import caps
+from devspace.supervisor.sprints.ledgers import Ledgers
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import printable
+from devspace.supervisor.workers import messages
+from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.lifecycle import Workers
+
+LONGEST_TEXT = 64_000
+
+Later = Callable[[], str | None]
+"""An answer that is not ready yet. It is asked after each round until it returns one, or raises."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    checkout: Path
+    environment: dict[str, str]
+
+
+class Outcome:
+    """A `Later` for work that reports by callback."""
+
+    def __init__(self) -> None:
+        self.result: str | Exception | None = None
+
+    def set(self, result: str | Exception) -> None:
+        self.result = result
+
+    def __call__(self) -> str | None:
+        if isinstance(self.result, Exception):
+            raise self.result
+        return self.result
+
+
+class Operations:
+    """A subclass's public methods can be called over the socket."""
+
+    def __init__(self, ctx: Context, ledgers: Ledgers, workers: Workers, station: Station, caller: Caller) -> None:
+        self.ctx = ctx
+        self.store = ctx.store
+        self.ledgers = ledgers
+        self.workers = workers
+        self.station = station
+        self.caller = caller
+
+    def _sprint(self, name: str) -> Sprint:
+        if name not in self.store.sprints:
+            raise DevspaceError(f"The sprint {name!r} has not been run here.", "Run: devspace run LEDGER")
+        self.ledgers.refresh(self.store.sprints[name])
+        return self.store.sprints[name]
+
+    def _open_task(self, name: str) -> Task:
+        """A task that is still in its ledger, as the ledger stands now."""
+        for sprint in self.store.sprints.values():
+            self.ledgers.refresh(sprint)
+        task = self.store.find(name)
+        if task.dropped:
+            raise DevspaceError(f"{task.id} is no longer in its ledger.", "Put it back to carry on with it.")
+        return task
+
+    def _wake(self, task: Task) -> None:
+        """Let a task that a person acted on move, and with it the sprint, unless they had paused that."""
+        sprint = self.store.sprints[task.sprint]
+        task.wanted = task.wanted or (sprint.paused and task.state is not State.BLOCKED) or sprint.name == AD_HOC
+        sprint.active, sprint.settled = not sprint.paused, False
+        self.ctx.environments.setdefault(sprint.name, self.caller.environment)
+        self.store.save(task)
+        self.store.save_sprint(sprint)
+
+    def _carry_on(self, task: Task) -> None:
+        """Finished work needs no agent, unless there is news for it."""
+        has_news = messages.has_waking(self.store, task)
+        if task.submitted and not has_news:
+            self.store.move(task, State.LANDING)
+        elif task.worker and task.worker.done_at and not has_news:
+            self.store.move(task, State.RUNNING, "it had finished")
+        else:
+            task.submitted = ""
+            self.store.move(task, State.READY, "resumed")
+
+    def _at_cap(self, task: Task) -> bool:
+        return bool(caps.over_cap(self.store, task, self.ctx.config(task.sprint)))
+
+
+def standing(task: Task) -> str:
+    return f"{task.state} ({task.reason})" if task.reason else str(task.state)
+
+
+def checked(text: str, what: str) -> str:
+    if len(text) > LONGEST_TEXT:
+        raise DevspaceError(f"The {what} is over {LONGEST_TEXT:,} characters.", "Put it in a file, and name the file.")
+    if not (clean := printable(text).strip()):
+        raise DevspaceError(f"The {what} is empty.", "Say what the worker should do.")
+    return clean

@@ -1,0 +1,144 @@
+"""The way onto one branch: fetch, check, push, move. Tasks and shipments both go through it."""
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from devspace.supervisor.gate.checks import Checker, Colour, Interrupted, Setting, Verdict
+from devspace.supervisor.gate.remote import Rejected, Remote
+from devspace.supervisor.gate.target import Branch, Moved, Obstacle
+from devspace.supervisor.gate.wording import listing
+from devspace.supervisor.machines.claims import Board
+from devspace.supervisor.workspaces.merging import merge
+
+MOST_RETRIES = 5
+"""How often a candidate is merged and checked again because someone else moved the branch first."""
+_IF_PROTECTED = "If the branch is protected, land on another (gate.target) and ship with --pr."
+_PAUSES = (0.1, 0.3, 1.0)
+"""Between pushes that are refused though the branch has not moved: another push may have held its lock."""
+
+
+@dataclass
+class Memory:
+    """Candidates that passed and could not land yet, so that trying again does not check them again."""
+
+    commits: dict[tuple[str, tuple[str, ...], str], str] = field(default_factory=dict)
+    passed: set[tuple[str, str | None, str | None]] = field(default_factory=set)
+    refused: bool = False
+
+
+@dataclass
+class Track:
+    """For one thread, and one round."""
+
+    branch: Branch
+    setting: Setting
+    checker: Checker
+    memory: Memory
+    remote: Remote | None
+    board: Board | None
+    """Only for the target of a shared sprint."""
+    ledgers: Collection[str]
+    on_step: Callable[[str], None]
+    on_move: Callable[[str, str, str], None]
+    """Given the branch, and its old and new commits."""
+    interrupted: Callable[[], bool]
+    checkout: Path | None = None
+    """Where the branch is checked out, as of `open`."""
+    _published: str = ""
+    _just_fetched: bool = False
+
+    def open(self) -> str:
+        """The commit to build on: the branch's own, once it holds all that the remote has."""
+        git, name = self.branch.repo.git, self.branch.name
+        if self.remote and not self._just_fetched:
+            self.on_step(f"fetching {self.remote.name}")
+            self._published = self._fetch(self.remote)
+        self._just_fetched = False
+        tip, self.checkout = self.branch.read()
+        if not tip:
+            raise Obstacle(f"The branch {name} no longer exists.", "`devspace log` shows where it was. Make it again.")
+        if not self._published or self._published == tip or git.is_ancestor(self._published, tip):
+            return tip
+        if not git.is_ancestor(tip, self._published):
+            return self._join(tip)
+        self.branch.move(tip, self._published, self.ledgers)
+        return self._published
+
+    def commit(self, tree: str, parents: tuple[str, ...], message: str) -> str:
+        key = (tree, parents, message)
+        if key not in self.memory.commits:
+            self.memory.commits[key] = self.branch.repo.git.commit_tree(tree, list(parents), message)
+        return self.memory.commits[key]
+
+    def check(self, commit: str, step: str = "checking") -> Verdict:
+        config = self.setting.config
+        if not config.gate.check:
+            return Verdict(Colour.GREEN)
+        self.on_step(step)
+        return self.checker.run(commit, self.setting, self.interrupted)
+
+    def check_candidate(self, commit: str) -> Verdict:
+        key = (commit, self.setting.config.setup, self.setting.config.gate.check)
+        verdict = Verdict(Colour.GREEN) if key in self.memory.passed else self.check(commit)
+        if verdict.passed:
+            self.memory.passed.add(key)
+        return verdict
+
+    def advance(self, old: str, new: str, tasks: Collection[str] = ()) -> None:
+        """Move the branch to a commit that passed, and drop the claims on the tasks that it lands."""
+        if self.remote is None:
+            self.branch.move(old, new, self.ledgers)
+        else:
+            self._publish(self.remote, new, tasks)
+            # It has landed now, whatever happens here. The next `open` catches up, or says why it cannot.
+            self.branch.try_move(old, new, self.ledgers)
+        self.memory.commits.clear()
+        self.memory.passed.clear()
+        self.on_move(self.branch.name, old, new)
+
+    def _fetch(self, remote: Remote) -> str:
+        return self.board.fetch() if self.board else remote.fetch(self.branch.name)
+
+    def _publish(self, remote: Remote, commit: str, tasks: Collection[str]) -> None:
+        self.on_step(f"pushing to {remote.name}")
+        refspec = f"{commit}:{self.branch.ref}"
+        for pause in (None,) if self.memory.refused else (*_PAUSES, None):
+            try:
+                if self.board:
+                    self.board.land(refspec, tasks)
+                else:
+                    remote.push_branch(refspec)
+                break
+            except Rejected as rejected:
+                if (published := self._fetch(remote)) != self._published:
+                    self._published, self._just_fetched = published, True
+                    raise Moved from None
+                if pause is None:
+                    self.memory.refused = True
+                    raise Obstacle(rejected.message, _IF_PROTECTED) from None
+            time.sleep(pause)
+            if self.interrupted():
+                raise Interrupted
+        self._published, self.memory.refused = commit, False
+
+    def _join(self, tip: str) -> str:
+        """Land the local commits on the remote's line, which keeps its landings on the first-parent side."""
+        assert self.remote
+        git, name = self.branch.repo.git, self.branch.name
+        both = f"{name} and {self.remote.name}/{name} each have commits of their own"
+        hint = f"Merge {self.remote.name}/{name} into {name} yourself."
+        merged = merge(git, self._published, tip, self.setting.config.gate.union)
+        if not merged.clean:
+            raise Obstacle(f"{both}, which conflict in {listing(merged.conflicts)}.", hint)
+        message = f"Merge local commits into {name}\n\nDevspace-Join: {name}\n"
+        joined = self.commit(merged.tree, (self._published, tip), message)
+        if not (verdict := self.check_candidate(joined)).passed:
+            raise Obstacle(f"{both}, and on their merge {verdict.what}.", hint)
+        self.advance(tip, joined)
+        self.branch.move(tip, joined, self.ledgers)
+        return joined
+
+    def keeps_moving(self) -> Obstacle:
+        return Obstacle(f"{self.branch.name} moved {MOST_RETRIES} times in a row while the gate was checking.")

@@ -1,0 +1,83 @@
+"""The user's command as a process: starting it as a shell would, and ending what remains of it."""
+
+import contextlib
+import errno
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+
+from devspace.supervisor.queue.line import HOLDS_VARIABLE
+
+PASSED_ON = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2})
+_CANNOT_RUN, _NOT_FOUND = 126, 127
+_GRACE = 5
+
+
+def unrunnable(argv: list[str], tell: Callable[[str], None]) -> int:
+    """A shell's status for a command that cannot start, or 0. Better said now than after an hour in line."""
+    if shutil.which(argv[0]):
+        return 0
+    if "/" in argv[0] and Path(argv[0]).exists():
+        tell(f"{argv[0]} is not an executable file.")
+        return _CANNOT_RUN
+    hint = " For a shell line, use: -- sh -c 'LINE'" if " " in argv[0] or "=" in argv[0] else ""
+    tell(f"{argv[0]}: command not found.{hint}")
+    return _NOT_FOUND
+
+
+def become(argv: list[str], tell: Callable[[str], None]) -> NoReturn:
+    # Python ignores these two, and the command would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    try:
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        if error.errno == errno.ENOEXEC:
+            os.execv("/bin/sh", ["sh", shutil.which(argv[0]) or argv[0], *argv[1:]])
+        tell(f"{argv[0]} cannot be run: {error.strerror}.")
+        os._exit(_NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_RUN)
+
+
+def is_running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def started_under(token: str, group: int | None = None) -> list[psutil.Process]:
+    """The processes of a hold, or only those of them that are in a process group."""
+    found = []
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            if group is None or os.getpgid(pid) == group:
+                process = psutil.Process(pid)
+                if token in process.environ().get(HOLDS_VARIABLE, "").split():
+                    found.append(process)
+    return found
+
+
+def end(find: Callable[[], list[psutil.Process]], patience: float = 0) -> None:
+    """Give them `patience` seconds to end by themselves, then ask, then insist. They may fork meanwhile."""
+    began = time.monotonic()
+    known: set[psutil.Process] = set()
+    asked: set[psutil.Process] = set()
+    while known := set(filter(is_running, {*known, *find()})):
+        spent = time.monotonic() - began - patience
+        if spent > 2 * _GRACE:
+            return
+        for process in known:
+            with contextlib.suppress(psutil.Error):
+                if spent > _GRACE:
+                    process.kill()
+                elif spent >= 0 and process not in asked:
+                    asked.add(process)
+                    process.terminate()
+                    process.resume()
+        time.sleep(0.02)

@@ -1,0 +1,125 @@
+"""Test runs that were begun outside the queue."""
+
+import contextlib
+import os
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from devspace.supervisor.config.schema import E2eSettings
+from devspace.supervisor.queue import log
+from devspace.supervisor.queue.folder import Folder
+from devspace.supervisor.queue.line import E2E, HOLDS_VARIABLE, Line, Standing
+from devspace.supervisor.queue.pid_file import PidFile
+from devspace.supervisor.queue.runners import Runners, Words, is_known_runner
+from devspace.supervisor.queue.tickets import Entry, shown_command
+from devspace.supervisor.queue.view import reading
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.folder import FOLDER_VARIABLE
+
+_NPM_STARTS_WITHIN = 3
+
+
+def find_runs(settings: E2eSettings) -> list[Entry]:
+    with contextlib.closing(Folder(create=False)) as folder, reading(folder, E2E) as line:
+        return Lookout(settings).runs(line, line.look())
+
+
+def ancestors(pid: int) -> set[int]:
+    found: set[int] = set()
+    # A sandbox with pids of its own may still show the machine's /proc, where the numbers mean other processes.
+    if sys.platform == "linux" and Path("/proc/self").resolve().name != str(os.getpid()):
+        return found
+    with contextlib.suppress(psutil.Error):
+        while (pid := psutil.Process(pid).ppid()) and pid not in found:
+            found.add(pid)
+    return found
+
+
+class Lookout:
+    def __init__(self, settings: E2eSettings) -> None:
+        try:
+            self._runners = Runners([shlex.split(runner) for runner in settings.runners])
+        except ValueError as error:
+            raise DevspaceError(f"e2e.runners cannot be read: {error}.", "Write each as in a shell.") from None
+        self._clues = re.compile(b"|".join(re.escape(os.fsencode(clue)) for clue in ("npm", *self._runners.clues)))
+        self._only_npm: set[int] = set()
+        self._is_run = lru_cache(maxsize=512)(self._match)
+        self.pid_file = PidFile(settings.pid_file) if settings.pid_file else None
+
+    def runs(self, line: Line, standing: Standing) -> list[Entry]:
+        found = dict(self._matching())
+        owner = self.pid_file.owner() if self.pid_file else None
+        if self.pid_file and owner is not None:
+            found[owner] = ("pid", "file", str(self.pid_file.path))
+        if not found:
+            return []
+        # A script or runner that has itself called `devspace e2e` is waiting in line.
+        in_line = set().union(*map(ancestors, {os.getpid(), *standing.pids.values()}))
+        held_by = {standing.pids.get(holder.id) for holder in standing.holders}
+        holds = {line.token(holder.id) for holder in standing.holders}
+        runs = {}
+        for pid, argv in found.items():
+            run, tokens = _inspect(pid, argv)
+            queued = pid in in_line or tokens & holds or {pid, *ancestors(pid)} & held_by
+            # A server that a configured runner has forked looks just like that runner.
+            left_behind = pid != owner and not is_known_runner(argv) and _left_behind(line, tokens, run)
+            if not queued and not left_behind:
+                runs[pid] = run
+        return [run for pid, run in runs.items() if not ancestors(pid) & runs.keys()]
+
+    def _matching(self) -> Iterator[tuple[int, Words]]:
+        deadline = time.monotonic() + _NPM_STARTS_WITHIN
+        for pid in psutil.pids():
+            argv = self._command_line(pid)
+            # While npm or npx starts up, it hides its arguments.
+            while argv == ("npm",) and pid not in self._only_npm:
+                time.sleep(0.01)
+                argv = self._command_line(pid)
+                if time.monotonic() > deadline:
+                    self._only_npm.add(pid)
+            if argv and self._is_run(argv):
+                yield pid, argv
+
+    def _command_line(self, pid: int) -> Words:
+        try:
+            if sys.platform != "linux":
+                return tuple(filter(None, psutil.Process(pid).cmdline()))
+            # The scan lies between one holder and the next, and this takes a fraction of psutil's time.
+            descriptor = os.open(f"/proc/{pid}/cmdline", os.O_RDONLY)
+            try:
+                start = os.read(descriptor, 4096)
+            finally:
+                os.close(descriptor)
+        except (psutil.Error, OSError):
+            return ()
+        return tuple(filter(None, os.fsdecode(start).split("\0"))) if self._clues.search(start) else ()
+
+    def _match(self, argv: Words) -> bool:
+        # A program that has set its title, as npm does, shows a single word.
+        return self._runners.match(argv) or (len(argv) == 1 and self._runners.match(argv[0].split()))
+
+
+def _inspect(pid: int, argv: Words) -> tuple[Entry, set[str]]:
+    """The process, and the holds under which it was started. Another user's gives little away."""
+    facts: dict[str, Any] = {}
+    with contextlib.suppress(psutil.Error, OSError):
+        facts = psutil.Process(pid).as_dict(["create_time", "cwd", "environ"])
+    environment = facts.get("environ") or {}
+    command = shown_command(argv[0].split() if len(argv) == 1 else argv)
+    task, worker = (environment.get(name, "") for name in ("DEVSPACE_TASK", FOLDER_VARIABLE))
+    entry = Entry(pid, command, facts.get("create_time") or time.time(), facts.get("cwd") or "", task, worker)
+    return entry, set(environment.get(HOLDS_VARIABLE, "").split())
+
+
+def _left_behind(line: Line, tokens: set[str], run: Entry) -> bool:
+    """Was it started during one of these holds, and not by something that outlived one?"""
+    ends = (log.end_of_hold(line, token.partition("/")[2]) for token in tokens if token.startswith(f"{line.name}/"))
+    return any(run.since <= end for end in ends)

@@ -1,0 +1,55 @@
+"""Notes from inside a worker to the supervisor.
+
+They are files in the git directory, which even a sandboxed agent can write. They wait for a supervisor that is away.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from devspace.supervisor.system.folder import Card
+
+RUN_VARIABLE = "DEVSPACE_RUN"
+
+
+@dataclass(frozen=True)
+class Note:
+    serial: int
+    kind: str
+    """From the worker: "done" or "blocked". From its runner: "set-up" or "exit"."""
+    run: int | None = None
+    """None when a person wrote it from the worktree."""
+    text: str = ""
+    open_points: list[str] = field(default_factory=list)
+    status: int | None = None
+    step: str = ""
+
+
+def inbox_dir(common: Path) -> Path:
+    return common / "devspace/inbox"
+
+
+def post(card: Card, note: Note) -> None:
+    draft = inbox_dir(Path(card.common)) / f"{time.time_ns()}-{os.getpid()}.new"
+    draft.write_text(json.dumps(vars(note)))
+    draft.replace(draft.with_suffix(".json"))
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(card.socket)
+        connection.sendall(b"wake\n")
+
+
+def drain(common: Path) -> Iterator[Note]:
+    """Oldest first. A note is deleted only once the caller has dealt with it."""
+    for path in sorted(inbox_dir(common).glob("*.json")):
+        try:
+            note = Note(**json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            pass
+        else:
+            yield note
+        path.unlink(missing_ok=True)

@@ -1,0 +1,151 @@
+"""A sprint's report: results, open points and spend, each apart. Read from the store, with or without a supervisor."""
+
+import re
+import textwrap
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+
+from devspace.supervisor.core.store import Store, connect
+from devspace.supervisor.core.task import Sprint, State, Task
+from devspace.supervisor.spend.explain import dollars
+from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import one_line, plural, printable
+
+_SPEND_HEADINGS = ("Task", "Turns", "Input", "Output", "Cache read", "Cache write", "Cost")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+@dataclass(frozen=True)
+class Report:
+    sprint: Sprint
+    tasks: list[Task]
+    spend: list[tuple[str, Totals]]
+    """By task id, then planning and whatever else counts toward the sprint."""
+    total: Totals
+
+    @property
+    def results(self) -> list[Task]:
+        return [task for task in self.tasks if task.state == State.LANDED]
+
+    @property
+    def open_points(self) -> list[tuple[str, str]]:
+        """Every task that has not landed, then what the workers left open."""
+        unfinished = [(task.id, _why_unfinished(task)) for task in self.tasks if task.state != State.LANDED]
+        return unfinished + [(task.id, point) for task in self.tasks for point in task.open_points]
+
+
+def build_report(repo: Repo, sprint_name: str) -> Report:
+    with closing(connect(repo, create=False)) as db:
+        db.execute("BEGIN")
+        store = Store(db)
+        if sprint_name not in store.sprints:
+            known = f"The sprints are: {', '.join(store.sprints)}" if store.sprints else "Start it: devspace run LEDGER"
+            raise DevspaceError(f"The sprint {sprint_name!r} has not run in this repository.", known)
+        tasks = store.current(sprint_name)
+        dropped = [task for task in store.tasks.values() if task.dropped and task.sprint == sprint_name]
+        by_task = totals_by_task(db)
+        spend = [
+            (f"{task.id} (removed)" if task.dropped else task.id, by_task[task.serial])
+            for task in (*tasks, *dropped)
+            if task.serial in by_task
+        ]
+        if (planning := summed(db, "sprint = ? AND serial = 0", [sprint_name])) != Totals():
+            spend.append(("planning", planning))
+        return Report(store.sprints[sprint_name], tasks, spend, sprint_totals(db, sprint_name))
+
+
+def as_text(report: Report) -> str:
+    results = [
+        f"{task.id}  {one_line(task.spec.title)}{_commit(task)}\n{textwrap.indent(task.summary, '    ')}".rstrip()
+        for task in report.results
+    ]
+    open_points = [f"{name}  {one_line(point, 2000)}" for name, point in report.open_points]
+    rows = _spend_rows(report)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    spend = ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows]
+    sections = {
+        "Results": results or ["Nothing has landed."],
+        "Open points": open_points or ["None."],
+        "Spend": spend + _spend_notes(report),
+    }
+    parts = [f"{_title(report)}\n{_standing(report)}"]
+    parts += [title + "\n" + textwrap.indent("\n".join(lines), "  ") for title, lines in sections.items()]
+    return printable("\n\n".join(parts))
+
+
+def as_markdown(report: Report) -> str:
+    results = [
+        f"- **{task.id}** {_escaped(task.spec.title)}{_commit(task)}"
+        + (f": {_escaped(task.summary)}" if task.summary else "")
+        for task in report.results
+    ]
+    open_points = [f"- **{name}** {_escaped(point)}" for name, point in report.open_points]
+    table = [f"| {' | '.join(row)} |" for row in _spend_rows(report)]
+    if table:
+        table.insert(1, "|---" + "|--:" * (len(_SPEND_HEADINGS) - 1) + "|")
+    parts = [
+        f"# {_escaped(_title(report))}",
+        _escaped(_standing(report)),
+        "## Results",
+        "\n".join(results) or "Nothing has landed.",
+        "## Open points",
+        "\n".join(open_points) or "None.",
+        "## Spend",
+        "\n".join(table),
+        *_spend_notes(report),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _title(report: Report) -> str:
+    return one_line(report.sprint.title or report.sprint.name)
+
+
+def _standing(report: Report) -> str:
+    others = Counter(task.state for task in report.tasks if task.state != State.LANDED)
+    rest = "".join(f", {count} {state}" for state, count in others.items())
+    return f"{len(report.results)} of {plural(len(report.tasks), 'task')} landed on {report.sprint.target}{rest}."
+
+
+def _commit(task: Task) -> str:
+    return f" ({task.landed_as[:8]})" if task.landed_as else ""
+
+
+def _why_unfinished(task: Task) -> str:
+    reason = f": {task.reason}" if task.reason else ""
+    saved = (
+        f"; to get its work back, run: devspace restore {task.id}"
+        if task.saved_ref and task.state == State.KILLED
+        else ""
+    )
+    return f"{task.spec.title} ({task.state}{reason}){saved}"
+
+
+def _spend_rows(report: Report) -> list[tuple[str, ...]]:
+    if report.total == Totals():
+        return []
+    rows: list[tuple[str, ...]] = [_SPEND_HEADINGS]
+    for name, totals in [*report.spend, ("Total", report.total)]:
+        counts = (totals.turns, totals.input, totals.output, totals.cache_read, totals.cache_write)
+        rows.append((name, *(f"{count:,}" for count in counts), _cost(totals)))
+    return rows
+
+
+def _cost(totals: Totals) -> str:
+    partly_priced = totals.usd is None and totals.priced_usd
+    return f"{dollars(totals.priced_usd)} + unpriced" if partly_priced else dollars(totals.usd)
+
+
+def _spend_notes(report: Report) -> list[str]:
+    notes = ["No agent has reported any."] if report.total == Totals() else []
+    if report.sprint.elsewhere_usd:
+        notes.append(f"Other machines spent {dollars(report.sprint.elsewhere_usd)} more.")
+    return notes
+
+
+def _escaped(text: str) -> str:
+    """An agent's words, as one line that holds no link, image, HTML or table cell."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))

@@ -1,0 +1,264 @@
+"""The step that works out which tasks are blocked, held or ready, and starts the chosen ones."""
+
+import time
+from collections import Counter
+
+import psutil
+
+from devspace.supervisor.core.task import AD_HOC, NOT_BEGUN, UNDER_WAY, Cause, Sprint, State, Task
+from devspace.supervisor.daemon.callers import needs_approval
+from devspace.supervisor.ledger.graph import chain_lengths
+from devspace.supervisor.machines.sharing import Sharing
+from devspace.supervisor.runs.slots import Slot, take_slot
+from devspace.supervisor.spend import caps
+from devspace.supervisor.sprints.ledgers import Ledgers
+from devspace.supervisor.sprints.scheduler import Room, choose
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import plural
+from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.launcher import Launcher, new_worker
+from devspace.supervisor.workers.session import next_adapter, worker_of
+from devspace.supervisor.workers.setbacks import disk_is_full
+
+SLOT_PATIENCE = 10
+"""Seconds for which a task that waits for a person keeps its slot."""
+_LOOK_AGAIN = 0.5
+_HEAVY_RUNS = "another heavy task is running on this machine"
+
+
+class Scheduling:
+    def __init__(self, ctx: Context, ledgers: Ledgers, launcher: Launcher, sharing: Sharing) -> None:
+        self.ctx = ctx
+        self.store = ctx.store
+        self.ledgers = ledgers
+        self.launcher = launcher
+        self.sharing = sharing
+        self.slots: dict[int, list[Slot]] = {}
+        self.delayed: set[str] = set()
+        """Sprints with a ready task that waits for something that will pass by itself."""
+        self.no_room: dict[str, str] = {}
+        """A refusal in this round that would meet every other task of the sprint too."""
+        self.chains: tuple[object, dict[int, int]] = (None, {})
+
+    def reconcile(self) -> None:
+        tasks = self.store.current()
+        self.delayed.clear()
+        self.no_room.clear()
+        with self.store.transaction():
+            self._sort_out(tasks)
+        self._keep_slots(tasks)
+        self._start([task for task in tasks if task.state is State.READY], tasks)
+
+    def _sort_out(self, tasks: list[Task]) -> None:
+        states = {(task.sprint, task.id): task.state for task in tasks}
+        for task in tasks:
+            if task.cause is Cause.LIMIT and time.time() >= task.not_before:
+                self.store.move(task, State.READY, "the provider's limit should have lifted")
+            if task.state not in NOT_BEGUN:
+                continue
+            unmet = [name for name in task.spec.depends if states.get((task.sprint, name)) is not State.LANDED]
+            if unmet:
+                lost = [name for name in unmet if states.get((task.sprint, name)) in (State.FAILED, State.KILLED)]
+                reason = f"{', '.join(lost)} did not land" if lost else f"waits for {', '.join(unmet)}"
+                self._show(task, State.BLOCKED, reason)
+            elif needs_approval(task, self.store.sprints[task.sprint]):
+                again = "each run needs approval" if task.started_at else "it needs approval"
+                self._show(task, State.HELD, f"external: {again}", Cause.APPROVAL)
+            elif task.state is not State.READY:
+                self.store.move(task, State.READY)
+
+    def _show(self, task: Task, state: State, reason: str, cause: Cause = Cause.NONE) -> None:
+        if (task.state, task.reason, task.cause) != (state, reason[:500], cause):
+            self.store.move(task, state, reason[:500], cause)
+
+    def _holds_slot(self, task: Task) -> bool:
+        if task.state is State.READY:
+            return self.sharing.claiming(task)
+        if not task.at_work:
+            return False
+        live = task.worker is not None and task.worker.live
+        return task.state is State.RUNNING or (live and time.time() - task.since < SLOT_PATIENCE)
+
+    def _keep_slots(self, tasks: list[Task]) -> None:
+        holding = {task.serial for task in tasks if self._holds_slot(task)}
+        for task in tasks:
+            # A worker that was adopted, or whose question was answered, counts again whatever the limit.
+            if task.serial in holding and task.serial not in self.slots:
+                self._take_slots(task, regardless=True)
+        for serial in self.slots.keys() - holding:
+            self._release(serial)
+
+    def adopt(self) -> None:
+        """Take over the slots that an earlier supervisor gave its runners, so that they can be released."""
+        for task in self.store.tasks.values():
+            if task.worker and task.worker.live:
+                self._take_slots(task, regardless=True)
+
+    def _take_slots(self, task: Task, regardless: bool = False) -> str:
+        """Why the machine has no room for the task, or nothing."""
+        limit = self.ctx.config(task.sprint).limits.machine_workers
+        needs = [("workers", limit, f"the machine's limit of {plural(limit or 0, 'worker')} is reached")]
+        if task.spec.heavy:
+            needs.append(("heavy", 1, _HEAVY_RUNS))
+        taken = self.slots.setdefault(task.serial, [])
+        for pool, most, refusal in needs:
+            slot = take_slot(None if regardless else most, pool, f"{self.ctx.repo.id}-{task.serial}")
+            if slot is None:
+                self._release(task.serial)
+                return refusal
+            taken.append(slot)
+        return ""
+
+    def _release(self, serial: int) -> None:
+        for slot in self.slots.pop(serial, []):
+            slot.release()
+
+    def _start(self, ready: list[Task], tasks: list[Task]) -> None:
+        capped = {name: self._sprint_cap(self.store.sprints[name]) for name in {task.sprint for task in ready}}
+        for name in self.store.sprints:
+            self.store.set_notice(f"cap {name}", capped.get(name, "") and f"{name}: {capped[name]}", name)
+        at_dialog = {worker_of(task).agent: task for task in tasks if _is_stuck_at_start_up(task)}
+        candidates = [task for task in ready if self._may_start(task, capped[task.sprint], at_dialog)]
+        shortage = self._shortage() if candidates else ""
+        self.store.set_notice("shortage", shortage and f"Nothing new starts while {shortage}.")
+        if not candidates:
+            return
+        if shortage:
+            for task in candidates:
+                self._delay(task, shortage)
+            return
+        holding = [task for task in tasks if self._holds_slot(task)]
+        claiming = [task for task in candidates if self.sharing.claiming(task)]
+        self.delayed.update(task.sprint for task in claiming)
+        under_way = [task for task in tasks if task.state in UNDER_WAY] + claiming
+        candidates = [task for task in candidates if not self.sharing.claiming(task)]
+        while candidates:
+            choice = choose(candidates, under_way, self._chains(tasks), self._room(holding))
+            started = [task for task in choice.start if self._begin(task)]
+            holding += started
+            under_way += started
+            chosen = {task.serial for task in choice.start}
+            candidates = [task for task in candidates if task.serial not in chosen]
+            for task in candidates:
+                if task.sprint in self.no_room:
+                    self._show(task, State.READY, self.no_room[task.sprint])
+            candidates = [task for task in candidates if task.sprint not in self.no_room]
+            # A task that could not start after all leaves room for another.
+            if len(started) == len(chosen):
+                with self.store.transaction():
+                    for task in candidates:
+                        self._show(task, State.READY, choice.why_not.get(task.serial, ""))
+                if any(self._holds_slot(task) or task.state is State.LANDING for task in under_way):
+                    self.delayed.update(task.sprint for task in candidates)
+                break
+
+    def _sprint_cap(self, sprint: Sprint) -> str:
+        return caps.sprint_over_cap(self.store, sprint, self.ctx.config(sprint.name))
+
+    def _may_start(self, task: Task, sprint_cap: str, at_dialog: dict[str, Task]) -> bool:
+        sprint = self.store.sprints[task.sprint]
+        if not (sprint.active or task.wanted):
+            self._show(task, State.READY, "the sprint is not running")
+        elif task.worker and (cap := caps.over_cap(self.store, task, self.ctx.config(task.sprint))):
+            self.store.move(task, State.PAUSED, cap, Cause.CAP)
+        elif sprint_cap:
+            self._show(task, State.READY, sprint_cap, Cause.CAP)
+        elif not task.wanted and (stuck := at_dialog.get(task.spec.agent or self.ctx.config(task.sprint).agent)):
+            self._show(task, State.READY, f"it would meet the start-up dialog that {stuck.id} is stuck on")
+        elif time.time() < task.not_before:
+            self.delayed.add(task.sprint)
+            self.ctx.wake_in(task.not_before - time.time())
+        else:
+            return True
+        return False
+
+    def _shortage(self) -> str:
+        least = self.ctx.config().limits.free_memory_mb
+        if psutil.virtual_memory().available < least << 20:
+            return f"less than {least} MB of memory is free (limits.free_memory_mb)"
+        return "the disk is full" if disk_is_full(self.ctx.repo) else ""
+
+    def _room(self, holding: list[Task]) -> Room:
+        used = Counter(task.sprint for task in holding)
+        free = {
+            name: max((sprint.workers or self.ctx.config(name).workers) - used[name], 0)
+            for name, sprint in self.store.sprints.items()
+            if sprint.active or used[name]
+        }
+        most = self.ctx.config().limits.repository_workers
+        total = None if most is None else max(most - len(holding), 0)
+        return Room(free, total, not any(task.spec.heavy for task in holding))
+
+    def _chains(self, tasks: list[Task]) -> dict[int, int]:
+        if self.chains[0] != (edition := (self.ledgers.editions, len(tasks))):
+            lengths: dict[int, int] = {}
+            for name in self.store.sprints:
+                open_tasks = [task for task in tasks if task.sprint == name and task.state is not State.LANDED]
+                by_id = chain_lengths([task.spec for task in open_tasks])
+                lengths |= {task.serial: by_id[task.id] for task in open_tasks}
+            self.chains = (edition, lengths)
+        return {task.serial: self.chains[1].get(task.serial, 1) for task in tasks if task.state is State.READY}
+
+    def _begin(self, task: Task) -> bool:
+        """Whether the task now takes a slot."""
+        if refusal := self._take_slots(task):
+            if refusal != _HEAVY_RUNS:
+                self.no_room[task.sprint] = refusal
+            self._delay(task, refusal)
+            return False
+        try:
+            has_home = self.launcher.reserve_home(task)
+        except DevspaceError as error:
+            self._release(task.serial)
+            self.store.move(task, State.FAILED, f"could not start. {error}")
+            return False
+        if not has_home:
+            self._release(task.serial)
+            self._await_home(task)
+            return False
+        if not self.sharing.claim(task):
+            if self.sharing.claiming(task):
+                self.delayed.add(task.sprint)
+                return True
+            self._release(task.serial)
+            self._await_remote(task)
+            return False
+        worker = task.worker = task.worker or new_worker(self.ctx.repo, task)
+        worker.ending = worker.live
+        worker.done_at = 0
+        # In a sprint that is not running, it needs this again after a hand-back.
+        task.wanted = task.wanted and (task.sprint == AD_HOC or not self.store.sprints[task.sprint].active)
+        self.store.move(task, State.RUNNING)
+        return True
+
+    def _await_home(self, task: Task) -> None:
+        """An idle agent gives its home up, since its conversation can be resumed. One at a dialog cannot."""
+        agent = next_adapter(self.ctx, task).name
+        live = (other for other in self.store.tasks.values() if other.worker and other.worker.live)
+        holders = [other for other in live if worker_of(other).home and worker_of(other).agent == agent]
+        for other in holders:
+            if worker_of(other).idle and other.state is not State.RUNNING and other.keeps_agent:
+                worker_of(other).ending = True
+                self.store.save(other)
+        if holders and all(other.state is State.WAITING and other.keeps_agent for other in holders):
+            self._show(task, State.READY, f"its agent's home is held by {holders[0].id}, which waits for a person")
+        else:
+            self._delay(task, "no home of its agent is free")
+
+    def _await_remote(self, task: Task) -> None:
+        cut_off = self.sharing.cut_off(task.sprint)
+        self.no_room[task.sprint] = cut_off or "it is not claimed yet"
+        self._show(task, State.READY, self.no_room[task.sprint])
+        if not cut_off:
+            self.delayed.add(task.sprint)
+
+    def _delay(self, task: Task, reason: str) -> None:
+        self._show(task, State.READY, reason)
+        self.delayed.add(task.sprint)
+        self.ctx.wake_in(_LOOK_AGAIN)
+
+
+def _is_stuck_at_start_up(task: Task) -> bool:
+    """In the user's own home, which the agent's other workers share."""
+    worker = task.worker
+    return task.cause is Cause.PROMPT and worker is not None and not (worker.heard_from or worker.home)

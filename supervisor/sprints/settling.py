@@ -1,0 +1,62 @@
+"""The step that marks a sprint as settled once nothing in it can move without a person. It runs last."""
+
+import time
+from collections import Counter
+
+from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.gate.gate import Station
+from devspace.supervisor.sprints.scheduling import Scheduling
+from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.launcher import job_key
+
+# A dialog may be answered at once, by the person or by a hook of theirs.
+_DIALOG_PATIENCE = 2
+
+
+class Settling:
+    def __init__(self, ctx: Context, scheduling: Scheduling, station: Station) -> None:
+        self.ctx = ctx
+        self.store = ctx.store
+        self.scheduling = scheduling
+        self.station = station
+        self.moves: Counter[str] = Counter()
+
+    def reconcile(self) -> None:
+        moves_before, self.moves = self.moves, self.store.moves.copy()
+        for sprint in self.store.sprints.values():
+            tasks = self.store.current(sprint.name)
+            settled = not (
+                sprint.name in self.scheduling.delayed
+                or self.scheduling.ledgers.is_changing(sprint)
+                or self.scheduling.sharing.pending(sprint.name)
+                or self.station.tidying(sprint)
+                or any(map(self._moves, tasks))
+            )
+            if settled == sprint.settled:
+                continue
+            # What this round changed may let the next one start something, so only a quiet round counts.
+            if settled and self.store.moves[sprint.name] != moves_before[sprint.name]:
+                self.ctx.wake_in(0)
+                continue
+            counts = Counter(task.state for task in tasks)
+            with self.store.transaction():
+                if settled and sprint.active:
+                    summary = ", ".join(f"{count} {state}" for state, count in counts.items())
+                    finished = counts[State.LANDED] == len(tasks)
+                    stuck = counts[State.LANDED] + counts[State.KILLED] < len(tasks)
+                    text = f"{sprint.name} {'needs a person' if stuck else 'is finished'}: {summary}"
+                    self.store.log("sprint", text, sprint=sprint.name, alert=True)
+                    # Tasks written into a finished ledger later wait to be asked for.
+                    sprint.active = not finished
+                sprint.settled = settled
+                self.store.save_sprint(sprint)
+
+    def _moves(self, task: Task) -> bool:
+        if task.cause is Cause.ELSEWHERE:
+            in_touch = self.store.sprints[task.sprint].active and not self.scheduling.sharing.cut_off(task.sprint)
+            return task.state is State.RUNNING and in_touch
+        if task.state in (State.RUNNING, State.LANDING) or task.cause is Cause.LIMIT:
+            return True
+        if task.at_work and time.time() - task.since < _DIALOG_PATIENCE:
+            return True
+        return task.worker is not None and self.ctx.busy(job_key(task))

@@ -1,0 +1,114 @@
+"""The one place that runs git."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from devspace.supervisor.system.errors import DevspaceError, Exit
+
+OLDEST_VERSION = (2, 38)
+
+# Nothing may prompt, and reading must never take a lock that an agent's own git needs.
+_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true"}
+_SETTINGS = ("core.quotePath=false", "gc.auto=0", "maintenance.auto=false", "merge.autoStash=false", "color.ui=never")
+NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+
+
+class GitError(DevspaceError):
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint, Exit.FAILED)
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    out: str
+    """Standard output, less one final newline."""
+    err: str
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+
+@dataclass(frozen=True)
+class Git:
+    """Runs git in one folder. Safe to use from any thread."""
+
+    path: Path
+
+    def attempt(
+        self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 600
+    ) -> Result:
+        """Run a command that may fail. Only a timeout raises."""
+        import git
+
+        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        # -C, because GitPython falls back to the current directory when its own has been deleted.
+        # A session of its own has no terminal to prompt on, and can be ended together with its ssh.
+        handle = git.Git().execute(
+            ["git", "-C", str(self.path), *settings, *args],
+            istream=subprocess.PIPE,
+            as_process=True,
+            env={**(env or {}), **_ENVIRONMENT},
+            start_new_session=True,
+        )
+        process = handle.proc
+        assert process
+        try:
+            out, err = process.communicate(os.fsencode(stdin), timeout)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            raise GitError(f"git {_verb(args)} gave no answer in {timeout:g} s.") from None
+        return Result(process.returncode, os.fsdecode(out).removesuffix("\n"), err.decode(errors="replace").strip())
+
+    def run(self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 600) -> str:
+        result = self.attempt(*args, stdin=stdin, env=env, timeout=timeout)
+        if not result.ok:
+            raise GitError(f"git {_verb(args)} failed: {result.err or result.out}")
+        return result.out
+
+    def paths(self, *args: str) -> list[str]:
+        """The entries printed by a command that was given -z."""
+        return [path for path in self.run(*args).split("\0") if path]
+
+    def resolve(self, revision: str) -> str | None:
+        result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return result.out if result.ok else None
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.attempt("merge-base", "--is-ancestor", older, newer).ok
+
+    def current_branch(self) -> str | None:
+        result = self.attempt("symbolic-ref", "--quiet", "HEAD")
+        return result.out.removeprefix("refs/heads/") if result.ok else None
+
+    def identity(self) -> dict[str, str]:
+        """Variables that let git commit where the user has set no name."""
+        if self.attempt("var", "GIT_COMMITTER_IDENT").ok:
+            return {}
+        fields = {"NAME": "devspace", "EMAIL": "devspace@localhost"}
+        return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in fields.items()}
+
+    def commit_tree(self, tree: str, parents: list[str], message: str) -> str:
+        options = [word for parent in parents for word in ("-p", parent)]
+        return self.run("commit-tree", "--no-gpg-sign", *options, tree, stdin=message, env=self.identity())
+
+
+def _verb(args: tuple[str, ...]) -> str:
+    return next((arg for arg in args if not arg.startswith("-") and "=" not in arg), "")
+
+
+def ask(folder: Path, *args: str) -> Result:
+    """A quick question at start-up, where importing GitPython would take longer than the rest of the command."""
+    try:
+        done = subprocess.run(["git", "-C", str(folder), *args], stdin=subprocess.DEVNULL, capture_output=True)
+    except FileNotFoundError:
+        raise DevspaceError("git is not installed.", "Install git 2.38 or later and put it on PATH.") from None
+    return Result(done.returncode, os.fsdecode(done.stdout).removesuffix("\n"), os.fsdecode(done.stderr).strip())

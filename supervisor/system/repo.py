@@ -1,0 +1,91 @@
+"""The user's repository, and where devspace keeps things for it."""
+
+import hashlib
+import os
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.git import Git, ask
+
+
+@dataclass(frozen=True)
+class Repo:
+    root: Path
+    """The user's checkout."""
+    common: Path
+    """The git directory that all its worktrees share."""
+
+    @classmethod
+    def find(cls, start: Path | None = None) -> "Repo":
+        """The repository around `start`. Inside a worker's worktree, that is still the user's checkout."""
+        folder = start or Path.cwd()
+        found = ask(folder, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
+        if not found.ok:
+            if "not a git repository" in found.err:
+                raise DevspaceError(f"{folder} is not in a git repository.", "Go to your project, or run: git init")
+            raise DevspaceError(f"git cannot work in {folder}: {found.err}")
+        root, common = (Path(line).resolve() for line in found.out.split("\n")[-2:])
+        worker = WorkerFolder(root.parent)
+        if worker.worktree == root and worker.card_file.exists():
+            root = Path(worker.card().checkout)
+        return cls(root, common)
+
+    @property
+    def git(self) -> Git:
+        return Git(self.root)
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(bytes(self.common)).hexdigest()[:12]
+
+    @property
+    def state_dir(self) -> Path:
+        """The store, the supervisor's lock and log, and the inbox."""
+        return self.common / "devspace"
+
+    @property
+    def data_dir(self) -> Path:
+        """Worker folders and the gate's checkout: outside the user's checkout."""
+        name = self.common.parent.name if self.common.name == ".git" else self.common.name
+        return data_home() / f"{slug(name)}-{self.id}"
+
+    @property
+    def socket(self) -> Path:
+        return runtime_dir() / f"{self.id}.sock"
+
+    @property
+    def tmux_socket(self) -> Path:
+        return runtime_dir() / f"{self.id}.tmux"
+
+
+def data_home() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share").resolve() / "devspace"
+
+
+def runtime_dir() -> Path:
+    """This user's sockets. Fixed and short: every command must find them, and a socket's path has 104 bytes."""
+    folder = Path(f"/tmp/devspace-run-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise DevspaceError(f"{folder} is not a private folder of yours.", "Remove it, then try again.")
+    return folder
+
+
+def private_dir(folder: Path) -> Path:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
+
+
+def slug(name: str) -> str:
+    """`name` as one part of a branch name or path. Different names stay different."""
+    safe = re.sub(r"[^\w.-]+|\.{2,}|^[.-]|\.lock$|\.$", "_", name)[:60]
+    return safe if safe == name else f"{safe}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"

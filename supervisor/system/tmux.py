@@ -1,0 +1,130 @@
+"""The one place that runs tmux. On devspace's private server, each worker has a session of one pane."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.text import one_line
+
+_OPTIONS = {
+    "exit-empty": "off",
+    "remain-on-exit": "on",
+    "update-environment": "",
+    "default-terminal": "screen-256color",
+    "escape-time": "10",
+    "history-limit": "5000",
+    "mouse": "on",
+    "prefix": "None",
+    "automatic-rename": "off",
+    "status-interval": "0",
+    "status-style": "reverse",
+    "status-left": " #[bold]Ctrl-q#[nobold] back to devspace | ",
+    "status-left-length": "40",
+    "status-right": "",
+    "window-status-current-format": "#W",
+}
+_starting = threading.Lock()
+
+
+class TmuxError(DevspaceError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, status=Exit.FAILED)
+
+
+class Tmux:
+    def __init__(self, socket: Path) -> None:
+        self.socket = socket
+
+    def open_pane(self, pane: str, label: str, argv: Sequence[str], server_environment: Mapping[str, str]) -> int:
+        """Run `argv` in the pane, making it if need be, and return its pid. A person who is attached stays so."""
+        show_pid = ("display-message", "-p", "-t", _target(pane), "#{pane_pid}")
+        command = [_literal(word) for word in argv]
+        # An earlier run's last words must not be quoted as this one's.
+        forget = ("clear-history", "-t", _target(pane))
+        reused = self._attempt("respawn-pane", "-k", "-t", _target(pane), "--", *command, ";", *forget, ";", *show_pid)
+        if reused.returncode == 0:
+            return int(reused.stdout[-1])
+        with _starting:
+            if self._attempt("show-options", "-gv", "exit-empty").stdout != ["off"]:
+                self._start_server(server_environment)
+        name = _literal(one_line(label, 60).replace("#", "＃"))
+        size = ("-x", "120", "-y", "36")
+        return int(self._run("new-session", "-d", "-s", pane, "-n", name, *size, "--", *command, ";", *show_pid)[-1])
+
+    def close_pane(self, pane: str) -> None:
+        self._attempt("kill-session", "-t", f"={pane}")
+
+    def close(self) -> None:
+        if self.socket.exists():
+            self._attempt("kill-server")
+            self.socket.unlink(missing_ok=True)
+
+    def capture(self, pane: str, history: int = 0) -> str:
+        """The screen with its colours, after `history` earlier lines. Empty if the pane has gone."""
+        return "\n".join(self._attempt("capture-pane", "-p", "-e", "-S", str(-history), "-t", _target(pane)).stdout)
+
+    def last_output(self, pane: str) -> float:
+        shown = self._attempt("display-message", "-p", "-t", _target(pane), "#{window_activity}").stdout
+        return float(shown[0] or 0) if shown else 0
+
+    def terminals(self, pane_id: str) -> list[str]:
+        """The terminals that are attached to the session of the pane with this %id."""
+        return list(self._attempt("list-clients", "-t", pane_id, "-F", "#{client_tty}").stdout)
+
+    def paste(self, pane: str, file: Path) -> None:
+        target = ("-t", _target(pane))
+        self._run("copy-mode", "-q", *target, ";", "load-buffer", "-b", pane, _literal(str(file).replace("#", "##")))
+        self._run("paste-buffer", "-p", "-d", "-b", pane, *target)
+
+    def press_enter(self, pane: str) -> None:
+        self._run("send-keys", "-t", _target(pane), "Enter")
+
+    def attach(self, pane: str) -> None:
+        """Give the terminal to the pane until the person presses Ctrl-q."""
+        if not (sys.__stdin__ and sys.__stdin__.isatty()):
+            raise DevspaceError("Attaching needs a terminal.", "Over SSH, connect with: ssh -t")
+        if not pane or self._attempt("has-session", "-t", f"={pane}").returncode:
+            raise DevspaceError("That worker has no pane now.", "To start it again, resume or retry it.")
+        # Without TMUX, this also works inside the user's own tmux.
+        environment = {name: value for name, value in os.environ.items() if name != "TMUX"}
+        argv = ["tmux", "-u", "-S", str(self.socket), "attach-session", "-t", f"={pane}"]
+        done = subprocess.run(argv, env=environment, stderr=subprocess.PIPE, text=True)
+        if done.returncode and done.stderr:
+            raise TmuxError(f"tmux could not attach: {done.stderr.strip()}")
+
+    def _start_server(self, environment: Mapping[str, str]) -> None:
+        # Not through libtmux: the server keeps the environment that starts it, where any pane could read it.
+        argv = [shutil.which("tmux") or "tmux", "-u", "-S", str(self.socket), "-f", os.devnull, "start-server"]
+        for name, value in _OPTIONS.items():
+            argv += [";", "set-option", "-g", name, value]
+        argv += [";", "bind-key", "-n", "C-q", "detach-client"]
+        done = subprocess.run(argv, cwd="/", env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode:
+            raise TmuxError(f"tmux could not start: {done.stderr.strip()}")
+
+    def _run(self, *args: str) -> list[str]:
+        done = self._attempt(*args)
+        if done.returncode:
+            raise TmuxError(f"tmux {args[0]} failed: {' '.join(done.stderr)}")
+        return list(done.stdout)
+
+    def _attempt(self, *args: str) -> Any:
+        import libtmux
+
+        # -u: under cron's locale, tmux would otherwise replace all but ASCII.
+        return libtmux.Server(socket_path=self.socket).cmd("-u", *args)
+
+
+def _target(pane: str) -> str:
+    return f"={pane}:"
+
+
+def _literal(word: str) -> str:
+    """tmux reads a final semicolon as the end of a command."""
+    return f"{word[:-1]}\\;" if word.endswith(";") else word

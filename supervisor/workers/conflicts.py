@@ -1,0 +1,260 @@
+"""Finds live workers whose changes would conflict, uncommitted edits included, and tells both once."""
+
+import contextlib
+import itertools
+import re
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from devspace.supervisor.core.task import UNDER_WAY, State, Task
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.git import Git, GitError
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workers import messages
+from devspace.supervisor.workers.context import Context, log
+from devspace.supervisor.workspaces.activity import Watch
+from devspace.supervisor.workspaces.merging import merge
+from devspace.supervisor.workspaces.preview import ScratchGit, preview
+from devspace.supervisor.workspaces.worktree import has_files
+
+SHORTEST_PAUSE = 1.0
+SCAN_SHARE = 0.004
+"""Of one core, for looking at the files of workers that report no progress, such as command agents."""
+BUSY_SHARE = 0.15
+"""Of the time, at most, while files keep changing."""
+MERGES_PER_ROUND = 50
+
+_KEY = "early warning"
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Subject:
+    folder: WorkerFolder
+    base: str
+    target: str
+    union: tuple[str, ...]
+    progress_at: float
+
+
+@dataclass(frozen=True)
+class Work:
+    git: ScratchGit
+    commit: str
+    base: str
+    """The newest commit of the target that it holds."""
+    changes: dict[str, str]
+    """For each changed path, its old and new content."""
+
+
+class EarlyWarning:
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        self._survey = Survey(ctx.repo)
+        self._due = 0.0
+
+    def reconcile(self) -> None:
+        if self.ctx.busy(_KEY) or time.monotonic() < self._due or self.ctx.stopping.is_set():
+            return
+        live = self._live()
+        if len(live) < 2:
+            self._survey = Survey(self.ctx.repo)
+            self._report({})
+            return
+        sprints = {task.sprint for task in live.values()}
+        unions = {name: self.ctx.config(name).gate.union for name in sprints}
+        subjects = {
+            serial: Subject(
+                WorkerFolder(Path(task.worker.folder)),
+                task.worker.base,
+                self.ctx.store.sprints[task.sprint].target,
+                unions[task.sprint],
+                task.worker.progress_at,
+            )
+            for serial, task in live.items()
+            if task.worker
+        }
+        self.ctx.background(_KEY, lambda: self._survey.run(subjects), self._surveyed, self._failed)
+
+    def _live(self) -> dict[int, Task]:
+        return {
+            serial: task
+            for serial, task in self.ctx.store.tasks.items()
+            if task.worker and task.worker.base and (task.state in UNDER_WAY or task.state == State.READY)
+        }
+
+    def _surveyed(self, found: dict[Pair, list[str]]) -> None:
+        self._due = time.monotonic() + self._survey.pause
+        self._report(found)
+
+    def _failed(self, error: Exception) -> None:
+        self._due = time.monotonic() + 60
+        log.warning("Could not look for conflicts: %s", error)
+
+    def _report(self, found: dict[Pair, list[str]]) -> None:
+        store, live = self.ctx.store, self._live()
+        found = {pair: files for pair, files in found.items() if all(serial in live for serial in pair)}
+        conflicts: dict[int, dict[str, list[str]]] = defaultdict(dict)
+        for pair, files in found.items():
+            for one, other in (pair, pair[::-1]):
+                conflicts[one][_name(live[other], live[one])] = files
+        outdated = [task for task in store.tasks.values() if task.conflicts != conflicts.get(task.serial, {})]
+        if not outdated:
+            return
+        with store.transaction():
+            for task in outdated:
+                task.conflicts = conflicts.get(task.serial, {})
+                store.save(task)
+            told = {(one, other) for one, other in store.note(_KEY, [])}
+            for one, other in found.keys() - told:
+                self._tell(live[one], live[other], found[one, other])
+                self._tell(live[other], live[one], found[one, other])
+            pending = (pair for pair in told | found.keys() if all(store.tasks[s].state != State.LANDED for s in pair))
+            store.set_note(_KEY, sorted(map(list, pending)))
+
+    def _tell(self, task: Task, other: Task, files: list[str]) -> None:
+        name = _name(other, task)
+        listed = ", ".join(files[:10]) + (f" and {len(files) - 10} more" if len(files) > 10 else "")
+        self.ctx.store.log("conflict", f"would conflict with {name} in {listed}", task)
+        text = (
+            f"Early warning: your changes would conflict with those of {name} ({other.spec.title}) in {listed}. "
+            "Go on with your task, and keep your edits there small. Whichever lands second resolves the conflict; "
+            "`devspace sync` merges in what has landed."
+        )
+        messages.tell(self.ctx.store, task, text, wakes=False)
+
+
+def _name(task: Task, seen_from: Task) -> str:
+    return task.id if task.sprint == seen_from.sprint else task.key
+
+
+class Survey:
+    """Remembers what it saw, so that a round in which no file changed starts no process. For one thread at a time."""
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.pause = 0.0
+        """How long to rest after the last round."""
+        self._scan_cost = 0.0
+        self._next_look: dict[int, tuple[float, float]] = {}
+        """When each is due, and the time of day of its last look."""
+        self._watches: dict[int, Watch] = {}
+        self._touched: dict[int, set[str]] = {}
+        self._work: dict[int, Work] = {}
+        """Costly, so read only for workers that have touched the same path."""
+        self._verdicts: dict[Pair, tuple[object, list[str]]] = {}
+        self._settled = False
+
+    def run(self, subjects: dict[int, Subject]) -> dict[Pair, list[str]]:
+        began, once = time.monotonic(), 0.0
+        for serial in self._watches.keys() - subjects.keys():
+            self._forget(serial)
+        for serial, subject in subjects.items():
+            due, seen_at = self._next_look.get(serial, (0, 0))
+            if began >= due or subject.progress_at >= seen_at:
+                now, clock, begun = time.time(), time.monotonic(), self._touched.get(serial)
+                changed = self._look(serial, subject)
+                first_edit = not begun and bool(self._touched.get(serial))
+                # One edit does not show that a worker is busy, and looking twice at a hundred new ones is dear.
+                rest = SHORTEST_PAUSE if changed and not first_edit else self._scan_cost * len(subjects) / SCAN_SHARE
+                self._next_look[serial] = clock + rest, now
+                # Pausing after a worker's first look and first edit would only put off those of the next workers.
+                if first_edit or not seen_at:
+                    once += time.monotonic() - clock
+        if not self._settled:
+            self._compare(subjects)
+        self.pause = max((time.monotonic() - began - once) / BUSY_SHARE, 0 if once else SHORTEST_PAUSE)
+        return {pair: files for pair, (_, files) in self._verdicts.items() if files}
+
+    def _look(self, serial: int, subject: Subject) -> bool:
+        """Whether the worker's files have changed."""
+        watch = self._watches.setdefault(serial, Watch(subject.folder.worktree))
+        try:
+            cpu = time.thread_time()
+            changed = has_files(subject.folder) and watch.changed()
+            self._scan_cost = time.thread_time() - cpu
+            if not changed:
+                return False
+            self._touched[serial] = _touched_paths(subject)
+        except (GitError, OSError):
+            # The worktree is being removed, or a file went while git read it. Start afresh next time.
+            self._watches[serial] = Watch(subject.folder.worktree)
+            return False
+        self._work.pop(serial, None)
+        self._settled = False
+        return True
+
+    def _forget(self, serial: int) -> None:
+        del self._watches[serial], self._next_look[serial]
+        self._touched.pop(serial, None)
+        self._work.pop(serial, None)
+        self._settled = False
+
+    def _compare(self, subjects: dict[int, Subject]) -> None:
+        for serial in set().union(*_shared_paths(self._touched)) - self._work.keys():
+            try:
+                if has_files(subjects[serial].folder):
+                    self._work[serial] = _read_work(self.repo, subjects[serial])
+            except (GitError, OSError):
+                self._watches[serial] = Watch(subjects[serial].folder.worktree)
+        earlier, self._verdicts, merges = self._verdicts, {}, 0
+        for pair, paths in _shared_paths({serial: work.changes for serial, work in self._work.items()}).items():
+            one, other = (self._work[serial] for serial in pair)
+            union = subjects[pair[0]].union
+            inputs = (union, [(path, one.changes.get(path), other.changes.get(path)) for path in paths])
+            self._verdicts[pair] = earlier.get(pair, (None, []))
+            if self._verdicts[pair][0] != inputs and (merges := merges + 1) <= MERGES_PER_ROUND:
+                with contextlib.suppress(GitError):  # unrelated histories cannot be merged at all
+                    self._verdicts[pair] = inputs, self._conflicts(one, other, paths, union)
+        self._settled = merges <= MERGES_PER_ROUND
+
+    def _conflicts(self, one: Work, other: Work, shared: list[str], union: tuple[str, ...]) -> list[str]:
+        git = ScratchGit.over(self.repo.root, *one.git.stores, other.git.stores[0])
+        excused: set[str] = set()
+        if one.base != other.base:
+            # A conflict with something that has landed meanwhile is not one between these two.
+            for work, base in ((one, other.base), (other, one.base)):
+                excused.update(merge(git, work.commit, base, union).conflicts)
+        conflicts = merge(git, one.commit, other.commit, union).conflicts
+        # git moves a file that is in a folder's way to PATH~COMMIT.
+        named = {re.sub(r"~[0-9a-f]{40,}$", "", path) for path in conflicts} - excused
+        # Two renames of one file conflict under its new names too.
+        return sorted(named.intersection(shared) or named & (one.changes.keys() | other.changes.keys()))
+
+
+def _shared_paths(changed: Mapping[int, Collection[str]]) -> dict[Pair, list[str]]:
+    """Paths that both change, or that one has as a file and the other as a folder."""
+    as_file, as_folder = defaultdict(set), defaultdict(set)
+    for serial, paths in changed.items():
+        for path in paths:
+            as_file[path].add(serial)
+            for parent in PurePosixPath(path).parents:
+                as_folder[str(parent)].add(serial)
+    shared = defaultdict(list)
+    for path, serials in sorted(as_file.items()):
+        for pair in itertools.combinations(sorted(serials | as_folder.get(path, set())), 2):
+            if not serials.isdisjoint(pair):
+                shared[pair].append(path)
+    return shared
+
+
+def _touched_paths(subject: Subject) -> set[str]:
+    """Those that the worker has changed, and perhaps a few more. One git command until it has committed."""
+    git = Git(subject.folder.worktree)
+    status = git.paths("status", "-z", "--porcelain=v2", "--branch", "--no-ahead-behind", "-uall", "--no-renames")
+    paths = {line.split(" ", _FIELDS_BEFORE_PATH[line[0]])[-1].rstrip("/") for line in status if line[0] != "#"}
+    if f"# branch.oid {subject.base}" not in status:
+        since = f"refs/heads/{subject.target}...HEAD"
+        paths.update(git.paths("diff", "-z", "--name-only", "--no-renames", since, "--"))
+    return paths
+
+
+def _read_work(repo: Repo, subject: Subject) -> Work:
+    git, commit = preview(repo.common, subject.folder.worktree)
+    base = git.run("merge-base", f"refs/heads/{subject.target}", commit)
+    fields = git.paths("diff-tree", "-r", "-z", "--no-renames", base, commit)
+    return Work(git, commit, base, dict(zip(fields[1::2], fields[::2], strict=True)))

@@ -1,0 +1,139 @@
+"""What every part of the supervisor works with.
+
+One thread owns the store and runs the steps. Slow work goes to `background`, which hands its result back.
+"""
+
+import logging
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from devspace.supervisor.config.loading import config_files, load_config
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
+
+T = TypeVar("T")
+log = logging.getLogger("devspace")
+
+
+class Step(Protocol):
+    def reconcile(self) -> None:
+        """Compare the store with the world and act. Runs after every event and every few seconds, so it is quick,
+        and it is also all the recovery there is after a crash."""
+
+
+class Context:
+    def __init__(self, repo: Repo, store: Store) -> None:
+        self.repo = repo
+        self.store = store
+        self.calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.stopping = threading.Event()
+        """Set when the supervisor is ending. Background work should wind up."""
+        self.next_wake = float("inf")
+        self.environments: dict[str, dict[str, str]] = {}
+        self.jobs: set[Hashable] = set()
+        self._configs: dict[str, tuple[dict[Path, object], Config]] = {}
+
+    def environment(self, sprint: str) -> dict[str, str]:
+        """That of the command that started the sprint. It is never stored, so after a crash it is the supervisor's."""
+        return dict(self.environments.get(sprint, os.environ))
+
+    def config(self, sprint: str | None = None) -> Config:
+        """The configuration in the sprint's checkout. A broken save keeps the last good one."""
+        if not sprint:
+            return self.config_at(str(self.repo.root))
+        known = self.store.sprints[sprint]
+        config = self.config_at(known.checkout)
+        if known.check and not config.gate.check:
+            return replace(config, gate=replace(config.gate, check=known.check))
+        return config
+
+    def config_at(self, checkout: str) -> Config:
+        if checkout not in self._configs:
+            self.load_config(checkout)
+        return self._configs[checkout][1]
+
+    def load_config(self, checkout: str) -> None:
+        """Take the files as they are now, even if one has gone."""
+        stamps = _config_stamps(checkout)
+        self._configs[checkout] = (stamps, load_config(Path(checkout)))
+        self.store.set_notice(f"config {checkout}", "")
+
+    def refresh_configs(self) -> None:
+        for checkout, (before, _) in list(self._configs.items()):
+            stamps = _config_stamps(checkout)
+            try:
+                # A file is empty while an editor saves it, and gone while another branch is checked out.
+                if gone := [path for path in stamps if before[path] and not stamps[path]]:
+                    raise DevspaceError(f"{gone[0]} is gone or empty.", "To do without it, run the sprint again.")
+                if stamps != before:
+                    self.load_config(checkout)
+                    self._remember_checks(checkout)
+            except DevspaceError as error:
+                self.store.set_notice(f"config {checkout}", f"Keeping the last good configuration. {error}")
+
+    def _remember_checks(self, checkout: str) -> None:
+        check = self.config_at(checkout).gate.check
+        for sprint in self.store.sprints.values():
+            if check and sprint.checkout == checkout and sprint.check != check:
+                sprint.check = check
+                self.store.save_sprint(sprint)
+
+    def post(self, call: Callable[[], None] = lambda: None) -> None:
+        """From any thread: run `call` on the main one, then reconcile."""
+        self.calls.put(call)
+
+    def wake_in(self, seconds: float) -> None:
+        """Reconcile again no later than this. Lasts for one round: ask again each time."""
+        self.next_wake = min(self.next_wake, time.monotonic() + max(seconds, 0))
+
+    def busy(self, key: Hashable) -> bool:
+        return key in self.jobs
+
+    def background(
+        self, key: Hashable, work: Callable[[], T], then: Callable[[T], None], failed: Callable[[Exception], None]
+    ) -> None:
+        """Run `work` in a thread, then `then` or `failed` on the main one. `work` must not touch the store.
+
+        Callbacks look their task up again by serial: it may have changed or been reloaded meanwhile.
+        """
+
+        def finish(outcome: Callable[[], None]) -> None:
+            self.jobs.discard(key)
+            outcome()
+
+        def run() -> None:
+            try:
+                result = work()
+            except Exception as error:
+                if not isinstance(error, DevspaceError):
+                    log.exception("%s failed", key)
+                cause = error
+                self.post(lambda: finish(lambda: failed(cause)))
+            else:
+                self.post(lambda: finish(lambda: then(result)))
+
+        self.jobs.add(key)
+        threading.Thread(target=run, name=str(key), daemon=True).start()
+
+
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
+    """Changes whenever the file does."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns, found.st_size
+
+
+def _config_stamps(checkout: str) -> dict[Path, object]:
+    """None for a file that is missing or empty."""
+    stamps = {path: file_stamp(path) for path in config_files(Path(checkout))}
+    return {path: stamp if stamp and stamp[2] else None for path, stamp in stamps.items()}

@@ -1,0 +1,122 @@
+"""The user's untracked files that every worktree gets (`copy` and .worktreeinclude), and that no commit may hold."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.workspaces.global_rules import ignoring
+
+INCLUDE_FILE = ".worktreeinclude"
+
+
+def copied_files(checkout: Path, copy: Sequence[str]) -> list[str]:
+    """The untracked files in `checkout` that `copy` (paths, folders, globs) or .worktreeinclude names."""
+    for entry in copy:
+        if not entry or entry.startswith(("/", "~/")) or ".." in PurePosixPath(entry).parts:
+            raise DevspaceError(
+                f"copy names {entry!r}, which is not inside the repository.",
+                "In devspace.toml, give paths from the repository's root.",
+            )
+    specs = [f":(glob){entry.rstrip('/')}{below}" for entry in copy for below in ("", "/**")]
+    found = set(Git(checkout).paths("ls-files", "-z", "--others", "--", *specs) if specs else ())
+    if (checkout / INCLUDE_FILE).is_file():
+        found |= _included(checkout)
+    return sorted({path.rstrip("/") for path in found})
+
+
+def _included(checkout: Path) -> set[str]:
+    git, include = Git(checkout), checkout / INCLUDE_FILE
+    patterns = [line.strip() for line in include.read_text("utf-8-sig", "surrogateescape").splitlines()]
+    patterns = [line for line in patterns if line and line[0] not in "#!"]
+    # `.env` must not bring node_modules/x/.env, nor cost a walk through node_modules.
+    closed = [
+        path
+        for path in ignored_paths(git)
+        if path.endswith("/") and not any(_leads_into(pattern, path) for pattern in patterns)
+    ]
+    with tempfile.NamedTemporaryFile() as skipped:
+        Path(skipped.name).write_bytes(ignoring(closed))
+        listing, skip = ("ls-files", "-z", "--others"), ("-X", skipped.name)
+        return set(git.paths(*listing, *skip)) - set(git.paths(*listing, "-X", str(include), *skip))
+
+
+def _leads_into(pattern: str, folder: str) -> bool:
+    """Whether a gitignore pattern names this folder, a folder above it, or something inside it."""
+    names, parts = folder.rstrip("/").split("/"), pattern.strip("/").split("/")
+    if "/" not in pattern.rstrip("/") or parts[0] == "**":
+        first = next((part for part in parts if part != "**"), "*")
+        return any(fnmatchcase(name, first) for name in names)
+    fixed = parts[: parts.index("**")] if "**" in parts else parts
+    return all(map(fnmatchcase, names, fixed))
+
+
+def ignored_paths(git: Git) -> list[str]:
+    """Ignored files, and folders that are ignored whole, which end in a slash."""
+    options = ("--porcelain", "--ignored=matching", "--untracked-files=all", "--no-renames", "--ignore-submodules")
+    return [entry[3:] for entry in git.paths("status", "-z", *options) if entry.startswith("!! ")]
+
+
+def brought(worktree: Path) -> set[str]:
+    """What was copied into this worktree, whatever the configuration says by now."""
+    record = worktree.with_name("copied")
+    return set(filter(None, os.fsdecode(record.read_bytes()).split("\0"))) if record.exists() else set()
+
+
+def record(worktree: Path, paths: set[str]) -> None:
+    draft = worktree.with_name("copied.new")
+    draft.write_bytes(os.fsencode("\0".join(sorted(paths))))
+    draft.replace(worktree.with_name("copied"))
+
+
+def bring(checkout: Path, worktree: Path, copy: Sequence[str]) -> None:
+    """Copy what the worktree lacks. A file that is there, tracked or edited, stays as it is."""
+    missing = [path for path in copied_files(checkout, copy) if not os.path.lexists(worktree / path)]
+    if not missing:
+        return
+    tracked = set(Git(worktree).paths("ls-tree", "-rz", "--name-only", "HEAD"))
+    # A tracked file or link in place of a folder would send the copy somewhere else.
+    missing = [path for path in missing if tracked.isdisjoint([path, *map(str, PurePosixPath(path).parents)])]
+    record(worktree, brought(worktree) | set(missing))
+    with tempfile.TemporaryDirectory(dir=worktree.parent) as scratch:
+        draft = Path(scratch, "draft")
+        # Links last: one stays a link if what it points to has arrived.
+        for path in sorted(missing, key=lambda path: (checkout / path).is_symlink()):
+            source, target = checkout / path, worktree / path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_symlink():
+                _copy_link(source, target, draft, worktree)
+            elif source.is_dir():
+                shutil.copytree(source, draft, symlinks=True)
+            else:
+                shutil.copy2(source, draft)
+            draft.replace(target)
+
+
+def give_way(worktree: Path, commit: str) -> None:
+    """Set aside the copies of files that `commit` has begun to track, which would stop its merge."""
+    if not (copied := brought(worktree)):
+        return
+    git = Git(worktree)
+    added = copied.intersection(git.paths("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", "HEAD", commit))
+    for path in added:
+        if os.path.lexists(worktree / path):
+            aside = worktree.parent / "kept/0" / path
+            aside.parent.mkdir(parents=True, exist_ok=True)
+            (worktree / path).replace(aside)
+    if added:
+        record(worktree, copied - added)
+
+
+def _copy_link(source: Path, target: Path, draft: Path, worktree: Path) -> None:
+    pointed = Path(os.path.normpath(target.parent / source.readlink()))
+    if not source.exists() or (pointed.is_relative_to(worktree) and pointed.exists()):
+        draft.symlink_to(source.readlink())
+    elif source.is_file():
+        shutil.copy2(source, draft)
+    else:
+        draft.symlink_to(source.resolve())

@@ -1,0 +1,130 @@
+"""What no ref can hold, set aside when a worktree goes: ignored files, edited copies, and nested repositories.
+
+They are moved, never copied, to kept/N in the worker's folder, where N is the number of the saved ref.
+"""
+
+import filecmp
+import json
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.workspaces.copies import brought
+from devspace.supervisor.workspaces.trees import git_dir, private_index
+from devspace.supervisor.workspaces.worktree import admin_dir, has_files, remove_tree
+
+_SUBMODULES = ".git-modules"
+
+
+def place(folder: WorkerFolder, number: str) -> Path:
+    return folder.path / "kept" / number
+
+
+def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
+    """The top-level names of what is kept, with their sizes in bytes."""
+    sizes: Counter[str] = Counter()
+    for top in folder.path.glob("kept/*/*"):
+        inside = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+        files = inside if _is_folder(top) else [top]
+        sizes[top.name] += sum(path.lstat().st_size for path in files)
+    return sorted(sizes.items())
+
+
+def discard_kept(folder: WorkerFolder) -> None:
+    remove_tree(folder.path / "kept")
+
+
+def is_leaving(folder: WorkerFolder) -> bool:
+    return (folder.path / "leaving").exists()
+
+
+def begin_leaving(repo: Repo, folder: WorkerFolder, number: str, landed: bool) -> None:
+    """Note what to keep, then move the worktree away in one step: a half-deleted one must never pass for work."""
+    if not folder.path.exists():
+        return
+    paths, submodules = _to_keep(repo, folder.worktree, landed) if has_files(folder) else ([], not landed)
+    plan = {"number": number or "0", "paths": paths, "submodules": submodules}
+    (folder.path / "leaving.json").write_text(json.dumps(plan))
+    folder.worktree.mkdir(exist_ok=True)
+    folder.worktree.rename(folder.path / "leaving")
+    (folder.path / "restoring").unlink(missing_ok=True)
+
+
+def _to_keep(repo: Repo, worktree: Path, landed: bool) -> tuple[list[str], bool]:
+    copied = brought(worktree)
+    with private_index(Git(worktree), git_dir(worktree)) as index:
+        nested = index.add_everything(copied)
+        # Whatever a snapshot's index lacks. Asking git for ignored files would miss a folder in a tracked file's place.
+        others = index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        links = [entry.split("\t", 1)[1] for entry in index.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
+    links = [path for path in links if (worktree / path / ".git").exists()]
+    if landed:
+        # A commit lands none of what is inside another repository.
+        links = [path for path in links if _has_own_work(Git(worktree / path))]
+        return nested + links, bool(links)
+    unedited = {worktree / path for path in copied if _same(repo.root / path, worktree / path)}
+    loose = sorted({path.rstrip("/") for path in others} | copied)
+    around = {parent for path in unedited for parent in path.parents}
+
+    def only_copies(path: Path) -> bool:
+        return all(map(only_copies, path.iterdir())) if path in around and _is_folder(path) else path in unedited
+
+    return nested + links + [path for path in loose if not only_copies(worktree / path)], bool(links)
+
+
+def _has_own_work(git: Git) -> bool:
+    unpushed = git.attempt("rev-list", "-1", "HEAD", "--branches", "--not", "--remotes")
+    return bool(unpushed.out or not unpushed.ok or git.attempt("status", "--porcelain").out)
+
+
+def _same(original: Path, copy: Path) -> bool:
+    return original.is_file() and copy.is_file() and filecmp.cmp(original, copy, shallow=False)
+
+
+def take_submodules(repo: Repo, folder: WorkerFolder) -> None:
+    """A submodule's commits live in the worktree's git directory, which is about to go."""
+    modules = admin_dir(repo, folder) / "modules"
+    if is_leaving(folder) and modules.exists():
+        plan = json.loads((folder.path / "leaving.json").read_text())
+        if plan["submodules"]:
+            _move(modules, private_dir(place(folder, plan["number"])) / _SUBMODULES)
+
+
+def finish_leaving(folder: WorkerFolder) -> None:
+    if not is_leaving(folder):
+        return
+    leaving, plan = folder.path / "leaving", json.loads((folder.path / "leaving.json").read_text())
+    for path in plan["paths"]:
+        if os.path.lexists(leaving / path):
+            _move(leaving / path, place(folder, plan["number"]) / path)
+    remove_tree(leaving)
+    (folder.path / "leaving.json").unlink()
+
+
+def put_back(repo: Repo, folder: WorkerFolder, number: str) -> None:
+    kept = place(folder, number)
+    if (kept / _SUBMODULES).exists():
+        _move(kept / _SUBMODULES, admin_dir(repo, folder) / "modules")
+    if kept.exists():
+        _move(kept, folder.worktree)
+
+
+def _move(source: Path, target: Path) -> None:
+    """Folders that exist on both sides are joined."""
+    if _is_folder(source):
+        source.chmod(source.stat().st_mode | 0o700)
+    if _is_folder(source) and _is_folder(target):
+        for inner in list(source.iterdir()):
+            _move(inner, target / inner.name)
+        source.rmdir()
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source, target)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()

@@ -1,0 +1,55 @@
+"""Which files a job has produced, told from git's status and the files' stamps. Writes nothing to the repository."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from devspace.supervisor.system.git import Git
+
+IGNORED = "!!"
+# What tools leave behind, as opposed to what an agent was asked to make.
+_BY_PRODUCT = re.compile(r"(^|/)(__pycache__|node_modules|\.venv|\.[\w-]*cache|\.coverage|\.DS_Store|[^/]*\.pyc)(/|$)")
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A working tree at one moment."""
+
+    commit: str
+    stamps: dict[str, str]
+    """Of each path that differs from the commit, ignored ones included."""
+
+
+def status(tree: Path) -> list[tuple[str, str]]:
+    """git's two-letter code and the path, for all that is not as committed. An ignored folder is one entry."""
+    options = ("--porcelain=v1", "-z", "--untracked-files=all", "--ignored=matching", "--no-renames")
+    return [(entry[:2], entry[3:]) for entry in Git(tree).paths("status", *options)]
+
+
+def mark(tree: Path) -> Mark:
+    paths = (path for code, path in status(tree) if code != IGNORED or not _BY_PRODUCT.search(path))
+    return Mark(Git(tree).resolve("HEAD") or "", {path: _stamp(tree / path) for path in paths})
+
+
+def between(tree: Path, before: Mark, now: Mark) -> list[str]:
+    paths = {*before.stamps, *now.stamps}
+    if before.commit and now.commit and before.commit != now.commit:
+        paths.update(Git(tree).paths("diff", "--name-only", "--no-renames", "-z", before.commit, now.commit))
+    return sorted(path for path in paths if before.stamps.get(path) != _stamp(tree / path))
+
+
+def _stamp(path: Path) -> str:
+    """A folder's covers all that is in it."""
+    inside = () if path.is_symlink() else os.walk(path)
+    paths = [path, *(Path(parent, name) for parent, _, names in inside for name in names if not name.endswith(".pyc"))]
+    return hashlib.sha256(repr(sorted(map(_facts, paths))).encode()).hexdigest()[:16]
+
+
+def _facts(path: Path) -> tuple[int, ...]:
+    try:
+        found = path.lstat()
+    except OSError:
+        return ()
+    return found.st_mtime_ns, found.st_size, found.st_mode

@@ -1,0 +1,107 @@
+"""A thread's worktree: a copy of the checkout as it is, which is kept only once a job has changed something in it."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from devspace.supervisor.runs import threads
+from devspace.supervisor.system.folder import Card
+from devspace.supervisor.system.git import NO_HOOKS, Git
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces import copies, worktree
+from devspace.supervisor.workspaces import marks as changes
+from devspace.supervisor.workspaces.marks import Mark
+from devspace.supervisor.workspaces.trees import git_dir
+
+LARGEST_UNTRACKED = 100 << 20
+
+
+class Workspace:
+    def __init__(self, repo: Repo, thread: str, copy: Sequence[str]) -> None:
+        self.repo, self.copy = repo, tuple(copy)
+        self.folder = threads.folder_of(repo, thread)
+        self.branch = threads.branch_of(thread)
+        self.tree = self.folder.worktree
+        self._baseline_file = self.folder.path / "baseline.json"
+
+    def open(self, label: str) -> Card:
+        if self.tree.exists() and not self.used:
+            self._remove()  # Left by a job that was killed before it could edit.
+        head = self.repo.git.run("rev-parse", "HEAD")
+        earlier = self.repo.git.resolve(f"refs/heads/{self.branch}")
+        target = self.repo.git.current_branch() or head
+        card = Card(label, 0, str(self.repo.root), str(self.repo.common), self.branch, target, [], "")
+        self.folder.write_card(card)
+        if worktree.ensure(self.repo, self.folder, self.branch, head, self.copy):
+            self._baseline_file.unlink(missing_ok=True)
+            if not earlier:
+                self._mirror()
+        return card
+
+    @property
+    def used(self) -> bool:
+        """An agent that may edit has been let in."""
+        return self._baseline_file.exists()
+
+    def set_up(self, setup: Callable[[], None]) -> None:
+        """Whatever is there afterwards is the baseline: not the work of any job."""
+        if not self.used:
+            setup()
+            threads.write_json(self._baseline_file, asdict(changes.mark(self.tree)))
+
+    def close(self, message: str) -> bool:
+        """Commit what jobs have changed, a killed one's too, or remove a worktree with none. True if it is kept."""
+        if self.used:
+            git_dir(self.tree)  # Without its link, git would find whatever repository lies above.
+            baseline, now = Mark(**json.loads(self._baseline_file.read_text())), changes.mark(self.tree)
+            if (changed := changes.between(self.tree, baseline, now)) or now.commit != baseline.commit:
+                self._commit(set(changed), message)
+                return True
+        self._remove()
+        return False
+
+    def _remove(self) -> None:
+        self._baseline_file.unlink(missing_ok=True)
+        worktree.unregister(self.repo, self.folder)
+        worktree.remove_tree(self.tree)
+        # A branch that outlived its worktree may hold an earlier job's work.
+        ref = f"refs/heads/{self.branch}"
+        if self.repo.git.is_ancestor(ref, "HEAD") or self._on_another_branch(ref):
+            self.repo.git.run(*NO_HOOKS, "update-ref", "-d", ref)
+
+    def _on_another_branch(self, ref: str) -> bool:
+        return "\n" in self.repo.git.attempt("for-each-ref", "--count=2", "--contains", ref, "refs/heads").out
+
+    def _mirror(self) -> None:
+        """Bring the user's uncommitted edits, still uncommitted."""
+        entries = [(code, path) for code, path in changes.status(self.repo.root) if code != changes.IGNORED]
+        # Removals first, so that no copy is written through a link that the user has replaced.
+        for code, path in entries:
+            if "D" in code and not _is_folder(self.tree / path):
+                (self.tree / path).unlink(missing_ok=True)
+        for code, path in entries:
+            source, copy = self.repo.root / path, self.tree / path
+            wanted = source.is_file() and (code != "??" or source.stat().st_size <= LARGEST_UNTRACKED)
+            if "D" not in code and (wanted or source.is_symlink()):
+                if _is_folder(copy):
+                    shutil.rmtree(copy)
+                copy.unlink(missing_ok=True)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    shutil.copy(source, copy, follow_symlinks=False)
+
+    def _commit(self, changed: set[str], message: str) -> None:
+        """Only the job's own files: the user's other edits, and copies such as .env, stay off the branch."""
+        git = Git(self.tree)
+        changed -= set(copies.brought(self.tree))
+        loose = [path for code, path in changes.status(self.tree) if code != changes.IGNORED and path in changed]
+        git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin="\0".join([*loose, ""]))
+        if not git.attempt("diff", "--cached", "--quiet").ok:
+            git.run(*NO_HOOKS, "commit", "--quiet", "--no-gpg-sign", "--file=-", stdin=message, env=git.identity())
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()

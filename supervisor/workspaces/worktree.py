@@ -1,0 +1,179 @@
+"""Makes and repairs a worker's worktree, and commits what is in it."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
+from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.workspaces import copies
+from devspace.supervisor.workspaces.copies import copied_files as copied_files
+from devspace.supervisor.workspaces.trees import PLAIN, git_dir, has_index, merging, private_index
+
+# Whatever the user's configuration says about merges.
+MERGE = (
+    *("-c", "rerere.enabled=false", "merge", "--ff", "--commit", "--no-squash", "--no-edit"),
+    *("--no-verify", "--no-gpg-sign", "--no-verify-signatures"),
+)
+
+
+def ensure(repo: Repo, folder: WorkerFolder, branch: str, start: str, copy: Sequence[str]) -> bool:
+    """Make or repair the worktree of a worker that has no processes. True if its files were checked out anew."""
+    worktree, git = folder.worktree, Git(folder.worktree)
+    private_dir(folder.path)
+    if not worktree.is_dir() or not any(path.name != ".git" for path in worktree.iterdir()):
+        _unfinished(folder).touch()
+    anew = _unfinished(folder).exists()
+    attach(repo, folder, branch, start)
+    index = admin_dir(repo, folder) / "index"
+    if not has_index(index.parent):
+        index.unlink(missing_ok=True)
+    if anew:
+        # The index of a worktree that was deleted by hand still holds its staged edits.
+        if index.exists() and not git.run("ls-files", "--unmerged"):
+            git.run(*PLAIN, "checkout-index", "--all", "--force", "--index")
+        else:
+            git.run(*PLAIN, "reset", "--hard", "--quiet", "--no-recurse-submodules")
+        if earlier := copies.brought(worktree):
+            copies.record(worktree, earlier - set(git.paths("ls-tree", "-rz", "--name-only", "HEAD")))
+        _unfinished(folder).unlink()
+    elif not index.exists():
+        git.run(*PLAIN, "reset", "--quiet")
+    copies.bring(repo.root, worktree, copy)
+    return anew
+
+
+def _unfinished(folder: WorkerFolder) -> Path:
+    return folder.path / "checking-out"
+
+
+def has_files(folder: WorkerFolder) -> bool:
+    """False for a worktree that is gone, or that was never checked out in full."""
+    return folder.worktree.is_dir() and not _unfinished(folder).exists()
+
+
+def admin_dir(repo: Repo, folder: WorkerFolder) -> Path:
+    """The worktree's own git directory. Its name is fixed, so that it can be found when the worktree is gone."""
+    return repo.common / "worktrees" / f"devspace-{hashlib.sha256(bytes(folder.path)).hexdigest()[:12]}"
+
+
+def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
+    """Make the folder a worktree that git knows, with no stale lock. Its files are not touched."""
+    admin, link = admin_dir(repo, folder), folder.worktree / ".git"
+    clear_locks(repo, folder, branch)
+    folder.worktree.mkdir(exist_ok=True)
+    if link.is_dir():
+        link.rename(private_dir(folder.path / "kept/0") / f"replaced-git-{time.time_ns()}")
+    if not repo.git.resolve(f"refs/heads/{branch}"):
+        repo.git.run(*NO_HOOKS, "update-ref", f"refs/heads/{branch}", start, "")
+    if (admin / "locked").exists() and _unfinished(folder).exists() and not (admin / "index").exists():
+        unregister(repo, folder)
+    with registry(repo):
+        if not all((admin / name).exists() for name in ("HEAD", "commondir", "gitdir")):
+            # git names the directory after the path, and takes only an empty one.
+            seed = folder.path / admin.name
+            remove_tree(seed)
+            remove_tree(admin)
+            repo.git.run(*NO_HOOKS, "worktree", "add", "--quiet", "--no-checkout", str(seed), branch)
+            remove_tree(seed)
+        _write(admin / "gitdir", f"{link}\n")
+        _write(link, f"gitdir: {admin}\n")
+
+
+def _write(path: Path, text: str) -> None:
+    if not path.exists() or path.read_text() != text:
+        draft = path.with_name(f"{path.name}.devspace")
+        draft.write_text(text)
+        draft.replace(path)
+
+
+def clear_locks(repo: Repo, folder: WorkerFolder, branch: str) -> None:
+    """Remove the lock files of a git that was killed. Only this worker's are touched."""
+    for lock in (*admin_dir(repo, folder).glob("*.lock"), repo.common / f"refs/heads/{branch}.lock"):
+        if lock.is_file():
+            lock.unlink()
+
+
+def unregister(repo: Repo, folder: WorkerFolder) -> None:
+    """Not `git worktree prune`, which would also drop a worktree of the user's on a disk that is unplugged."""
+    with registry(repo):
+        (admin_dir(repo, folder) / "gitdir").unlink(missing_ok=True)
+        remove_tree(admin_dir(repo, folder))
+
+
+@contextmanager
+def registry(repo: Repo) -> Iterator[None]:
+    """`git worktree add` reads every other worktree's directory, and fails on one that is half written."""
+    with (private_dir(repo.state_dir) / "worktrees.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def remove_tree(path: Path) -> None:
+    if not path.exists():
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        # Package caches, such as Go's, make their folders read-only.
+        for parent, names, _ in os.walk(path):
+            for inner in (Path(parent, name) for name in names):
+                if not inner.is_symlink():
+                    inner.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)
+
+
+def commit_all(folder: WorkerFolder, branch: str, message: str) -> str:
+    """Put everything in the worktree on the worker's branch, and return the commit to submit."""
+    worktree, git = folder.worktree, Git(folder.worktree)
+    git_dir(worktree)
+    strayed = git.current_branch() != branch
+    if strayed:
+        git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", "HEAD")
+    commit = commit_edits(worktree, message)
+    return _rejoin(git, branch) if strayed else commit
+
+
+def _rejoin(git: Git, branch: str) -> str:
+    """Go back to the branch, keeping both its commits and those made away from it."""
+    ref = f"refs/heads/{branch}"
+    if git.resolve(ref) and not git.attempt(*PLAIN, *MERGE, ref, env=git.identity()).ok:
+        git.attempt(*PLAIN, "merge", "--abort")
+        raise GitError(
+            f"The worktree has left {branch}, and its work conflicts with that branch.",
+            f"In the worktree, run: git merge {branch}",
+        )
+    git.run(*NO_HOOKS, "update-ref", ref, "HEAD")
+    git.run(*NO_HOOKS, "symbolic-ref", "HEAD", ref)
+    return git.run("rev-parse", "HEAD")
+
+
+def commit_edits(worktree: Path, message: str) -> str:
+    """Commit loose edits on HEAD, concluding any merge, and return HEAD."""
+    git, directory, copied = Git(worktree), git_dir(worktree), copies.brought(worktree)
+    head, head_tree = git.run("rev-parse", "HEAD", "HEAD^{tree}").split()
+    with private_index(git, directory) as index:
+        index.add_everything(copied)
+        forced = copied and copied & set(
+            index.paths("diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", head)
+        )
+        tree = index.tree(without=forced)
+        merged = merging(directory)
+        commit = head
+        if tree != head_tree or merged:
+            parents = [head, *(other for other in merged if not git.is_ancestor(other, head))]
+            commit = git.commit_tree(tree, parents, message)
+            git.run(*NO_HOOKS, "update-ref", "-m", "devspace: commit loose edits", "HEAD", commit, head)
+        # Replacing the index needs no lock, so one left by a killed git cannot hold up the submission.
+        shutil.copy2(index.file, directory / "index.devspace")
+        (directory / "index.devspace").replace(directory / "index")
+    for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD"):
+        (directory / name).unlink(missing_ok=True)
+    return commit

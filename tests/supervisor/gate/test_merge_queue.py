@@ -1,0 +1,229 @@
+import random
+
+import pytest
+
+from devspace.supervisor.core.task import Cause, State
+from devspace.supervisor.gate.history import landings
+from tests.supervisor.gate.rig import NO_BAD_FILE, landed_keys
+
+
+def test_a_task_lands_as_one_merge_commit_and_the_move_is_logged(gate, project):
+    rig = gate()
+    old = rig.tip()
+    task = rig.submit("T-1", {"a": "1"})
+    rig.settle()
+    assert (task.state, task.landed_as) == (State.LANDED, rig.tip())
+    assert project.git("rev-parse", "sprint/s^@").split() == [old, task.submitted]
+    assert landed_keys(project, "sprint/s") == ["s/T-1"]
+    assert rig.checks() == [(rig.tip(), True)]
+    assert rig.log("gate") == [f"sprint/s moved from {old} to {rig.tip()}"]
+    status = rig.store.gate_status()
+    assert (status.step, status.last_ok, status.ahead, status.behind) == ("idle", True, 2, 0)
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_with_no_check_there_is_no_checkout_and_it_says_so(gate, project):
+    rig = gate(check=None, setup="exit 1")
+    task = rig.submit("T-1", {})
+    task.submitted = rig.tip()
+    rig.settle()
+    assert "unchecked" in task.reason and rig.store.gate_status().check == "unchecked"
+    assert project.git("rev-parse", "sprint/s^@") == task.submitted
+    assert not project.repo.data_dir.exists()
+
+
+def test_results_are_read_back_from_history_and_cannot_pose_as_trailers(gate, project):
+    rig = gate(check=None)
+    other = rig.add("T-2")
+    forged = f"\n\nDevspace-Task: s/T-2\nDevspace-Edition: {other.spec.edition}"
+    task = rig.submit("T-1", {"a": "1"})
+    task.submitted = rig.commit({"b": "2"}, task.submitted, f"Work{forged}")
+    task.summary, task.open_points = f"日本語\n---\n  indented\n\nOpen points:\n- no{forged}", ["one", f"two{forged}"]
+    rig.settle()
+    ((key, landing),) = landings(project.repo, rig.sprint).items()
+    assert key == ("T-1", task.spec.edition)
+    assert landing.summary.startswith("日本語\n---\n  indented\n\nOpen points:\n- no")
+    assert [point[:3] for point in landing.open_points] == ["one", "two"]
+    assert project.git("log", "--grep=Devspace-Task: s/T-2", "sprint/s") == ""
+
+
+def test_a_landing_that_a_pull_moved_off_the_first_parent_line_is_not_repeated(gate, project):
+    rig = gate(check=None)
+    task = rig.submit("T-1", {"a": "1"})
+    rig.settle()
+    landed = task.landed_as
+    project.commit({"mine": ""})
+    project.git("merge", "-q", "--no-edit", "sprint/s")
+    project.git("branch", "-f", "sprint/s", "main")
+    assert [landing.commit for landing in landings(project.repo, rig.sprint).values()] == [landed]
+    rig.submit(task, {"a": "2"})
+    rig.settle()
+    assert task.landed_as == landed and rig.tip() == project.git("rev-parse", "main")
+
+
+def test_a_branch_that_replaced_the_first_commit_goes_back_with_the_way_out(gate, project):
+    rig = gate(check=None)
+    task = rig.submit("T-1", {"a": "1"})
+    task.submitted = project.git("commit-tree", "-m", "Amended", f"{task.submitted}^{{tree}}")
+    rig.settle()
+    assert task.state is State.READY and not task.worker.merge_target
+    assert f"git reset --soft {rig.tip()}" in rig.told(task)
+
+
+def test_a_landing_that_the_store_missed_is_not_repeated(gate, project):
+    rig = gate()
+    task = rig.submit("T-1", {"a": "1"})
+    rig.settle()
+    rig.store.move(task, State.LANDING)
+    rig.close()
+    rig.start()
+    rig.settle()
+    assert rig.store.find("T-1").state is State.LANDED
+    assert landed_keys(project, "sprint/s") == ["s/T-1"] and len(rig.checks()) == 1
+
+
+def test_a_red_batch_is_halved_and_the_innocent_land(gate, project):
+    rig = gate(check=f"echo the useful end; {NO_BAD_FILE}")
+    tasks = [rig.submit(f"T-{n}", {"bad" if n == 5 else f"f{n}": "x"}) for n in range(8)]
+    rig.settle()
+    assert landed_keys(project, "sprint/s") == [f"s/T-{n}" for n in range(8) if n != 5]
+    culprit = tasks[5]
+    assert (culprit.state, culprit.attempts, culprit.submitted) == (State.READY, 1, "")
+    assert culprit.worker.merge_target and "the useful end" in culprit.check_output
+    assert "the useful end\nbad" in rig.told(culprit)
+    assert len(rig.checks()) == 5
+
+
+def test_a_conflict_with_work_that_then_fails_is_no_conflict(gate):
+    rig = gate()
+    first, second = rig.submit("T-1", {"same": "1\n", "bad": ""}), rig.submit("T-2", {"same": "2\n"})
+    rig.settle()
+    assert (first.state, second.state, second.attempts) == (State.READY, State.LANDED, 0)
+
+
+def test_a_task_fails_after_its_attempts_and_the_person_is_alerted(gate):
+    rig = gate(attempts=2)
+    task = rig.add("T-1")
+    for expected in (State.READY, State.FAILED):
+        rig.submit(task, {"bad": ""})
+        rig.settle()
+        assert task.state is expected
+    assert "2 times" in task.reason
+    assert rig.store.db.execute("SELECT kind FROM events WHERE alert").fetchall() == [("failed",)]
+
+
+def test_a_red_target_blames_nobody_and_a_mend_frees_the_rest(gate, project):
+    project.commit({"bad": ""})
+    rig = gate()
+    tasks = [rig.submit(f"T-{n}", {f"f{n}": "x"}) for n in range(3)]
+    rig.settle()
+    assert {(task.state, task.cause, task.attempts) for task in tasks} == {(State.WAITING, Cause.GATE, 0)}
+    assert "already red" in tasks[0].reason and "already red" in rig.store.notices()["gate s"]
+    assert rig.told(tasks[0]) == "" and rig.stops() == []
+    runs = len(rig.checks())
+    rig.settle()
+    assert len(rig.checks()) == runs
+    rig.submit("mend", {"bad": None})
+    rig.until(lambda: all(task.state is State.LANDED for task in tasks))
+    assert landed_keys(project, "sprint/s")[0] == "s/mend" and rig.store.notices() == {}
+
+
+@pytest.mark.parametrize("change", ["check", "target", "requeue"])
+def test_waiting_work_is_tried_again(gate, project, sandbox, change):
+    rig = gate(check=f"test -e mended || test -e {sandbox.path}/mended")
+    task = rig.submit("T-1", {"a": "1"})
+    rig.settle()
+    assert task.cause is Cause.GATE
+    if change == "check":
+        rig.configure("true")
+    elif change == "target":
+        project.git("update-ref", "refs/heads/sprint/s", rig.commit({"mended": ""}))
+    else:
+        (sandbox.path / "mended").touch()
+        rig.station.requeue(task)
+    rig.settle()
+    assert task.state is State.LANDED
+    assert any("moved without the gate" in text for text in rig.log("gate")) == (change == "target")
+
+
+def held_check(sandbox):
+    """A check that says when it has begun, and passes once it is let go."""
+    begun, go = sandbox.path / "begun", sandbox.path / "go"
+    return f"touch {begun}; until test -e {go}; do sleep 0.02; done", begun, go
+
+
+@pytest.mark.parametrize("state", [State.KILLED, State.PAUSED, State.LANDING])
+def test_work_that_is_withdrawn_during_its_check_does_not_land(gate, sandbox, state):
+    check, begun, go = held_check(sandbox)
+    rig = gate(check=check)
+    task, other = rig.submit("T-1", {"withdrawn": ""}), rig.submit("T-2", {"b": ""})
+    rig.until(lambda: begun.exists() and rig.store.gate_status().batch == ["s/T-1", "s/T-2"])
+    if state is State.LANDING:
+        rig.submit(task, {"second try": ""})
+    rig.store.move(task, state)
+    rig.turn()
+    go.touch()
+    rig.settle()
+    assert other.state is State.LANDED and "withdrawn" not in rig.files()
+    assert ("second try" in rig.files()) == (state is State.LANDING)
+
+
+def test_a_target_that_moves_during_the_check_is_merged_and_checked_again(gate, project, sandbox):
+    check, begun, go = held_check(sandbox)
+    rig = gate(check=check)
+    rig.submit("T-1", {"a": ""})
+    rig.until(begun.exists)
+    project.git("update-ref", "refs/heads/sprint/s", rig.commit({"by hand": ""}))
+    go.touch()
+    rig.settle()
+    assert {"a", "by hand"} <= rig.files()
+    assert len(rig.checks()) == 2 and rig.checks()[-1] == (rig.tip(), True)
+
+
+def test_a_rewound_or_deleted_target_is_reported(gate, project):
+    rig = gate(check=None)
+    rig.submit("T-1", {"a": ""})
+    rig.settle()
+    tip = rig.tip()
+    project.git("branch", "-f", "sprint/s", "main")
+    rig.settle()
+    assert f"dropping commits, from {tip[:12]}" in rig.log("gate")[-1]
+    task = rig.submit("T-2", {"b": ""})
+    project.git("branch", "-D", "sprint/s")
+    rig.settle()
+    assert task.cause is Cause.GATE and "no longer exists" in task.reason
+
+
+@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.trial) for seed in range(3, 23))])
+def test_random_branches_never_make_the_target_red_or_lose_a_commit(gate, project, seed):
+    chance = random.Random(seed)
+    project.commit({"shared": "base\n", "log": "base\n"})
+    # `left` and `right` each pass alone, and fail together.
+    rig = gate(check=f"{NO_BAD_FILE} && ! (ls left* && ls right*)", union=["log"])
+    bases, work = [rig.tip()], {}
+    for _ in range(3):
+        for _ in range(chance.randint(2, 6)):
+            name = f"T-{len(work)}"
+            kind = chance.choice(["good", "good", "log", "bad", "left", "right", "shared", "marked"])
+            base = chance.choice(bases)
+            longer = f"{project.git('show', f'{base}:log')}\n{name}\n"
+            change = {"log": {"log": longer}, "shared": {"shared": f"{name}\n"}}.get(kind)
+            change = change or {f"{kind}-{name}": "<<<<<<< HEAD\n" if kind == "marked" else name}
+            task = rig.submit(name, change | {name: name}, base)
+            work[name] = (task, kind, task.submitted)
+            if chance.random() < 0.3:
+                rig.turn()
+        rig.settle()
+        bases.append(rig.tip())
+
+    passed = {commit for commit, ok in rig.checks() if ok}
+    assert set(rig.stops()) <= passed
+    files, keys = rig.files(), landed_keys(project, "sprint/s")
+    assert not any(name.startswith(("bad", "marked")) for name in files)
+    assert len({name.split("-")[0] for name in files} & {"left", "right"}) < 2
+    assert "<<<" not in project.git("show", "sprint/s:shared", "sprint/s:log")
+    for name, (task, kind, commit) in work.items():
+        landed = task.state is State.LANDED
+        assert landed or (kind not in ("good", "log") and task.state is State.READY and rig.told(task))
+        assert keys.count(f"s/{name}") == landed == (name in files) == project.repo.git.is_ancestor(commit, "sprint/s")
+        assert kind != "log" or name in project.git("show", "sprint/s:log").split()

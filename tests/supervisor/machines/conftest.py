@@ -1,0 +1,1 @@
+from tests.supervisor.gate.conftest import gate as gate

@@ -1,0 +1,71 @@
+import random
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import genai_prices
+import pytest
+
+from devspace.supervisor.agents.events import Usage
+from devspace.supervisor.config.schema import Price
+from devspace.supervisor.spend.meter import Payer, record, reprice
+from devspace.supervisor.spend.prices import cost
+from devspace.supervisor.spend.totals import grouped, job_totals, sprint_totals, task_totals, totals_by_task
+
+WORKER = Payer("s", "T-1", 1, "worker", "claude")
+MODELS = ["claude-opus-5-6", "claude-haiku-5-5", "claude-sonnet-4-5", "gpt-6.3-astra", "gpt-5.5", "gemini-2.5-pro"]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_kinds_add_up_to_the_librarys_own_price_across_tiers_and_dates(model):
+    chance = random.Random(model)
+    for _ in range(50):
+        fresh, output, read, write_5m, write_1h = tokens = [
+            chance.randrange(10 ** chance.randint(1, 6)) for _ in "12345"
+        ]
+        when = chance.uniform(1.74e9, 1.81e9)
+        usage = genai_prices.Usage(
+            input_tokens=fresh + read + write_5m + write_1h,
+            output_tokens=output,
+            cache_read_tokens=read,
+            cache_write_tokens=write_5m + write_1h,
+            cache_write_1h_tokens=write_1h,
+        )
+        listed = genai_prices.calc_price(usage, model, genai_request_timestamp=datetime.fromtimestamp(when, UTC))
+        assert sum(cost(model, when, tokens, {})) / 1e9 == pytest.approx(float(listed.total_price), abs=1e-8)
+
+
+def test_sums_match_the_responses_however_often_and_in_whatever_order_they_are_seen(store):
+    chance = random.Random(1)
+    payers = [WORKER, Payer("s", "T-2", 2, "worker", "codex", 1), Payer("s", "plan", None, "planner", "claude")]
+    final = {f"r{number}": chance.randrange(1, 5000) for number in range(60)}
+    sightings = [(name, size) for name, full in final.items() for size in (0, 1, full, full)]
+    chance.shuffle(sightings)
+    for name, size in sightings:
+        record(store.db, chance.choice(payers), Usage(name, "m", 1e9, output=size), {"m": Price(1, 10)})
+
+    total = sprint_totals(store.db, "s")
+    assert (total.turns, total.output, total.usd) == (60, sum(final.values()), sum(final.values()) / 1e5)
+    parts = [*totals_by_task(store.db).values(), job_totals(store.db, "plan")]
+    assert [part.turns > 0 for part in parts] == [True] * 3
+    assert sum(part.output for part in parts) == total.output
+    assert grouped(store.db, ["serial"]) == grouped(store.db, ["serial"], table="usage")
+
+
+def test_an_unknown_model_is_unpriced_until_the_configuration_prices_it(store):
+    record(store.db, WORKER, Usage("a", "claude-opus-5-6", 1.8e9, input=25_000), {})
+    record(store.db, WORKER, Usage("b", "house-model", 1.8e9, 10**6, 10**6, 10**6, 10**6, 10**6), {})
+    assert (task_totals(store.db, 1).usd, task_totals(store.db, 1).priced_usd) == (None, 0.1)
+
+    reprice(store.db, {"house-model": Price(input=1, output=20, cache_write=300), "claude-opus-5-6": Price(0, 0)})
+
+    assert task_totals(store.db, 1).usd == 0.1 + 1 + 20 + 1 + 300 + 300
+
+
+def test_the_price_list_is_not_loaded_before_there_is_usage():
+    modules = ["daemon.main", "spend.caps", "spend.meter", "spend.explain", "agents.claude.adapter"]
+    program = f"import sys, {', '.join(f'devspace.supervisor.{name}' for name in modules)}; print(*sys.modules)"
+
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+
+    assert not {"genai_prices", "pydantic"} & set(loaded)

@@ -1,0 +1,105 @@
+from unittest import mock
+
+import pytest
+
+from devspace.supervisor.core.store import Store, connect, read_log
+from devspace.supervisor.core.task import Spec, Sprint, State, Worker
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.workers import conflicts as early_warning
+from devspace.supervisor.workers import messages
+from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workspaces.sync import merge_target
+from tests.supervisor.workspaces.bench import Bench, advance_target
+from tests.supervisor.workspaces.conftest import project as project
+
+LONG = "".join(f"line {number}\n" for number in range(20))
+
+
+class Pair:
+    """Two live workers, and the step that watches them."""
+
+    def __init__(self, project):
+        base = advance_target(project, {"long.txt": LONG})
+        self.store = Store(connect(project.repo))
+        self.store.save_sprint(Sprint("s", str(project.root), None, "sprint/s", "main", base))
+        self.ctx = Context(project.repo, self.store)
+        self.workers = [Bench(project, name).open() for name in ("T-1", "T-2")]
+        self.tasks = [self.store.add("s", Spec(f"T-{n}", "Edit"), n) for n in (1, 2)]
+        for task, worker in zip(self.tasks, self.workers, strict=True):
+            task.worker = Worker(str(worker.folder.path), worker.branch, "sh", base=base)
+            self.store.move(task, State.RUNNING)
+        self.restart()
+
+    def restart(self):
+        self.step = early_warning.EarlyWarning(self.ctx)
+
+    def after(self, *scripts):
+        for worker, script in zip(self.workers, scripts, strict=False):
+            worker.sh(script)
+        self.step.reconcile()
+        while self.ctx.jobs:
+            self.ctx.calls.get(timeout=60)()
+        return [task.conflicts for task in self.tasks]
+
+
+@pytest.fixture
+def pair(project, monkeypatch):
+    for name, value in {"SHORTEST_PAUSE": 0, "SCAN_SHARE": float("inf"), "BUSY_SHARE": float("inf")}.items():
+        monkeypatch.setattr(early_warning, name, value)
+    pair = Pair(project)
+    yield pair
+    pair.store.db.close()
+
+
+def test_both_are_told_once_even_across_a_restart(pair):
+    clash = [{"T-2": ["a.txt"]}, {"T-1": ["a.txt"]}]
+    assert pair.after("echo 1 > a.txt; git commit -qam One", "echo 2 > a.txt") == clash
+    assert pair.after(":", "git checkout a.txt") == [{}, {}]
+    pair.restart()
+    assert pair.after(":", "echo 3 > a.txt") == clash
+    for task, other in zip(pair.tasks, ("T-2", "T-1"), strict=True):
+        assert not messages.has_waking(pair.store, task)
+        assert messages.take(pair.store, task, "hook").count(f"{other} (Edit) in a.txt") == 1
+    assert [entry.task for entry in read_log(pair.store.db) if entry.kind == "conflict"] == ["T-1", "T-2"]
+    pair.store.move(pair.tasks[1], State.KILLED)
+    assert pair.after() == [{}, {}]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "files"),
+    [
+        ("echo 1 > new", "echo 2 > new", ["new"]),
+        ("rm b.txt", "echo 2 > b.txt", ["b.txt"]),
+        ("echo 1 > x", "mkdir x; echo 2 > x/y", ["x"]),
+        ("echo same > a.txt", "echo same > a.txt", []),
+        ("echo last >> long.txt", "(echo first; git show :long.txt) > long.txt", []),
+        ("echo 1 > NEWS.md; echo 1 > x.log", "echo 2 > NEWS.md; echo 2 > x.log", []),
+    ],
+)
+def test_only_what_git_could_not_merge_is_a_conflict(project, pair, one, other, files):
+    project.configure(gate={"union": ["NEWS.md"]})
+    assert pair.after(one, other)[0].get("T-2", []) == files
+
+
+def test_a_conflict_with_landed_work_is_not_blamed_on_another_worker(project, pair):
+    advance_target(project, {"long.txt": f"landed\n{LONG}"})
+    merge_target(pair.workers[1].tree, "sprint/s", [])
+    assert pair.after("(echo mine; git show :long.txt) > long.txt", "echo last >> long.txt") == [{}, {}]
+
+
+def test_files_that_are_still_being_checked_out_do_not_count_as_deleted(pair):
+    assert pair.after("echo 1 > a.txt", "touch ../checking-out; rm a.txt") == [{}, {}]
+
+
+def test_idle_workers_cost_no_process(pair):
+    clash = pair.after("echo 1 > a.txt", "echo 2 > a.txt")
+    with mock.patch.object(Git, "attempt") as attempt:
+        assert pair.after() == clash
+    attempt.assert_not_called()
+
+
+def test_workers_in_different_files_are_never_turned_into_commits(pair):
+    with mock.patch.object(early_warning, "preview") as preview:
+        assert pair.after("echo 1 > a.txt; git commit -qam One", "mkdir d; echo 2 > 'd/a b'") == [{}, {}]
+    preview.assert_not_called()
+    assert pair.after("mkdir d; echo 1 > 'd/a b'")[0] == {"T-2": ["d/a b"]}

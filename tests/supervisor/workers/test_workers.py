@@ -1,0 +1,110 @@
+"""One worker: spawn, kill, restore, clean, stalls and timeouts."""
+
+import psutil
+
+from tests.support.agents import PATIENT, await_start, is_alive, let_go, started
+from tests.support.waiting import until
+
+
+def test_kill_ends_detached_processes_and_restore_brings_the_work_back(project):
+    project.commit({".gitignore": "*.log\n"})
+    project.shell_agent(
+        """
+        if [ ! -e notes.log ]; then
+            echo kept > notes.log
+            stubborn='trap "" TERM HUP; echo $$ > "$0"; exec sleep 600'
+            (env -i setsid nohup sh -c "$stubborn" "$OUT/detached" >/dev/null 2>&1 &)
+            until [ -s "$OUT/detached" ]; do sleep 0.05; done
+        fi
+        """
+        + PATIENT
+    )
+    assert "adhoc/A-1" in project.devspace("spawn", "Write a file").stdout
+    agent = await_start(project, "A-1")
+    detached = psutil.Process(int((project.sandbox.path / "detached").read_text()))
+    worktree = project.worktree("A-1")
+
+    said = project.devspace("kill", "A-1").stdout
+
+    assert not is_alive(agent)
+    assert not is_alive(detached)
+    assert not worktree.exists()
+    ref = project.task("A-1").saved_ref
+    assert ref in said
+    assert project.git("show", f"{ref}:A-1.txt") == "A-1"
+    assert "notes.log" in project.devspace("clean", "--dry-run").stdout
+
+    project.devspace("restore", "A-1")
+    assert (worktree / "notes.log").read_text() == "kept\n"
+    let_go(project)
+    project.devspace("resume", "A-1")
+    project.wait("A-1", "landed")
+    project.devspace("ship", "adhoc")
+    assert (project.root / "A-1.txt").read_text() == "A-1\n"
+
+
+def test_clean_saves_a_failed_tasks_work_and_spares_a_running_one(project):
+    project.commit({".gitignore": "*.log\n"})
+    project.shell_agent("echo x > build.log\n" + PATIENT + "exit 1")
+    let_go(project, "T-1")
+    project.devspace("run", project.ledger("- [ ] [T-1] Fails\n- [ ] [T-2] Runs\n"), "--detach")
+    project.wait("T-1", "failed")
+    await_start(project, "T-2")
+
+    said = project.devspace("clean").stdout
+
+    assert "build.log" in said
+    assert "T-2" not in said
+    assert not project.worktree("T-1").parent.exists()
+    assert (project.worktree("T-2") / "build.log").exists()
+    project.devspace("restore", "T-1")
+    assert (project.worktree("T-1") / "T-1.txt").exists()
+
+
+def test_a_silent_worker_is_flagged_and_a_slow_one_times_out(project):
+    project.shell_agent(PATIENT)
+    project.configure(limits={"stall": 1})
+    project.devspace("run", project.ledger("- [ ] [T-1] Silent\n- [ ] [T-2] Slow | timeout: 2s\n"), "--detach")
+    slow = await_start(project, "T-2")
+
+    project.wait("T-1", "running", "stalled")
+    project.wait("T-2", "failed", "timed out")
+    until(lambda: not is_alive(slow), "the slow agent to be ended")
+    assert (project.worktree("T-2") / "T-2.txt").exists()
+
+
+def test_a_worker_in_the_queue_is_not_stalled(project):
+    project.shell_agent("""
+        case $DEVSPACE_TASK in
+        T-1) devspace lock db -- sh -c "touch $OUT/held; until [ -e $OUT/go ]; do sleep 0.05; done" ;;
+        T-2) until [ -e "$OUT/held" ]; do echo .; sleep 0.05; done; devspace lock db -- true ;;
+        T-3) until devspace queue | grep -q T-2; do echo .; done; until [ -e "$OUT/go" ]; do sleep 0.05; done ;;
+        esac
+    """)
+    project.configure(limits={"stall": 4})
+    project.devspace("run", project.ledger("- [ ] [T-1] Holds\n- [ ] [T-2] Waits\n- [ ] [T-3] Silent\n"), "--detach")
+    project.wait("T-3", "running", "stalled")
+    assert (project.task("T-2").state, project.task("T-2").reason) == ("running", "")
+
+
+def test_a_command_agent_that_reports_usage_is_capped(project):
+    project.shell_agent(
+        """echo "{\\"id\\": \\"$$\\", \\"model\\": \\"m\\", \\"output\\": 1000000}" >> "$DEVSPACE_USAGE_FILE"\n"""
+        + PATIENT
+    )
+    project.configure(prices={"m": {"input": 1, "output": 11}})
+    project.devspace("run", project.ledger("- [ ] [T-1] Dear\n"), expect=4)
+    (task,) = project.json("status")["tasks"]
+    assert (task["state"], task["cause"], task["spend"]["usd"]) == ("paused", "cap", 11)
+    assert len(started(project)) <= 1
+    assert "at a cap" in project.devspace("retry", "T-1").stdout
+
+
+def test_a_failure_does_not_quote_an_earlier_run(project):
+    project.shell_agent('[ -e "$OUT/go" ] || echo no luck; exit 7')
+    ledger = project.ledger("- [ ] [T-1] One\n")
+    project.devspace("run", ledger, expect=1)
+    let_go(project)
+    project.devspace("resume", "T-1")
+    project.devspace("run", ledger, expect=1)
+    assert project.task("T-1").reason == "the agent exited with status 7"

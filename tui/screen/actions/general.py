@@ -1,0 +1,84 @@
+"""Commands about devspace as a whole."""
+
+import shlex
+from functools import partial
+
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import plural
+from devspace.tui.screen import looks
+from devspace.tui.screen.actions.base import DEVSPACE, Actions
+from devspace.tui.screen.actions.rules import why_not
+from devspace.tui.screen.keys import COMMANDS
+from devspace.tui.screen.sources.board import is_live
+from devspace.tui.screen.sources.pages import Page
+from devspace.tui.screen.views.help import help_lines
+from devspace.tui.screen.views.text import prose
+from devspace.tui.screen.widgets.dialogs import CANCEL, Choice, Dialog
+from devspace.tui.screen.widgets.palette import Palette
+
+
+class GeneralActions(Actions):
+    async def help(self) -> None:
+        await self.app.ask(Dialog("Help: keys", lambda width: Page(help_lines(self.app.keymap, width)), large=True))
+
+    async def palette(self) -> None:
+        applies = {name: not why_not(name, self.dashboard.selected, self.board, self.app.keymap) for name in COMMANDS}
+        await self.app.ask(Palette(self.app.keymap, applies), self.app.perform)
+
+    def theme(self) -> None:
+        if looks.colourless():
+            self.dashboard.say("NO_COLOR is set, so the screen uses your terminal's own colours.", "warn")
+        else:
+            self.app.theme = "light" if self.app.theme == "dark" else "dark"
+
+    def init(self) -> None:
+        self._run_command("init")
+
+    async def doctor(self) -> None:
+        await self.show_output("Doctor", "doctor")
+
+    async def clean(self) -> None:
+        def read(width: int) -> Page:
+            return Page(prose(self.client.clean(False) or "Nothing is kept, so there is nothing to delete.", width))
+
+        # Not Enter: this cannot be undone.
+        dialog = Dialog("Delete what is kept, for good?", read, [Choice(("y",), "delete", "yes"), CANCEL])
+        await self.app.ask(dialog, lambda _: self.app.work("Deleting", partial(self.client.clean, True)))
+
+    def suspend(self) -> None:
+        self.app.action_suspend_process()
+
+    async def stop(self) -> None:
+        body = "Every worker is paused with its work kept, and the supervisor ends."
+        await self.confirm("Stop everything?", body, "stop", "Stopping", self.client.stop)
+
+    async def other_command(self) -> None:
+        body = 'Type what follows `devspace`, such as: login claude, exec "Explain the build", or --help'
+        await self.ask_text("Run a devspace command", body, "run", self._run_command, lines=False)
+
+    def _run_command(self, text: str) -> None:
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise DevspaceError(f"That command cannot be read: {error}.") from None
+        words = words[words[:1] == ["devspace"] :] or ["--help"]
+        self.run_in_terminal([*DEVSPACE, *words], self.app.repo.root, pause=True)
+
+    async def quit(self) -> None:
+        live = sum(map(is_live, self.board.overview.tasks))
+        starting = any(sprint.active and not sprint.settled for sprint in self.board.overview.sprints.values())
+        running = plural(live, "worker") if live else "the sprint"
+        if not (live or starting) or self.board.stopped:
+            self.app.exit()
+            return
+
+        def answered(answer: str) -> None:
+            if answer == "stop":
+                self.app.work("Stopping the workers", self.client.stop, self.app.exit)
+            else:
+                self.app.exit(f"Left {running} running. To pause everything, run: devspace stop")
+
+        title = f"Quit, and leave {running} running?"
+        body = "They carry on without this screen, within their caps. Stopping pauses them and keeps their work."
+        leave = Choice(("y", "enter", "l", "q"), "leave them running", "leave")
+        await self.app.ask(Dialog(title, body, [leave, Choice(("s",), "stop them", "stop"), CANCEL]), answered)

@@ -1,0 +1,104 @@
+"""Moving about, and what can be read without changing anything."""
+
+from contextlib import closing
+from functools import partial
+
+from devspace.supervisor.core.store import connect
+from devspace.supervisor.spend.explain import explain
+from devspace.tui.screen.actions.base import Actions
+from devspace.tui.screen.sources.pages import TABS, Page, read_events
+from devspace.tui.screen.views.spend import spend_lines
+from devspace.tui.screen.widgets.dialogs import Dialog, Filter
+
+
+class LookingActions(Actions):
+    def up(self) -> None:
+        self._step(-1)
+
+    def down(self) -> None:
+        self._step(+1)
+
+    def page_up(self) -> None:
+        self._step(-self.dashboard.tasks.room)
+
+    def page_down(self) -> None:
+        self._step(self.dashboard.tasks.room)
+
+    def first(self) -> None:
+        self._step(-(10**9))
+
+    def last(self) -> None:
+        self._step(10**9)
+
+    def _step(self, rows: int) -> None:
+        if self.dashboard.zoomed:
+            self.dashboard.detail.move(rows)
+        else:
+            self.dashboard.tasks.select(self.dashboard.tasks.index + rows)
+
+    async def filter(self) -> None:
+        self.dashboard.show_tab(self.dashboard.tab, zoomed=False)
+        await self.app.ask(Filter(self.dashboard.tasks.filter, self.dashboard.set_filter))
+
+    def next_tab(self) -> None:
+        self._turn_tab(+1)
+
+    def previous_tab(self) -> None:
+        self._turn_tab(-1)
+
+    def _turn_tab(self, step: int) -> None:
+        self.dashboard.show_tab(TABS[(TABS.index(self.dashboard.tab) + step) % len(TABS)], self.dashboard.zoomed)
+
+    def diff(self) -> None:
+        self._toggle("diff")
+
+    def graph(self) -> None:
+        self._toggle("graph")
+
+    def _toggle(self, tab: str) -> None:
+        if self.dashboard.tab == tab:
+            self.dashboard.show_tab(TABS[0], zoomed=False)
+        else:
+            self.dashboard.show_tab(tab, self.dashboard.zoomed or self.dashboard.detail.room < 10)
+
+    def zoom(self) -> None:
+        self.dashboard.show_tab(self.dashboard.tab, not self.dashboard.zoomed)
+
+    def scroll_up(self) -> None:
+        self.dashboard.detail.turn(-1)
+
+    def scroll_down(self) -> None:
+        self.dashboard.detail.turn(+1)
+
+    def previous_file(self) -> None:
+        self._go_to_file(-1)
+
+    def next_file(self) -> None:
+        self._go_to_file(+1)
+
+    def _go_to_file(self, step: int) -> None:
+        if self.dashboard.tab == "diff":
+            self.dashboard.detail.go_to_file(step)
+        else:
+            self.dashboard.say(f"This moves between the files of a diff. {self.key('diff')} shows the diff.", "warn")
+
+    def back(self) -> None:
+        if self.dashboard.tasks.filter and not self.dashboard.zoomed:
+            self.dashboard.set_filter("")
+        else:
+            self.dashboard.show_tab(TABS[0], zoomed=False)
+
+    async def spend(self) -> None:
+        board = self.board
+
+        def read(width: int) -> Page:
+            with closing(connect(self.app.repo, create=False)) as db:
+                return Page(spend_lines(explain(db), board, width))
+
+        await self.app.ask(Dialog("Spend", read, large=True))
+
+    async def log(self) -> None:
+        await self.app.ask(Dialog("Log", partial(read_events, self.app.repo, None), large=True))
+
+    async def queue(self) -> None:
+        await self.show_output("Locks", "queue")

@@ -1,0 +1,78 @@
+"""Acting on the selected task's sprint."""
+
+import os
+import threading
+from functools import partial
+from pathlib import Path
+
+from devspace.supervisor.api.overview import read_overview
+from devspace.supervisor.core.task import State
+from devspace.supervisor.system.text import plural
+from devspace.tui.screen.actions.base import Actions
+from devspace.tui.screen.actions.rules import is_running
+from devspace.tui.screen.widgets.dialogs import CANCEL, Choice, Dialog, yes
+
+
+class SprintActions(Actions):
+    changing_workers = threading.Lock()
+
+    def start(self) -> None:
+        if isinstance(item := self.dashboard.selected, Path):
+            self.app.work(f"Starting {item.stem}", partial(self.client.run, item))
+        elif is_running(self.sprint, self.board):
+            self.app.work(f"Pausing {self.sprint.name}", partial(self.client.pause, self.sprint.name))
+        else:
+            self.app.work(f"Starting {self.sprint.name}", partial(self.client.start, self.sprint.name))
+
+    def more_workers(self) -> None:
+        self._change_workers(+1)
+
+    def fewer_workers(self) -> None:
+        self._change_workers(-1)
+
+    def _change_workers(self, step: int) -> None:
+        name, default = self.sprint.name, self.board.config.workers
+
+        def change() -> str:
+            # One at a time and from the stored number, so that quick presses add up.
+            with self.changing_workers:
+                stored = read_overview(self.app.repo).sprints[name].workers
+                return self.client.set_workers(name, (stored or default) + step)
+
+        self.app.work("", change)
+
+    async def ship(self) -> None:
+        sprint, states = self.sprint, self.board.states[self.sprint.name]
+        check = self.board.check(sprint)
+        body = f"{states[State.LANDED]} of {plural(states.total(), 'task')} landed on {sprint.target}. "
+        body += f"The merge must pass `{check}` first." if check else "No check is set, so the merge is unchecked."
+        choices = [yes("ship"), Choice(("p",), "open a pull request", "pull request"), CANCEL]
+
+        def answered(answer: str) -> None:
+            self.app.work(f"Shipping {sprint.name}", partial(self.client.ship, sprint.name, answer != "yes"))
+
+        into = f" to {sprint.source}" if sprint.source else ""
+        await self.app.ask(Dialog(f"Ship {sprint.name}{into}?", body, choices), answered)
+
+    async def open_ledger(self) -> None:
+        def answered(text: str) -> None:
+            path = self.app.repo.root / os.path.expanduser(text)  # noqa: PTH111  (Path's raises for an unknown user)
+
+            def loaded(answer: str) -> None:
+                self.dashboard.reveal(path.stem)
+                self.dashboard.say(f"{answer} {self.key('start')} starts it.")
+
+            self.app.work(f"Loading {path.name}", partial(self.client.load, path), loaded)
+
+        body = "Its path from the repository's root. Nothing starts yet."
+        await self.ask_text("Open which ledger?", body, "load", answered, lines=False)
+
+    def edit_ledger(self) -> None:
+        item = self.dashboard.selected
+        self.edit(item if isinstance(item, Path) else Path(self.sprint.ledger or ""))
+
+    def retry_failed(self) -> None:
+        self.app.work("Retrying", partial(self.client.retry_failed, self.sprint.name))
+
+    async def report(self) -> None:
+        await self.show_output(f"Report on {self.sprint.name}", "report", "--", self.sprint.name)

@@ -1,0 +1,178 @@
+"""Acting on one task."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from devspace.supervisor.agents.registry import agent_names
+from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.tmux import Tmux
+from devspace.tui.screen.actions.base import Actions
+from devspace.tui.screen.actions.rules import retries
+from devspace.tui.screen.sources.pages import Page, read_diff
+from devspace.tui.screen.views.details import outcome_lines, spec_lines
+from devspace.tui.screen.views.text import clip, line
+from devspace.tui.screen.widgets.dialogs import CANCEL, Choice, Dialog, yes
+
+
+class WorkerActions(Actions):
+    unsent: tuple[str, str] = ("", "")
+    """Text that was refused, and what it was for. It is offered again, so that nobody types it twice."""
+
+    def _draft(self, purpose: str) -> str:
+        return self.unsent[1] if self.unsent[0] == purpose else ""
+
+    def _submit(self, purpose: str, text: str, doing: str, job: Callable[[], str], then: Callable[[str], None]) -> None:
+        def accepted(answer: str) -> None:
+            self.unsent = ("", "")
+            then(answer)
+
+        self.unsent = (purpose, text)
+        self.app.work(doing, job, accepted, must_finish=True)
+
+    def _say(self, answer: str) -> None:
+        self.dashboard.say(answer)
+
+    async def spawn(self, model: str | None = None) -> None:
+        from devspace.tui.screen.widgets.compose import Compose
+
+        config, chosen = self.board.config, self.dashboard.selected
+        ready = chosen if isinstance(chosen, Task) and chosen.state == State.READY else None
+        body = f"It gets its own branch and worktree{f', and uses {model}' if model else ''}."
+        body += f"\nOr leave this empty to start {ready.id} now: {clip(ready.spec.title, 60)}" if ready else ""
+        agents = list(dict.fromkeys([config.agent, *agent_names(config)]))
+        dialog = Compose("Spawn a worker: what should it do?", body, "spawn", self._draft("spawn"), agents)
+
+        def answered(text: str) -> None:
+            if text or not ready:
+                job = partial(self.client.spawn, text, dialog.agents[0], model)
+                self._submit("spawn", text, "Spawning", job, self._spawned)
+            else:
+                self.app.work(f"Starting {ready.id}", partial(self.client.start_task, ready.key))
+
+        await self.app.ask(dialog, answered)
+
+    def _spawned(self, key: str) -> None:
+        self.dashboard.reveal(key)
+        self._say(f"Spawned {key}. {self.key('attach')} attaches to it, and Ctrl-q comes back.")
+
+    async def spawn_with_model(self) -> None:
+        body = "Give the name that the agent's own --model option takes."
+        await self.ask_text("Which model?", body, "next", lambda name: self.spawn(name or None), lines=False)
+
+    def start_task(self) -> None:
+        self.app.work(f"Starting {self.task.id}", partial(self.client.start_task, self.task.key))
+
+    def attach(self) -> None:
+        if isinstance(item := self.dashboard.selected, Path):
+            self.app.work(f"Loading {item.name}", partial(self.client.load, item))
+        elif item and item.worker:
+            self.app.lend_terminal(partial(Tmux(self.app.repo.tmux_socket).attach, item.worker.pane))
+            self.dashboard.look_again(item)
+
+    async def message(self) -> None:
+        task = self.task
+        body = task.reason if task.cause == Cause.QUESTION else "It arrives once, and never answers a dialog."
+
+        def answered(text: str) -> None:
+            self._submit(task.key, text, "Sending", partial(self.client.send, task.key, text), self._say)
+
+        await self.ask_text(f"Message to {task.id}: {task.spec.title}", body, "send", answered, self._draft(task.key))
+
+    async def approve(self) -> None:
+        task, board, context = self.task, self.board, self.sprint.context
+        review = task.cause == Cause.REVIEW
+
+        def read(width: int) -> Page:
+            if not review:
+                return Page(spec_lines(task.spec, width, context))
+            lead, diff = [*outcome_lines(task, width), line()], read_diff(self.app.repo, task, board, width)
+            return Page(lead + diff.lines, stops=[stop + len(lead) for stop in diff.stops])
+
+        async def answered(answer: str) -> None:
+            if answer == "yes":
+                seen = task.submitted if review else task.spec.edition
+                self.app.work(f"Approving {task.id}", partial(self.client.approve, task.key, seen))
+            else:
+                await self._reject(task)
+
+        title = f"Review {task.id}: {task.spec.title}" if review else f"Approve one run of the external task {task.id}?"
+        refusal = Choice(("x",), "send back with comments" if review else "reject", "reject")
+        await self.app.ask(Dialog(title, read, [yes("approve"), refusal, CANCEL], large=review), answered)
+
+    async def reject(self) -> None:
+        await self._reject(self.task)
+
+    async def _reject(self, task: Task) -> None:
+        if task.cause != Cause.REVIEW:
+            body = f"{task.spec.title}\nIt will not run, nor will what depends on it."
+            await self.confirm(f"Reject {task.id}?", body, "reject", "Rejecting", partial(self.client.reject, task.key))
+            return
+
+        def answered(text: str) -> None:
+            self._submit(task.key, text, "Sending back", partial(self.client.reject, task.key, text), self._say)
+
+        title = f"Send {task.id} back: what should change?"
+        await self.ask_text(title, "Its worker gets your comments.", "send back", answered, self._draft(task.key))
+
+    async def resume(self) -> None:
+        task = self.task
+        if retries(task):
+            self.app.work(f"Retrying {task.id}", partial(self.client.retry, task.key))
+        elif task.cause == Cause.CAP:
+            body = (
+                f"{task.reason}\nType dollars, such as 5, or turns, such as 50 turns. Empty grants one more allowance."
+            )
+            await self.ask_text(f"Grant {task.id} more?", body, "resume", partial(self._grant, task), lines=False)
+        else:
+            self.app.work(f"Resuming {task.id}", partial(self.client.resume, task.key))
+
+    def _grant(self, task: Task, text: str) -> None:
+        amount, in_turns, _ = text.lower().removeprefix("$").partition("t")
+        try:
+            turns, usd = (int(amount), None) if in_turns else (None, float(amount) if text else None)
+        except ValueError:
+            raise DevspaceError(f"{clip(text, 40)!r} is not an amount.", "Type, for example, 5 or 50 turns.") from None
+        self.app.work(f"Resuming {task.id}", partial(self.client.resume, task.key, usd, turns))
+
+    async def retry(self) -> None:
+        task = self.task
+        body = f"{task.spec.title}\nIts work is saved to a git ref first. A new worker then begins from the target."
+        job = partial(self.client.retry, task.key)
+        await self.confirm(f"Start {task.id} afresh?", body, "retry", f"Retrying {task.id}", job)
+
+    def carry_on(self) -> None:
+        self.app.work(f"Resuming {self.task.id}", partial(self.client.resume, self.task.key))
+
+    async def kill(self) -> None:
+        task = self.task
+        saved = "It has no work to save. It will not run, nor will what depends on it."
+        if task.worker:
+            saved = (
+                "Its commits, edits and new files are saved to a git ref first, and its ignored files are kept. "
+                f"Its processes then end. Restore ({self.key('restore')}) brings the work back."
+            )
+        job = partial(self.client.kill, task.key)
+        await self.confirm(f"Kill {task.id}: {task.spec.title}?", saved, "kill", f"Saving and killing {task.id}", job)
+
+    def restore(self) -> None:
+        self.app.work(f"Restoring {self.task.id}", partial(self.client.restore, self.task.key))
+
+    def editor(self) -> None:
+        if isinstance(item := self.dashboard.selected, Path):
+            self.edit(item)
+        else:
+            self.edit(self._worktree())
+            self.dashboard.look_again(self.task)
+
+    def shell(self) -> None:
+        before = f"The worktree of {self.task.id}. To go back to devspace, type: exit"
+        self.run_in_terminal([os.environ.get("SHELL") or "sh"], self._worktree(), before)
+        self.dashboard.look_again(self.task)
+
+    def _worktree(self) -> Path:
+        assert self.task.worker
+        return WorkerFolder(Path(self.task.worker.folder)).worktree

@@ -1,0 +1,186 @@
+"""The Textual app: it binds the keys, follows the supervisor, and gives the actions what they all need."""
+
+import gc
+import inspect
+import sqlite3
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from textual import events
+from textual.app import App, SuspendNotSupported
+from textual.screen import Screen
+
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.core.task import LogEntry
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
+from devspace.tui.screen import alerts, looks
+from devspace.tui.screen.actions.general import GeneralActions
+from devspace.tui.screen.actions.looking import LookingActions
+from devspace.tui.screen.actions.planning import PlanningActions
+from devspace.tui.screen.actions.rules import why_not
+from devspace.tui.screen.actions.sprints import SprintActions
+from devspace.tui.screen.actions.workers import WorkerActions
+from devspace.tui.screen.dashboard import Dashboard
+from devspace.tui.screen.keys import COMMANDS, Keymap
+from devspace.tui.screen.sources.board import Board
+from devspace.tui.screen.sources.feed import Feed, News
+from devspace.tui.screen.widgets.modal import Modal, key_name
+
+T = TypeVar("T")
+_EXPECTED = (DevspaceError, OSError, sqlite3.Error)
+
+
+def _raise(error: BaseException) -> None:
+    """A thread that died in silence would leave a screen that looks alive and is out of date."""
+    raise error
+
+
+class DevspaceApp(App[str], inherit_bindings=False):
+    """Its result is a parting sentence for the terminal."""
+
+    TITLE = "devspace"
+    CSS_PATH = "app.tcss"
+    # The screen has its own, which knows what applies to the selected task.
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, repo: Repo, board: Board, banner: str = "") -> None:
+        super().__init__(ansi_color=looks.colourless() or None)
+        self.repo = repo
+        self.client = Client(repo)
+        self.keymap = Keymap(board.config.screen.keys)
+        self.dashboard = Dashboard(repo, board, self.keymap, banner, self.perform)
+        self.feed = Feed(self.client, board, partial(self.call_later, self._take_news), self._alert)
+        self.planning = PlanningActions(self)
+        groups = (WorkerActions(self), SprintActions(self), LookingActions(self), GeneralActions(self), self.planning)
+        self.actions = {name: getattr(group, name) for group in groups for name in COMMANDS if hasattr(group, name)}
+        self.commands_by_key = {key: name for name, keys in self.keymap.keys.items() for key in keys}
+        self.away = False
+        """The terminal belongs to another program."""
+        for theme in looks.THEMES:
+            self.register_theme(theme)
+        # Plain assignments would each have the stylesheet parsed again before the first frame.
+        self.set_reactive(App.ansi_theme_dark, looks.terminal_colours("dark"))
+        self.set_reactive(App.ansi_theme_light, looks.terminal_colours("light"))
+        self.set_reactive(App.theme, looks.PLAIN if looks.colourless() else board.config.screen.theme)
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._refresh_truecolor_filter(self.ansi_theme)
+
+    def get_default_screen(self) -> Screen[None]:
+        return self.dashboard
+
+    def on_ready(self) -> None:
+        """The first frame is out, so nothing that starts here can delay it."""
+        gc.freeze()
+        gc.enable()
+        if not hasattr(sys.stdout, "encoding"):
+            # Textual's stand-in for stdout lacks this, and libtmux reads it as it is imported.
+            sys.stdout.encoding = "utf-8"  # type: ignore[misc]
+        threading.excepthook = lambda failure: self.call_later(_raise, failure.exc_value)
+        # After `fg`, Textual would repaint only what has changed since.
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
+        self.feed.start()
+        self.dashboard.start_polling()
+
+    def on_unmount(self) -> None:
+        self.feed.close()
+        threading.excepthook = threading.__excepthook__
+
+    def _fatal_error(self) -> None:
+        """Textual's own report shows local variables, and those may hold the environment."""
+        from rich.traceback import Traceback
+
+        self.panic(Traceback(show_locals=False))
+
+    async def on_event(self, event: events.Event) -> None:
+        """Keys go by the keymap, one at a time. With Textual's own bindings, text typed straight after `n` could
+        be read as more commands before the dialog had opened."""
+        if not isinstance(event, events.Key | events.Paste):
+            await super().on_event(event)
+        elif isinstance(self.screen, Modal):
+            await self.screen.take(event)
+        elif isinstance(event, events.Key):
+            if name := self.commands_by_key.get(key_name(event)):
+                await self.perform(name)
+            elif event.key == "ctrl+q":
+                self.dashboard.say(f"Ctrl-q comes back from a worker. To quit, press {self.keymap.label('quit')}.")
+
+    async def perform(self, name: str) -> None:
+        self.dashboard.say("")
+        if reason := why_not(name, self.dashboard.selected, self.dashboard.board, self.keymap):
+            self.dashboard.say(reason, "warn")
+        else:
+            await self._attempt(self.actions[name])
+
+    async def _attempt(self, step: Callable[..., object], *arguments: object) -> None:
+        try:
+            if inspect.isawaitable(result := step(*arguments)):
+                await result
+        except _EXPECTED as error:
+            self.dashboard.say(str(error), "bad")
+
+    async def ask(self, dialog: Modal, then: Callable[[str], object] | None = None) -> None:
+        """Open a dialog. `then` gets its answer, unless it is cancelled."""
+
+        async def answered(answer: str | None) -> None:
+            if then and answer is not None:
+                await self._attempt(then, answer)
+
+        await self.push_screen(dialog, answered)
+
+    def work(
+        self,
+        doing: str,
+        job: Callable[[], T],
+        then: Callable[[T], object] | None = None,
+        failed: Callable[[Exception], object] | None = None,
+        must_finish: bool = False,
+    ) -> threading.Thread:
+        """Run `job` in a thread. By default its result, a sentence, or its error is shown."""
+
+        def run() -> None:
+            try:
+                outcome = partial(then or self._report, job())
+            except _EXPECTED as error:
+                outcome = partial(failed or self._report, error)
+            self.feed.nudged.set()
+            self.call_later(self._attempt, outcome)
+
+        self.dashboard.say(doing and f"{doing}…", "faint", lasting=True)
+        # Not a Textual worker, whose thread would keep the process alive until a long check has ended.
+        thread = threading.Thread(target=run, daemon=not must_finish)
+        thread.start()
+        return thread
+
+    def _report(self, outcome: object) -> None:
+        self.dashboard.say(str(outcome), "bad" if isinstance(outcome, Exception) else "")
+
+    def lend_terminal(self, program: Callable[[], object]) -> None:
+        problem = None
+        try:
+            with self.suspend():
+                self.away = True
+                # An exception that left this block would leave the screen suspended.
+                try:
+                    program()
+                except _EXPECTED as error:
+                    problem = error
+                finally:
+                    self.away = False
+        except SuspendNotSupported:
+            raise DevspaceError("This needs a terminal of its own.") from None
+        if problem:
+            raise problem
+
+    def _take_news(self, _: News) -> None:
+        # The newest only: many pile up while a person is attached.
+        if self.feed.news is not self.dashboard.news:
+            self.dashboard.take_news(self.feed.news)
+
+    def _alert(self, entries: list[LogEntry]) -> None:
+        """On the feed's thread, so that it also rings while a person is attached."""
+        write = self._driver.write if self._driver and not self.away else alerts.write_directly
+        alerts.announce(entries, self.feed.news.board.config.alerts, write)

@@ -1,0 +1,113 @@
+"""One reading of the store, put in the order in which the screen shows it."""
+
+import sqlite3
+import time
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from devspace.supervisor.api.overview import Overview, read_overview
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.core.store import connect
+from devspace.supervisor.core.task import Cause, Sprint, State, Task
+from devspace.supervisor.spend.explain import Explanation, Scope, explain, series
+from devspace.supervisor.system.repo import Repo
+
+Item = Task | Path
+"""A row: a task, or a ledger that is not loaded yet."""
+
+SPARK_POINTS = 24
+
+_ORDER = [
+    State.WAITING,
+    State.HELD,
+    State.FAILED,
+    State.RUNNING,
+    State.LANDING,
+    State.PAUSED,
+    State.READY,
+    State.BLOCKED,
+    State.LANDED,
+    State.KILLED,
+]
+_RANK = {state: rank for rank, state in enumerate(_ORDER)}
+
+
+@dataclass(frozen=True)
+class SprintSpend:
+    explanation: Explanation
+    series: list[float]
+
+
+@dataclass(frozen=True)
+class Board:
+    overview: Overview
+    config: Config
+    items: list[Item]
+    states: dict[str, Counter[State]]
+    """How many of each sprint's tasks are in each state."""
+    needing: int
+    """How many tasks need a person."""
+    spend: dict[str, SprintSpend]
+    stopped: bool
+    """A person stopped the supervisor, and nothing has started it since."""
+
+    def sprint_of(self, item: Item | None) -> Sprint | None:
+        return self.overview.sprints.get(item.sprint) if isinstance(item, Task) else None
+
+    def check(self, sprint: Sprint | None) -> str | None:
+        """A sprint keeps its check if the setting goes missing."""
+        return self.config.gate.check or (sprint.check if sprint else None)
+
+    def workers(self, sprint: Sprint) -> int:
+        return sprint.workers or self.config.workers
+
+
+def identity(item: Item) -> int | Path:
+    return item.serial if isinstance(item, Task) else item
+
+
+def needs_person(task: Task) -> bool:
+    """A sprint's cap holds all its ready tasks. That is one thing to decide, not one for each."""
+    return task.needs_person and task.state != State.READY
+
+
+def is_live(task: Task) -> bool:
+    """Whether it goes on working, or holds an agent, on this machine."""
+    return task.state in (State.RUNNING, State.WAITING, State.LANDING) and task.cause != Cause.ELSEWHERE
+
+
+def ledger_files(repo: Repo) -> list[Path]:
+    found = (repo.root / "sprints").glob("*.md")
+    return sorted(path for path in found if path.stem.casefold() != "readme" and not path.name.startswith("."))
+
+
+def read_board(repo: Repo, config: Config) -> Board:
+    overview = read_overview(repo)
+    tasks = sorted(overview.tasks, key=lambda task: (not needs_person(task), _RANK[task.state]))
+    states: dict[str, Counter[State]] = defaultdict(Counter)
+    began: dict[str, float] = {}
+    for task in tasks:
+        states[task.sprint][task.state] += 1
+        if task.serial in overview.spend:
+            began[task.sprint] = min(began.get(task.sprint, task.started_at), task.started_at)
+    with closing(connect(repo, create=False)) as db:
+        spend = {name: _sprint_spend(db, name, began.get(name, 0)) for name in states}
+        stopped = was_stopped(db)
+    ledgers = [path for path in ledger_files(repo) if path.stem not in states]
+    # A ledger that waits to be started matters more than tasks that are over.
+    over = next((at for at, task in enumerate(tasks) if task.state in (State.LANDED, State.KILLED)), len(tasks))
+    items: list[Item] = [*tasks[:over], *ledgers, *tasks[over:]]
+    return Board(overview, config, items, dict(states), sum(map(needs_person, tasks)), spend, stopped)
+
+
+def was_stopped(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM notes WHERE name = 'stopped' AND value = 'true'").fetchone() is not None
+
+
+def _sprint_spend(db: sqlite3.Connection, sprint: str, began: float) -> SprintSpend:
+    """The sparkline covers the sprint so far, or its last hour."""
+    scope = Scope(sprint=sprint)
+    span = min(max(time.time() - began, SPARK_POINTS), 3600)
+    return SprintSpend(explain(db, scope), series(db, scope, SPARK_POINTS, span / SPARK_POINTS))

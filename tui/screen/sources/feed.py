@@ -1,0 +1,109 @@
+"""Follows the supervisor from a thread, and keeps one running unless a person stopped it."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.config.loading import config_files, load_config
+from devspace.supervisor.core.store import connect, read_log
+from devspace.supervisor.core.task import LogEntry
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.workers.context import file_stamp
+from devspace.tui.screen.sources.board import Board, ledger_files, read_board, was_stopped
+
+STALE_AFTER = 30
+"""Seconds after which even an unchanged store is read again: the burn rate and the sparkline move with the clock."""
+
+
+@dataclass(frozen=True)
+class News:
+    board: Board
+    trouble: str
+    """What is wrong with the supervisor or the connection to it."""
+
+
+class Feed(threading.Thread):
+    def __init__(
+        self, client: Client, board: Board, show: Callable[[News], object], alert: Callable[[list[LogEntry]], None]
+    ) -> None:
+        super().__init__(name="feed", daemon=True)
+        self.client = client
+        self.repo = client.repo
+        self.show = show
+        self.alert = alert
+        self.news = News(board, "")
+        self.alerted = max((entry.number for entry in board.overview.recent), default=0)
+        self.closed = False
+        self.nudged = threading.Event()
+        self.read_from: object = None
+        self.read_at = 0.0
+
+    def close(self) -> None:
+        self.closed = True
+        self.nudged.set()
+
+    def run(self) -> None:
+        failures = 0
+        while not self.closed:
+            began = time.monotonic()
+            try:
+                self._follow()
+                self._read("", version=None)
+            except (DevspaceError, sqlite3.Error, OSError) as error:
+                self._publish(News(self.news.board, f"No supervisor: {error}"))
+            # A supervisor that cannot stay up is not started over and over.
+            failures = 0 if self.news.board.stopped or time.monotonic() - began > 10 else failures + 1
+            self.nudged.wait(0.5 if self.news.board.stopped else min(0.1 * 2**failures, 10))
+            self.nudged.clear()
+            failures = min(failures, 10)
+
+    def _follow(self) -> None:
+        with closing(connect(self.repo, create=False)) as db:
+            start = not was_stopped(db)
+        changes = self.client.changes(start=start)
+        if (trouble := next(changes, None)) is None:
+            return
+        self.read_from = None
+        # Opened only now, as the supervisor may have just made the store.
+        with closing(connect(self.repo, create=False)) as db:
+            while trouble is not None and not self.closed:
+                began = time.monotonic()
+                self._read(trouble, db.execute("PRAGMA data_version").fetchone())
+                # A huge store is slow to read. Resting as long again leaves the interpreter free for the keys.
+                time.sleep(time.monotonic() - began)
+                trouble = next(changes, None)
+
+    def _read(self, trouble: str, version: object) -> None:
+        files = [file_stamp(path) for path in config_files(self.repo.root)]
+        source = (version, trouble, supervisor_pid(self.repo), files, ledger_files(self.repo))
+        if source == self.read_from and time.monotonic() - self.read_at < STALE_AFTER:
+            return
+        self.read_from, self.read_at = source, time.monotonic()
+        try:
+            config = load_config(self.repo.root)
+        except DevspaceError:
+            # The supervisor keeps the last good one too, and says so in a notice.
+            config = self.news.board.config
+        board = read_board(self.repo, config)
+        if board.overview.supervisor is None and not board.stopped:
+            trouble = "The supervisor has ended. Starting it again…"
+        self._publish(News(board, trouble))
+        self._pass_on_alerts(max((entry.number for entry in board.overview.recent), default=0))
+
+    def _publish(self, news: News) -> None:
+        if news != self.news:
+            self.news = news
+            self.show(news)
+
+    def _pass_on_alerts(self, newest: int) -> None:
+        if newest > self.alerted:
+            with closing(connect(self.repo, create=False)) as db:
+                entries = read_log(db, after=self.alerted)
+            if alerts := [entry for entry in entries if entry.alert and entry.number <= newest]:
+                self.alert(alerts)
+        self.alerted = newest

@@ -1,0 +1,193 @@
+"""Reads what a tab shows. This runs in a thread, as it may wait for git or tmux."""
+
+import sqlite3
+import threading
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import psutil
+from rich.text import Text
+
+from devspace.supervisor.core.store import connect, read_log
+from devspace.supervisor.core.task import ENDED, State, Task
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.workers.context import file_stamp
+from devspace.tui.screen.sources.board import Board, Item
+from devspace.tui.screen.views import details
+from devspace.tui.screen.views.terminal import terminal_lines
+from devspace.tui.screen.views.text import line, prose
+
+TABS = ("pane", "diff", "check", "history", "instructions", "graph")
+MOST_EVENTS = 1000
+
+reading_changes = threading.Lock()
+"""`workers.changes` remembers what it saw of each worktree, so one thread at a time may ask it."""
+
+
+@dataclass(frozen=True)
+class Request:
+    tab: str
+    item: Item
+    board: Board
+    width: int
+    visit: int
+    """Changes with the tab or the selection, so that a late answer is never shown under another task's name."""
+
+
+@dataclass(frozen=True)
+class Page:
+    lines: list[Text]
+    follow: bool = False
+    """The end is what matters, as in a terminal."""
+    stops: list[int] = field(default_factory=list)
+    """The lines at which files begin."""
+    focus: int = 0
+    """The line to bring into view at first."""
+
+
+def pace(request: Request) -> tuple[float, float]:
+    """Every other page changes only with the store, which asks for it again."""
+    item = request.item
+    if isinstance(item, Path):
+        return 2, 5
+    if item.worker and item.worker.live:
+        return {"pane": (0.1, 0.1), "diff": (1.0, 5.0)}.get(request.tab, (60, 60))
+    return 2, 60
+
+
+class PageReader:
+    """`read_page`, but it does not ask tmux for a live pane while that cannot have changed.
+
+    A pane's output wakes the tmux server, and whether a process has woken is far cheaper to learn than a capture.
+    """
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.request: Request | None = None
+        self.page = Page([])
+        self.server: psutil.Process | None = None
+        self.wakes: object = None
+        self.read_at = 0.0
+        self.rest = 0.0
+        """Grows while it is only other panes that wake the server."""
+
+    def __call__(self, request: Request) -> tuple[int, Page]:
+        if request is not self.request:
+            self.request, self.server = request, _server_of(request)
+        elif self.server:
+            waited = time.monotonic() - self.read_at
+            # Output can slip in between a capture and the count, so even a sleeping server is asked now and then.
+            if waited < self.rest or (waited < 10 * self.rest and self._wakes() == self.wakes):
+                return request.visit, self.page
+        page = read_page(self.repo, request)
+        self.rest = min(2 * self.rest + 0.02, 0.5) if page == self.page else 0
+        self.page, self.wakes, self.read_at = page, self._wakes(), time.monotonic()
+        return request.visit, page
+
+    def _wakes(self) -> object:
+        with suppress(psutil.Error):
+            return self.server and self.server.num_ctx_switches()
+        return None
+
+
+def _server_of(request: Request) -> psutil.Process | None:
+    if request.tab == "pane" and isinstance(task := request.item, Task) and task.worker and task.worker.pid:
+        with suppress(psutil.Error):
+            return psutil.Process(task.worker.pid).parent()
+    return None
+
+
+def read_page(repo: Repo, request: Request) -> Page:
+    try:
+        if isinstance(request.item, Path):
+            return _ledger(request.item, file_stamp(request.item), request.width)
+        return _READERS[request.tab](repo, request.item, request.board, request.width)
+    except (DevspaceError, OSError, sqlite3.Error) as error:
+        return Page(prose(str(error), request.width, "bad"))
+
+
+def read_diff(repo: Repo, task: Task, board: Board, width: int) -> Page:
+    from devspace.supervisor.workspaces.diffs import file_diffs
+    from devspace.tui.screen.views.diff import diff_lines
+
+    with reading_changes:
+        files = tuple(file_diffs(repo, task, board.overview.sprints[task.sprint].target))
+    if not files:
+        return _note("No changes." if task.state in ENDED or task.submitted else "No changes yet.", width)
+    lines, starts = diff_lines(files, width)
+    return Page(lines, stops=starts)
+
+
+def read_events(repo: Repo, task: Task | None, width: int) -> Page:
+    with closing(connect(repo, create=False)) as db:
+        entries = read_log(db, task=task, last=MOST_EVENTS)
+    if not entries:
+        return _note("Nothing has happened yet.", width)
+    return Page(details.event_lines(entries, width, named=task is None), follow=True)
+
+
+def _note(text: str, width: int) -> Page:
+    return Page(prose(text, width, "faint"))
+
+
+_terminal_lines = lru_cache(maxsize=1)(terminal_lines)
+
+
+def _pane(repo: Repo, task: Task, board: Board, width: int) -> Page:
+    if task.worker and task.state not in (State.LANDED, State.KILLED):
+        output = Tmux(repo.tmux_socket).capture(task.worker.pane) if task.worker.live else ""
+        last_screen = WorkerFolder(Path(task.worker.folder)).last_screen
+        if not output and last_screen.exists():
+            output = last_screen.read_text(errors="replace")
+        if lines := _terminal_lines(output, width, reflow=True):
+            return Page(lines, follow=True)
+    return Page(details.spec_lines(task.spec, width) + details.outcome_lines(task, width))
+
+
+def _check(repo: Repo, task: Task, board: Board, width: int) -> Page:
+    if task.check_output:
+        return Page(terminal_lines(task.check_output, width), follow=True)
+    if not (check := board.check(board.sprint_of(task))):
+        return _note("No check is set, so work lands unchecked. Set gate.check in devspace.toml.", width)
+    if task.state == State.LANDED:
+        return _note("It has landed. Output is kept only while a task is refused.", width)
+    return _note(f"No output yet. The gate runs `{check}` once the work is submitted.", width)
+
+
+def _instructions(repo: Repo, task: Task, board: Board, width: int) -> Page:
+    file = WorkerFolder(Path(task.worker.folder)).instructions if task.worker else None
+    if not file or not file.exists():
+        return Page(details.spec_lines(task.spec, width, board.overview.sprints[task.sprint].context))
+    rows = file.read_text(errors="replace").split("\n")
+    return Page([part for row in rows for part in prose(row, width, "bold" if row.startswith("#") else "")])
+
+
+def _graph(repo: Repo, task: Task, board: Board, width: int) -> Page:
+    from devspace.tui.screen.views.graph import graph_lines
+
+    lines, chosen = graph_lines([one for one in board.overview.tasks if one.sprint == task.sprint], task.id, width)
+    return Page(lines, focus=chosen)
+
+
+@lru_cache(maxsize=1)
+def _ledger(path: Path, stamp: object, width: int) -> Page:
+    from devspace.supervisor.ledger.markdown import read_ledger
+
+    ledger = read_ledger(path)
+    return Page(details.ledger_lines(ledger.title, ledger.tasks, width) or [line(("It has no tasks.", "faint"))])
+
+
+_READERS = {
+    "pane": _pane,
+    "diff": read_diff,
+    "check": _check,
+    "history": lambda repo, task, board, width: read_events(repo, task, width),
+    "instructions": _instructions,
+    "graph": _graph,
+}

@@ -1,0 +1,109 @@
+"""The lines above and below everything else: the sprint's progress, standing notices, and the keys."""
+
+from collections import Counter
+
+from rich.text import Text
+
+from devspace.supervisor.core.task import AD_HOC, Cause, Sprint, State, Task
+from devspace.supervisor.system.text import plural
+from devspace.tui.screen.actions.rules import is_running, retries, why_not
+from devspace.tui.screen.keys import Keymap
+from devspace.tui.screen.sources.board import Board, Item
+from devspace.tui.screen.views.text import clip, joined, line, prose, spread
+
+# Each kind of progress has a character of its own, so that the bar reads without colour.
+_PROGRESS = (
+    ("━", "good", (State.LANDED,)),
+    ("╍", "accent", (State.LANDING, State.RUNNING)),
+    ("╌", "warn", (State.WAITING, State.HELD, State.PAUSED, State.FAILED)),
+    ("┄", "rule", (State.READY, State.BLOCKED, State.KILLED)),
+)
+_FOOTER = (
+    *("spawn", "attach", "message", "diff", "approve", "resume", "start_task", "restore", "kill"),
+    *("plan", "start", "ship", "next_tab", "zoom", "back", "filter", "palette", "help", "quit"),
+)
+_FIRST_TO_STAY = (
+    *("help", "quit", "back", "approve", "resume", "spawn", "attach", "kill", "start", "message", "start_task"),
+    *("restore", "ship", "diff", "plan", "filter", "next_tab", "zoom", "palette"),
+)
+_LABELS = {"start_task": "start now", "next_tab": "next tab", "palette": "more"}
+
+
+def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Text:
+    needing = f"! {board.needing} need{'s' * (board.needing == 1)} you"
+    right = line((needing, "urgent")) if board.needing else line()
+    left = line(("devspace", "key"), " ", (clip(project, 24), "faint"))
+    if sprint is None:
+        return spread(left, right, width)
+    states = board.states[sprint.name]
+    at_work = sum(task.at_work for task in board.overview.tasks if task.sprint == sprint.name)
+    facts = joined(
+        [
+            f"{states[State.LANDED]}/{states.total()} landed",
+            (f"{at_work}/{plural(board.workers(sprint), 'worker')}", "faint"),
+            _mood(board, sprint),
+        ]
+    )
+    title = f"{sprint.name}: {sprint.title}" if sprint.title not in ("", sprint.name) and width >= 140 else sprint.name
+    name = line("  ", (clip(title, width // 4), "bold"), " ")
+    if width < 100:
+        left = line(("devspace", "key"))
+    room = width - left.cell_len - name.cell_len - facts.cell_len - 17
+    return spread(line(left, name, _progress(states, min(max(room, 6), 40)), " ", facts), right, width)
+
+
+def _mood(board: Board, sprint: Sprint) -> tuple[str, str]:
+    states = board.states[sprint.name]
+    if states[State.LANDED] == states.total():
+        return "done", "good"
+    if board.stopped:
+        return "stopped", "warn"
+    return ("paused", "warn") if sprint.paused and not sprint.active and sprint.name != AD_HOC else ("", "")
+
+
+def _progress(states: Counter[State], width: int) -> Text:
+    bar, counted = line(), 0
+    for character, role, group in _PROGRESS:
+        counted += sum(states[state] for state in group)
+        bar.append(character * (counted * width // states.total() - len(bar)), role)
+    return bar
+
+
+def notices(banners: list[str], trouble: str, board: Board, keymap: Keymap, width: int) -> list[Text]:
+    standing = [trouble, *board.overview.notices]
+    if board.stopped:
+        start, resume = keymap.label("start"), keymap.label("resume")
+        standing.insert(0, f"The supervisor was stopped. {start} carries on with a sprint, {resume} with one task.")
+    capped = (task for task in board.overview.tasks if task.cause == Cause.CAP and task.state == State.READY)
+    if task := next(capped, None):
+        standing.append(f"No task starts: {task.reason}. {keymap.label('resume')} on {task.id} grants more.")
+    lines = [part for text in standing if text for part in prose(clip(f"! {text}", 2 * width - 12), width, "warn")]
+    if len(lines) > 4:
+        lines[3:] = [line((f"! There is more in the log: {keymap.label('log')}", "warn"))]
+    return [*(part for text in banners if text for part in prose(text, width, "gate")), *lines]
+
+
+def footer(board: Board, item: Item | None, keymap: Keymap, zoomed: bool, width: int) -> list[tuple[str, Text]]:
+    """The commands that apply now, as many as fit, each with its hint."""
+    sprint = board.sprint_of(item)
+    labels = dict(_LABELS)
+    if isinstance(item, Task):
+        labels |= {"resume": "retry"} if retries(item) else {}
+        labels |= {"approve": "review"} if item.cause == Cause.REVIEW else {}
+    elif item:
+        labels["attach"] = "load"
+    if sprint and is_running(sprint, board):
+        labels["start"] = "pause"
+    finished = sprint and not any(board.states[sprint.name][state] for state in (State.READY, State.RUNNING))
+    done = sprint and _mood(board, sprint)[0] == "done"
+    killed = isinstance(item, Task) and item.state == State.KILLED
+    hints = {}
+    for name in _FIRST_TO_STAY:
+        wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "restore": killed, "start": not done}.get(
+            name, True
+        )
+        hint = line((keymap.label(name), "key"), " ", (labels.get(name, name), "faint"), "  ")
+        if wanted and keymap.keys[name] and not why_not(name, item, board, keymap) and hint.cell_len <= width + 2:
+            hints[name] = hint
+            width -= hint.cell_len
+    return [(name, hints[name]) for name in _FOOTER if name in hints]

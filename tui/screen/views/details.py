@@ -1,0 +1,134 @@
+"""What the tabs say in words: a task's facts and next step, events, and a ledger."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from rich.text import Text
+
+from devspace.supervisor.core.task import Cause, LogEntry, Spec, State, Task
+from devspace.supervisor.spend.explain import count, dollars
+from devspace.supervisor.spend.totals import Totals
+from devspace.supervisor.system.text import plural
+from devspace.tui.screen.keys import Keymap
+from devspace.tui.screen.sources.board import needs_person
+from devspace.tui.screen.views.rows import STATES, mark, reason
+from devspace.tui.screen.views.text import cell, clip, clock, fit, joined, line, prose, wrap
+
+_COMMIT = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{28}\b")
+_KIND_ROLES = {str(state): role for state, (_, role) in STATES.items()} | {"hand-back": "warn", "gate": "gate"}
+
+
+def next_step(task: Task, keymap: Keymap) -> Text:
+    """What a person can do about a task that does not move by itself."""
+    by_cause = {
+        Cause.APPROVAL: {"approve": "approve", "reject": "reject"},
+        Cause.REVIEW: {"approve": "review", "reject": "send back"},
+        Cause.PROMPT: {"attach": "attach"},
+        Cause.QUESTION: {"message": "answer", "attach": "attach"},
+        Cause.GATE: {"resume": "submit again"},
+        Cause.ELSEWHERE: {"retry": "take it over"} if task.state != State.RUNNING else {},
+        Cause.CAP: {"resume": "grant more"},
+        Cause.STALL: {"attach": "attach", "resume": "restart its agent"},
+    }
+    by_state = {
+        State.FAILED: {"resume": "retry afresh", "carry_on": "carry on from here"},
+        State.KILLED: {"resume": "retry"} | ({"restore": "restore its work"} if task.saved_ref else {}),
+        State.PAUSED: {"resume": "resume"},
+        State.READY: {"start_task": "start now"},
+    }
+    steps = by_cause.get(task.cause, by_state.get(task.state, {}))
+    return joined((line((keymap.label(name), "key"), f" {words}") for name, words in steps.items()), "  ")
+
+
+def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, roomy: bool) -> list[Text]:
+    """Above every tab: the reason in full and the next step. Given room, also what the task is and has cost."""
+    lines = []
+    if roomy:
+        lines.append(line((clip(task.id, 24), "faint"), " ", (clip(task.spec.title, width - len(task.id) - 1), "bold")))
+        facts = [task.worker.agent, task.spec.model or "", task.worker.branch] if task.worker else []
+        facts += [f"handed back {plural(task.attempts, 'time')}"] * bool(task.attempts)
+        if totals:
+            context = f"{count(totals.context_per_turn)} context a turn"
+            facts += [dollars(totals.usd), plural(totals.turns, "turn"), context]
+        lines += [fit(joined((clip(fact, width), "faint") for fact in facts), width)] * bool(facts)
+    sign, role = mark(task)
+    step = next_step(task, keymap)
+    if step or (task.reason and task.state not in (State.RUNNING, State.LANDED)):
+        words = clip(reason(task) or task.state, (5 if roomy else 2) * (width - 10) - step.cell_len)
+        *first, last = wrap(line((f"{sign} ", role), (words, role if needs_person(task) else "")), width, indent=2)
+        fits = last.cell_len + 2 + step.cell_len <= width
+        lines += [*first, line(last, "  ", step)] if fits else [*first, last, line("  ", step)]
+    for other, files in list(task.conflicts.items())[:2]:
+        lines.append(line((clip(f"! Would conflict with {other} in {', '.join(files)}", width), "warn")))
+    return [*lines, line()] if roomy else lines
+
+
+def spec_lines(spec: Spec, width: int, context: str = "") -> list[Text]:
+    """All that the ledger says of a task."""
+    fields = {
+        "depends": ", ".join(spec.depends),
+        "files": ", ".join(spec.files),
+        "agent": spec.agent,
+        "model": spec.model,
+        "category": spec.category,
+        "priority": {1: "high", -1: "low"}.get(spec.priority),
+        "budget": spec.budget and dollars(spec.budget),
+        "flags": ", ".join(["external"] * spec.external + ["heavy"] * spec.heavy),
+    }
+    lines = prose(spec.title, width, "bold") + (prose(spec.details, width) if spec.details else [])
+    lines += _fields(fields, width)
+    return [*lines, line(), *prose(context, width, "faint")] if context else lines
+
+
+def outcome_lines(task: Task, width: int) -> list[Text]:
+    fields = {"summary": task.summary, "left open": "; ".join(task.open_points), "commit": task.landed_as[:12]}
+    return _fields(fields | {"saved as": task.saved_ref, "machine": task.machine}, width)
+
+
+def _fields(fields: Mapping[str, object], width: int) -> list[Text]:
+    shown = (line((f"{name:<10}", "faint"), clip(str(value), 20_000)) for name, value in fields.items() if value)
+    return [part for text in shown for part in wrap(text, width, indent=10)]
+
+
+def ledger_lines(title: str, specs: Iterable[Spec], width: int, in_full: bool = False) -> list[Text]:
+    lines = prose(title, width, "bold") if title else []
+    for spec in specs:
+        after = (f"  after {' '.join(spec.depends)}" if spec.depends else "", "faint")
+        sign = ("✓ ", "good") if spec.done else "○ "
+        flag = ("  external" if spec.external else "", "warn")
+        lines += wrap(line(sign, (f"{spec.id} ", "faint"), clip(spec.title, 500), after, flag), width, indent=2)
+        if in_full:
+            more = "\n".join(filter(None, [spec.details, f"files: {', '.join(spec.files)}" if spec.files else ""]))
+            lines += [line("  ", part) for part in prose(more, width - 2, "faint") if more]
+    return lines
+
+
+def event_lines(entries: list[LogEntry], width: int, named: bool, wrapped: bool = True) -> list[Text]:
+    """`named` adds a column for the task."""
+    name_width = min(max((len(entry.task or entry.sprint) for entry in entries), default=0), 12) + 1 if named else 0
+    lines = []
+    for entry in entries:
+        text = line(
+            (f"{clock(entry.time)} ", "faint"),
+            (cell(entry.task or entry.sprint, name_width), "faint"),
+            (cell(entry.kind, 10), _KIND_ROLES.get(entry.kind, "")),
+            clip(entry.text if wrapped else _COMMIT.sub(r"\1", entry.text), 1000),
+        )
+        lines += wrap(text, width, indent=min(19 + name_width, width // 2)) if wrapped else [fit(text, width)]
+    return lines
+
+
+def welcome_lines(keymap: Keymap, checked: bool, width: int) -> list[Text]:
+    steps = {
+        "spawn": "Spawn a worker: type a task and press Enter.",
+        "plan": "Plan a sprint: describe a goal, and it is split into tasks.",
+        "help": "See every key.",
+    }
+    lines = [line(" Nothing is running yet."), line()]
+    for name, words in steps.items():
+        lines += wrap(line((f"{keymap.label(name):>3}  ", "key"), words), width, indent=5)
+    advice = "Each worker has its own branch and worktree, so your checkout stays as it is."
+    if not checked:
+        advice += " No check is set, so work lands untested: set `check` under [gate] in devspace.toml."
+        advice += f" Init, in the palette ({keymap.label('palette')}), proposes one."
+    return [*lines, line(), *(line(" ", part) for part in prose(advice, width - 1, "faint"))]

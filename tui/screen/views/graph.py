@@ -1,0 +1,62 @@
+"""A sprint's tasks in waves, with the critical path and what blocks what."""
+
+from collections import defaultdict
+
+from rich.text import Text
+
+from devspace.supervisor.core.task import State, Task
+from devspace.supervisor.ledger.graph import critical_path, levels
+from devspace.supervisor.system.text import plural
+from devspace.tui.screen.views.rows import mark
+from devspace.tui.screen.views.text import cell, clip, fit, joined, line, wrap
+
+_LONGEST_PATH_SHOWN = 12
+
+
+def graph_lines(tasks: list[Task], chosen: str, width: int) -> tuple[list[Text], int]:
+    """The lines, and the number of the chosen task's line."""
+    by_id = {task.id: task for task in tasks}
+    unfinished = {task.id: task.spec for task in tasks if task.state != State.LANDED}
+    path = critical_path(unfinished.values())
+    critical = set(path) if len(path) > 1 else set()
+    blocks = defaultdict(list)
+    for spec in unfinished.values():
+        for needed in spec.depends:
+            blocks[needed].append(spec.id)
+    lines = _summary(path, width)
+    name_width = min(max(len(task.id) for task in tasks), 16)
+    title_width = min(max(len(task.spec.title) for task in tasks), max((width - name_width - 20) * 2 // 5, 6))
+    chosen_at = 0
+    for number, wave in enumerate(levels(task.spec for task in tasks), 1):
+        for place, name in enumerate(wave):
+            task = by_id[name]
+            sign, role = mark(task)
+            waits = [needed for needed in task.spec.depends if needed in unfinished]
+            links = [
+                line(("needs ", "faint"), " ".join(waits[:20])) if waits and name in unfinished else "",
+                line(("blocks ", "faint"), " ".join(blocks[name][:20])) if blocks[name] and name in unfinished else "",
+            ]
+            stem = "└" if place == len(wave) - 1 else "│"
+            text = line(
+                (f"{stem:>3}", "rule") if place else (f"{number:>3}", "faint"),
+                (" ◆ " if name in critical else "   ", "gate"),
+                (cell(f"{sign} {task.state}", 10), role),
+                (cell(name, name_width + 1), "faint"),
+                (cell(task.spec.title, title_width), "" if name in unfinished else "faint"),
+                "  ",
+                joined(links),
+            )
+            if name == chosen:
+                chosen_at = len(lines)
+                text.pad_right(max(width - text.cell_len, 0))
+                text.stylize_before("chosen")
+            lines.append(fit(text, width))
+    return [*lines, line(), *wrap(line(("Each numbered wave needs only earlier ones.", "faint")), width)], chosen_at
+
+
+def _summary(path: list[str], width: int) -> list[Text]:
+    if len(path) < 2:
+        return [line(("No task waits for another." if path else "Every task has landed.", "faint"))]
+    shown = [clip(name, 24) for name in path[:_LONGEST_PATH_SHOWN]] + ["…"] * (len(path) > _LONGEST_PATH_SHOWN)
+    length = (f"  ({plural(len(path), 'task')})", "faint")
+    return wrap(line(("◆ critical path  ", "gate"), joined(shown, (" → ", "faint")), length), width, indent=2)

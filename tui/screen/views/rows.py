@@ -1,0 +1,173 @@
+"""The list of tasks: one line each, in columns that give way as the terminal narrows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.spend.explain import count, dollars
+from devspace.supervisor.spend.totals import Totals
+from devspace.tui.screen.sources.board import Board, Item, needs_person
+from devspace.tui.screen.views.text import age, cell, fit, line
+
+if TYPE_CHECKING:
+    from devspace.supervisor.workspaces.diffs import DiffSize
+
+STATES = {
+    State.BLOCKED: ("·", "faint"),
+    State.HELD: ("!", "urgent"),
+    State.READY: ("○", ""),
+    State.RUNNING: ("●", "accent"),
+    State.WAITING: ("!", "urgent"),
+    State.PAUSED: ("‖", "faint"),
+    State.LANDING: ("»", "gate"),
+    State.LANDED: ("✓", "good"),
+    State.FAILED: ("✗", "bad"),
+    State.KILLED: ("–", "faint"),
+}
+_NEEDS = {
+    Cause.APPROVAL: "approval",
+    Cause.PROMPT: "prompt",
+    Cause.QUESTION: "question",
+    Cause.REVIEW: "review",
+    Cause.GATE: "gate",
+    Cause.CAP: "cap",
+    Cause.STALL: "stalled",
+}
+_STATE, _DIFF, _AGE, _SPEND = 9, 9, 3, 6
+
+
+def mark(task: Task) -> tuple[str, str]:
+    """The state's sign and role."""
+    return ("!", "urgent") if needs_person(task) and task.state != State.FAILED else STATES[task.state]
+
+
+def reason(task: Task) -> str:
+    """The stored reason for a review names commands, and here there are keys."""
+    if task.cause == Cause.REVIEW:
+        return f"ready for review: {task.summary}" if task.summary else "ready for review"
+    return task.reason
+
+
+def doing(task: Task) -> tuple[str, str]:
+    """What the task is doing or waiting for, in plain words, and the role to show that in."""
+    if task.state == State.FAILED:
+        return task.reason, "bad"
+    if task.needs_person:
+        need = _NEEDS.get(task.cause, "")
+        words = reason(task)
+        return (words if need in words[:32].casefold() else f"{need}: {words}"), "warn"
+    if task.state == State.RUNNING:
+        words = task.activity or task.reason or "working"
+        return (f"conflicts with {', '.join(task.conflicts)}; {words}", "warn") if task.conflicts else (words, "")
+    if task.state == State.LANDING:
+        return task.reason or "at the gate", "faint"
+    return (task.summary if task.state == State.LANDED and task.summary else task.reason), "faint"
+
+
+def cost(totals: Totals | None) -> str:
+    """For a narrow column. Where a model has no price, tokens stand in for dollars."""
+    if totals is None:
+        return ""
+    if totals.usd is None:
+        return f"{count(totals.tokens)}t"
+    if 0 < totals.usd < 0.005:
+        return "<$0.01"
+    return f"${totals.usd:.0f}" if totals.usd >= 99.995 else dollars(round(totals.usd, 2))
+
+
+def name_of(task: Task, board: Board) -> str:
+    return task.key if len(board.states) > 1 else task.id
+
+
+def matches(item: Item, words: list[str]) -> bool:
+    if isinstance(item, Path):
+        text = f"ledger {item.name}"
+    else:
+        agent = item.worker.agent if item.worker else item.spec.agent or ""
+        text = f"{item.key} {item.state} {item.spec.title} {doing(item)[0]} {agent} {item.spec.category or ''}"
+    text = text.casefold()
+    return all(word in text for word in words)
+
+
+@dataclass(frozen=True)
+class Columns:
+    name: int
+    title: int
+    doing: int
+    figures: bool
+    """Whether there is room for the diff, the age and the spend."""
+
+    @classmethod
+    def fitting(cls, items: list[Item], board: Board, width: int) -> "Columns":
+        names = (name_of(item, board) if isinstance(item, Task) else item.stem for item in items)
+        name = min(max(map(cell_len, names), default=4), width // 5)
+        figures = width >= 70
+        room = max(width - _STATE - name - 5 - figures * (_DIFF + _AGE + _SPEND + 3), 2)
+        longest = max((cell_len(item.spec.title[:80]) for item in items if isinstance(item, Task)), default=12)
+        title = min(max(longest, 12), room * 9 // 20)
+        return cls(name, title, room - title, figures)
+
+
+def column_heading(columns: Columns, title: Text, width: int) -> Text:
+    """The list's rule, with the columns' names set into it."""
+    doing_at = _STATE + columns.name + columns.title + 5
+    names = [(doing_at, "doing")]
+    if columns.figures:
+        names += [(width - _SPEND - _AGE - 6, "diff"), (width - _SPEND - _AGE - 1, "age"), (width - 5, "spend")]
+    text = line(fit(title, width - 2))
+    for at, name in names:
+        gap = at - text.cell_len
+        if gap >= 1:
+            text.append(f" {'─' * (gap - 2)} " if gap > 2 else " " * gap, "rule")
+            text.append(name, "faint")
+    return line(text, (f" {'─' * (width - text.cell_len - 1)}", "rule")) if text.cell_len < width else text
+
+
+def row(item: Item, board: Board, columns: Columns, size: "DiffSize | None", chosen: bool, now: float) -> Text:
+    pointer = ("▌", "accent") if chosen else " "
+    if isinstance(item, Path):
+        text = line(pointer, ("≡ ledger  ", "accent"), cell(item.stem, columns.name), " ")
+        rest = columns.title + columns.doing + 2 + columns.figures * (_DIFF + _AGE + _SPEND + 3)
+        text.append(cell(f"sprints/{item.name}, not started", rest), "faint")
+    else:
+        sign, role = mark(item)
+        words, words_role = doing(item)
+        changes = _diff(size) if columns.figures else line()
+        over = item.state in (State.LANDED, State.KILLED)
+        text = line(
+            pointer,
+            (cell(f"{sign} {item.state}", _STATE), role),
+            " ",
+            (cell(name_of(item, board), columns.name), "faint"),
+            " ",
+            (cell(item.spec.title, columns.title), "faint" if over and not chosen else ""),
+            "  ",
+            # The words may use what the diff leaves of its column.
+            (cell(words, columns.doing + columns.figures * (_DIFF + 1) - changes.cell_len), words_role),
+            changes,
+        )
+        if columns.figures:
+            begun = item.started_at or needs_person(item)
+            waited = age(now - (item.started_at if item.state == State.RUNNING else item.since)) if begun else ""
+            spent = cell(cost(board.overview.spend.get(item.serial)), _SPEND, right=True)
+            text = line(text, " ", (cell(waited, _AGE, right=True), "faint"), " ", spent)
+    if chosen:
+        text.stylize_before("chosen")
+    return text
+
+
+def _diff(size: "DiffSize | None") -> Text:
+    if size is None or not size.files:
+        return line()
+    return line(" ", (f"+{_short(size.added)}", "good"), " ", (f"-{_short(size.removed)}", "bad"))
+
+
+def _short(lines: int) -> str:
+    """At most three characters."""
+    if lines < 1000:
+        return str(lines)
+    return f"{lines // 1000}k" if lines < 100_000 else "big"

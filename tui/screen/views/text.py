@@ -1,0 +1,125 @@
+"""Lines of styled text, measured in terminal cells. Text from people and agents is never read as markup."""
+
+import time
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.text import Text
+
+from devspace.supervisor.system.text import one_line, printable
+from devspace.tui.screen.looks import painter
+
+Part = str | tuple[str, str] | Text
+"""Plain text, text with its role, or a line."""
+
+
+def line(*parts: Part) -> Text:
+    return Text.assemble(*parts, end="")
+
+
+def clip(text: str, width: int) -> str:
+    """Anyone's text as one safe line of at most `width` cells."""
+    text = one_line(text[: 50 * max(width, 1) + 200], 2 * max(width, 1) + 200)
+    if cell_len(text) <= width:
+        return text
+    return set_cell_size(text, width - 1).rstrip() + "…" if width > 0 else ""
+
+
+def cell(text: str, width: int, right: bool = False) -> str:
+    """`clip`, padded to exactly `width`."""
+    text = clip(text, width)
+    padding = " " * (width - cell_len(text))
+    return padding + text if right else text + padding
+
+
+def fit(text: Text, width: int) -> Text:
+    if text.cell_len > width:
+        text = text.copy()
+        text.truncate(max(width, 1), overflow="ellipsis")
+    return text
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """`right` against the right edge, and as much of `left` as there is room for."""
+    left = fit(left, width - right.cell_len - bool(right))
+    return line(left, " " * (width - left.cell_len - right.cell_len), right)
+
+
+def heading(title: Part, width: int, note: Part = "") -> Text:
+    """A title, a rule, and a note at the right end if there is room for it."""
+    left, right = line((title, "bold") if isinstance(title, str) else title), line(note)
+    room = width - left.cell_len - 2
+    right = line(" ", fit(right, room)) if right and room >= min(right.cell_len, 8) else line()
+    return line(left, " ", ("─" * (width - left.cell_len - 1 - right.cell_len), "rule"), right)
+
+
+def wrap(text: Text, width: int, indent: int = 0) -> list[Text]:
+    """Break between words. Lines after the first are indented."""
+    if text.cell_len <= width:
+        return [text]
+    lead, rest = text.divide([indent]) if indent else (line(), text)
+    lines = rest.wrap(painter(), max(width - lead.cell_len, 2))
+    for part in lines:
+        part.rstrip()
+    return [line(" " * lead.cell_len if number else lead, part) for number, part in enumerate(lines)]
+
+
+def fold(text: Text, width: int) -> list[Text]:
+    """Break at the edge, as a terminal does."""
+    if text.cell_len <= width:
+        return [text]
+    return list(text.divide(list(accumulate(map(len, chop_cells(text.plain, max(width, 2)))))[:-1]))
+
+
+def prose(text: str, width: int, role: str = "") -> list[Text]:
+    """Anyone's text of several lines, made safe and wrapped."""
+    lines = printable(text).expandtabs(4).strip("\n").split("\n")
+    return [part for source in lines for part in wrap(line((source.rstrip(), role)), width)]
+
+
+def joined(parts: Iterable[Part], between: Part = (" · ", "faint")) -> Text:
+    return line(between).join(line(part) for part in parts if line(part))
+
+
+def flow(items: Iterable[Text], width: int) -> list[Text]:
+    """Side by side, on as few lines as they need. No item is split."""
+    lines: list[Text] = []
+    for item in items:
+        if lines and lines[-1].cell_len + 3 + item.cell_len <= width:
+            lines[-1] = line(lines[-1], "   ", item)
+        else:
+            lines.append(item)
+    return lines
+
+
+def at_most(lines: list[Text], count: int) -> list[Text]:
+    """A list of one thing a line, which says how many it leaves out."""
+    if len(lines) <= count or count < 2:
+        return lines[:count]
+    return [*lines[: count - 1], line((f"and {len(lines) - count + 1} more", "faint"))]
+
+
+def meter(share: float, width: int, role: str) -> Text:
+    filled = min(width, round(share * width))
+    return line(("━" * filled, role), ("┄" * (width - filled), "rule"))
+
+
+def sparkline(values: list[float], width: int) -> str:
+    """The values, stretched or squeezed to the width."""
+    edges = [column * len(values) // width for column in range(width + 1)] if width > 0 else []
+    columns = [max(values[start : max(end, start + 1)]) for start, end in pairwise(edges)]
+    top = max(values) or 1
+    return "".join("▁▂▃▄▅▆"[max(1, round(value / top * 5)) if value else 0] for value in columns)
+
+
+def age(seconds: float) -> str:
+    """Coarse on purpose: a list of ticking seconds is restless, and costs a redraw a second."""
+    minutes = int(seconds // 60)
+    if minutes < 100:
+        return f"{minutes}m" if minutes > 0 else "<1m"
+    return f"{minutes // 60}h" if minutes < 48 * 60 else f"{minutes // (24 * 60)}d"
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
