@@ -27,6 +27,7 @@ class Session:
     """Private to the session and kept between launches: for settings files."""
     cwd: Path
     checkout: Path
+    """The project's folder in the user's own checkout."""
     common: Path
     """The git directory, which the agent must be able to write: commits and `devspace done` go there."""
     instructions: Path | None

@@ -161,8 +161,9 @@ class Client:
         raise SupervisorGone(self.repo)
 
     def _call(self, operation: str, **arguments: Any) -> str:
-        request = {"operation": operation, "arguments": arguments, "checkout": str(self.repo.root)}
-        data = b"call\n" + json.dumps(request | {"environment": dict(os.environ)}).encode()
+        request = {"operation": operation, "arguments": arguments}
+        caller = {"checkout": str(self.repo.root), "subfolder": self.repo.subfolder, "environment": dict(os.environ)}
+        data = b"call\n" + json.dumps(request | caller).encode()
         while True:
             with self._connect_or_start() as connection, connection.makefile("rb") as replies:
                 try:
@@ -210,7 +211,14 @@ class Client:
         private_dir(self.repo.state_dir)
         # Not -I, which would hide an installation made with `pip install --user`.
         python = (sys.executable, "-E", "-P")
-        argv = [*python, "-m", "devspace.supervisor.daemon.main", str(self.repo.root), str(self.repo.common)]
+        argv = [
+            *python,
+            "-m",
+            "devspace.supervisor.daemon.main",
+            str(self.repo.root),
+            str(self.repo.common),
+            self.repo.subfolder,
+        ]
         started = subprocess.run(argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
         if problem := started.stderr.decode(errors="replace").strip():
             raise DevspaceError(problem)

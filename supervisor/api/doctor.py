@@ -30,7 +30,7 @@ def examine(folder: Path) -> Iterator[Finding]:
             yield Finding("ok", f"repository {repo.root}")
         except DevspaceError as error:
             yield _problem(error)
-    checkout = repo.root if repo else None
+    checkout = repo.project if repo else None
     try:
         config = load_config(checkout)
     except DevspaceError as error:
@@ -40,7 +40,7 @@ def examine(folder: Path) -> Iterator[Finding]:
     yield Finding("ok", f"configuration: {', '.join(read) or 'the defaults'}")
     if repo:
         yield from _gate(repo, config)
-        yield from _agents(repo.root, config)
+        yield from _agents(repo.project, config)
 
 
 def _gate(repo: Repo, config: Config) -> Iterator[Finding]:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from devspace.supervisor.config.loading import FILE_NAME
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import ask
+from devspace.supervisor.system.repo import CONFIG_FILE
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def write_config(root: Path, commands: Commands, permissions: str | None) -> Pat
         + entry("check", commands.check, "make test", "Work lands only if this passes on the merged commit."),
         f"[budget]\n# A worker pauses at these caps.\n{budget}",
     ]
-    path = root / FILE_NAME
+    path = root / CONFIG_FILE
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write("\n".join(parts))

@@ -9,24 +9,23 @@ from typing import Any
 from devspace.supervisor.config.schema import KNOWN_AGENTS, Config
 from devspace.supervisor.config.validation import BadKey, Key, build, check, suggestion
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import CONFIG_FILE
 from devspace.supervisor.system.textfile import read_text_file
-
-FILE_NAME = "devspace.toml"
 
 # What `git check-ref-format --branch` refuses, and a leading + or -, which git would read as "force" or an option.
 _BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|@\{|(?:^|/)\.|\.lock(?:/|$)|[/.]$|^@$|^HEAD$")
 
 
-def config_files(checkout: Path | None) -> list[Path]:
+def config_files(project: Path | None) -> list[Path]:
     """The files that make up the configuration, weakest first. They need not exist."""
     user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "devspace/config.toml"
-    return [user, checkout / FILE_NAME] if checkout else [user]
+    return [user, project / CONFIG_FILE] if project else [user]
 
 
-def load_config(checkout: Path | None) -> Config:
+def load_config(project: Path | None) -> Config:
     """Raises DevspaceError, naming the file and the key."""
     # A link to nowhere is an error: passing over it would drop the check and the budgets.
-    layers = {path: read_table(path) for path in config_files(checkout) if os.path.lexists(path)}
+    layers = {path: read_table(path) for path in config_files(project) if os.path.lexists(path)}
     merged: dict[str, Any] = {}
     for path, table in layers.items():
         try:

@@ -116,7 +116,9 @@ class Config:
     workers: Count = 4
     agent: str = "claude"
     permissions: Literal["inherit", "unattended"] = "inherit"
+    install: str | None = None
     setup: str | None = None
+    cache: tuple[str, ...] = ()
     copy: tuple[str, ...] = ()
     gate: GateSettings = GateSettings()
     budget: Budget = Budget()

@@ -1,8 +1,9 @@
 """Sprints, tasks and their states: the records that everything else shares."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 AD_HOC = "adhoc"
@@ -177,6 +178,10 @@ class Task:
     def key(self) -> str:
         return f"{self.sprint}/{self.spec.id}"
 
+    def with_activity(self, activity: str) -> "Task":
+        """A copy, for showing."""
+        return replace(self, activity=activity)
+
     @property
     def at_work(self) -> bool:
         """It is in the hands of its agent on this machine, not of the gate or the scheduler."""
@@ -202,7 +207,6 @@ class Task:
 class Sprint:
     name: str
     checkout: str
-    """Where its configuration is read."""
     ledger: str | None
     target: str
     source: str | None
@@ -225,6 +229,12 @@ class Sprint:
     warned: bool = False
     settled: bool = False
     """Nothing more can move without a person."""
+    subfolder: str = ""
+
+    @property
+    def project(self) -> Path:
+        """Where its configuration is read."""
+        return Path(self.checkout, self.subfolder)
 
 
 @dataclass

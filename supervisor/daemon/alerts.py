@@ -41,7 +41,7 @@ class Alerts:
             "DEVSPACE_TASK": entry.task,
             "DEVSPACE_MESSAGE": about + entry.text,
         }
-        folder = Path(sprint.checkout) if sprint else self.ctx.repo.root
+        folder = sprint.project if sprint else self.ctx.repo.project
         self.ctx.background("alert", lambda: _run(command, folder, environment), lambda _: None, self._failed)
         return True
 

@@ -15,6 +15,7 @@ from devspace.supervisor.runs.server import Request
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.context import Context, log
 from devspace.supervisor.workers.lifecycle import Workers
@@ -104,7 +105,7 @@ class Dispatch:
         # Anything started now would be left without a supervisor.
         if name != "stop" and self.store.note("stopped"):
             raise DevspaceError("The supervisor is being stopped.", "Try again in a moment.", Exit.FAILED)
-        caller = Caller(Path(call["checkout"]), call["environment"])
+        caller = Caller(Repo(Path(call["checkout"]), self.ctx.repo.common, call["subfolder"]), call["environment"])
         operations = _GROUP_OF[name](self.ctx, self.ledgers, self.workers, self.station, caller)
         self.ctx.refresh_configs()
         result: str | Later = getattr(operations, name)(**call["arguments"])

@@ -1,4 +1,4 @@
-"""The supervisor process: `python -m devspace.supervisor.daemon.main CHECKOUT COMMON_DIR`.
+"""The supervisor process: `python -m devspace.supervisor.daemon.main CHECKOUT COMMON_DIR [SUBFOLDER]`.
 
 It detaches and the command returns once it listens. A reason not to start goes to standard error.
 """
@@ -164,7 +164,7 @@ class Supervisor:
 
 
 def main() -> None:
-    repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]))
+    repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
     if started_by_worker(repo, os.getpid()):
         sys.exit("A worker cannot start or steer its supervisor. To ask a person, run: devspace blocked REASON")
     if os.fork():

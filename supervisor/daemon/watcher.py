@@ -19,7 +19,7 @@ class Watcher:
     def reconcile(self) -> None:
         sprints = self.ctx.store.sprints.values()
         files = {Path(sprint.ledger) for sprint in sprints if sprint.ledger}
-        files.update(path for sprint in sprints for path in config_files(Path(sprint.checkout)))
+        files.update(path for sprint in sprints for path in config_files(sprint.project))
         if files != self.files:
             self.stop.set()
             self.files, self.stop = files, threading.Event()

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from devspace.supervisor.config.loading import FILE_NAME
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.gate.history import TRAILER
 from devspace.supervisor.gate.markers import Markers, find_markers
 from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.git import Git, GitError
+from devspace.supervisor.system.repo import CONFIG_FILE
 from devspace.supervisor.workspaces.merging import merge
 
 
@@ -51,6 +51,7 @@ class Rules:
     union: tuple[str, ...]
     ledgers: Collection[str]
     copied: Collection[str]
+    config_file: str
 
 
 def draft(git: Git, tip: str, submission: Submission, rules: Rules) -> Draft | Refusal:
@@ -96,7 +97,7 @@ def _removed_lines(git: Git, old: str, new: str) -> dict[str, bool]:
 
 def _trespasses(spec: Spec, changed: dict[str, bool], rules: Rules) -> list[Refusal]:
     # Folded, because on macOS Devspace.toml is the same file.
-    reserved = {path.casefold() for path in (FILE_NAME, *rules.ledgers)}
+    reserved = {path.casefold() for path in (CONFIG_FILE, rules.config_file, *rules.ledgers)}
     copied = {path.casefold() for path in rules.copied}
     settings = [path for path in changed if path.casefold() in reserved]
     private = [path for path in changed if path.casefold() in copied]

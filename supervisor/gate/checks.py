@@ -61,7 +61,7 @@ class Setting:
 
     config: Config
     environment: Mapping[str, str]
-    checkout: Path
+    repo: Repo
     copied: list[str]
 
 
@@ -80,16 +80,19 @@ class Checker:
         self.sweep()
         self._check_out(commit)
         if setting.copied:
-            copies.bring(setting.checkout, self.folder.worktree, setting.config.copy)
+            copies.bring(setting.repo.root, self.folder.worktree, setting.config.copy)
         # By the card, `devspace e2e` finds the user's checkout and its configuration.
-        self.folder.write_card(Card("gate", 0, str(setting.checkout), str(self.repo.common), "", "", [], ""))
+        repo = setting.repo
+        self.folder.write_card(Card("gate", 0, str(repo.root), str(repo.common), "", "", [], "", repo.subfolder))
         variables = {"DEVSPACE_PORT": str(free_range()), "DEVSPACE_TASK": "gate"}
         environment = worker_environment(setting.environment, self.folder, variables)
         config = setting.config
         left = config.gate.timeout
         self._swept = False
         for command in filter(None, (config.setup, config.gate.check)):
-            status, output, left = self._execute(command, environment, left, interrupted)
+            status, output, left = self._execute(
+                command, self.folder.worktree / repo.subfolder, environment, left, interrupted
+            )
             if status is None:
                 what = f"`{command}` hung: it timed out after {duration(config.gate.timeout)} (gate.timeout)"
                 return Verdict(Colour.HUNG, what, output)
@@ -139,13 +142,13 @@ class Checker:
         return file_stamp(self.folder.worktree / ".git"), file_stamp(Path(self._git_dir, "index"))
 
     def _execute(
-        self, command: str, environment: Mapping[str, str], left: float, interrupted: Callable[[], bool]
+        self, command: str, cwd: Path, environment: Mapping[str, str], left: float, interrupted: Callable[[], bool]
     ) -> tuple[int | None, str, float]:
         """The exit status (None if time ran out), the end of the output, and the time that is left."""
         process = subprocess.Popen(
             command,
             shell=True,
-            cwd=self.folder.worktree,
+            cwd=cwd,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

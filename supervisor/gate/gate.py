@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.task import NOT_BEGUN, Cause, Sprint, State, Task
@@ -221,7 +220,7 @@ class Station:
 
     def _track_maker(self, sprint: Sprint, interrupted: Callable[[], bool]) -> Callable[[str], Track]:
         """Reads the store now; the function that it returns is for the background thread."""
-        ctx, config, checkout = self.ctx, self.ctx.config(sprint.name), Path(sprint.checkout)
+        ctx, config, repo = self.ctx, self.ctx.config(sprint.name), self.ctx.repo_of(sprint.name)
         environment = ctx.environment(sprint.name)
         ledgers = ledger_paths(ctx.store)
         remote = self.sharing.remote(sprint.name, config.gate.remote) if config.gate.remote else None
@@ -234,7 +233,7 @@ class Station:
             ctx.post(partial(self._set_step, step))
 
         def make(name: str) -> Track:
-            setting = Setting(config, environment, checkout, copied_files(checkout, config.copy))
+            setting = Setting(config, environment, repo, copied_files(repo.root, config.copy))
             branch, board = Branch(ctx.repo, name), shared if name == sprint.target else None
             return Track(
                 branch, setting, self._checker, self._memory, remote, board, ledgers, stepped, moved, interrupted

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from devspace.supervisor.gate.candidate import Refusal, Rules, Submission, draft
 from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
@@ -11,6 +12,7 @@ from devspace.supervisor.gate.target import Moved
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.machines.claims import Claim, ClaimLost
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import CONFIG_FILE
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ class Round:
 
     def _chain(self, tip: str) -> list[Link]:
         track, setting = self._track, self._track.setting
-        rules = Rules(track.branch.name, setting.config.gate.union, track.ledgers, set(setting.copied))
+        config_file = str(Path(setting.repo.subfolder, CONFIG_FILE))
+        rules = Rules(track.branch.name, setting.config.gate.union, track.ledgers, set(setting.copied), config_file)
         track.on_step("merging")
         chain: list[Link] = []
         for submission in self.waiting():

@@ -99,11 +99,11 @@ def save(repo: Repo, draft: Draft) -> Path:
 
 def review_instructions(sprint: Sprint) -> str:
     values = {"sprint": sprint.name, "base": sprint.base, "target": sprint.target}
-    return render("reviewer.md", Path(sprint.checkout), **values).strip()
+    return render("reviewer.md", sprint.project, **values).strip()
 
 
 def _prompt(repo: Repo, config: Config, goal: str) -> str:
-    return render("planner.md", repo.root, goal=goal, workers=config.workers, check=config.gate.check or "not set")
+    return render("planner.md", repo.project, goal=goal, workers=config.workers, check=config.gate.check or "not set")
 
 
 def _negotiate(
@@ -124,7 +124,7 @@ def _negotiate(
 
     adapter = adapter_for(config.agent, config)
     require_commit(repo)
-    require_installed(adapter, os.environ, repo.root)
+    require_installed(adapter, os.environ, repo.project)
     job = Job(f"{request}\n{SHAPE}", read_only=True, schema=SCHEMA, images=images, role="planner", sprint=start.name)
     usable, trouble = None, ""
     on_progress(f"{config.agent} is reading the repository")
@@ -176,7 +176,7 @@ def _draft(start: Draft, answer: Answer) -> Draft:
 
 def _paths(repo: Repo, name: str) -> Iterator[Path]:
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    return (repo.root / "sprints" / f"{name}.md" for name in names if name != AD_HOC)
+    return (repo.project / "sprints" / f"{name}.md" for name in names if name != AD_HOC)
 
 
 def _name_for(repo: Repo, goal: str) -> str:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from devspace.supervisor.config.loading import FILE_NAME, load_config
+from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 
 
 def config_here() -> Config:
@@ -26,5 +26,5 @@ def _checkout() -> Path | None:
     except DevspaceError:
         return Path.cwd()
     # The gate's checkout holds a worker's version of the file, and a worktree lacks one that is not tracked.
-    borrowed = repo.root.is_relative_to(repo.data_dir) or not (repo.root / FILE_NAME).exists()
-    return repo.common.parent if borrowed and repo.common.name == ".git" else repo.root
+    borrowed = repo.root.is_relative_to(repo.data_dir) or not (repo.project / CONFIG_FILE).exists()
+    return repo.common.parent / repo.subfolder if borrowed and repo.common.name == ".git" else repo.project

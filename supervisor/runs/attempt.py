@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 
 from devspace.supervisor.agents.adapter import Adapter, Headless, HookCall, Json, Moment, Session, Verdict
 from devspace.supervisor.agents.events import Event, Kind, Tool, Why
-from devspace.supervisor.runs.child import Child, HookSocket
 from devspace.supervisor.runs.limits import Allowance, Clock, Outcome, Stopped
+from devspace.supervisor.runs.pipe import HookSocket, Piped
 from devspace.supervisor.runs.screening import screen
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
@@ -58,7 +58,7 @@ class Attempt:
             launch = self.adapter.headless(self.session, prompt, options)
             self._on_progress()
             environment = with_additions(self.session.environment, launch.environment)
-            child = Child(launch.argv, self.session.cwd, environment, launch.stdin)
+            child = Piped(launch.argv, self.session.cwd, environment, launch.stdin)
             try:
                 self._attend(child, hooks, clock)
             finally:
@@ -73,7 +73,7 @@ class Attempt:
         self._follow()
         return self._conclude(child)
 
-    def _attend(self, child: Child, hooks: HookSocket, clock: Clock) -> None:
+    def _attend(self, child: Piped, hooks: HookSocket, clock: Clock) -> None:
         child.watch(hooks)
         next_beat = time.monotonic() + BEAT
         while child.process.poll() is None:
@@ -89,7 +89,7 @@ class Attempt:
             if self._halt:
                 return
 
-    def _conclude(self, child: Child) -> Event:
+    def _conclude(self, child: Piped) -> Event:
         if self._halt:
             raise self._halt
         status = child.process.returncode

@@ -17,9 +17,9 @@ from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.runs import threads
 from devspace.supervisor.runs.attempt import Attempt
-from devspace.supervisor.runs.child import Child
 from devspace.supervisor.runs.keeper import kept
 from devspace.supervisor.runs.limits import Allowance, Clock, Outcome, Stopped
+from devspace.supervisor.runs.pipe import Piped
 from devspace.supervisor.runs.request import Job, JobResult
 from devspace.supervisor.runs.slots import Slot, take_slot
 from devspace.supervisor.runs.threads import Thread, Ticket
@@ -31,10 +31,10 @@ from devspace.supervisor.system.preflight import require_commit
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.system.text import one_line
-from devspace.supervisor.workspaces import marks as changes
+from devspace.supervisor.workspaces import marks
 from devspace.supervisor.workspaces.environment import worker_environment
-from devspace.supervisor.workspaces.guard.install import install
-from devspace.supervisor.workspaces.mirror import Workspace
+from devspace.supervisor.workspaces.mirror import Mirror
+from devspace.supervisor.workspaces.workspace import Workspace
 
 FOR_ROOM = "waiting for a free home or slot"
 
@@ -57,12 +57,13 @@ class Run:
         self.repo, self.config, self.job, self.thread = repo, config, job, thread
         self.db, self.clock, self.on_event = db, clock, on_event
         self.adapter = adapter_for(thread.agent, config)
-        require_installed(self.adapter, os.environ, repo.root)
+        require_installed(self.adapter, os.environ, repo.project)
         if not thread.in_place:
             require_commit(repo)
-        self.workspace = Workspace(repo, thread.name, config.copy)
+        self.workspace = Workspace(repo, threads.folder_of(repo, thread.name), config)
+        self.mirror = Mirror(self.workspace, threads.branch_of(thread.name))
         self.folder = self.workspace.folder
-        self.tree = repo.root if thread.in_place else self.workspace.tree
+        self.tree = repo.root if thread.in_place else self.mirror.tree
         self.label = f"{thread.name}#{os.urandom(3).hex()}" if job.thread or job.conversation else thread.name
         usd, turns = config.budget.task_usd, config.budget.task_turns
         payer = Payer(job.sprint, self.label, None, job.role, thread.agent)
@@ -134,26 +135,27 @@ class Run:
         before = None
         try:
             if not self.thread.in_place:
-                self.environment |= install(self.folder, self.workspace.open(self.label), self.environment)
+                self.mirror.open(self.label)
+                self.environment = self.workspace.environment(os.environ, {"DEVSPACE_TASK": self.label})
                 if not self.job.read_only:
-                    self.workspace.set_up(lambda: self._set_up(lease))
+                    self.mirror.set_up(lambda: self._set_up(lease))
             (self.tree / self.thread.subfolder).mkdir(parents=True, exist_ok=True)
-            before = None if self.job.read_only else changes.mark(self.tree)
+            before = None if self.job.read_only else marks.mark(self.tree)
             yield
         finally:
             self.thread.running = False
             self._save()
             self._close(before, result)
 
-    def _close(self, before: changes.Mark | None, result: JobResult) -> None:
+    def _close(self, before: marks.Mark | None, result: JobResult) -> None:
         result.folder = self.tree
         try:
             if before:
-                result.files = changes.between(self.tree, before, changes.mark(self.tree))
+                result.files = marks.between(self.tree, before, marks.mark(self.tree))
             if self.thread.in_place:
                 return
-            if self.workspace.close(f"{one_line(self.job.prompt, 70)}\n\nDevspace-Job: {self.label}\n"):
-                result.branch = self.workspace.branch
+            if self.mirror.close(f"{one_line(self.job.prompt, 70)}\n\nDevspace-Job: {self.label}\n"):
+                result.branch = self.mirror.branch
             else:
                 result.folder = None
         except GitError as error:
@@ -169,10 +171,10 @@ class Run:
                     record(self.db, payer, event.usage, self.config.prices)
 
     def _set_up(self, lease: Lease) -> None:
-        if not self.config.setup:
+        if not (command := self.workspace.set_up_command()):
             return
         self._say("running setup")
-        child = Child(["/bin/sh", "-c", f"exec >&2\n{self.config.setup}"], self.tree, self.environment)
+        child = Piped(["/bin/sh", "-c", 'exec "$@" >&2', "setup", *command], self.workspace.cwd, self.environment)
         try:
             while child.process.poll() is None:
                 self.clock.check()
@@ -227,7 +229,7 @@ class Run:
             name=self.label,
             folder=self.folder.path,
             cwd=self.tree / self.thread.subfolder,
-            checkout=self.repo.root,
+            checkout=self.repo.project,
             common=self.repo.common,
             instructions=instructions if self.job.instructions else None,
             hook=(),

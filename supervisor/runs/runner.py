@@ -52,7 +52,7 @@ class Runner:
         signal.setitimer(signal.ITIMER_REAL, _BEAT, _BEAT)
         if setup := self.orders["setup"]:
             print("devspace: running setup", flush=True)
-            status = self.execute(["/bin/sh", "-c", setup], quiet_input=True)
+            status = self.execute(setup, quiet_input=True)
             if status != 0:
                 self.report("exit", status=status, step="setup")
                 return status

@@ -14,7 +14,7 @@ from typing import Any
 
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.folder import WorkerFolder
-from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.repo import Repo, private_dir, write_json
 
 VERSION = 1
 LONGEST_NAME = 200
@@ -66,13 +66,6 @@ def load(repo: Repo, name: str) -> Thread | None:
 
 def save(repo: Repo, thread: Thread) -> None:
     write_json(record_file(repo, thread.name), asdict(thread) | {"version": VERSION})
-
-
-def write_json(path: Path, value: object) -> None:
-    draft = private_dir(path.parent) / f"{path.name}.new"
-    draft.touch(mode=0o600)
-    draft.write_text(json.dumps(value))
-    draft.replace(path)
 
 
 def all_threads(repo: Repo) -> Iterator[Thread]:

@@ -13,6 +13,7 @@ from devspace.supervisor.gate.target import open_target
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.markdown import Ledger, assign_ids, read_ledger, require_known_agents, tick
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.context import Context, file_stamp
 from devspace.supervisor.workers.instructions import amendment
@@ -35,7 +36,7 @@ class Ledgers:
         self.editions = 0
         """Counts changes of plan, for whoever caches something about it."""
 
-    def open(self, path: Path, checkout: Path) -> Sprint:
+    def open(self, path: Path, repo: Repo) -> Sprint:
         """Register a ledger's sprint, or bring it up to date. A bad ledger raises, and changes nothing."""
         name = read_ledger(path).name
         known = self.store.sprints.get(name)
@@ -43,21 +44,23 @@ class Ledgers:
             raise DevspaceError(f"The name {AD_HOC} is kept for spawned tasks.", "Rename the ledger.")
         if known and known.ledger and Path(known.ledger).exists() and not path.samefile(known.ledger):
             raise DevspaceError(f"The sprint {name} already has the ledger {known.ledger}", "Rename one of them.")
-        sprint = self.open_sprint(name, path, checkout)
+        sprint = self.open_sprint(name, path, repo.at(path.parent))
         assign_ids(path)
         self._load(sprint)
         return sprint
 
-    def open_sprint(self, name: str, ledger: Path | None, checkout: Path) -> Sprint:
+    def open_sprint(self, name: str, ledger: Path | None, repo: Repo) -> Sprint:
         known = self.store.sprints.get(name)
-        self.ctx.load_config(str(checkout))
-        config = self.ctx.config_at(str(checkout))
-        target = open_target(
-            replace(self.ctx.repo, root=checkout), name, config, known, unfinished_at(self.store, known)
-        )
+        self.ctx.load_config(repo.project)
+        config = self.ctx.config_at(repo.project)
+        target = open_target(repo, name, config, known, unfinished_at(self.store, known))
         sprint = known or Sprint(name, "", None, "", None, "")
         sprint.check = config.gate.check
-        sprint.checkout, sprint.ledger = str(checkout), str(ledger) if ledger else None
+        sprint.checkout, sprint.subfolder, sprint.ledger = (
+            str(repo.root),
+            repo.subfolder,
+            str(ledger) if ledger else None,
+        )
         sprint.target, sprint.source, sprint.base = target.branch, target.source, target.base
         self.store.save_sprint(sprint)
         return sprint

@@ -21,6 +21,7 @@ class Card:
     target: str
     union: list[str]
     socket: str
+    subfolder: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """The user's repository, and where devspace keeps things for it."""
 
 import hashlib
+import json
 import os
 import re
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.git import Git, ask
+
+CONFIG_FILE = "devspace.toml"
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Repo:
     """The user's checkout."""
     common: Path
     """The git directory that all its worktrees share."""
+    subfolder: str = ""
+    """Where in the checkout the project is, if its devspace.toml is not at the top."""
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Repo":
@@ -31,8 +36,23 @@ class Repo:
         root, common = (Path(line).resolve() for line in found.out.split("\n")[-2:])
         worker = WorkerFolder(root.parent)
         if worker.worktree == root and worker.card_file.exists():
-            root = Path(worker.card().checkout)
-        return cls(root, common)
+            return cls.of(worker.card())
+        return cls(root, common).at(folder)
+
+    @classmethod
+    def of(cls, card: Card) -> "Repo":
+        return cls(Path(card.checkout), Path(card.common), card.subfolder)
+
+    def at(self, folder: Path) -> "Repo":
+        """With the project that `folder` is in: the nearest one above it that has a devspace.toml."""
+        inside = (path for path in (folder.resolve(), *folder.resolve().parents) if self.root in path.parents)
+        project = next((path for path in inside if os.path.lexists(path / CONFIG_FILE)), None)
+        return replace(self, subfolder=str(project.relative_to(self.root))) if project else self
+
+    @property
+    def project(self) -> Path:
+        """The folder that holds devspace.toml and sprints/."""
+        return self.root / self.subfolder
 
     @property
     def git(self) -> Git:
@@ -79,6 +99,13 @@ def runtime_dir() -> Path:
 def private_dir(folder: Path) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def write_json(path: Path, value: object) -> None:
+    draft = private_dir(path.parent) / f"{path.name}.new"
+    draft.touch(mode=0o600)
+    draft.write_text(json.dumps(value))
+    draft.replace(path)
 
 
 def nearest_existing(folder: Path) -> Path:

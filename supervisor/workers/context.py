@@ -39,50 +39,55 @@ class Context:
         self.next_wake = float("inf")
         self.environments: dict[str, dict[str, str]] = {}
         self.jobs: set[Hashable] = set()
-        self._configs: dict[str, tuple[dict[Path, object], Config]] = {}
+        self._configs: dict[Path, tuple[dict[Path, object], Config]] = {}
 
     def environment(self, sprint: str) -> dict[str, str]:
         """That of the command that started the sprint. It is never stored, so after a crash it is the supervisor's."""
         return dict(self.environments.get(sprint, os.environ))
 
+    def repo_of(self, sprint: str) -> Repo:
+        """The repository as seen from the sprint's checkout."""
+        known = self.store.sprints[sprint]
+        return Repo(Path(known.checkout), self.repo.common, known.subfolder)
+
     def config(self, sprint: str | None = None) -> Config:
         """The configuration in the sprint's checkout. A broken save keeps the last good one."""
         if not sprint:
-            return self.config_at(str(self.repo.root))
+            return self.config_at(self.repo.project)
         known = self.store.sprints[sprint]
-        config = self.config_at(known.checkout)
+        config = self.config_at(known.project)
         if known.check and not config.gate.check:
             return replace(config, gate=replace(config.gate, check=known.check))
         return config
 
-    def config_at(self, checkout: str) -> Config:
-        if checkout not in self._configs:
-            self.load_config(checkout)
-        return self._configs[checkout][1]
+    def config_at(self, project: Path) -> Config:
+        if project not in self._configs:
+            self.load_config(project)
+        return self._configs[project][1]
 
-    def load_config(self, checkout: str) -> None:
+    def load_config(self, project: Path) -> None:
         """Take the files as they are now, even if one has gone."""
-        stamps = _config_stamps(checkout)
-        self._configs[checkout] = (stamps, load_config(Path(checkout)))
-        self.store.set_notice(f"config {checkout}", "")
+        stamps = _config_stamps(project)
+        self._configs[project] = (stamps, load_config(project))
+        self.store.set_notice(f"config {project}", "")
 
     def refresh_configs(self) -> None:
-        for checkout, (before, _) in list(self._configs.items()):
-            stamps = _config_stamps(checkout)
+        for project, (before, _) in list(self._configs.items()):
+            stamps = _config_stamps(project)
             try:
                 # A file is empty while an editor saves it, and gone while another branch is checked out.
                 if gone := [path for path in stamps if before[path] and not stamps[path]]:
                     raise DevspaceError(f"{gone[0]} is gone or empty.", "To do without it, run the sprint again.")
                 if stamps != before:
-                    self.load_config(checkout)
-                    self._remember_checks(checkout)
+                    self.load_config(project)
+                    self._remember_checks(project)
             except DevspaceError as error:
-                self.store.set_notice(f"config {checkout}", f"Keeping the last good configuration. {error}")
+                self.store.set_notice(f"config {project}", f"Keeping the last good configuration. {error}")
 
-    def _remember_checks(self, checkout: str) -> None:
-        check = self.config_at(checkout).gate.check
+    def _remember_checks(self, project: Path) -> None:
+        check = self.config_at(project).gate.check
         for sprint in self.store.sprints.values():
-            if check and sprint.checkout == checkout and sprint.check != check:
+            if check and sprint.project == project and sprint.check != check:
                 sprint.check = check
                 self.store.save_sprint(sprint)
 
@@ -133,7 +138,7 @@ def file_stamp(path: Path) -> tuple[int, int, int] | None:
     return found.st_ino, found.st_mtime_ns, found.st_size
 
 
-def _config_stamps(checkout: str) -> dict[Path, object]:
+def _config_stamps(project: Path) -> dict[Path, object]:
     """None for a file that is missing or empty."""
-    stamps = {path: file_stamp(path) for path in config_files(Path(checkout))}
+    stamps = {path: file_stamp(path) for path in config_files(project)}
     return {path: stamp if stamp and stamp[2] else None for path, stamp in stamps.items()}

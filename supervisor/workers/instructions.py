@@ -1,7 +1,5 @@
 """What a worker is told."""
 
-from pathlib import Path
-
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.task import Spec, Sprint, Task, Worker
 from devspace.supervisor.system.prompts import render
@@ -26,7 +24,7 @@ def instructions(task: Task, worker: Worker, sprint: Sprint, dependencies: list[
     check = config.gate.check
     return render(
         "CLAUDE.md",
-        Path(sprint.checkout),
+        sprint.project,
         id=spec.id,
         title=spec.title,
         details="".join(f"{part}\n\n" for part in (spec.details, _review(spec, sprint)) if part),

@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Adapter, Json, Session
@@ -21,9 +20,9 @@ from devspace.supervisor.workers import instructions, messages, setbacks
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.listener import launch_carrier
 from devspace.supervisor.workers.session import folder_of, next_adapter, session_of, worker_of
-from devspace.supervisor.workspaces import ports, sync, worktree
-from devspace.supervisor.workspaces.environment import runner_command, with_additions, worker_environment
-from devspace.supervisor.workspaces.guard.install import install as install_guard
+from devspace.supervisor.workspaces import ports, sync
+from devspace.supervisor.workspaces.environment import runner_command, with_additions
+from devspace.supervisor.workspaces.workspace import Workspace
 
 # Linux refuses an argument of 128 kB.
 _LONGEST_PROMPT = 100_000
@@ -114,7 +113,7 @@ class Launcher:
             return
         self.ctx.background(
             job_key(task),
-            lambda: _prepare(self.ctx.repo, plan),
+            lambda: _prepare(plan),
             lambda prepared: self._open_pane(serial, prepared),
             lambda error: self._could_not_start(serial, error),
         )
@@ -143,7 +142,7 @@ class Launcher:
         worker, folder = worker_of(task), folder_of(task)
         sprint, config = self.store.sprints[task.sprint], self.ctx.config(task.sprint)
         adapter = next_adapter(self.ctx, task)
-        require_installed(adapter, self.ctx.environment(task.sprint), Path(sprint.checkout))
+        require_installed(adapter, self.ctx.environment(task.sprint), sprint.project)
         tip = self.ctx.repo.git.resolve(f"refs/heads/{sprint.target}")
         if not tip:
             raise DevspaceError(f"The branch {sprint.target} has gone.", "Run the sprint again, then retry the task.")
@@ -176,6 +175,7 @@ class Launcher:
             sprint.target,
             list(config.gate.union),
             str(self.ctx.repo.socket),
+            sprint.subfolder,
         )
         task = copy.deepcopy(task)
         return Plan(task, card, adapter, session_of(self.ctx, task, adapter), text, news, pick_up)
@@ -227,12 +227,11 @@ class Launcher:
             setbacks.restart(self.ctx, task, f"could not start: {error}")
 
 
-def _prepare(repo: Repo, plan: Plan) -> Prepared:
+def _prepare(plan: Plan) -> Prepared:
     task, config = plan.task, plan.session.config
     worker, folder = worker_of(task), folder_of(task)
-    folder.write_card(plan.card)
-    checkout = replace(repo, root=plan.session.checkout)
-    anew = worktree.ensure(checkout, folder, worker.branch, plan.pick_up or worker.base, config.copy)
+    workspace = Workspace(Repo.of(plan.card), folder, config)
+    anew = workspace.open(plan.card, plan.pick_up or worker.base)
     notes = [instructions.REBUILT] if anew and worker.briefed and not plan.pick_up else []
     if worker.merge_target:
         conflicts = sync.merge_target(folder.worktree, plan.card.target, config.gate.union)
@@ -248,21 +247,22 @@ def _prepare(repo: Repo, plan: Plan) -> Prepared:
         "DEVSPACE_PORT": str(worker.port),
         RUN_VARIABLE: str(worker.run),
     }
-    environment = worker_environment(plan.session.environment, folder, variables)
-    environment |= install_guard(folder, plan.card, environment)
+    environment = workspace.environment(plan.session.environment, variables)
     session = replace(plan.session, environment=environment)
     launch = plan.adapter.launch(session, prompt)
     if launch.typed:
         folder.typed.write_text(launch.typed, errors="replace")
-    set_up = not config.setup or (worker.set_up and not anew)
+    setup = workspace.set_up_command()
     orders = {
         "argv": launch.argv,
-        "cwd": str(folder.worktree),
+        "cwd": str(workspace.cwd),
         "environment": with_additions(environment, launch.environment),
-        "setup": None if set_up else config.setup,
-        "inbox": str(inbox_dir(repo.common)),
+        "setup": setup,
+        "inbox": str(inbox_dir(workspace.repo.common)),
     }
-    return Prepared(Orders(worker.run, json.dumps(orders).encode()), news, set_up, bool(launch.typed), session.memory)
+    return Prepared(
+        Orders(worker.run, json.dumps(orders).encode()), news, not setup, bool(launch.typed), session.memory
+    )
 
 
 def _write_prompt(plan: Plan, folder: WorkerFolder, news: str) -> str:

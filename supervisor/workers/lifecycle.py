@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 from devspace.supervisor.core.task import Cause, State, Task, Worker
@@ -162,7 +160,7 @@ class Workers:
                 self._retired(task, "")
                 self.ctx.post()
             return
-        repo = replace(self.ctx.repo, root=Path(self.store.sprints[task.sprint].checkout))
+        repo = self.ctx.repo_of(task.sprint)
         branch, key, pane = worker.branch, task.key, worker.pane
         landed = task.state is State.LANDED and bool(task.submitted)
 

@@ -34,12 +34,12 @@ def running_adapter(ctx: Context, task: Task) -> Adapter:
 
 
 def session_of(ctx: Context, task: Task, adapter: Adapter) -> Session:
-    worker, folder = worker_of(task), folder_of(task)
+    worker, folder, sprint = worker_of(task), folder_of(task), ctx.store.sprints[task.sprint]
     return Session(
         name=task.key,
         folder=folder.path,
-        cwd=folder.worktree,
-        checkout=Path(ctx.store.sprints[task.sprint].checkout),
+        cwd=folder.worktree / sprint.subfolder,
+        checkout=sprint.project,
         common=ctx.repo.common,
         instructions=folder.instructions,
         hook=hook_command(ctx.repo.socket, task.serial, worker.run),

@@ -3,43 +3,41 @@
 import contextlib
 import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from devspace.supervisor.runs import threads
 from devspace.supervisor.system.folder import Card
 from devspace.supervisor.system.git import NO_HOOKS, Git
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workspaces import copies, worktree
-from devspace.supervisor.workspaces import marks as changes
+from devspace.supervisor.system.repo import write_json
+from devspace.supervisor.workspaces import copies, marks, worktree
 from devspace.supervisor.workspaces.marks import Mark
 from devspace.supervisor.workspaces.trees import git_dir
+from devspace.supervisor.workspaces.workspace import Workspace
 
 LARGEST_UNTRACKED = 100 << 20
 
 
-class Workspace:
-    def __init__(self, repo: Repo, thread: str, copy: Sequence[str]) -> None:
-        self.repo, self.copy = repo, tuple(copy)
-        self.folder = threads.folder_of(repo, thread)
-        self.branch = threads.branch_of(thread)
+class Mirror:
+    def __init__(self, workspace: Workspace, branch: str) -> None:
+        self.workspace, self.branch = workspace, branch
+        self.repo, self.folder = workspace.repo, workspace.folder
         self.tree = self.folder.worktree
         self._baseline_file = self.folder.path / "baseline.json"
 
-    def open(self, label: str) -> Card:
+    def open(self, label: str) -> None:
         if self.tree.exists() and not self.used:
             self._remove()  # Left by a job that was killed before it could edit.
         head = self.repo.git.run("rev-parse", "HEAD")
         earlier = self.repo.git.resolve(f"refs/heads/{self.branch}")
         target = self.repo.git.current_branch() or head
-        card = Card(label, 0, str(self.repo.root), str(self.repo.common), self.branch, target, [], "")
-        self.folder.write_card(card)
-        if worktree.ensure(self.repo, self.folder, self.branch, head, self.copy):
+        card = Card(
+            label, 0, str(self.repo.root), str(self.repo.common), self.branch, target, [], "", self.repo.subfolder
+        )
+        if self.workspace.open(card, head):
             self._baseline_file.unlink(missing_ok=True)
             if not earlier:
                 self._mirror()
-        return card
 
     @property
     def used(self) -> bool:
@@ -50,14 +48,14 @@ class Workspace:
         """Whatever is there afterwards is the baseline: not the work of any job."""
         if not self.used:
             setup()
-            threads.write_json(self._baseline_file, asdict(changes.mark(self.tree)))
+            write_json(self._baseline_file, asdict(marks.mark(self.tree)))
 
     def close(self, message: str) -> bool:
         """Commit what jobs have changed, a killed one's too, or remove a worktree with none. True if it is kept."""
         if self.used:
             git_dir(self.tree)  # Without its link, git would find whatever repository lies above.
-            baseline, now = Mark(**json.loads(self._baseline_file.read_text())), changes.mark(self.tree)
-            if (changed := changes.between(self.tree, baseline, now)) or now.commit != baseline.commit:
+            baseline, now = Mark(**json.loads(self._baseline_file.read_text())), marks.mark(self.tree)
+            if (changed := marks.between(self.tree, baseline, now)) or now.commit != baseline.commit:
                 self._commit(set(changed), message)
                 return True
         self._remove()
@@ -77,7 +75,7 @@ class Workspace:
 
     def _mirror(self) -> None:
         """Bring the user's uncommitted edits, still uncommitted."""
-        entries = [(code, path) for code, path in changes.status(self.repo.root) if code != changes.IGNORED]
+        entries = [(code, path) for code, path in marks.status(self.repo.root) if code != marks.IGNORED]
         # Removals first, so that no copy is written through a link that the user has replaced.
         for code, path in entries:
             if "D" in code and not _is_folder(self.tree / path):
@@ -97,7 +95,7 @@ class Workspace:
         """Only the job's own files: the user's other edits, and copies such as .env, stay off the branch."""
         git = Git(self.tree)
         changed -= set(copies.brought(self.tree))
-        loose = [path for code, path in changes.status(self.tree) if code != changes.IGNORED and path in changed]
+        loose = [path for code, path in marks.status(self.tree) if code != marks.IGNORED and path in changed]
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin="\0".join([*loose, ""]))
         if not git.attempt("diff", "--cached", "--quiet").ok:
             git.run(*NO_HOOKS, "commit", "--quiet", "--no-gpg-sign", "--file=-", stdin=message, env=git.identity())

@@ -134,4 +134,4 @@ def _agents() -> list[str]:
     from devspace.supervisor.config.loading import load_config
     from devspace.supervisor.system.repo import Repo
 
-    return agent_names(load_config(Repo.find().root))
+    return agent_names(load_config(Repo.find().project))

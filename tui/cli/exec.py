@@ -100,7 +100,7 @@ def _exec(args: argparse.Namespace) -> int:
         raise DevspaceError("A worker or job cannot start a job, which would spend outside its own caps.")
     if "" in (args.resume, args.agent):
         raise DevspaceError("--resume and --agent need a value.", "If it comes from a variable, that is empty.")
-    config = load_config(repo.root)
+    config = load_config(repo.project)
     if args.dangerously_skip_permissions:
         config = replace(config, permissions="unattended")
     job = Job(

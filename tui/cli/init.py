@@ -4,10 +4,10 @@ import argparse
 import os
 
 from devspace.supervisor.config.detection import Commands, propose, write_config
-from devspace.supervisor.config.loading import FILE_NAME, load_config
+from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 from devspace.tui.cli.main import Handler
 from devspace.tui.cli.output import can_prompt, say
 
@@ -24,9 +24,9 @@ def add_init(parser: argparse.ArgumentParser) -> Handler:
 
 
 def _init(args: argparse.Namespace) -> int:
-    root = Repo.find().root
+    root = Repo.find().project
     config, commands = load_config(root), propose(root)
-    if os.path.lexists(root / FILE_NAME):
+    if os.path.lexists(root / CONFIG_FILE):
         _advise(config, commands)
         return Exit.OK
     permissions = args.permissions
@@ -50,7 +50,7 @@ def _init(args: argparse.Namespace) -> int:
 
 
 def _advise(config: Config, commands: Commands) -> None:
-    say(f"{FILE_NAME} exists, and was left as it is.")
+    say(f"{CONFIG_FILE} exists, and was left as it is.")
     if commands.check and not config.gate.check:
         say(f"It sets no `check` under [gate]. This project's files suggest: {commands.check}")
     if commands.setup and not config.setup:

@@ -53,7 +53,7 @@ def _done(args: argparse.Namespace) -> int:
         from devspace.supervisor.api.client import Client
         from devspace.supervisor.system.repo import Repo
 
-        Client(Repo(Path(card.checkout), Path(card.common))).connect_pid()
+        Client(Repo.of(card)).connect_pid()
         say(f"Submitted {card.task}. To follow it, run: devspace status")
     return Exit.OK
 

@@ -31,7 +31,7 @@ def add_login(parser: argparse.ArgumentParser) -> Handler:
 def _login(args: argparse.Namespace) -> int:
     checkout = None
     with contextlib.suppress(DevspaceError):
-        checkout = Repo.find().root
+        checkout = Repo.find().project
     config = load_config(checkout)
     adapters = [adapter_for(name, config) for name in ([args.agent] if args.agent else agent_names(config))]
     if not (pooled := [adapter for adapter in adapters if adapter.settings.homes]):

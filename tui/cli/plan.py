@@ -32,7 +32,7 @@ def add_plan(parser: argparse.ArgumentParser) -> Handler:
 
 def _plan(args: argparse.Namespace) -> int:
     repo = Repo.find()
-    config = load_config(repo.root)
+    config = load_config(repo.project)
     draft = planner.plan(repo, config, _goal(" ".join(args.goal)), args.name, _progress())
     _show(draft)
     if can_prompt() and not args.yes:

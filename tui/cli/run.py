@@ -60,11 +60,12 @@ def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: boo
 def _validate(repo: Repo, path: Path) -> str:
     """Refuse bad input before anything has started. Returns the sprint's name."""
     require_ready(repo)
-    config = load_config(repo.root)
+    repo = repo.at(path.parent)
+    config = load_config(repo.project)
     ledger = read_ledger(path)
     require_known_agents(path, ledger, agent_names(config))
     for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
-        require_installed(adapter_for(agent, config), os.environ, repo.root)
+        require_installed(adapter_for(agent, config), os.environ, repo.project)
     return path.resolve().stem
 
 

@@ -36,7 +36,7 @@ def _spend(args: argparse.Namespace) -> int:
         raise DevspaceError("--json and --csv cannot be used together.", "Leave one out.")
     repo = Repo.find()
     with closing(connect(repo, create=False)) as db:
-        reprice(db, load_config(repo.root).prices)
+        reprice(db, load_config(repo.project).prices)
         db.execute("BEGIN")
         store = Store(db)
         scope = _scope(store, args.task, args.sprint)

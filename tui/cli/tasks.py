@@ -67,6 +67,6 @@ def _notes(task: Spec) -> str:
 def _checkout() -> Path | None:
     """A ledger can be validated outside any repository."""
     try:
-        return Repo.find().root
+        return Repo.find().project
     except DevspaceError:
         return None

@@ -47,8 +47,8 @@ def add_spawn(parser: argparse.ArgumentParser) -> Handler:
 def _spawn(args: argparse.Namespace) -> int:
     repo = Repo.find()
     require_ready(repo)
-    config = load_config(repo.root)
-    require_installed(adapter_for(args.agent or config.agent, config), os.environ, repo.root)
+    config = load_config(repo.project)
+    require_installed(adapter_for(args.agent or config.agent, config), os.environ, repo.project)
     key = Client(repo).spawn(text_of(args), args.agent, args.model)
     return answer(f"Spawned {key}. To watch it, run: devspace attach {key}")
 

@@ -17,12 +17,12 @@ from devspace.tui.screen.sources.board import read_board
 def open_screen(repo: Repo | None = None, banner: str = "") -> int:
     repo = repo or Repo.find()
     require_ready(repo)
-    config = load_config(repo.root)
+    config = load_config(repo.project)
     Keymap(config.screen.keys)
     board = read_board(repo, config)
     # Tasks that exist already may use other agents, and must be seen in any case.
     if not board.overview.tasks:
-        require_installed(adapter_for(config.agent, config), os.environ, repo.root)
+        require_installed(adapter_for(config.agent, config), os.environ, repo.project)
     if not can_prompt():
         hint = "Without one, use `devspace status` or `devspace run LEDGER`. Over SSH, connect with: ssh -t"
         raise DevspaceError("The screen needs a terminal.", hint)

@@ -96,7 +96,7 @@ class Action:
             prompt = f"(This thread's sprint, {sprint.title}, landed on the branch {sprint.target}.)\n\n{prompt}"
         job = Job(prompt, thread=self.thread.job_thread, images=images, instructions=wording.INSTRUCTIONS)
         self.progress("starting")
-        result = run_job(self.repo, load_config(self.repo.root), job, self._follower(), self.cancel)
+        result = run_job(self.repo, load_config(self.repo.project), job, self._follower(), self.cancel)
         if result.ok and result.text.strip().endswith(wording.ASKS_FOR_PLAN) and not result.files:
             return self._plan(text, images)
         kept_in = None
@@ -122,7 +122,7 @@ class Action:
         return follow
 
     def _plan(self, text: str, images: tuple[Path, ...]) -> Reply:
-        config = load_config(self.repo.root)
+        config = load_config(self.repo.project)
         self.progress("planning")
         if self.thread.draft:
             draft = planner.revise(self.repo, config, self._draft(), text, cancel=self.cancel, images=images)
@@ -144,7 +144,7 @@ class Action:
     def _draft(self) -> planner.Draft:
         assert self.thread.draft
         name, goal, text = (self.thread.draft[key] for key in ("name", "goal", "text"))
-        return planner.edited(load_config(self.repo.root), planner.Draft(name, goal, text, []), text)
+        return planner.edited(load_config(self.repo.project), planner.Draft(name, goal, text, []), text)
 
     def _is_current_plan(self) -> bool:
         return bool(self.thread.draft and self.thread.draft["message"] == self.request.arguments["message"])

@@ -22,12 +22,12 @@ class Users:
 
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
-        self.listed = load_config(repo.root).chat.users
+        self.listed = load_config(repo.project).chat.users
 
     def __contains__(self, user: str) -> bool:
         # While the file is broken, the last good list still lets people say "stop".
         with contextlib.suppress(DevspaceError):
-            self.listed = load_config(self.repo.root).chat.users
+            self.listed = load_config(self.repo.project).chat.users
         return user in self.listed
 
 

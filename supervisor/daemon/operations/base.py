@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from devspace.supervisor.core.task import AD_HOC, Sprint, State, Task
 from devspace.supervisor.gate.gate import Station
 from devspace.supervisor.spend import caps
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import printable
 from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.context import Context
@@ -22,7 +22,7 @@ Later = Callable[[], str | None]
 
 @dataclass(frozen=True)
 class Caller:
-    checkout: Path
+    repo: Repo
     environment: dict[str, str]
 
 

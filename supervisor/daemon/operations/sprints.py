@@ -14,11 +14,11 @@ from devspace.supervisor.workers.session import worker_of
 
 class SprintOperations(Operations):
     def load(self, ledger: str) -> str:
-        sprint = self.ledgers.open(Path(ledger), self.caller.checkout)
+        sprint = self.ledgers.open(Path(ledger), self.caller.repo)
         return f"{sprint.name} has {plural(len(self.store.current(sprint.name)), 'task')}."
 
     def run(self, ledger: str, workers: int | None) -> str:
-        sprint = self.ledgers.open(Path(ledger), self.caller.checkout)
+        sprint = self.ledgers.open(Path(ledger), self.caller.repo)
         if workers or not _is_moving(sprint):
             sprint.workers = workers
         return self._start(sprint)
@@ -26,13 +26,13 @@ class SprintOperations(Operations):
     def start(self, sprint: str) -> str:
         found = self._sprint(sprint)
         if found.ledger:
-            self.ledgers.open(Path(found.ledger), Path(found.checkout))
+            self.ledgers.open(Path(found.ledger), self.ctx.repo_of(sprint))
         return self._start(found)
 
     def _start(self, sprint: Sprint) -> str:
         tasks, config = self.store.current(sprint.name), self.ctx.config(sprint.name)
         for name in {task.spec.agent or config.agent for task in tasks if task.state not in ENDED}:
-            require_installed(adapter_for(name, config), self.caller.environment, Path(sprint.checkout))
+            require_installed(adapter_for(name, config), self.caller.environment, sprint.project)
         if not (_is_moving(sprint) and sprint.name in self.ctx.environments):
             self.ctx.environments[sprint.name] = self.caller.environment
         for task in tasks:

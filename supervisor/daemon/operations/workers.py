@@ -1,8 +1,5 @@
 """Operations on one worker."""
 
-from dataclasses import replace
-from pathlib import Path
-
 from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.core.task import AD_HOC, ENDED, NOT_BEGUN, Cause, Spec, State, Task
 from devspace.supervisor.daemon.operations.base import Later, Operations, Outcome, checked, standing
@@ -20,9 +17,9 @@ _STUCK = (Cause.STALL, Cause.QUESTION, Cause.PROMPT)
 class WorkerOperations(Operations):
     def spawn(self, text: str, agent: str | None, model: str | None) -> str:
         first, _, rest = checked(text, "task").partition("\n")
-        config = self.ctx.config_at(str(self.caller.checkout))
-        require_installed(adapter_for(agent or config.agent, config), self.caller.environment, self.caller.checkout)
-        sprint = self.ledgers.open_sprint(AD_HOC, None, self.caller.checkout)
+        config = self.ctx.config_at(self.caller.repo.project)
+        require_installed(adapter_for(agent or config.agent, config), self.caller.environment, self.caller.repo.project)
+        sprint = self.ledgers.open_sprint(AD_HOC, None, self.caller.repo)
         title = one_line(first, 120)
         details = rest.strip() if title == first.strip() else f"{first}\n{rest}".strip()
         number = self._next_spawn_number()
@@ -142,7 +139,7 @@ class WorkerOperations(Operations):
         )
         if found.state is State.LANDED or self.ctx.busy(job_key(found)) or any(worker_of(t).base for t in sharing):
             return self._restore_as_branch(found)
-        repo = replace(self.ctx.repo, root=Path(self.store.sprints[found.sprint].checkout))
+        repo = self.ctx.repo_of(found.sprint)
         ref, branch, copy = found.saved_ref, worker.branch, self.ctx.config(found.sprint).copy
         worker.base = repo.git.run("merge-base", ref, f"refs/heads/{self.store.sprints[found.sprint].target}")
         found.submitted, found.start_over = "", False

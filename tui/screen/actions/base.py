@@ -60,7 +60,7 @@ class Actions:
         def read(width: int) -> Page:
             command = [*DEVSPACE, *arguments]
             pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-            done = subprocess.run(command, cwd=self.app.repo.root, errors="replace", **pipes)  # type: ignore[call-overload]
+            done = subprocess.run(command, cwd=self.app.repo.project, errors="replace", **pipes)  # type: ignore[call-overload]
             return Page(terminal_lines(done.stdout, width))
 
         await self.app.ask(Dialog(title, read, large=True))

@@ -62,7 +62,7 @@ class GeneralActions(Actions):
         except ValueError as error:
             raise DevspaceError(f"That command cannot be read: {error}.") from None
         words = words[words[:1] == ["devspace"] :] or ["--help"]
-        self.run_in_terminal([*DEVSPACE, *words], self.app.repo.root, pause=True)
+        self.run_in_terminal([*DEVSPACE, *words], self.app.repo.project, pause=True)
 
     async def quit(self) -> None:
         live = sum(map(is_live, self.board.overview.tasks))

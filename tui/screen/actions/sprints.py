@@ -56,7 +56,7 @@ class SprintActions(Actions):
 
     async def open_ledger(self) -> None:
         def answered(text: str) -> None:
-            path = self.app.repo.root / os.path.expanduser(text)  # noqa: PTH111  (Path's raises for an unknown user)
+            path = self.app.repo.project / os.path.expanduser(text)  # noqa: PTH111  (Path's raises for an unknown user)
 
             def loaded(answer: str) -> None:
                 self.dashboard.reveal(path.stem)

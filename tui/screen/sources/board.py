@@ -79,7 +79,7 @@ def is_live(task: Task) -> bool:
 
 
 def ledger_files(repo: Repo) -> list[Path]:
-    found = (repo.root / "sprints").glob("*.md")
+    found = (repo.project / "sprints").glob("*.md")
     return sorted(path for path in found if path.stem.casefold() != "readme" and not path.name.startswith("."))
 
 

@@ -79,13 +79,13 @@ class Feed(threading.Thread):
                 trouble = next(changes, None)
 
     def _read(self, trouble: str, version: object) -> None:
-        files = [file_stamp(path) for path in config_files(self.repo.root)]
+        files = [file_stamp(path) for path in config_files(self.repo.project)]
         source = (version, trouble, supervisor_pid(self.repo), files, ledger_files(self.repo))
         if source == self.read_from and time.monotonic() - self.read_at < STALE_AFTER:
             return
         self.read_from, self.read_at = source, time.monotonic()
         try:
-            config = load_config(self.repo.root)
+            config = load_config(self.repo.project)
         except DevspaceError:
             # The supervisor keeps the last good one too, and says so in a notice.
             config = self.news.board.config

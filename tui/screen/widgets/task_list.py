@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -100,7 +99,7 @@ class TaskList(Lines):
             for item in self.in_view:
                 size = sizes.get(item.serial) if isinstance(item, Task) else None
                 if isinstance(item, Task) and item.worker and item.worker.folder in turns:
-                    shown: Item = replace(item, activity=turns[item.worker.folder])
+                    shown: Item = item.with_activity(turns[item.worker.folder])
                 else:
                     shown = item
                 lines.append(row(shown, self.board, columns, size, item is self.selected, now))

@@ -19,7 +19,7 @@ _KEPT_ERRORS = 4000
 _NAME_PID = f'export {AGENT_VARIABLE}=$$; exec "$@"'
 
 
-class Child:
+class Piped:
     def __init__(self, argv: list[str], cwd: Path, environment: Mapping[str, str], stdin: str = "") -> None:
         with tempfile.TemporaryFile() as source:
             source.write(stdin.encode(errors="replace"))
