@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from devspace.supervisor.config.schema import KNOWN_AGENTS, Config
-from devspace.supervisor.config.validation import BadKey, Key, build, check, suggestion
+from devspace.supervisor.config.validation import BadKey, Key, build, suggestion
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import CONFIG_FILE
 from devspace.supervisor.system.textfile import read_text_file
@@ -26,14 +27,8 @@ def load_config(project: Path | None) -> Config:
     """Raises DevspaceError, naming the file and the key."""
     # A link to nowhere is an error: passing over it would drop the check and the budgets.
     layers = {path: read_table(path) for path in config_files(project) if os.path.lexists(path)}
-    merged: dict[str, Any] = {}
-    for path, table in layers.items():
-        try:
-            merged = _merge(merged, check(Config, table))
-        except BadKey as error:
-            raise DevspaceError(f"{path}: {error}", error.hint) from None
     try:
-        config: Config = build(Config, merged)
+        config: Config = build(Config, reduce(merge_tables, layers.values()) if layers else {})
         for fault in _faults(config):
             raise fault
     except BadKey as error:
@@ -67,10 +62,10 @@ def _syntax_hint(text: str, error: str) -> str:
     return f"The line is: {line.strip()[:200]}\n{advice}"
 
 
-def _merge(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
+def merge_tables(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
     """Tables are merged key by key. Anything else, lists included, is replaced."""
-    tables = {key: _merge(weaker.get(key, {}), value) for key, value in stronger.items() if isinstance(value, dict)}
-    return weaker | stronger | tables
+    tables = (key for key, value in stronger.items() if isinstance(value, dict) and isinstance(weaker.get(key), dict))
+    return weaker | stronger | {key: merge_tables(weaker[key], stronger[key]) for key in tables}
 
 
 def _depth(table: Any, key: Key) -> int:
@@ -87,13 +82,21 @@ def _faults(config: Config) -> Iterator[BadKey]:
         if not (agent.command or agent.cli or name in KNOWN_AGENTS):
             hint = 'Add command = ["/path/to/program"], or make it a variant of a known CLI with cli = "claude".'
             yield BadKey(("agents", name), "has no command", hint)
+        if agent.cli and agent.cli not in KNOWN_AGENTS:
+            hint = suggestion(agent.cli, KNOWN_AGENTS)
+            yield BadKey(("agents", name, "cli"), f"is {agent.cli!r}, which is not a CLI that devspace knows", hint)
         if agent.model and agent.model.startswith("-"):
             yield BadKey(("agents", name, "model"), "would be read as an option", "Give the model's name.")
     for name, server in config.mcp.items():
         if bool(server.command) == bool(server.url):
             yield BadKey(("mcp", name), "needs either command or url", "Give exactly one of them.")
+    for table, programs in (("agents", config.agents), ("mcp", config.mcp)):
+        for name, program in programs.items():
+            if program.command and not program.command[0].strip():
+                yield BadKey((table, name, "command"), "must begin with a program, and no empty entry", "Remove it.")
     # Pasted from a web page, it looks like a space, but the shell would fail on it in every task.
-    for key, command in {("setup",): config.setup, ("gate", "check"): config.gate.check}.items():
+    commands = {("install",): config.install, ("setup",): config.setup, ("gate", "check"): config.gate.check}
+    for key, command in commands.items():
         if command and "\u00a0" in command:
             yield BadKey(key, "holds a no-break space", "Type its spaces again.")
     target, remote = config.gate.target, config.gate.remote
@@ -102,7 +105,8 @@ def _faults(config: Config) -> Iterator[BadKey]:
     if remote and _BAD_REF.search(remote):
         hint = "Write a name that `git remote` lists, not an address."
         yield BadKey(("gate", "remote"), f"is {remote!r}, which is not a remote's name", hint)
-    for pattern in config.copy:
-        if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
-            hint = "Write paths from the repository's root."
-            yield BadKey(("copy",), f"has {pattern!r}, which is outside the repository", hint)
+    for name, patterns in (("copy", config.copy), ("cache", config.cache)):
+        for pattern in patterns:
+            if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
+                hint = "Write a relative path, without `..`."
+                yield BadKey((name,), f"has {pattern!r}, which is outside the repository", hint)

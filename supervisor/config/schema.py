@@ -1,32 +1,29 @@
-"""Every configuration key, with its default. `config` reads them from files. Times are in seconds."""
+"""Every configuration key, with its default. `loading` reads them from files. Times are in seconds."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
+from msgspec import Meta
+
 KNOWN_AGENTS = ("claude", "codex", "gemini")
+"""The agent CLIs. Each has a package of that name in agents/, and is registered nowhere else."""
 
-
-@dataclass(frozen=True)
-class Range:
-    least: int
-    most: int = 10**9
-    exclusive: bool = False
-    """`least` itself is not allowed."""
-
-
-Count = Annotated[int, Range(1)]
-Positive = Annotated[float, Range(0, exclusive=True)]
-Rate = Annotated[float, Range(0)]
+_MOST = 10**9
+Count = Annotated[int, Meta(ge=1, le=_MOST)]
+Positive = Annotated[float, Meta(gt=0, le=_MOST)]
+Rate = Annotated[float, Meta(ge=0, le=_MOST)]
+Text = Annotated[str, Meta(pattern=r"^[^\0]*$")]
+Entry = Annotated[str, Meta(pattern=r"^\s*[^\s\0][^\0]*$")]
 
 
 @dataclass(frozen=True)
 class GateSettings:
-    check: str | None = None
-    target: str | None = None
-    remote: str | None = None
+    check: Text | None = None
+    target: Text | None = None
+    remote: Text | None = None
     attempts: Count = 3
     review: bool = False
-    union: tuple[str, ...] = ()
+    union: tuple[Entry, ...] = ()
     timeout: Positive = 3600
     """For `setup` and `check` together, on one candidate."""
     lease: Positive = 300
@@ -44,7 +41,7 @@ class Budget:
 class Limits:
     repository_workers: Count | None = None
     machine_workers: Count | None = None
-    free_memory_mb: Annotated[int, Range(0)] = 512
+    free_memory_mb: Annotated[int, Meta(ge=0, le=_MOST)] = 512
     """No worker starts while less than this is available."""
     task_timeout: Positive | None = None
     stall: Positive = 900
@@ -53,18 +50,18 @@ class Limits:
 
 @dataclass(frozen=True)
 class AgentSettings:
-    command: tuple[str, ...] = ()
+    command: tuple[Text, ...] = ()
     """A command agent's program; for a CLI that devspace knows, the way to start it."""
-    cli: Literal["claude", "codex", "gemini"] | None = None
+    cli: Text | None = None
     """Makes this name a variant of a known CLI."""
-    model: str | None = None
-    homes: tuple[str, ...] = ()
+    model: Text | None = None
+    homes: tuple[Entry, ...] = ()
 
 
 @dataclass(frozen=True)
 class McpServer:
-    command: tuple[str, ...] = ()
-    url: str | None = None
+    command: tuple[Text, ...] = ()
+    url: Text | None = None
 
 
 @dataclass(frozen=True)
@@ -80,11 +77,11 @@ class Price:
 
 @dataclass(frozen=True)
 class E2eSettings:
-    commands: tuple[str, ...] = ()
+    commands: tuple[Entry, ...] = ()
     """Commands that a worker's hook puts through the queue, such as "npm run e2e"."""
-    runners: tuple[str, ...] = ()
+    runners: tuple[Entry, ...] = ()
     """More programs that count as test runs when begun outside the queue."""
-    pid_file: str | None = None
+    pid_file: Text | None = None
 
 
 @dataclass(frozen=True)
@@ -97,18 +94,18 @@ class LockSettings:
 class Alerts:
     bell: bool = True
     terminal: bool = True
-    command: str | None = None
+    command: Text | None = None
 
 
 @dataclass(frozen=True)
 class ScreenSettings:
     theme: Literal["dark", "light"] = "dark"
-    keys: dict[str, str] = field(default_factory=dict)
+    keys: dict[str, Text] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ChatSettings:
-    users: tuple[str, ...] = ()
+    users: tuple[Entry, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -116,10 +113,10 @@ class Config:
     workers: Count = 4
     agent: str = "claude"
     permissions: Literal["inherit", "unattended"] = "inherit"
-    install: str | None = None
-    setup: str | None = None
-    cache: tuple[str, ...] = ()
-    copy: tuple[str, ...] = ()
+    install: Text | None = None
+    setup: Text | None = None
+    cache: tuple[Entry, ...] = ()
+    copy: tuple[Entry, ...] = ()
     gate: GateSettings = GateSettings()
     budget: Budget = Budget()
     limits: Limits = Limits()
