@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -57,6 +58,14 @@ class Command:
 def simple_commands(script: str) -> list[Command]:
     """Every command that the script may run, in the order written, also in substitutions and under `sh -c`."""
     return list(_commands(script, 0))
+
+
+def later_statement_rows(script: str) -> list[int]:
+    """The lines, counted from 0, on which a top-level statement other than the first begins afresh."""
+    nodes = _parser().parse(script.encode(errors="replace")).root_node.named_children
+    pairs = pairwise(node for node in nodes if node.type != "comment")
+    lines = script.encode(errors="replace").split(b"\n")
+    return [row for _, node in pairs for row, column in [node.start_point] if not lines[row][:column].strip()]
 
 
 @cache

@@ -13,7 +13,7 @@ from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import Launcher, add_to_prompt, job_key
 from devspace.supervisor.workers.listener import Listener
 from devspace.supervisor.workers.session import folder_of, running_adapter, worker_of
-from devspace.supervisor.workspaces import ports, snapshots, worktree
+from devspace.supervisor.workspaces import commits, ports, snapshots
 
 T = TypeVar("T")
 
@@ -128,7 +128,7 @@ class Workers:
                 task.submitted, task.activity = commit, ""
                 self.store.move(task, State.LANDING)
 
-        self._slowly(task, lambda: worktree.commit_all(folder, branch, message), submitted, "could not be committed")
+        self._slowly(task, lambda: commits.commit_all(folder, branch, message), submitted, "could not be committed")
 
     def _end_run(self, task: Task) -> None:
         worker, folder = worker_of(task), folder_of(task)

@@ -7,9 +7,9 @@ from pathlib import Path
 from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.git import Git, GitError
 from devspace.supervisor.workspaces import copies
+from devspace.supervisor.workspaces.commits import MERGE, commit_edits
 from devspace.supervisor.workspaces.global_rules import keeping_both_sides
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir
-from devspace.supervisor.workspaces.worktree import MERGE, commit_edits
 
 _MARKER = re.compile(rb"^(<{7,}|>{7,}) ", re.MULTILINE)
 

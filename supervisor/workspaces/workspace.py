@@ -1,5 +1,6 @@
 """A workspace: a worktree at a commit, with its copied files, its dependencies and its environment."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.supervisor.workspaces import worktree
+from devspace.supervisor.workspaces import copies, worktree
+from devspace.supervisor.workspaces.detached import Detached
 from devspace.supervisor.workspaces.environment import worker_environment
 from devspace.supervisor.workspaces.guard.install import install as install_guard
+from devspace.supervisor.workspaces.scripts import shell_command
 
 
 @dataclass(frozen=True)
@@ -28,24 +31,36 @@ class Workspace:
 
     def open(self, card: Card, start: str) -> bool:
         """Make or repair the worktree on the card's branch, cut from `start`. True if it was checked out anew."""
-        private_dir(self.repo.data_dir)
-        private_dir(self.folder.path)
-        self.folder.write_card(card)
+        self._make_folder(card)
         if anew := worktree.ensure(self.repo, self.folder, card.branch, start, self.config.copy):
             self._set_up_mark.unlink(missing_ok=True)
         self.cwd.mkdir(parents=True, exist_ok=True)
         return anew
 
+    def open_at(self, card: Card, checkout: Detached, commit: str) -> None:
+        """Make the worktree hold `commit` and the copied files, and nothing else."""
+        self._make_folder(card)
+        checkout.move_to(commit)
+        copies.bring(self.repo.root, self.folder.worktree, self.config.copy)
+        self.cwd.mkdir(parents=True, exist_ok=True)
+
     def environment(self, inherited: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
         """For every command that runs here, given that of the shell that asked for it."""
         environment = worker_environment(inherited, self.folder, variables)
-        return environment | install_guard(self.folder, self.folder.card(), environment)
+        card = self.folder.card()
+        return environment | install_guard(self.folder, card, environment) if card.branch else environment
 
     def set_up_command(self) -> list[str] | None:
         """What must succeed before an agent starts here, run as the agent is. None once it has."""
-        if not self.config.setup or self._set_up_mark.exists():
+        scripts = [shlex.join(shell_command(line)) for line in (self.config.install, self.config.setup) if line]
+        if not scripts or self._set_up_mark.exists():
             return None
-        return ["/bin/sh", "-c", '/bin/sh -c "$1" && : > "$2"', "setup", self.config.setup, str(self._set_up_mark)]
+        return ["/bin/sh", "-c", " && ".join([*scripts, ': > "$0"']), str(self._set_up_mark)]
+
+    def _make_folder(self, card: Card) -> None:
+        private_dir(self.repo.data_dir)
+        private_dir(self.folder.path)
+        self.folder.write_card(card)
 
     @property
     def _set_up_mark(self) -> Path:

@@ -1,4 +1,4 @@
-"""Makes and repairs a worker's worktree, and commits what is in it."""
+"""Makes and repairs a worker's worktree."""
 
 import fcntl
 import hashlib
@@ -11,17 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
-from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
+from devspace.supervisor.system.git import NO_HOOKS, Git
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import copies
 from devspace.supervisor.workspaces.copies import copied_files as copied_files
-from devspace.supervisor.workspaces.trees import PLAIN, git_dir, has_index, merging, private_index
-
-# Whatever the user's configuration says about merges.
-MERGE = (
-    *("-c", "rerere.enabled=false", "merge", "--ff", "--commit", "--no-squash", "--no-edit"),
-    *("--no-verify", "--no-gpg-sign", "--no-verify-signatures"),
-)
+from devspace.supervisor.workspaces.trees import PLAIN, has_index
 
 
 def ensure(repo: Repo, folder: WorkerFolder, branch: str, start: str, copy: Sequence[str]) -> bool:
@@ -128,52 +122,3 @@ def remove_tree(path: Path) -> None:
                 if not inner.is_symlink():
                     inner.chmod(stat.S_IRWXU)
         shutil.rmtree(path)
-
-
-def commit_all(folder: WorkerFolder, branch: str, message: str) -> str:
-    """Put everything in the worktree on the worker's branch, and return the commit to submit."""
-    worktree, git = folder.worktree, Git(folder.worktree)
-    git_dir(worktree)
-    strayed = git.current_branch() != branch
-    if strayed:
-        git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", "HEAD")
-    commit = commit_edits(worktree, message)
-    return _rejoin(git, branch) if strayed else commit
-
-
-def _rejoin(git: Git, branch: str) -> str:
-    """Go back to the branch, keeping both its commits and those made away from it."""
-    ref = f"refs/heads/{branch}"
-    if git.resolve(ref) and not git.attempt(*PLAIN, *MERGE, ref, env=git.identity()).ok:
-        git.attempt(*PLAIN, "merge", "--abort")
-        raise GitError(
-            f"The worktree has left {branch}, and its work conflicts with that branch.",
-            f"In the worktree, run: git merge {branch}",
-        )
-    git.run(*NO_HOOKS, "update-ref", ref, "HEAD")
-    git.run(*NO_HOOKS, "symbolic-ref", "HEAD", ref)
-    return git.run("rev-parse", "HEAD")
-
-
-def commit_edits(worktree: Path, message: str) -> str:
-    """Commit loose edits on HEAD, concluding any merge, and return HEAD."""
-    git, directory, copied = Git(worktree), git_dir(worktree), copies.brought(worktree)
-    head, head_tree = git.run("rev-parse", "HEAD", "HEAD^{tree}").split()
-    with private_index(git, directory) as index:
-        index.add_everything(copied)
-        forced = copied and copied & set(
-            index.paths("diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", head)
-        )
-        tree = index.tree(without=forced)
-        merged = merging(directory)
-        commit = head
-        if tree != head_tree or merged:
-            parents = [head, *(other for other in merged if not git.is_ancestor(other, head))]
-            commit = git.commit_tree(tree, parents, message)
-            git.run(*NO_HOOKS, "update-ref", "-m", "devspace: commit loose edits", "HEAD", commit, head)
-        # Replacing the index needs no lock, so one left by a killed git cannot hold up the submission.
-        shutil.copy2(index.file, directory / "index.devspace")
-        (directory / "index.devspace").replace(directory / "index")
-    for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD"):
-        (directory / name).unlink(missing_ok=True)
-    return commit

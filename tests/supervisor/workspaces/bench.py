@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 from devspace.supervisor.system.folder import Card, WorkerFolder
-from devspace.supervisor.workspaces import snapshots, worktree
+from devspace.supervisor.workspaces import commits, snapshots, worktree
 from devspace.supervisor.workspaces.guard.install import install
 
 REAL_GIT = shutil.which("git")
@@ -62,7 +62,7 @@ class Bench:
         snapshots.restore(self.repo, self.folder, self.branch, ref, self.copy)
 
     def commit_all(self):
-        return worktree.commit_all(self.folder, self.branch, "Submit")
+        return commits.commit_all(self.folder, self.branch, "Submit")
 
 
 def advance_target(project, files):
