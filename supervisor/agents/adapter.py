@@ -113,11 +113,17 @@ class Adapter(ABC):
     has_hooks = True
     """False: the program's exit status is all that it reports."""
     default_command: tuple[str, ...] = ()
+    package = ""
+    """On npm."""
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
         self.name = name
         self.settings = settings
         self.command = settings.command or self.default_command
+
+    def located(self, checkout: Path) -> tuple[str, ...]:
+        """The command, fit to be run from any folder."""
+        return locate(self.command[0], checkout), *self.command[1:]
 
     @abstractmethod
     def launch(self, session: Session, prompt: str) -> Launch:
@@ -156,3 +162,8 @@ class Adapter(ABC):
     def credential_files(self, home: Path | None, environment: Mapping[str, str]) -> list[Path]:
         """Where a home's login is kept, so that copies can be noticed."""
         return []
+
+
+def locate(program: str, checkout: Path) -> str:
+    """A relative path in the configuration starts at the checkout. A bare name is left for PATH."""
+    return str(checkout / Path(program).expanduser()) if "/" in program else program

@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter
-from devspace.supervisor.config.schema import AgentSettings, Config
+from devspace.supervisor.agents.adapter import locate as locate
+from devspace.supervisor.config.schema import KNOWN_AGENTS, AgentSettings, Config
 from devspace.supervisor.system.errors import DevspaceError
-
-_NPM_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "gemini": "@google/gemini-cli"}
 
 
 def agent_names(config: Config) -> list[str]:
-    return list(dict.fromkeys([*_NPM_PACKAGES, *config.agents]))
+    return list(dict.fromkeys([*KNOWN_AGENTS, *config.agents]))
 
 
 def adapter_for(name: str, config: Config) -> Adapter:
@@ -25,7 +24,7 @@ def adapter_for(name: str, config: Config) -> Adapter:
 
 
 def kind_of(name: str, config: Config) -> str:
-    return config.agents.get(name, AgentSettings()).cli or (name if name in _NPM_PACKAGES else "command")
+    return config.agents.get(name, AgentSettings()).cli or (name if name in KNOWN_AGENTS else "command")
 
 
 def adapter_of_kind(kind: str, name: str, config: Config) -> Adapter:
@@ -34,14 +33,9 @@ def adapter_of_kind(kind: str, name: str, config: Config) -> Adapter:
     return adapter
 
 
-def locate(program: str, checkout: Path) -> str:
-    """A relative path in the configuration starts at the checkout. A bare name is left for PATH."""
-    return str(checkout / Path(program).expanduser()) if "/" in program else program
-
-
 def require_installed(adapter: Adapter, environment: Mapping[str, str], checkout: Path = Path()) -> None:
     program = adapter.command[0]
     if not shutil.which(locate(program, checkout.absolute()), path=environment.get("PATH") or os.defpath):
-        package = _NPM_PACKAGES.get(program)
+        package = adapter.package if (program,) == adapter.default_command else ""
         hint = f"Install it with: npm install -g {package}" if package else f"Correct agents.{adapter.name}.command."
         raise DevspaceError(f"The agent {adapter.name!r} cannot start: {program} was not found.", hint)

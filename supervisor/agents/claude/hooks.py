@@ -7,7 +7,6 @@ from pathlib import Path
 from devspace.supervisor.agents.adapter import HOOK_TIMEOUT, QUEUE_TIMEOUT, HookCall, Moment, Session, Verdict
 from devspace.supervisor.agents.claude import transcript, turn
 from devspace.supervisor.agents.claude.permissions import restriction
-from devspace.supervisor.agents.claude.tools import EDITORS, SHELLS, activity, dialog
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 
@@ -25,6 +24,16 @@ _FAILURES = {
     "authentication_failed": Why.AUTH,
     "billing_error": Why.AUTH,
     "oauth_org_not_allowed": Why.AUTH,
+}
+SHELLS = ("Bash", "Monitor")
+EDITORS = ("Edit", "Write", "NotebookEdit")
+_DOING = {
+    "Agent": "asking a subagent",
+    "Glob": "searching files",
+    "Grep": "searching files",
+    "Read": "reading files",
+    "WebFetch": "reading the web",
+    "WebSearch": "searching the web",
 }
 
 
@@ -130,3 +139,24 @@ def _tool_decision(session: Session, payload: Json, verdict: Verdict) -> Json:
         ruling = "deny" if session.config.permissions == "unattended" else kind
         return decision | {"permissionDecision": ruling, "permissionDecisionReason": f"The {kind} rule {rule} applies."}
     return decision
+
+
+def activity(tool: str, arguments: Json) -> Event:
+    if tool in SHELLS:
+        return Event(Kind.COMMAND_RUNNING, _subject(arguments))
+    if tool in EDITORS:
+        return Event(Kind.FILE_CHANGED, _subject(arguments))
+    return Event(Kind.WORKING, _DOING.get(tool, f"using {tool}"))
+
+
+def dialog(tool: str, arguments: Json) -> Event:
+    if tool == "AskUserQuestion":
+        questions = " ".join(as_text(item.get("question")) for item in as_objects(arguments.get("questions")))
+        return Event(Kind.NEEDS_INPUT, f"asks: {questions}", Why.QUESTION)
+    subject = _subject(arguments)
+    return Event(Kind.NEEDS_INPUT, f"needs permission for {tool}" + (f": {subject}" if subject else ""), Why.PERMISSION)
+
+
+def _subject(arguments: Json) -> str:
+    names = ("command", "file_path", "notebook_path", "url", "query", "path")
+    return next(filter(None, (as_text(arguments.get(name)) for name in names)), "")

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from devspace.supervisor.agents.adapter import Session
-from devspace.supervisor.agents.claude.hooks import failure_cause
-from devspace.supervisor.agents.claude.tools import activity
+from devspace.supervisor.agents.claude.hooks import activity, failure_cause
 from devspace.supervisor.agents.events import Event, Kind, Tool, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 

@@ -1,24 +1,33 @@
 """Codex CLI: its terminal interface in a pane, or `codex exec` without one, both held by hooks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import ClassVar
 
-from devspace.supervisor.agents.adapter import Adapter, Finding, Headless, HookCall, Json, Launch, Session, Verdict
+from devspace.supervisor.agents.adapter import Finding, Headless, HookCall, Json, Launch, Session, Verdict
+from devspace.supervisor.agents.cli import CUT_OFF, CliAdapter, Installation
 from devspace.supervisor.agents.codex import diagnosis, hooks, launch, output, rollout
-from devspace.supervisor.agents.codex.home import home_dir, home_environment
+from devspace.supervisor.agents.codex.home import HOME_VARIABLE, home_dir, home_environment
 from devspace.supervisor.agents.events import Event
 from devspace.supervisor.agents.logs import parse
-from devspace.supervisor.agents.programs import located
 
 
-class CodexAdapter(Adapter):
+class CodexAdapter(CliAdapter):
     default_command = ("codex",)
+    title = "Codex CLI"
+    package = "@openai/codex"
+    tested = "0.177.4"
+    home_variable = HOME_VARIABLE
+    shortfalls: ClassVar = {
+        "Exact spend": CUT_OFF,
+        "e2e queue": "a run typed into an open shell is not queued, and a long wait costs a request",
+    }
 
     def launch(self, session: Session, prompt: str) -> Launch:
-        return launch.in_pane(located(self, session.checkout), session, prompt)
+        return launch.in_pane(self.located(session.checkout), session, prompt)
 
     def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
-        return launch.without_terminal(located(self, session.checkout), session, prompt, options)
+        return launch.without_terminal(self.located(session.checkout), session, prompt, options)
 
     def read_output(self, session: Session, line: str) -> list[Event]:
         return list(output.read_record(session, parse(line)))
@@ -32,8 +41,8 @@ class CodexAdapter(Adapter):
     def follow(self, session: Session) -> list[Event]:
         return list(rollout.news(session))
 
-    def diagnose(self, checkout: Path, environment: Mapping[str, str], home: Path | None) -> list[Finding]:
-        return list(diagnosis.diagnose(self, checkout, environment, home))
+    def examine(self, cli: Installation) -> Iterator[Finding]:
+        return diagnosis.examine(cli)
 
     def login(self, home: Path) -> Launch:
         """Not `codex login`: a new home has the trust dialog to answer as well."""

@@ -4,8 +4,8 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
+from devspace.supervisor.agents.cli import take_option
 from devspace.supervisor.agents.logs import Json
-from devspace.supervisor.agents.programs import take_option
 from devspace.supervisor.system.errors import DevspaceError
 
 HOME_VARIABLE = "CODEX_HOME"
@@ -29,9 +29,3 @@ def take_profile(command: tuple[str, ...], folder: Path) -> tuple[tuple[str, ...
         return plain, tomllib.loads(file.read_text()) if name else {}
     except (OSError, ValueError) as error:
         raise DevspaceError(f"Codex's profile {file} cannot be read: {error}", "Correct that file.") from None
-
-
-def layered(below: Json, above: Json) -> Json:
-    """Tables are merged, as Codex merges its layers."""
-    tables = (key for key, value in above.items() if isinstance(value, dict) and isinstance(below.get(key), dict))
-    return below | above | {key: layered(below[key], above[key]) for key in tables}

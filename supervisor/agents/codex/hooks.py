@@ -1,15 +1,19 @@
 """Codex's hooks: how they are declared and trusted, what they report, and how they are answered."""
 
+import ast
+import contextlib
 import json
 import re
 import shlex
+from collections.abc import Iterator
+from pathlib import Path
 
 from devspace.supervisor.agents.adapter import HOOK_TIMEOUT, QUEUE_TIMEOUT, HookCall, Moment, Session, Verdict
 from devspace.supervisor.agents.codex import rollout
-from devspace.supervisor.agents.codex.rules import is_restricted
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.shell import simple_commands
 from devspace.supervisor.system.text import one_line
 
 _GATES = ("UserPromptSubmit", "PreToolUse")
@@ -23,6 +27,8 @@ _QUEUED = (
     "devspace runs this command through a queue, so it may wait a long time for its turn. If it is still running, "
     f"wait for it with one empty write_stdin call with yield_time_ms {QUEUE_TIMEOUT * 1000}. Do not start it again."
 )
+Prefix = list[str | list[str]]
+"""Each place holds a word, or a choice of words."""
 
 
 def declarations(session: Session) -> Json:
@@ -108,7 +114,7 @@ def answer(session: Session, payload: Json, verdict: Verdict) -> str | None:
     if verdict.deny:
         reply: Json = {"permissionDecision": "deny", "permissionDecisionReason": verdict.deny}
     elif verdict.command:
-        if is_restricted(payload["tool_input"]["command"], session.memory.get("restricted", [])):
+        if _is_restricted(payload["tool_input"]["command"], session.memory.get("restricted", [])):
             return ""
         # "allow" only admits the rewrite: the sandbox and approvals still apply.
         reply = {
@@ -121,3 +127,26 @@ def answer(session: Session, payload: Json, verdict: Verdict) -> str | None:
     else:
         return ""
     return json.dumps({"hookSpecificOutput": {"hookEventName": name, **reply}})
+
+
+def restricted_prefixes(folder: Path) -> Iterator[Prefix]:
+    """The user's rules that forbid a command or make Codex ask first. They are Starlark, which Python can read.
+
+    Codex judges a command as the hook has rewritten it, so `devspace e2e --` in front would let it past them.
+    """
+    for file in folder.glob("rules/*.rules"):
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            for call in (node for node in ast.walk(ast.parse(file.read_bytes())) if isinstance(node, ast.Call)):
+                named = {keyword.arg: keyword.value for keyword in call.keywords}
+                with contextlib.suppress(KeyError, ValueError):
+                    if ast.literal_eval(named["decision"]) != "allow":
+                        yield ast.literal_eval(named["pattern"])
+
+
+def _is_restricted(command: str, prefixes: list[Prefix]) -> bool:
+    return any(_begins(found.words, prefix) for prefix in prefixes for found in simple_commands(command))
+
+
+def _begins(words: tuple[str, ...], prefix: Prefix) -> bool:
+    pairs = zip(words, prefix, strict=False)
+    return len(words) >= len(prefix) and all(word in ([at] if isinstance(at, str) else at) for word, at in pairs)

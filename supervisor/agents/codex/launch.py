@@ -4,14 +4,15 @@ import json
 import time
 
 from devspace.supervisor.agents.adapter import Headless, Launch, Session
+from devspace.supervisor.agents.cli import take_option
 from devspace.supervisor.agents.codex import hooks
 from devspace.supervisor.agents.codex.app_server import AppServer, app_server
-from devspace.supervisor.agents.codex.home import home_dir, home_environment, layered, take_profile
+from devspace.supervisor.agents.codex.home import home_dir, home_environment, take_profile
+from devspace.supervisor.agents.codex.hooks import restricted_prefixes
+from devspace.supervisor.agents.codex.output import strict
 from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags, overrides
-from devspace.supervisor.agents.codex.rules import restricted_prefixes
-from devspace.supervisor.agents.codex.schema import strict
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
-from devspace.supervisor.agents.programs import take_option
+from devspace.supervisor.config.loading import merge_tables
 from devspace.supervisor.system.repo import private_dir
 from devspace.supervisor.workspaces.environment import with_additions
 
@@ -59,7 +60,7 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
     argv = [*plain, *as_flags(FEATURES | {"hooks": declared})]
     environment = with_additions(session.environment, home_environment(session.home))
     with app_server(argv, session.cwd, environment) as server:
-        own = layered(as_object(server.ask("config/read", cwd=str(session.cwd)).get("config")), profile)
+        own = merge_tables(as_object(server.ask("config/read", cwd=str(session.cwd)).get("config")), profile)
         state = hooks.trust(session, server.ask("hooks/list", cwds=[str(session.cwd)]))
         settings = FEATURES | overrides(session, own, read_only=bool(headless and headless.read_only))
         models = as_objects(server.ask("model/list", includeHidden=True).get("data"))
@@ -69,7 +70,7 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
         settings |= _for_model(next((one for one in models if one["model"] == model), {}), own)
         thread = session.conversation
         if not (thread or headless):
-            thread = _named_thread(server, session, layered(profile, settings))
+            thread = _named_thread(server, session, merge_tables(profile, settings))
     session.memory |= {
         "launched": time.time(),
         "model": model,

@@ -1,4 +1,4 @@
-"""The lines that `codex exec --json` prints."""
+"""The lines that `codex exec --json` prints, and the schema that its answer is held to."""
 
 import contextlib
 import json
@@ -7,9 +7,12 @@ from collections.abc import Iterator
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.codex.rollout import failure
-from devspace.supervisor.agents.codex.schema import loosened
 from devspace.supervisor.agents.events import Event, Kind, Tool
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
+
+_SINGLE = ("items",)
+_LISTED = ("anyOf", "oneOf", "allOf")
+_NAMED = ("properties", "$defs", "definitions")
 
 
 def read_record(session: Session, record: Json) -> Iterator[Event]:
@@ -75,3 +78,31 @@ def _answer(text: str, schema: Json | None) -> object:
         with contextlib.suppress(ValueError):
             return loosened(json.loads(text), schema)
     return None
+
+
+def strict(schema: Json) -> Json:
+    """Codex sends a schema as a strict one, with closed objects and no optional property: those may be null instead."""
+    tight = dict(schema)
+    tight |= {key: strict(schema[key]) for key in _SINGLE if isinstance(schema.get(key), dict)}
+    tight |= {key: [*map(strict, as_objects(schema[key]))] for key in _LISTED if key in schema}
+    for key in (key for key in _NAMED if key in schema):
+        tight[key] = {name: strict(as_object(inner)) for name, inner in as_object(schema[key]).items()}
+    if "properties" in tight:
+        for name in tight["properties"].keys() - set(schema.get("required", ())):
+            tight["properties"][name] = {"anyOf": [tight["properties"][name], {"type": "null"}]}
+        tight |= {"required": [*tight["properties"]], "additionalProperties": False}
+    return tight
+
+
+def loosened(answer: object, schema: Json) -> object:
+    """The answer without the nulls that stand for optional properties left out."""
+    if isinstance(answer, list):
+        return [loosened(item, as_object(schema.get("items"))) for item in answer]
+    if not isinstance(answer, dict):
+        return answer
+    known, required = as_object(schema.get("properties")), schema.get("required", ())
+    return {
+        name: loosened(value, as_object(known.get(name)))
+        for name, value in answer.items()
+        if value is not None or name in required or name not in known
+    }

@@ -17,7 +17,7 @@ from devspace.supervisor.agents.adapter import (
 )
 from devspace.supervisor.agents.events import Event, Kind, Usage
 from devspace.supervisor.agents.logs import new_records
-from devspace.supervisor.agents.registry import locate, require_installed
+from devspace.supervisor.agents.registry import require_installed
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 
@@ -28,8 +28,7 @@ class CommandAdapter(Adapter):
     has_hooks = False
 
     def launch(self, session: Session, prompt: str) -> Launch:
-        argv = [locate(self.command[0], session.checkout), *self.command[1:]]
-        return Launch(argv, {"DEVSPACE_USAGE_FILE": str(_usage_file(session))})
+        return Launch([*self.located(session.checkout)], {"DEVSPACE_USAGE_FILE": str(_usage_file(session))})
 
     def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
         file = WorkerFolder(session.folder).prompt

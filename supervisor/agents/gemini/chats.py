@@ -2,17 +2,31 @@
 
 import copy
 import math
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
-from devspace.supervisor.agents.events import Event, Kind, Usage
-from devspace.supervisor.agents.gemini.errors import failure
+from devspace.supervisor.agents.events import Event, Kind, Usage, Why
 from devspace.supervisor.agents.gemini.home import session_dir
-from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text, new_records, timestamp, token_count
+from devspace.supervisor.agents.logs import (
+    Json,
+    as_object,
+    as_objects,
+    as_text,
+    new_records,
+    parse,
+    timestamp,
+    token_count,
+)
 
 _EXPLAINED_WITHIN = 10
+LIMIT_STATUSES = (429, 503)
+_LIMIT = re.compile(r"quota|exhausted|rate limit|overloaded|high demand|spend(ing)? cap|\b(429|503)\b", re.IGNORECASE)
+_AUTH = re.compile(r"api[ _]key|unauthenticated|authenticat|credentials|auth method|\b401\b", re.IGNORECASE)
+_RESET = re.compile(r"(?:reset after|retry in|retry after) ((?:[\d.]+(?:h|ms|m|s))+)")
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 def logs_of(session: Session, conversation: str) -> list[Path]:
@@ -109,3 +123,13 @@ def _is_preamble(record: Json) -> bool:
 def _text(record: Json) -> str:
     content = record.get("content")
     return as_text(content) or "".join(as_text(part.get("text")) for part in as_objects(content))
+
+
+def failure(text: str, status: object = None) -> Event:
+    """Tells a limit and a bad login from any other failure, by Gemini's words for it."""
+    message = as_text(as_object(parse(text).get("error")).get("message")) or text
+    if status in LIMIT_STATUSES or _LIMIT.search(text):
+        spans = re.findall(r"(\d+(?:\.\d+)?)(h|ms|m|s)", found[1]) if (found := _RESET.search(text)) else []
+        resets_at = time.time() + sum(float(count) * _SECONDS[unit] for count, unit in spans) if spans else None
+        return Event(Kind.FAILED, message, Why.LIMIT, resets_at=resets_at)
+    return Event(Kind.FAILED, message, Why.AUTH if status == 401 or _AUTH.search(text) else Why.NONE)

@@ -21,6 +21,7 @@ _SHARED = (
     *("extensions", "extension_integrity.json", "policies", "skills"),
 )
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_TRUST_FILE = "trustedFolders.json"
 
 
 def user_dir(home: Path | None, environment: Mapping[str, str]) -> Path:
@@ -83,3 +84,41 @@ def drop_copied_login(session: Session) -> None:
             draft.unlink(missing_ok=True)
             draft.symlink_to(target)
             draft.replace(link)
+
+
+def user_trusts(command: tuple[str, ...], folder: Path, home: Path | None, environment: Mapping[str, str]) -> bool:
+    """A worktree is trusted where the user's checkout is, and Gemini runs no hook in a folder that is not."""
+    decided = "true" if "--skip-trust" in command else environment.get("GEMINI_CLI_TRUST_WORKSPACE")
+    if environment.get("GEMINI_RESTRICTED_MODE") == "true" or decided == "false":
+        return False
+    settings = read_settings(user_dir(home, environment) / "settings.json")
+    if decided == "true" or setting(settings, "security.folderTrust.enabled") is False:
+        return True
+    return _allows(_trust_rules(home, environment), folder)
+
+
+def pass_on_trust(command: tuple[str, ...], session: Session) -> bool:
+    """Write the session's rules, keeping any answer given in its pane. Returns whether its folder is trusted."""
+    answered = read_settings(session_dir(session) / _TRUST_FILE)
+    if session.memory.pop("trust_passed_on", False):
+        answered.pop(str(session.cwd), None)
+    rules = answered | _trust_rules(session.home, session.environment)
+    trusted = user_trusts(command, session.checkout, session.home, session.environment)
+    if trusted:
+        rules[str(session.cwd)] = "TRUST_FOLDER"
+        session.memory["trust_passed_on"] = True
+    write(session, _TRUST_FILE, json.dumps(rules))
+    return trusted or _allows(rules, session.cwd)
+
+
+def _trust_rules(home: Path | None, environment: Mapping[str, str]) -> Json:
+    return read_settings(Path(environment.get(TRUST_VARIABLE) or user_dir(home, environment) / _TRUST_FILE))
+
+
+def _allows(rules: Json, folder: Path) -> bool:
+    """The longest rule that covers the folder decides."""
+    for path in sorted(rules, key=len, reverse=True):
+        covered = Path(path).parent if rules[path] == "TRUST_PARENT" else Path(path)
+        if folder.resolve().is_relative_to(covered.resolve()):
+            return rules[path] in ("TRUST_FOLDER", "TRUST_PARENT")
+    return False

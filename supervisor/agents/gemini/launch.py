@@ -8,10 +8,16 @@ import time
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Headless, Launch, Session
-from devspace.supervisor.agents.gemini import chats, telemetry, trust
-from devspace.supervisor.agents.gemini.home import HOME_VARIABLE, TRUST_VARIABLE, link_to_user, session_dir
+from devspace.supervisor.agents.cli import take_option
+from devspace.supervisor.agents.gemini import chats, telemetry
+from devspace.supervisor.agents.gemini.home import (
+    HOME_VARIABLE,
+    TRUST_VARIABLE,
+    link_to_user,
+    pass_on_trust,
+    session_dir,
+)
 from devspace.supervisor.agents.gemini.settings import write_settings
-from devspace.supervisor.agents.programs import take_option
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.repo import private_dir
@@ -71,7 +77,7 @@ def _prepare(
     link_to_user(session)
     write_settings(session, read_only, resumed_log, attachments)
     session.memory |= {"launched": time.time(), "reply": None, "subagents": 0, "no_reply_at": None}
-    return trust.pass_on(command, session)
+    return pass_on_trust(command, session)
 
 
 def _with_options(command: tuple[str, ...], session: Session, read_only: bool, resume: bool) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.events import Event, Kind, Tool
-from devspace.supervisor.agents.gemini.errors import failure
+from devspace.supervisor.agents.gemini.chats import failure
 from devspace.supervisor.agents.gemini.hooks import EDITORS, SHELL, tool_event
 from devspace.supervisor.agents.logs import Json, as_object, as_text
 

@@ -1,6 +1,7 @@
-"""The settings written to a session's Gemini home."""
+"""The settings and instructions written to a session's Gemini home."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import tomli_w
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
 from devspace.supervisor.agents.gemini import hooks, telemetry
 from devspace.supervisor.agents.gemini.home import read_settings, setting, user_dir, write
-from devspace.supervisor.agents.gemini.instructions import write_instructions
 from devspace.supervisor.agents.gemini.policy import rules
 from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.queue.folder import lock_dir
@@ -27,6 +27,8 @@ _ALWAYS: Json = {
     # Otherwise `@param` in a prompt attaches the first file with "param" in its name.
     "context.fileFiltering.enableRecursiveFileSearch": False,
 }
+_CONTEXT = "GEMINI.md"
+_IMPORT = re.compile(r"(?<!\S)@(\S+\.md)(?!\S)")
 
 
 def obstacles(own: Json, folder: Path, environment: Mapping[str, str]) -> Iterator[DevspaceError]:
@@ -49,7 +51,7 @@ def write_settings(session: Session, read_only: bool, resumed_log: Path | None, 
     settings = read_settings(theirs / "settings.json")
     for obstacle in obstacles(settings, session.cwd, session.environment):
         raise obstacle
-    write_instructions(session, theirs, setting(settings, "context.fileName"))
+    _write_instructions(session, theirs, setting(settings, "context.fileName"))
     policies = settings.get("policyPaths") or [str(theirs / "policies")]
     policy = write(
         session, "devspace-policy.toml", tomli_w.dumps({"rule": rules(session, settings, policies, read_only)})
@@ -83,3 +85,29 @@ def _put(settings: Json, path: str, value: object) -> None:
         settings[table] = as_object(settings.get(table))
         settings = settings[table]
     settings[name] = value
+
+
+def _write_instructions(session: Session, theirs: Path, configured: object) -> None:
+    """As the home's context file, which Gemini sends beside the repository's own.
+
+    The user's context files come too. They are copied, since Gemini follows no import that leaves its home.
+    """
+    names = [configured] if isinstance(configured, str) else configured if isinstance(configured, list) else []
+    files = [theirs / name for name in dict.fromkeys([_CONTEXT, *names])]
+    for file in files:
+        text = file.read_text(errors="replace") if file.is_file() else ""
+        imported = ((file.parent / path).resolve() for path in _IMPORT.findall(text))
+        inside = (theirs / path.relative_to(theirs.resolve()) for path in imported if theirs.resolve() in path.parents)
+        files.extend(path for path in inside if path not in files)
+        if session.instructions and file == theirs / _CONTEXT:
+            text = f"{_fenced(session.instructions.read_text(errors='replace'))}\n{text}"
+        if file.is_relative_to(theirs) and ".." not in file.parts:
+            write(session, str(file.relative_to(theirs)), text)
+
+
+def _fenced(text: str) -> str:
+    """Outside a fence, a word such as @types/node is taken for an import and replaced by an error."""
+    if "@" not in text:
+        return text
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"Follow these instructions:\n\n{fence}markdown\n{text}\n{fence}\n"

@@ -12,8 +12,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.events import Event, Kind, Usage
-from devspace.supervisor.agents.gemini.chats import usage_of
-from devspace.supervisor.agents.gemini.errors import LIMIT_STATUSES, failure
+from devspace.supervisor.agents.gemini.chats import LIMIT_STATUSES, failure, usage_of
 from devspace.supervisor.agents.gemini.home import session_dir, setting
 from devspace.supervisor.agents.logs import Json, as_object, as_text, parse, timestamp
 

@@ -7,13 +7,12 @@ import time
 import pytest
 
 from devspace.supervisor.agents.adapter import Headless, Moment, Session
-from devspace.supervisor.agents.codex.schema import loosened, strict
+from devspace.supervisor.agents.cli import take_option
+from devspace.supervisor.agents.codex.output import loosened, strict
 from devspace.supervisor.agents.events import Kind, Why
 from devspace.supervisor.agents.gemini.home import session_dir
-from devspace.supervisor.agents.guarantees import SHORTFALLS
-from devspace.supervisor.agents.programs import take_option
 from devspace.supervisor.agents.registry import adapter_for
-from devspace.supervisor.config.schema import AgentSettings, Config
+from devspace.supervisor.config.schema import KNOWN_AGENTS, AgentSettings, Config
 from devspace.supervisor.system.errors import DevspaceError
 from tests.support.sandbox import ROOT
 
@@ -180,8 +179,10 @@ def test_doctor_names_a_missing_cli_and_an_untested_version(sandbox, project, na
 def test_the_manual_has_the_shortfalls_that_doctor_shows():
     table = (ROOT / "docs/agents.md").read_text().partition("## Guarantees")[2].partition("\n## ")[0]
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines() if line.startswith("| ")]
-    for column, cli in enumerate(SHORTFALLS, 1):
-        assert {row[0]: row[column] for row in rows[1:] if row[column] != "yes"} == SHORTFALLS[cli]
+    for column, cli in enumerate(KNOWN_AGENTS, 1):
+        assert {row[0]: row[column] for row in rows[1:] if row[column] != "yes"} == adapter_for(
+            cli, Config()
+        ).shortfalls
 
 
 @pytest.mark.parametrize(
