@@ -1,7 +1,6 @@
 """A sprint's report: results, open points and spend, each apart. Read from the store, with or without a supervisor."""
 
 import re
-import textwrap
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
@@ -57,60 +56,41 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
         return Report(store.sprints[sprint_name], tasks, spend, sprint_totals(db, sprint_name))
 
 
-def as_text(report: Report) -> str:
-    results = [
-        f"{task.id}  {one_line(task.spec.title)}{_commit(task)}\n{textwrap.indent(task.summary, '    ')}".rstrip()
-        for task in report.results
-    ]
-    open_points = [f"{name}  {one_line(point, 2000)}" for name, point in report.open_points]
-    rows = _spend_rows(report)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    spend = ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows]
-    sections = {
-        "Results": results or ["Nothing has landed."],
-        "Open points": open_points or ["None."],
-        "Spend": spend + _spend_notes(report),
-    }
-    parts = [f"{_title(report)}\n{_standing(report)}"]
-    parts += [title + "\n" + textwrap.indent("\n".join(lines), "  ") for title, lines in sections.items()]
-    return printable("\n\n".join(parts))
-
-
 def as_markdown(report: Report) -> str:
     results = [
-        f"- **{task.id}** {_escaped(task.spec.title)}{_commit(task)}"
+        f"- **{task.id}** {_escaped(task.spec.title)}{commit_note(task)}"
         + (f": {_escaped(task.summary)}" if task.summary else "")
         for task in report.results
     ]
     open_points = [f"- **{name}** {_escaped(point)}" for name, point in report.open_points]
-    table = [f"| {' | '.join(row)} |" for row in _spend_rows(report)]
+    table = [f"| {' | '.join(row)} |" for row in spend_rows(report)]
     if table:
         table.insert(1, "|---" + "|--:" * (len(_SPEND_HEADINGS) - 1) + "|")
     parts = [
-        f"# {_escaped(_title(report))}",
-        _escaped(_standing(report)),
+        f"# {_escaped(title(report))}",
+        _escaped(standing(report)),
         "## Results",
         "\n".join(results) or "Nothing has landed.",
         "## Open points",
         "\n".join(open_points) or "None.",
         "## Spend",
         "\n".join(table),
-        *_spend_notes(report),
+        *spend_notes(report),
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def _title(report: Report) -> str:
+def title(report: Report) -> str:
     return one_line(report.sprint.title or report.sprint.name)
 
 
-def _standing(report: Report) -> str:
+def standing(report: Report) -> str:
     others = Counter(task.state for task in report.tasks if task.state != State.LANDED)
     rest = "".join(f", {count} {state}" for state, count in others.items())
     return f"{len(report.results)} of {plural(len(report.tasks), 'task')} landed on {report.sprint.target}{rest}."
 
 
-def _commit(task: Task) -> str:
+def commit_note(task: Task) -> str:
     return f" ({task.landed_as[:8]})" if task.landed_as else ""
 
 
@@ -124,7 +104,7 @@ def _why_unfinished(task: Task) -> str:
     return f"{task.spec.title} ({task.state}{reason}){saved}"
 
 
-def _spend_rows(report: Report) -> list[tuple[str, ...]]:
+def spend_rows(report: Report) -> list[tuple[str, ...]]:
     if report.total == Totals():
         return []
     rows: list[tuple[str, ...]] = [_SPEND_HEADINGS]
@@ -139,7 +119,7 @@ def _cost(totals: Totals) -> str:
     return f"{dollars(totals.priced_usd)} + unpriced" if partly_priced else dollars(totals.usd)
 
 
-def _spend_notes(report: Report) -> list[str]:
+def spend_notes(report: Report) -> list[str]:
     notes = ["No agent has reported any."] if report.total == Totals() else []
     if report.sprint.elsewhere_usd:
         notes.append(f"Other machines spent {dollars(report.sprint.elsewhere_usd)} more.")

@@ -1,37 +1,130 @@
-"""Kinds of argument that several commands take."""
+"""How a command's words are read, and the kinds of argument that several commands take and complete."""
 
-import argparse
+import contextlib
 import math
+import os
+import re
+import shlex
+import sqlite3
 import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import click
+
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import printable
+
+COMPLETION_VARIABLE = "_DEVSPACE_COMPLETE"
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def positive_int(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
-    return int(text)
+class Command(click.Command):
+    """Tells text from options before click does, for which "- fixed it" and -5 are options, and --json is a value.
+
+    With `command_line_at`, the positional argument of that index begins a command line, which is passed on as it is.
+    """
+
+    def __init__(self, *args: Any, command_line_at: int | None = None, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.command_line_at = command_line_at
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        valued = {name for it in self.params if isinstance(it, click.Option) and not it.is_flag for name in it.opts}
+
+        def is_option(word: str) -> bool:
+            return word.partition("=")[0] in valued or bool(re.fullmatch(r"-(?![\d.]+$)\S+", word))
+
+        options, words, rest = list[str](), list[str](), iter(args)
+        for word in rest:
+            if word == "--":
+                # The command line must not slip into the place of an argument that was left out.
+                words += [""] * ((self.command_line_at or 0) - len(words)) + list(rest)
+            elif word in valued:
+                if is_option(value := next(rest, "--")) and not ctx.resilient_parsing:
+                    ctx.fail(f"Option {word!r} requires an argument.")
+                options += [word, value]
+            elif is_option(word):
+                options.append(word)
+            else:
+                words += [word, *rest] if len(words) == self.command_line_at else [word]
+        return super().parse_args(ctx, [*options, "--", *words])
 
 
-def dollars(text: str) -> float:
-    try:
-        amount = float(text.removeprefix("$"))
-    except ValueError:
-        amount = 0
-    if not (amount > 0 and math.isfinite(amount)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not an amount above 0")
-    return amount
+class Number(click.ParamType[float]):
+    """Unlike click's ranges, refuses nan and inf, with which a cap would never be reached."""
+
+    name = "number"
+
+    def __init__(self, meaning: str, parse: Callable[[str], float] = float, or_zero: bool = False) -> None:
+        self.meaning, self.parse, self.or_zero = meaning, parse, or_zero
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        with contextlib.suppress(ValueError):
+            if 0 < (number := self.parse(value)) < math.inf or (self.or_zero and number == 0):
+                return number
+        raise click.BadParameter(f"{value!r} is not {self.meaning}.")
 
 
-def add_task(parser: argparse.ArgumentParser, optional: bool = False) -> None:
-    parser.add_argument("task", metavar="ID", nargs="?" if optional else None, help="T-101, or SPRINT/T-101")
+def _completing(names: Callable[[], list[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+        # click's script for bash puts a word on the command line unquoted.
+        quote = shlex.quote if os.environ.get(COMPLETION_VARIABLE) == "bash_complete" else str
+        try:
+            return [quote(printable(name)) for name in names() if name.startswith(typed)]
+        except (DevspaceError, sqlite3.Error):
+            return []
+
+    return complete
 
 
-def add_text(parser: argparse.ArgumentParser, name: str, purpose: str, optional: bool = False) -> None:
-    parser.add_argument("text", metavar=name, nargs="*" if optional else "+", help=f"{purpose}; - reads standard input")
+@_completing
+def complete_tasks() -> list[str]:
+    from devspace.supervisor.core.store import Store, connect
+    from devspace.supervisor.system.repo import Repo
+
+    with contextlib.closing(connect(Repo.find(), create=False)) as db:
+        tasks = Store(db).current()
+    uses = Counter(task.id for task in tasks)
+    return [task.id if uses[task.id] == 1 else task.key for task in tasks]
 
 
-def text_of(args: argparse.Namespace) -> str:
-    return sys.stdin.read() if args.text == ["-"] else " ".join(args.text)
+@_completing
+def complete_agents() -> list[str]:
+    from devspace.supervisor.agents.registry import agent_names
+    from devspace.supervisor.config.loading import load_config
+    from devspace.supervisor.system.repo import Repo
+
+    return agent_names(load_config(Repo.find().project))
+
+
+COUNT = Number("a whole number above zero", int)
+# click only completes these: the command that reads one says what is wrong with it.
+FILE = click.Path(readable=False, path_type=Path)
+FILE_OR_TEXT = click.Path(readable=False)
+
+command = partial(click.command, cls=Command)
+json_option = click.option("--json", "as_json", is_flag=True, help="print JSON")
+yes_option = partial(click.option, "-y", "--yes", is_flag=True)
+agent_option = partial(click.option, "--agent", metavar="NAME", shell_complete=complete_agents)
+
+
+def task_argument(required: bool = True, help: str = "T-101, or SPRINT/T-101") -> Decorator:
+    metavar = "ID" if required else "[ID]"
+    return click.argument("task", metavar=metavar, required=required, shell_complete=complete_tasks, help=help)
+
+
+def text_argument(name: str, purpose: str, required: bool = True) -> Decorator:
+    metavar, help = f"{name}..." if required else f"[{name}]...", f"{purpose}; - reads standard input"
+    return click.argument("words", metavar=metavar, nargs=-1, required=required, help=help)
+
+
+def text_of(words: Sequence[str]) -> str:
+    return sys.stdin.read() if list(words) == ["-"] else " ".join(words)
 
 
 def sprint_name(ledger_or_name: str) -> str:

@@ -1,6 +1,5 @@
 """`devspace demo`: a six-task sprint on a scratch project, through the real supervisor, with scripted workers."""
 
-import argparse
 import contextlib
 import os
 import shlex
@@ -11,6 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import click
 import tomli_w
 
 from devspace import templates
@@ -21,7 +21,7 @@ from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.preflight import require_git, require_tmux
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo
-from devspace.tui.cli.main import Handler
+from devspace.tui.cli.arguments import command
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.run import run_sprint
 
@@ -32,13 +32,10 @@ _SOURCE = Path(templates.__file__).with_name("demo")
 _PACE = {True: 0.6, False: 1.6}
 
 
-def add_demo(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("--headless", action="store_true", help="print progress instead of opening the screen")
-    return _demo
-
-
-def _demo(args: argparse.Namespace) -> int:
-    headless = args.headless or not can_prompt()
+@command()
+@click.option("--headless", is_flag=True, help="print progress instead of opening the screen")
+def demo(headless: bool) -> int:
+    headless = headless or not can_prompt()
     require_git()
     require_tmux()
     repo = create_demo(Path(tempfile.mkdtemp(prefix="devspace-demo-")).resolve(), _PACE[headless])

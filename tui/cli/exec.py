@@ -1,23 +1,23 @@
 """`devspace exec`: one headless job, taking and giving what `claude -p` does."""
 
-import argparse
 import base64
 import json
-import math
 import os
 import select
 import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
+
+import click
 
 from devspace.supervisor.runs import images
 from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.tui.cli.main import Handler
+from devspace.tui.cli.arguments import COUNT, FILE, Command, Number, agent_option, command
 
 LONGEST_PROMPT = 10 << 20
 LONGEST_MESSAGE = 100 << 20
@@ -41,86 +41,71 @@ _INSTEAD = {
 }
 
 Prompt = tuple[str, tuple[Path, ...]]
+_FORMATS = ("text", "json", "stream-json")
+_AMOUNT = Number("a number above zero")
 
 
-def add_exec(parser: argparse.ArgumentParser) -> Handler:
-    add = parser.add_argument
-    add("prompt", nargs="?", metavar="PROMPT", help="what to do; text piped in is added to it")
-    add("--agent", metavar="NAME", help="default: the thread's, or the configured one")
-    add("--thread", metavar="NAME", help="continue this thread, or begin it")
-    add("-r", "--resume", metavar="ID", help="continue the conversation with this session_id")
-    add("--model", metavar="MODEL", help="default: the thread's, or the agent's")
-    add("--image", action="append", default=[], type=Path, metavar="FILE", help="attach an image; may be repeated")
-    add("--append-system-prompt", default="", metavar="TEXT", help="more instructions for the agent")
-    add("--output-format", choices=("text", "json", "stream-json"), default="text", help="default: text")
-    add("--input-format", choices=("text", "stream-json"), default="text", help="stream-json: a user message a line")
-    add("--max-turns", type=_above_zero(int), metavar="N", help="stop after this many model responses")
-    add("--max-budget-usd", type=_above_zero(float), metavar="USD", help="stop once this much is spent")
-    add("--timeout", type=_above_zero(float), metavar="SECONDS", help="stop after this long, waiting included")
-    place = parser.add_mutually_exclusive_group()
-    place.add_argument("--in-place", action="store_true", help="edit your checkout instead of a worktree")
-    place.add_argument("--read-only", action="store_true", help="let the agent only read")
-    add("--dangerously-skip-permissions", action="store_true", help='as permissions = "unattended", for this job')
-    add("--verbose", action="store_true", help="with json: print every message, not only the result")
-    add("-p", "--print", action="store_true", help="accepted for `claude -p` scripts; changes nothing")
-    # --max-budget must not pass for --max-budget-usd, nor any other flag of Claude Code's for one of ours.
-    parser.allow_abbrev = False
-    parser.error = _refuse  # type: ignore[method-assign]
-    return _exec
+class _Exec(Command):
+    """Says what to use in place of a flag that only `claude -p` has."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = _INSTEAD.get(error.option_name, "To list the flags, run: devspace exec --help")
+            raise DevspaceError(f"exec does not support {error.option_name}", hint) from None
 
 
-def _above_zero(kind: Callable[[str], float]) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not 0 < (value := kind(text)) < math.inf:
-            raise argparse.ArgumentTypeError(f"{text} is not a number above zero")
-        return value
-
-    return number
-
-
-def _refuse(message: str) -> NoReturn:
-    hint = "To list the flags, run: devspace exec --help"
-    if message.startswith("unrecognized arguments: "):
-        flags = [word.partition("=")[0] for word in message.split()[2:] if word.startswith("-")]
-        if flags:
-            raise DevspaceError(f"exec does not support {flags[0]}", _INSTEAD.get(flags[0], hint))
-        raise DevspaceError("exec takes one prompt.", "Put it in quotes.")
-    raise DevspaceError(f"exec: {message}", hint)
-
-
-def _exec(args: argparse.Namespace) -> int:
+@command(cls=_Exec)
+@click.argument("prompts", metavar="[PROMPT]", nargs=-1, help="what to do; text piped in is added to it")
+@agent_option(help="default: the thread's, or the configured one")
+@click.option("--thread", metavar="NAME", help="continue this thread, or begin it")
+@click.option("-r", "--resume", "conversation", metavar="ID", help="continue the conversation with this session_id")
+@click.option("--model", metavar="MODEL", help="default: the thread's, or the agent's")
+@click.option("--image", multiple=True, type=FILE, metavar="FILE", help="attach an image; may be repeated")
+@click.option("--append-system-prompt", "instructions", default="", help="more instructions for the agent")
+@click.option("--output-format", type=click.Choice(_FORMATS), default="text", help="default: text")
+@click.option("--input-format", type=click.Choice(["text", "stream-json"]), help="stream-json: a user message a line")
+@click.option("--max-turns", type=COUNT, metavar="N", help="stop after this many model responses")
+@click.option("--max-budget-usd", "max_usd", type=_AMOUNT, metavar="USD", help="stop once this much is spent")
+@click.option("--timeout", type=_AMOUNT, metavar="SECONDS", help="stop after this long, waiting included")
+@click.option("--in-place", is_flag=True, help="edit your checkout instead of a worktree")
+@click.option("--read-only", is_flag=True, help="let the agent only read; not with --in-place")
+@click.option("--dangerously-skip-permissions", is_flag=True, help='as permissions = "unattended", for this job')
+@click.option("--verbose", is_flag=True, help="with json: print every message, not only the result")
+@click.option("-p", "--print", is_flag=True, expose_value=False, help="for `claude -p` scripts; changes nothing")
+def exec(
+    prompts: tuple[str, ...],
+    image: tuple[Path, ...],
+    output_format: str,
+    input_format: str | None,
+    dangerously_skip_permissions: bool,
+    verbose: bool,
+    **job_fields: Any,
+) -> int:
     from devspace.supervisor.config.loading import load_config
     from devspace.supervisor.daemon.callers import started_by_worker
     from devspace.supervisor.runs.job import Job, Outcome, run_job
     from devspace.supervisor.system.repo import Repo
     from devspace.tui.cli.exec_output import Printer
 
+    if len(prompts) > 1:
+        raise DevspaceError("exec takes one prompt.", "Put it in quotes.")
+    if job_fields["in_place"] and job_fields["read_only"]:
+        raise DevspaceError("--in-place and --read-only cannot be used together.", "Leave one out.")
     repo, here = Repo.find(), Path.cwd().resolve()
     if started_by_worker(repo, os.getpid()):
         raise DevspaceError("A worker or job cannot start a job, which would spend outside its own caps.")
-    if "" in (args.resume, args.agent):
+    if "" in (job_fields["conversation"], job_fields["agent"]):
         raise DevspaceError("--resume and --agent need a value.", "If it comes from a variable, that is empty.")
     config = load_config(repo.project)
-    if args.dangerously_skip_permissions:
+    if dangerously_skip_permissions:
         config = replace(config, permissions="unattended")
-    job = Job(
-        "",
-        agent=args.agent,
-        model=args.model,
-        thread=args.thread,
-        conversation=args.resume,
-        read_only=args.read_only,
-        in_place=args.in_place,
-        subfolder=str(here.relative_to(repo.root)) if here.is_relative_to(repo.root) else "",
-        instructions=args.append_system_prompt,
-        max_turns=args.max_turns,
-        max_usd=args.max_budget_usd,
-        timeout=args.timeout,
-    )
+    job = Job("", subfolder=str(here.relative_to(repo.root)) if here.is_relative_to(repo.root) else "", **job_fields)
     with tempfile.TemporaryDirectory(prefix="devspace-images-") as scratch:
         status = None
-        for text, attached in _prompts(args, Path(scratch)):
-            printer = Printer(args.output_format, args.verbose, args.model or "")
+        for text, attached in _prompts(next(iter(prompts), None), image, input_format, Path(scratch)):
+            printer = Printer(output_format, verbose, job.model or "")
             with _Interruption() as interruption:
                 job = replace(job, prompt=text, images=attached)
                 result = run_job(repo, config, job, printer.event, interruption.cancel)
@@ -157,14 +142,14 @@ class _Interruption:
             self.cancel.set()
 
 
-def _prompts(args: argparse.Namespace, scratch: Path) -> Iterator[Prompt]:
-    attached = tuple(_read_image(path, scratch) for path in args.image)
-    if args.input_format == "text":
-        text = "\n".join(filter(None, (args.prompt, _piped_text(wait=args.prompt is None))))
+def _prompts(prompt: str | None, files: tuple[Path, ...], input_format: str | None, scratch: Path) -> Iterator[Prompt]:
+    attached = tuple(_read_image(path, scratch) for path in files)
+    if input_format != "stream-json":
+        text = "\n".join(filter(None, (prompt, _piped_text(wait=prompt is None))))
         if text.strip():
             yield text, attached
         return
-    if args.prompt is not None:
+    if prompt is not None:
         raise DevspaceError("With --input-format stream-json the prompt comes on standard input.", "Leave PROMPT out.")
     while line := sys.stdin.buffer.readline(LONGEST_MESSAGE):
         if line.strip():

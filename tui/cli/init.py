@@ -1,14 +1,15 @@
 """`devspace init`."""
 
-import argparse
 import os
+
+import click
 
 from devspace.supervisor.config.detection import Commands, propose, write_config
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import CONFIG_FILE, Repo
-from devspace.tui.cli.main import Handler
+from devspace.tui.cli.arguments import command, yes_option
 from devspace.tui.cli.output import can_prompt, say
 
 _MODES = {
@@ -17,20 +18,16 @@ _MODES = {
 }
 
 
-def add_init(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("--permissions", choices=list(_MODES), help="answer the question about permissions")
-    parser.add_argument("-y", "--yes", action="store_true", help="take the proposals without asking")
-    return _init
-
-
-def _init(args: argparse.Namespace) -> int:
+@command()
+@click.option("--permissions", type=click.Choice(list(_MODES)), help="answer the question about permissions")
+@yes_option(help="take the proposals without asking")
+def init(permissions: str | None, yes: bool) -> None:
     root = Repo.find().project
     config, commands = load_config(root), propose(root)
     if os.path.lexists(root / CONFIG_FILE):
         _advise(config, commands)
-        return Exit.OK
-    permissions = args.permissions
-    if can_prompt() and not args.yes:
+        return
+    if can_prompt() and not yes:
         try:
             commands = Commands(
                 check=_ask_command("check, which must pass before work lands", commands.check),
@@ -46,7 +43,6 @@ def _init(args: argparse.Namespace) -> int:
     say(f"  setup        {config.setup or 'none'}")
     say(f"  permissions  {config.permissions}: {_MODES[config.permissions]}")
     say('Next: devspace doctor, then devspace plan "your goal"')
-    return Exit.OK
 
 
 def _advise(config: Config, commands: Commands) -> None:

@@ -1,14 +1,14 @@
 """The commands that a worker runs: done, blocked, sync. In a worker, they need no supervisor."""
 
-import argparse
 import os
 from pathlib import Path
+
+import click
 
 from devspace.supervisor.runs import inbox
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
-from devspace.tui.cli.arguments import add_text, text_of
-from devspace.tui.cli.main import Handler
+from devspace.tui.cli.arguments import command, text_argument, text_of
 from devspace.tui.cli.output import say
 
 _LONGEST_NOTE = 16_000
@@ -36,17 +36,12 @@ def _post(card: Card, kind: str, text: str, open_points: list[str]) -> None:
     inbox.post(card, inbox.Note(card.serial, kind, int(run) if run else None, text, open_points))
 
 
-def add_done(parser: argparse.ArgumentParser) -> Handler:
-    add_text(parser, "SUMMARY", "what was done or found; dependent tasks are told this", optional=True)
-    parser.add_argument(
-        "--open", metavar="TEXT", action="append", default=[], help="a point left open; may be repeated"
-    )
-    return _done
-
-
-def _done(args: argparse.Namespace) -> int:
+@command()
+@text_argument("SUMMARY", "what was done or found; dependent tasks are told this", required=False)
+@click.option("--open", "open_points", multiple=True, help="a point left open; may be repeated")
+def done(words: tuple[str, ...], open_points: tuple[str, ...]) -> None:
     card = _own_folder().card()
-    _post(card, "done", text_of(args), args.open)
+    _post(card, "done", text_of(words), list(open_points))
     if FOLDER_VARIABLE in os.environ:
         say("Submitted. End your turn now. If the gate sends the work back, you will be told.")
     else:
@@ -55,25 +50,17 @@ def _done(args: argparse.Namespace) -> int:
 
         Client(Repo.of(card)).connect_pid()
         say(f"Submitted {card.task}. To follow it, run: devspace status")
-    return Exit.OK
 
 
-def add_blocked(parser: argparse.ArgumentParser) -> Handler:
-    add_text(parser, "REASON", "what is needed from a person")
-    return _blocked
-
-
-def _blocked(args: argparse.Namespace) -> int:
-    _post(_own_folder().card(), "blocked", text_of(args).strip() or "the worker asks for help", [])
+@command()
+@text_argument("REASON", "what is needed from a person")
+def blocked(words: tuple[str, ...]) -> None:
+    _post(_own_folder().card(), "blocked", text_of(words).strip() or "the worker asks for help", [])
     say("A person has been asked. End your turn now; the answer will come as a message.")
-    return Exit.OK
 
 
-def add_sync(parser: argparse.ArgumentParser) -> Handler:
-    return _sync
-
-
-def _sync(args: argparse.Namespace) -> int:
+@command()
+def sync() -> Exit:
     from devspace.supervisor.workers.instructions import conflict_note
     from devspace.supervisor.workspaces.sync import merge_target
 

@@ -1,10 +1,11 @@
 """`devspace login`: runs an agent's own login in each of its separate homes."""
 
-import argparse
 import contextlib
 import os
 import subprocess
 from pathlib import Path
+
+import click
 
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Adapter
@@ -13,29 +14,27 @@ from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces.environment import with_additions
-from devspace.tui.cli.main import Handler
+from devspace.tui.cli.arguments import FILE_OR_TEXT, command, complete_agents
 from devspace.tui.cli.output import can_prompt, say
 
 
-def add_login(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("agent", nargs="?", metavar="AGENT", help="default: every agent that has homes")
-    parser.add_argument(
-        "home",
-        nargs="?",
-        metavar="HOME",
-        help="an entry of `homes`, or its number from 1; default: those with no login",
-    )
-    return _login
-
-
-def _login(args: argparse.Namespace) -> int:
+@command()
+@click.argument("agent", required=False, shell_complete=complete_agents, help="default: every agent that has homes")
+@click.argument(
+    "wanted",
+    metavar="[HOME]",
+    required=False,
+    type=FILE_OR_TEXT,
+    help="an entry of `homes`, or its number from 1; default: those with no login",
+)
+def login(agent: str | None, wanted: str | None) -> Exit:
     checkout = None
     with contextlib.suppress(DevspaceError):
         checkout = Repo.find().project
     config = load_config(checkout)
-    adapters = [adapter_for(name, config) for name in ([args.agent] if args.agent else agent_names(config))]
+    adapters = [adapter_for(name, config) for name in ([agent] if agent else agent_names(config))]
     if not (pooled := [adapter for adapter in adapters if adapter.settings.homes]):
-        name = args.agent or config.agent
+        name = agent or config.agent
         raise DevspaceError(
             f"{name} has no separate homes, so its workers use your own login.",
             f'To make some, add to the config: [agents.{name}] homes = ["one", "two"]',
@@ -43,8 +42,8 @@ def _login(args: argparse.Namespace) -> int:
     succeeded = True
     for adapter in pooled:
         require_installed(adapter, os.environ, checkout or Path())
-        for home in [_chosen(adapter, args.home)] if args.home else homes.pool(adapter):
-            if not args.home and any(path.exists() for path in adapter.credential_files(home, os.environ)):
+        for home in [_chosen(adapter, wanted)] if wanted else homes.pool(adapter):
+            if not wanted and any(path.exists() for path in adapter.credential_files(home, os.environ)):
                 say(f"{home} has a login. To open it all the same, run: devspace login {adapter.name} {home}")
             else:
                 succeeded &= _log_in(adapter, home, checkout)

@@ -1,19 +1,18 @@
 """The `devspace` command. Only the module of the chosen command is imported, so that each starts quickly."""
 
-import argparse
 import importlib
 import io
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Iterable
+
+import click
 
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.text import printable
+from devspace.tui.cli.arguments import COMPLETION_VARIABLE
 
-Handler = Callable[[argparse.Namespace], int]
-
-# Each module has `add_NAME(parser) -> Handler` for each of its commands.
+# Each command's module, which has a function of the command's name, and its summary.
 GROUPS: dict[str, dict[str, tuple[str, str]]] = {
     "first steps": {
         "demo": ("demo", "run a sample sprint; needs no account"),
@@ -63,6 +62,9 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
     },
 }
 COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
+EXIT_STATUSES = (
+    "Exit status: 0 success, 1 something failed, 2 bad input or set-up, 3 lock refused, 4 a person is needed."
+)
 
 # Set by git for its hooks and aliases. They would point our own git commands at the wrong place.
 _GIT_LOCATION = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -71,59 +73,69 @@ _CHAT_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN")
 _PASS_THROUGH = ("e2e", "lock")
 
 
-def command_parser(name: str) -> tuple[argparse.ArgumentParser, Handler]:
+def load_command(name: str) -> click.Command:
     module, summary = COMMANDS[name]
-    parser = argparse.ArgumentParser(prog=f"devspace {name}", description=f"{summary[0].upper()}{summary[1:]}.")
-    add = getattr(importlib.import_module(f"devspace.tui.cli.{module}"), f"add_{name}")
-    return parser, add(parser)
+    command: click.Command = getattr(importlib.import_module(f"devspace.tui.cli.{module}"), name)
+    command.help = f"{summary[0].upper()}{summary[1:]}."
+    return command
 
 
-def overall_help() -> str:
-    lines = ["usage: devspace [COMMAND] ...", "", "Supervise parallel coding agents. With no command: the screen."]
-    for title, group in GROUPS.items():
-        lines += ["", f"{title}:", *(f"  {name:<11} {summary}" for name, (_, summary) in group.items())]
-    lines += [
-        "",
-        "`devspace COMMAND --help` says more. `devspace --version` prints the version.",
-        "Exit status: 0 success, 1 something failed, 2 bad input or set-up, 3 lock refused, 4 a person is needed.",
-    ]
-    return "\n".join(lines)
+class _LazyGroup(click.Group):
+    """Holds a stand-in for each command, which is enough to list, suggest and complete its name."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, load_command(name) if name else None, rest
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, group in GROUPS.items():
+            with formatter.section(title.capitalize()):
+                formatter.write_dl([(f"{name:<10}", summary) for name, (_, summary) in group.items()])
 
 
-def _unknown(name: str, known: Iterable[str]) -> DevspaceError:
-    import difflib
-
-    nearest = difflib.get_close_matches(name, known, 1)
-    hint = f"Did you mean: devspace {nearest[0]}" if nearest else "To list the commands, run: devspace --help"
-    return DevspaceError(f"There is no command {name!r}.", hint)
-
-
-def _dispatch(argv: list[str]) -> int:
-    name = argv[0] if argv else None
+@click.group(
+    cls=_LazyGroup,
+    commands=[click.Command(name, short_help=summary) for name, (_, summary) in COMMANDS.items()],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog=f"`devspace COMMAND --help` says more.\n\n{EXIT_STATUSES}",
+)
+@click.version_option(package_name="devspace-agents", message="devspace %(version)s")
+@click.pass_context
+def devspace(ctx: click.Context) -> int | None:
+    """Supervise parallel coding agents. With no command: the screen."""
+    name = ctx.invoked_subcommand
     if name not in _PASS_THROUGH:
         for variable in _GIT_LOCATION + (() if name == "slack" else _CHAT_SECRETS):
             os.environ.pop(variable, None)
-    if name is None:
-        from devspace.supervisor.api.client import Client
-        from devspace.supervisor.system.repo import Repo
-        from devspace.tui.screen.launch import open_screen
+    if name:
+        return None
+    from devspace.supervisor.api.client import Client
+    from devspace.supervisor.system.repo import Repo
+    from devspace.tui.screen.launch import open_screen
 
-        repo = Repo.find()
-        return Client(repo).despite_damage(lambda: open_screen(repo))
-    if name == "help" and argv[1:] and argv[1] in COMMANDS:
-        return _dispatch([argv[1], "--help"])
-    if name in ("-h", "--help", "help"):
-        print(overall_help())
-        return Exit.OK
-    if name == "--version":
-        from importlib.metadata import version
+    repo = Repo.find()
+    return Client(repo).despite_damage(lambda: open_screen(repo))
 
-        print(f"devspace {version('devspace-agents')}")
-        return Exit.OK
-    if name not in COMMANDS:
-        raise _unknown(name, COMMANDS)
-    parser, handler = command_parser(name)
-    return handler(parser.parse_args(argv[1:]))
+
+def _dispatch(argv: list[str]) -> int:
+    """Not `devspace.main()`, which would turn Ctrl-C into status 1 and print the user's words unfiltered."""
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(devspace, {}, "devspace", COMPLETION_VARIABLE, instruction)
+    if argv[:1] == ["help"]:
+        argv = [*(name for name in argv[1:2] if name in COMMANDS), "--help"]
+    try:
+        with devspace.make_context("devspace", argv) as ctx:
+            return devspace.invoke(ctx) or Exit.OK
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "devspace"
+        raise DevspaceError(error.format_message(), f"For help, run: {path} --help") from None
 
 
 def _complain(text: str, status: int) -> int:

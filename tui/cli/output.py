@@ -1,16 +1,13 @@
 """Tables for people and JSON for scripts."""
 
-import argparse
 import json
 import sys
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from devspace.supervisor.system.text import one_line, printable
 
-
-def add_json_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+_MOST_FITTED_ROWS = 500
+_NARROWEST_COLUMN = 16
 
 
 def say(text: str = "") -> None:
@@ -21,17 +18,50 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[str] = ()) -> None:
-    """Columns named in `right` are aligned to the right."""
-    table = [list(headings), *([one_line(str(cell)) for cell in row] for row in rows)]
-    widths = [max(_width(row[column]) for row in table) for column in range(len(headings))]
-    numbers = set(right)
-    for row in table:
-        cells = []
-        for heading, cell, width in zip(headings, row, widths, strict=True):
-            padding = " " * (width - _width(cell))
-            cells.append(padding + cell if heading in numbers else cell + padding)
-        print("  ".join(cells).rstrip())
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()) -> str:
+    """On a terminal, long cells wrap within their column; elsewhere a row is one line. `right` names the numbers."""
+    from rich.cells import cell_len
+
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
+    if sys.stdout.isatty() and len(cells) <= _MOST_FITTED_ROWS:
+        lines = _fitted(headings, cells, widths, right)
+    else:
+        # Rich's Table takes 2.9 s for 10,000 rows, and this takes 0.1 s.
+        pads = [str.rjust if heading in right else str.ljust for heading in headings]
+        lines = [
+            "  ".join(
+                pad(cell, width + len(cell) - cell_len(cell))
+                for pad, cell, width in zip(pads, row, widths, strict=True)
+            )
+            for row in (headings, *cells)
+        ]
+    return "\n".join(map(str.rstrip, lines))
+
+
+def _fitted(headings: Sequence[str], cells: list[list[str]], widths: list[int], right: Collection[str]) -> list[str]:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False)
+    for heading, width in zip(headings, widths, strict=True):
+        least = width if heading in right else min(width, _NARROWEST_COLUMN)
+        grid.add_column(
+            Text(heading),
+            justify="right" if heading in right else "left",
+            overflow="fold",
+            no_wrap=least == width,
+            min_width=least,
+        )
+    for row in cells:
+        grid.add_row(*map(Text, row))
+    console = Console(force_terminal=False)
+    # With less room than this, Rich would drop text.
+    console.width = max(console.width, sum(2 + (column.min_width or 0) for column in grid.columns))
+    with console.capture() as capture:
+        console.print(grid)
+    return capture.get().splitlines()
 
 
 def can_prompt() -> bool:
@@ -44,10 +74,3 @@ def confirm(question: str) -> bool:
         return can_prompt() and input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
         return False
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)

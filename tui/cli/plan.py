@@ -1,6 +1,5 @@
 """`devspace plan`."""
 
-import argparse
 import os
 import shlex
 import subprocess
@@ -10,39 +9,39 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import click
+
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.planning import planner
 from devspace.supervisor.planning.planner import Draft, Progress
-from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import duration
 from devspace.supervisor.system.textfile import read_text_file
-from devspace.tui.cli.main import Handler
+from devspace.tui.cli.arguments import FILE_OR_TEXT, command, yes_option
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.tasks import print_graph
 
 
-def add_plan(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("goal", metavar="GOAL", nargs="+", help="text, a file that holds it, or - for standard input")
-    parser.add_argument("--name", help="write sprints/NAME.md (default: a name made from the goal)")
-    parser.add_argument("-y", "--yes", action="store_true", help="save the plan without asking")
-    return _plan
-
-
-def _plan(args: argparse.Namespace) -> int:
+@command()
+@click.argument(
+    "goal", nargs=-1, required=True, type=FILE_OR_TEXT, help="text, a file that holds it, or - for standard input"
+)
+@click.option("--name", metavar="NAME", help="write sprints/NAME.md (default: a name made from the goal)")
+@yes_option(help="save the plan without asking")
+def plan(goal: tuple[str, ...], name: str | None, yes: bool) -> None:
     repo = Repo.find()
     config = load_config(repo.project)
-    draft = planner.plan(repo, config, _goal(" ".join(args.goal)), args.name, _progress())
+    draft = planner.plan(repo, config, _goal(" ".join(goal)), name, _progress())
     _show(draft)
-    if can_prompt() and not args.yes:
+    if can_prompt() and not yes:
         if (accepted := _Review(repo, config, draft).decide()) is None:
             say("Discarded.")
-            return Exit.OK
+            return
         draft = accepted
     path = os.path.relpath(planner.save(repo, draft))
     say(f"Wrote {path}. Nothing has started.\nNext: devspace run {shlex.quote(path)}")
-    return Exit.OK
 
 
 def _goal(text: str) -> str:

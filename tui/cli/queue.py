@@ -1,26 +1,31 @@
 """`devspace queue`."""
 
-import argparse
 import time
 from dataclasses import asdict, replace
 from datetime import datetime
+
+import click
 
 from devspace.supervisor.queue.history import Hold, holds_between, parse_moment
 from devspace.supervisor.queue.local_config import config_here
 from devspace.supervisor.queue.outside import find_runs
 from devspace.supervisor.queue.view import QueueView, read_queues
 from devspace.supervisor.system.text import duration
-from devspace.tui.cli.main import Handler
-from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
+from devspace.tui.cli.arguments import command, json_option
+from devspace.tui.cli.output import print_json, say, table
 
 
-def add_queue(parser: argparse.ArgumentParser) -> Handler:
-    add_json_flag(parser)
-    parser.add_argument("--at", metavar="TIME", help="say who held the locks at 14:02, 14:02:30 or '2026-03-01 14:02'")
-    return lambda args: _show_now(args.json) if args.at is None else _show_past(args.at, args.json)
+@command()
+@json_option
+@click.option("--at", metavar="TIME", help="say who held the locks at 14:02, 14:02:30 or '2026-03-01 14:02'")
+def queue(as_json: bool, at: str | None) -> None:
+    if at is None:
+        _show_now(as_json)
+    else:
+        _show_past(at, as_json)
 
 
-def _show_now(as_json: bool) -> int:
+def _show_now(as_json: bool) -> None:
     outside = find_runs(config_here().e2e)
     e2e, *others = read_queues()
     # The first in line may know runners that this folder's configuration does not.
@@ -28,7 +33,7 @@ def _show_now(as_json: bool) -> int:
     if as_json:
         views = map(asdict, queues)
         print_json([{"name": view["name"], "holder": next(iter(view["holders"]), None), **view} for view in views])
-        return 0
+        return
     for index, queue in enumerate(queues):
         say(f"{chr(10) if index else ''}{queue.name}: {_summary(queue)}")
         places = [
@@ -38,8 +43,7 @@ def _show_now(as_json: bool) -> int:
         ]
         now = time.time()
         if rows := [(at, who.pid, duration(now - who.since), who.task or who.cwd, who.command) for at, who in places]:
-            print_table(("PLACE", "PID", "FOR", "FROM", "COMMAND"), rows, right=("PID", "FOR"))
-    return 0
+            say(table(("PLACE", "PID", "FOR", "FROM", "COMMAND"), rows, right=("PID", "FOR")))
 
 
 def _summary(queue: QueueView) -> str:
@@ -50,7 +54,7 @@ def _summary(queue: QueueView) -> str:
     return f"{state}, {len(queue.waiting)} waiting" if queue.waiting else state
 
 
-def _show_past(moment: str, as_json: bool) -> int:
+def _show_past(moment: str, as_json: bool) -> None:
     start, end = parse_moment(moment, datetime.now())
     pasts = holds_between(start, end)
     if as_json:
@@ -61,19 +65,18 @@ def _show_past(moment: str, as_json: bool) -> int:
                 for name, all_ in holders.items()
             ]
         )
-        return 0
+        return
     for index, past in enumerate(pasts):
         title = f"{chr(10) if index else ''}{past.name} at {_clock(start, dated=True)}"
         if past.holds:
             say(f"{title}:")
-            print_table(("SINCE", "UNTIL", "PID", "FROM", "COMMAND"), map(_hold_row, past.holds), right=("PID",))
+            say(table(("SINCE", "UNTIL", "PID", "FROM", "COMMAND"), map(_hold_row, past.holds), right=("PID",)))
         elif past.log_begins is None:
             say(f"{title}: nobody, as far as is known. Nothing has been logged.")
         elif past.log_begins >= end:
             say(f"{title}: nobody, as far as is known. The log begins at {_clock(past.log_begins, dated=True)}.")
         else:
             say(f"{title}: nobody held it.")
-    return 0
 
 
 def _hold_json(hold: Hold) -> dict[str, object]:

@@ -1,25 +1,47 @@
 """`devspace report`."""
 
-import argparse
+import textwrap
 from pathlib import Path
 
-from devspace.supervisor.sprints.report import as_markdown, as_text, build_report
-from devspace.supervisor.system.errors import Exit
+import click
+
+from devspace.supervisor.sprints.report import (
+    Report,
+    as_markdown,
+    build_report,
+    commit_note,
+    spend_notes,
+    spend_rows,
+    standing,
+    title,
+)
 from devspace.supervisor.system.repo import Repo
-from devspace.tui.cli.main import Handler
-from devspace.tui.cli.output import say
+from devspace.supervisor.system.text import one_line, printable
+from devspace.tui.cli.arguments import FILE, command
+from devspace.tui.cli.output import say, table
 
 
-def add_report(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("ledger", metavar="LEDGER", type=Path, help="the sprint's ledger, or its name")
-    parser.add_argument("--markdown", action="store_true", help="print Markdown, as for a pull request")
-    return _report
-
-
-def _report(args: argparse.Namespace) -> int:
-    ledger: Path = args.ledger
+@command()
+@click.argument("ledger", type=FILE, help="the sprint's ledger, or its name")
+@click.option("--markdown", is_flag=True, help="print Markdown, as for a pull request")
+def report(ledger: Path, markdown: bool) -> None:
     # A sprint's name may hold a dot, as v1.2 does.
     name = ledger.stem if ledger.suffix == ".md" or ledger.is_file() else ledger.name
-    report = build_report(Repo.find(), name)
-    say(as_markdown(report) if args.markdown else as_text(report))
-    return Exit.OK
+    say((as_markdown if markdown else as_text)(build_report(Repo.find(), name)))
+
+
+def as_text(report: Report) -> str:
+    results = [
+        f"{task.id}  {one_line(task.spec.title)}{commit_note(task)}\n{textwrap.indent(task.summary, '    ')}".rstrip()
+        for task in report.results
+    ]
+    open_points = [f"{name}  {one_line(point, 2000)}" for name, point in report.open_points]
+    rows = spend_rows(report)
+    sections = {
+        "Results": results or ["Nothing has landed."],
+        "Open points": open_points or ["None."],
+        "Spend": ([table(rows[0], rows[1:], right=rows[0][1:])] if rows else []) + spend_notes(report),
+    }
+    parts = [f"{title(report)}\n{standing(report)}"]
+    parts += [heading + "\n" + textwrap.indent("\n".join(lines), "  ") for heading, lines in sections.items()]
+    return printable("\n\n".join(parts))

@@ -1,12 +1,13 @@
 """`devspace run`."""
 
-import argparse
 import os
 import signal
 import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
+
+import click
 
 from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
 from devspace.supervisor.api.client import MOST_RESTARTS, Client
@@ -15,22 +16,22 @@ from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core.store import connect, read_log, read_note, read_sprint
 from devspace.supervisor.core.task import State
 from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
-from devspace.supervisor.sprints.report import as_text, build_report
+from devspace.supervisor.sprints.report import build_report
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_ready
 from devspace.supervisor.system.repo import Repo
-from devspace.tui.cli.arguments import positive_int
-from devspace.tui.cli.main import Handler
+from devspace.tui.cli.arguments import COUNT, FILE, command
 from devspace.tui.cli.output import say
+from devspace.tui.cli.report import as_text
 from devspace.tui.cli.status import log_line, next_steps
 
 
-def add_run(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("ledger", metavar="LEDGER", type=Path, help="a Markdown file of tasks")
-    parser.add_argument("--workers", metavar="N", type=positive_int, help="how many tasks may run at once")
-    parser.add_argument("--detach", action="store_true", help="start the sprint and return")
-    parser.epilog = "Ctrl-C pauses the workers. Exit status: 0 all landed, 1 a task failed, 4 a person is needed."
-    return lambda args: run_sprint(Repo.find(), args.ledger, args.workers, args.detach)
+@command(epilog="Ctrl-C pauses the workers. Exit status: 0 all landed, 1 a task failed, 4 a person is needed.")
+@click.argument("ledger", type=FILE, help="a Markdown file of tasks")
+@click.option("--workers", metavar="N", type=COUNT, help="how many tasks may run at once")
+@click.option("--detach", is_flag=True, help="start the sprint and return")
+def run(ledger: Path, workers: int | None, detach: bool) -> Exit:
+    return run_sprint(Repo.find(), ledger, workers, detach)
 
 
 def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: bool = False) -> Exit:

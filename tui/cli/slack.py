@@ -1,6 +1,5 @@
 """`devspace slack`: takes work from Slack threads until it is stopped."""
 
-import argparse
 import fcntl
 import importlib.util
 import json
@@ -11,9 +10,11 @@ import sys
 from importlib.resources import files
 from typing import NoReturn
 
-from devspace.supervisor.system.errors import DevspaceError, Exit
+import click
+
+from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.tui.cli.main import Handler
+from devspace.tui.cli.arguments import command
 from devspace.tui.cli.output import say
 
 TOKENS = {
@@ -24,16 +25,12 @@ _HANDED_OVER = "DEVSPACE_CHAT_DESCRIPTOR"
 _LONGEST_TOKEN = 1000
 
 
-def add_slack(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("--manifest", action="store_true", help="print the manifest to create the Slack app from")
-    parser.epilog = "Needs SLACK_BOT_TOKEN and SLACK_APP_TOKEN, and member ids under [chat] users in the config."
-    return _slack
-
-
-def _slack(args: argparse.Namespace) -> int:
-    if args.manifest:
+@command(epilog="Needs SLACK_BOT_TOKEN and SLACK_APP_TOKEN, and member ids under [chat] users in the config.")
+@click.option("--manifest", is_flag=True, help="print the manifest to create the Slack app from")
+def slack(manifest: bool) -> None:
+    if manifest:
         print(files("devspace.tui.slack").joinpath("manifest.json").read_text(), end="")
-        return Exit.OK
+        return
     bot_token, app_token = _take_tokens()
     repo = Repo.find()
     _be_the_only_one(repo)
@@ -53,7 +50,6 @@ def _slack(args: argparse.Namespace) -> int:
 
     service.run(connected)
     say("Stopped. Sprints carry on, and their threads are brought up to date at the next start.")
-    return Exit.OK
 
 
 def _take_tokens() -> list[str]:

@@ -1,6 +1,5 @@
 """`devspace spend`: tokens beside their cost, and what drives it."""
 
-import argparse
 import csv
 import json
 import sqlite3
@@ -9,46 +8,44 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import click
+
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.spend.breakdown import SPLITS, ModelResult, Row, compare_models, labels, split
 from devspace.supervisor.spend.explain import API_EQUIVALENT, Explanation, Scope, count, dollars, explain, shares
 from devspace.supervisor.spend.meter import reprice
 from devspace.supervisor.spend.totals import Totals, grouped
-from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line, plural
-from devspace.tui.cli.main import Handler
-from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
+from devspace.tui.cli.arguments import FILE_OR_TEXT, command, json_option, task_argument
+from devspace.tui.cli.output import print_json, say, table
 
 
-def add_spend(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("task", nargs="?", metavar="ID", help="only this task")
-    parser.add_argument("--sprint", metavar="NAME", help="only this sprint, by its name or its ledger")
-    parser.add_argument("--by", choices=SPLITS, default="task", help="what each row is (default: task)")
-    add_json_flag(parser)
-    parser.add_argument("--csv", action="store_true", help="print the rows as CSV")
-    return _spend
-
-
-def _spend(args: argparse.Namespace) -> int:
-    if args.json and args.csv:
+@command()
+@task_argument(required=False, help="only this task")
+@click.option("--sprint", metavar="NAME", type=FILE_OR_TEXT, help="only this sprint, by its name or its ledger")
+@click.option("--by", type=click.Choice(list(SPLITS)), default="task", help="what each row is (default: task)")
+@json_option
+@click.option("--csv", "as_csv", is_flag=True, help="print the rows as CSV")
+def spend(task: str | None, sprint: str | None, by: str, as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
         raise DevspaceError("--json and --csv cannot be used together.", "Leave one out.")
     repo = Repo.find()
     with closing(connect(repo, create=False)) as db:
         reprice(db, load_config(repo.project).prices)
         db.execute("BEGIN")
         store = Store(db)
-        scope = _scope(store, args.task, args.sprint)
-        if args.csv:
-            _print_csv(split(db, scope, args.by), args.by)
-            return Exit.OK
+        scope = _scope(store, task, sprint)
+        if as_csv:
+            _print_csv(split(db, scope, by), by)
+            return
         explanation, models = explain(db, scope), compare_models(db, scope, store.tasks)
-        if args.json:
-            print_json(_as_json(db, scope, args.by, explanation, models))
+        if as_json:
+            print_json(_as_json(db, scope, by, explanation, models))
         else:
-            _print_report(split(db, scope, args.by), args.by, explanation, models)
-    return Exit.OK
+            _print_report(split(db, scope, by), by, explanation, models)
 
 
 def _scope(store: Store, task: str | None, sprint: str | None) -> Scope:
@@ -116,15 +113,15 @@ def _print_report(rows: list[Row], by: str, explanation: Explanation, models: li
         return
     names, kinds = labels(by), [share.kind for share in explanation.shares]
     numbers = ["turns", "context", *kinds, "cost"]
-    table = [[*(label or "-" for label in row.labels.values()), *_cells(row.totals)] for row in rows]
-    print_table([*names, *numbers], table, right=numbers)
+    body = [[*(label or "-" for label in row.labels.values()), *_cells(row.totals)] for row in rows]
+    say(table([*names, *numbers], body, right=numbers))
     say()
     priced = shares(replace(totals, usd=totals.priced_usd))
     by_kind = [[share.kind, f"{share.tokens:,}", _part(share.usd, totals)] for share in priced]
     if totals.reported_usd:
         by_kind.append(["compaction", "", dollars(totals.reported_usd)])
     by_kind.append(["total", f"{totals.tokens:,}", _cost(totals)])
-    print_table(["kind", "tokens", "cost"], by_kind, right=["tokens", "cost"])
+    say(table(["kind", "tokens", "cost"], by_kind, right=["tokens", "cost"]))
     say()
     say(explanation.driver)
     pace = f"{plural(totals.turns, 'turn')}, with {totals.context_per_turn:,} tokens of context a turn."
@@ -136,7 +133,7 @@ def _print_report(rows: list[Row], by: str, explanation: Explanation, models: li
         say()
         headings = ["model", "landed", "failed or killed", "cost per landed task"]
         results = [[m.model, m.landed, m.lost, dollars(m.usd_per_landed) if m.landed else "-"] for m in models]
-        print_table(headings, results, right=headings[1:])
+        say(table(headings, results, right=headings[1:]))
     say()
     for model in explanation.unpriced_models:
         table_name = f"[prices.{json.dumps(model, ensure_ascii=False)}]"

@@ -1,23 +1,22 @@
 """`devspace status` and `devspace log`."""
 
-import argparse
 import time
 from contextlib import closing
 from operator import attrgetter
 from pathlib import Path
+
+import click
 
 from devspace.supervisor.api.overview import Overview, read_overview
 from devspace.supervisor.core.store import Store, connect, read_log
 from devspace.supervisor.core.task import ENDED, Cause, LogEntry, State, Task
 from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.system.errors import Exit
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
-from devspace.tui.cli.arguments import add_task, positive_int
-from devspace.tui.cli.main import Handler
-from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
+from devspace.tui.cli.arguments import COUNT, command, json_option, task_argument
+from devspace.tui.cli.output import print_json, say, table
 
 _NEXT_STEP = {
     Cause.APPROVAL: "devspace approve {0}, or reject",
@@ -32,15 +31,12 @@ _NEXT_STEP = {
 _MOST_STEPS = 10
 
 
-def add_status(parser: argparse.ArgumentParser) -> Handler:
-    add_json_flag(parser)
-    return _status
-
-
-def _status(args: argparse.Namespace) -> int:
+@command()
+@json_option
+def status(as_json: bool) -> None:
     repo = Repo.find()
     overview = read_overview(repo, recent=0)
-    if args.json:
+    if as_json:
         print_json(_as_json(repo, overview))
     elif overview.tasks:
         _print_tasks(overview)
@@ -50,7 +46,6 @@ def _status(args: argparse.Namespace) -> int:
                 [*overview.notices, "No tasks yet. Start with `devspace run LEDGER`, `spawn TEXT` or `plan GOAL`."]
             )
         )
-    return Exit.OK
 
 
 def _print_tasks(overview: Overview) -> None:
@@ -59,7 +54,7 @@ def _print_tasks(overview: Overview) -> None:
         (name(task), task.state, one_line(task.spec.title, 40), _cost(overview.spend.get(task.serial)), _note(task))
         for task in overview.tasks
     ]
-    print_table(("TASK", "STATE", "TITLE", "SPEND", "NOTE"), rows, right=["SPEND"])
+    say(table(("TASK", "STATE", "TITLE", "SPEND", "NOTE"), rows, right=["SPEND"]))
     gate = overview.gate
     lines = [f"Gate: {gate.step if overview.supervisor else 'idle'}; check: {gate.check}. {gate.last}".strip()]
     if not overview.supervisor and any(task.state in (State.RUNNING, State.LANDING) for task in overview.tasks):
@@ -128,21 +123,17 @@ def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
     }
 
 
-def add_log(parser: argparse.ArgumentParser) -> Handler:
-    add_task(parser, optional=True)
-    parser.add_argument("-n", "--last", metavar="N", type=positive_int, default=-1, help="only the newest N entries")
-    add_json_flag(parser)
-    return _log
-
-
-def _log(args: argparse.Namespace) -> int:
+@command()
+@task_argument(required=False)
+@click.option("-n", "--last", metavar="N", type=COUNT, help="only the newest N entries")
+@json_option
+def log(task: str | None, last: int | None, as_json: bool) -> None:
     with closing(connect(Repo.find(), create=False)) as db:
-        entries = read_log(db, task=Store(db).find(args.task) if args.task else None, last=args.last)
-    if args.json:
+        entries = read_log(db, task=Store(db).find(task) if task else None, last=last or -1)
+    if as_json:
         print_json([vars(entry) for entry in entries])
     else:
         say("\n".join(log_line(entry, in_full=True) for entry in entries) or "Nothing has happened yet.")
-    return Exit.OK
 
 
 def log_line(entry: LogEntry, in_full: bool = False) -> str:

@@ -1,37 +1,34 @@
 """`devspace tasks`: validate a ledger and list it. Starts nothing and writes nothing."""
 
-import argparse
 from collections.abc import Sequence
 from pathlib import Path
+
+import click
 
 from devspace.supervisor.agents.registry import agent_names
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.ledger.graph import critical_path, levels
 from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
-from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import duration, one_line, plural
-from devspace.tui.cli.main import Handler
-from devspace.tui.cli.output import add_json_flag, print_json, print_table, say
+from devspace.tui.cli.arguments import FILE, command, json_option
+from devspace.tui.cli.output import print_json, say, table
 
 
-def add_tasks(parser: argparse.ArgumentParser) -> Handler:
-    parser.add_argument("ledger", metavar="LEDGER", type=Path, help="a Markdown file, such as sprints/NAME.md")
-    add_json_flag(parser)
-    return _tasks
-
-
-def _tasks(args: argparse.Namespace) -> int:
-    ledger = read_ledger(args.ledger)
+@command()
+@click.argument("path", metavar="LEDGER", type=FILE, help="a Markdown file, such as sprints/NAME.md")
+@json_option
+def tasks(path: Path, as_json: bool) -> None:
+    ledger = read_ledger(path)
     if checkout := _checkout():
-        require_known_agents(args.ledger, ledger, agent_names(load_config(checkout)))
-    if args.json:
+        require_known_agents(path, ledger, agent_names(load_config(checkout)))
+    if as_json:
         print_json([vars(task) for task in ledger.tasks])
     else:
         say(one_line(ledger.title))
         print_graph(ledger.tasks)
-    return Exit.OK
 
 
 def print_graph(tasks: Sequence[Spec]) -> None:
@@ -42,7 +39,7 @@ def print_graph(tasks: Sequence[Spec]) -> None:
         (waves.get(task.id, "done"), task.id, one_line(task.title, 60), ", ".join(task.depends), _notes(task))
         for task in sorted(tasks, key=lambda task: waves.get(task.id, 0))
     ]
-    print_table(["WAVE", "ID", "TITLE", "AFTER", "NOTES"], rows)
+    say(table(["WAVE", "ID", "TITLE", "AFTER", "NOTES"], rows))
     say(f"\n{plural(len(tasks), 'task')}, {len(tasks) - len(remaining)} done.")
     if len(path := critical_path(remaining)) > 1:
         say(f"Longest chain ({len(path)}): {one_line(' -> '.join(path))}")

@@ -7,7 +7,8 @@ from devspace.supervisor.config.schema import Price
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Spec, Sprint, State
 from devspace.supervisor.spend.meter import Payer, record
-from devspace.supervisor.sprints.report import as_markdown, as_text, build_report
+from devspace.supervisor.sprints.report import as_markdown, build_report
+from devspace.tui.cli.report import as_text
 
 
 def test_the_review_sees_the_whole_diff_and_its_findings_are_reported(project):

@@ -1,8 +1,8 @@
-"""Writes docs/commands.md from the real parsers: python -m tests.tui.cli.command_reference"""
+"""Writes docs/commands.md from the real commands: python -m tests.tui.cli.command_reference"""
 
-import argparse
+import click
 
-from devspace.tui.cli.main import GROUPS, command_parser, overall_help
+from devspace.tui.cli.main import EXIT_STATUSES, GROUPS, load_command
 from tests.support.sandbox import ROOT
 
 PAGE = ROOT / "docs/commands.md"
@@ -14,26 +14,34 @@ def reference():
         f"<!-- Generated. After changing a command, run: {REGENERATE} -->\n# Commands",
         "`devspace` alone opens the screen. `devspace-agents` is a second name for the same program. "
         "`ID` is `T-101`, or `SPRINT/T-101` where that is ambiguous. Without a terminal nothing prompts.",
-        overall_help().rpartition("\n")[2],
+        "An option cannot be abbreviated. Text may begin with a dash if it holds a space, or comes after `--`.",
+        EXIT_STATUSES,
     ]
     for title, commands in GROUPS.items():
         parts.append(f"## {title.capitalize()}")
         for name in commands:
-            parts += _section(name, command_parser(name)[0])
+            parts += _section(name, load_command(name))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _section(name, parser):
-    usage = " ".join(parser.format_usage().split()).removeprefix("usage: ").replace(" [-h]", "")
-    actions = [action for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS]
-    rows = [f"| `{_spelling(action)}` | {_cell((action.help or '') % vars(action))} |" for action in actions]
+def _section(name, command):
+    ctx = click.Context(command)
+    options = [param for param in command.params if isinstance(param, click.Option)]
+    arguments = [param for param in command.params if isinstance(param, click.Argument)]
+    usage = [
+        f"devspace {name}",
+        *(f"[{_spelling(option, option.opts[:1], ctx)}]" for option in options),
+        *(argument.make_metavar(ctx) for argument in arguments),
+    ]
+    meanings = [(argument.make_metavar(ctx).strip("[]."), argument.help) for argument in arguments]
+    meanings += [(_spelling(option, option.opts, ctx), option.help) for option in options]
+    rows = [f"| `{_cell(spelling)}` | {_cell(meaning)} |" for spelling, meaning in meanings]
     table = "\n".join(["| Argument | Meaning |", "|---|---|", *rows]) if rows else ""
-    return [f"### {name}", parser.description, f"```\n{usage}\n```", table, parser.epilog]
+    return [f"### {name}", command.help, f"```\n{' '.join(usage)}\n```", table, command.epilog]
 
 
-def _spelling(action):
-    value = action.metavar or (f"{{{','.join(action.choices)}}}" if action.choices else action.dest.upper())
-    return _cell(f"{', '.join(action.option_strings)} {'' if action.nargs == 0 else value}".strip())
+def _spelling(option, names, ctx):
+    return ", ".join(names) + ("" if option.is_flag else f" {option.make_metavar(ctx)}")
 
 
 def _cell(text):

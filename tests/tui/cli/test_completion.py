@@ -17,6 +17,9 @@ TYPED_AND_MEANT = [
     ("report --mark", ["report", "--markdown"]),
     ("init --permissions un", ["init", "--permissions", "unattended"]),
     ("tasks sprints/", ["tasks", "sprints/only.md"]),
+    ("spawn --agent cod", ["spawn", "--agent", "codex"]),
+    ("report sprints/", ["report", "sprints/only.md"]),
+    ("lock db -- cat READ", ["lock", "db", "--", "cat", "README.md"]),
     ("kill T-2", ["kill", "T-22"]),
     ("kill my", ["kill", "my $(sprint)/T-1"]),
 ]
