@@ -1,18 +1,25 @@
 """The one place that runs tmux. On devspace's private server, each worker has a session of one pane."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.text import one_line
 
+if TYPE_CHECKING:
+    import libtmux
+
 _OPTIONS = {
+    "default-shell": "/bin/sh",
     "exit-empty": "off",
     "remain-on-exit": "on",
     "update-environment": "",
@@ -43,26 +50,39 @@ class Tmux:
 
     def open_pane(self, pane: str, label: str, argv: Sequence[str], server_environment: Mapping[str, str]) -> int:
         """Run `argv` in the pane, making it if need be, and return its pid. A person who is attached stays so."""
-        show_pid = ("display-message", "-p", "-t", _target(pane), "#{pane_pid}")
-        command = [_literal(word) for word in argv]
-        # An earlier run's last words must not be quoted as this one's.
-        forget = ("clear-history", "-t", _target(pane))
-        reused = self._attempt("respawn-pane", "-k", "-t", _target(pane), "--", *command, ";", *forget, ";", *show_pid)
-        if reused.returncode == 0:
-            return int(reused.stdout[-1])
+        from libtmux import Pane
+        from libtmux.exc import LibTmuxException
+
+        server, command = self._server(), f"exec {shlex.join(argv)}"
+        with suppress(LibTmuxException):
+            reused = Pane(server, pane_id=_target(pane))
+            reused.respawn(shell=command, kill=True)
+            reused.clear_history()  # An earlier run's last words must not be quoted as this one's.
+            return int(self._run("display-message", "-p", "-t", _target(pane), "#{pane_pid}")[0])
+        # tmux expands #, and libtmux splits its answers at U+241E.
+        name = _literal(one_line(label, 60).replace("#", "＃").replace("\u241e", " "))
         with _starting:
             if self._attempt("show-options", "-gv", "exit-empty").stdout != ["off"]:
                 self._start_server(server_environment)
-        name = _literal(one_line(label, 60).replace("#", "＃"))
-        size = ("-x", "120", "-y", "36")
-        return int(self._run("new-session", "-d", "-s", pane, "-n", name, *size, "--", *command, ";", *show_pid)[-1])
+            try:
+                session = server.new_session(pane, window_name=name, window_command=command, x=120, y=36)
+            except LibTmuxException as error:
+                raise TmuxError(f"tmux could not open a pane: {error}") from None
+        return int(session.pane_pid or self._run("display-message", "-p", "-t", _target(pane), "#{pane_pid}")[0])
 
     def close_pane(self, pane: str) -> None:
-        self._attempt("kill-session", "-t", f"={pane}")
+        from libtmux import Session
+        from libtmux.exc import LibTmuxException
+
+        with suppress(LibTmuxException):
+            Session(self._server(), session_id=f"={pane}").kill()
 
     def close(self) -> None:
         if self.socket.exists():
-            self._attempt("kill-server")
+            from libtmux.exc import LibTmuxException
+
+            with suppress(LibTmuxException):
+                self._server().kill()
             self.socket.unlink(missing_ok=True)
 
     def capture(self, pane: str, history: int = 0) -> str:
@@ -115,10 +135,24 @@ class Tmux:
         return list(done.stdout)
 
     def _attempt(self, *args: str) -> Any:
-        import libtmux
+        """For polling and typing. libtmux's objects take 13 processes to list 11 panes, and drop text silently."""
+        return self._server().cmd(*args)
 
-        # -u: under cron's locale, tmux would otherwise replace all but ASCII.
-        return libtmux.Server(socket_path=self.socket).cmd("-u", *args)
+    def _server(self) -> "libtmux.Server":
+        return _server_class()(socket_path=self.socket)
+
+
+@cache
+def _server_class() -> type["libtmux.Server"]:
+    """Made late, as importing libtmux takes 70 ms."""
+    import libtmux
+
+    class Server(libtmux.Server):
+        def cmd(self, cmd: str, *args: Any, target: str | int | None = None) -> Any:
+            # -u: under cron's locale, tmux would otherwise replace all but ASCII.
+            return super().cmd("-u", cmd, *(() if target is None else ("-t", target)), *args)
+
+    return Server
 
 
 def _target(pane: str) -> str:

@@ -1,0 +1,30 @@
+import json
+import os
+import sys
+
+import pytest
+
+from devspace.supervisor.system.tmux import Tmux
+from tests.support.waiting import until
+
+SHOW = "import json, os, sys; print(json.dumps([os.getpid(), *sys.argv[1:]]), flush=True); input()"
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+def test_a_pane_runs_its_words_as_given_is_reused_and_ends_alone(project, locale):
+    os.environ.update(LANG=locale, SHELL="/bin/false")
+    tmux = Tmux(project.repo.tmux_socket)
+
+    def show(pane, *words):
+        pid = tmux.open_pane(pane, "-C# é \u241e;", [sys.executable, "-c", SHOW, *words], os.environ)
+        until(lambda: json.dumps([pid, *words]) in tmux.capture(pane), lambda: tmux.capture(pane))
+
+    show("w10", "first")
+    show("w1", "a b", "$HOME", "#{pane_id}", "it's", "end;")
+    show("w1", "again;")
+    assert "a b" not in tmux.capture("w1", history=100)
+    tmux.close_pane("w1")
+    tmux.close_pane("w1")
+    assert not tmux.capture("w1") and "first" in tmux.capture("w10")
+    tmux.close()
+    until(lambda: not project.sandbox.processes("tmux"), "the server to end")
