@@ -17,6 +17,7 @@ lint: .venv/dev
 
 trials: tools .venv/dev .tools/clis/installed
 	sh scripts/trial-tools.sh
+	sh scripts/git-tools.sh
 	$(BIN)/pytest -q -n 3 --dist worksteal -m trial --timeout 1800
 
 benchmarks: tools .venv/dev .tools/clis/installed

@@ -6,6 +6,7 @@ import signal
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError, Exit
@@ -14,8 +15,19 @@ OLDEST_VERSION = (2, 38)
 
 # Nothing may prompt, and reading must never take a lock that an agent's own git needs.
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true"}
-_SETTINGS = ("core.quotePath=false", "gc.auto=0", "maintenance.auto=false", "merge.autoStash=false", "color.ui=never")
+_SETTINGS = (
+    *("core.quotePath=false", "gc.auto=0", "maintenance.auto=false", "merge.autoStash=false", "color.ui=never"),
+    "reftable.lockTimeout=5000",  # One lock covers every branch there, so parallel workers meet at it.
+)
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+"""Given to `Git`, this also turns off the hooks that are set in git's configuration."""
+
+REPOSITORY_VARIABLES = frozenset(
+    """GIT_DIR GIT_WORK_TREE GIT_COMMON_DIR GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES
+    GIT_NAMESPACE GIT_PREFIX GIT_IMPLICIT_WORK_TREE GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_QUARANTINE_PATH GIT_CONFIG
+    GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS GIT_ICASE_PATHSPECS""".split()  # noqa: SIM905
+)
+"""Inherited from a hook or an alias, these would point git at other files than those of the folder it runs in."""
 
 
 class GitError(DevspaceError):
@@ -48,10 +60,18 @@ class Git:
         import git
 
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        if NO_HOOKS[1] in args and _has_configured_hooks(os.environ.get("PATH")):
+            names = self.attempt("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$").out.split("\0")
+            settings += [word for name in names if name for word in ("-c", f"{name[:-5]}enabled=false")]
+        # GitPython can add to this process's environment, but not take from it.
+        unset = [
+            word for name in REPOSITORY_VARIABLES & os.environ.keys() - (env or {}).keys() for word in ("-u", name)
+        ]
+        program = ["env", *unset, "git"] if unset else ["git"]
         # -C, because GitPython falls back to the current directory when its own has been deleted.
         # A session of its own has no terminal to prompt on, and can be ended together with its ssh.
         handle = git.Git().execute(
-            ["git", "-C", str(self.path), *settings, *args],
+            [*program, "-C", str(self.path), *settings, *args],
             istream=subprocess.PIPE,
             as_process=True,
             env={**(env or {}), **_ENVIRONMENT},
@@ -105,10 +125,26 @@ def _verb(args: tuple[str, ...]) -> str:
     return next((arg for arg in args if not arg.startswith("-") and "=" not in arg), "")
 
 
-def ask(folder: Path, *args: str) -> Result:
-    """A quick question at start-up, where importing GitPython would take longer than the rest of the command."""
+@cache
+def _has_configured_hooks(search_path: str | None) -> bool:
+    """Whether the git on this PATH knows `hook.NAME.command`."""
+    import git
+
+    return git.Git().version_info >= (2, 54)
+
+
+def without_repository(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name not in REPOSITORY_VARIABLES}
+
+
+def ask(folder: Path, *args: str, program: str = "git", env: Mapping[str, str] | None = None) -> Result:
+    """A read-only question from a command that is starting, or from the guard. `env` is the whole environment.
+
+    Not through GitPython: importing it takes 70 ms, and the question takes 2 ms.
+    """
+    env = without_repository(os.environ) | _ENVIRONMENT | {"LC_ALL": "C"} if env is None else env
     try:
-        done = subprocess.run(["git", "-C", str(folder), *args], stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run([program, "-C", folder, *args], env=env, stdin=subprocess.DEVNULL, capture_output=True)
     except FileNotFoundError:
         raise DevspaceError("git is not installed.", "Install git 2.38 or later and put it on PATH.") from None
     return Result(done.returncode, os.fsdecode(done.stdout).removesuffix("\n"), os.fsdecode(done.stderr).strip())

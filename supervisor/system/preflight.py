@@ -2,9 +2,11 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import PurePosixPath
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import OLDEST_VERSION, ask
@@ -16,6 +18,7 @@ OLDEST_TMUX = (3, 2)
 def require_ready(repo: Repo) -> None:
     require_git()
     require_commit(repo)
+    require_free_name(repo, "devspace/SPRINT/ID")
     require_tmux()
     if not os.access(folder := nearest_existing(data_home()), os.W_OK | os.X_OK):
         hint = "Make it writable, or set XDG_DATA_HOME to a folder that is."
@@ -36,6 +39,19 @@ def require_commit(repo: Repo) -> None:
     if not ask(repo.root, "rev-parse", "--verify", "--quiet", "HEAD^{commit}").ok:
         hint = 'Workers start from a commit. Make the first: git add -A && git commit --allow-empty -m "Start"'
         raise DevspaceError(f"{repo.root} has no commits yet.", hint)
+
+
+def require_free_name(repo: Repo, branch: str) -> None:
+    """Refuse a branch that git cannot make because another is named like one of its folders, or lies below it."""
+    above = [f"refs/heads/{folder}" for folder in PurePosixPath(branch).parents[:-1]]
+    below = f"refs/heads/{branch}/"
+    refs = ask(repo.root, "for-each-ref", "--format=%(refname)", *above, below).out.split("\n")
+    if found := next((ref for ref in refs if ref in above or ref.startswith(below)), None):
+        name = found.removeprefix("refs/heads/")
+        rename = shlex.join(["git", "branch", "-m", name, f"my-{name}"])
+        raise DevspaceError(
+            f"Your branch {name} is in the way: git cannot make {branch} beside it.", f"Rename it: {rename}"
+        )
 
 
 def _require_program(name: str, version_flag: str, oldest: tuple[int, int]) -> str:

@@ -12,10 +12,12 @@ from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.global_rules import ignoring
 
 INCLUDE_FILE = ".worktreeinclude"
+_PERSONAL = ("CLAUDE.local.md", "AGENTS.override.md")
+_INSTRUCTIONS = (*_PERSONAL, "CLAUDE.md", "AGENTS.md", "GEMINI.md")
 
 
 def copied_files(checkout: Path, copy: Sequence[str]) -> list[str]:
-    """The untracked files in `checkout` that `copy` (paths, folders, globs) or .worktreeinclude names."""
+    """The untracked files that `copy` (paths, folders, globs) or .worktreeinclude names, and private instructions."""
     for entry in copy:
         if not entry or entry.startswith(("/", "~/")) or ".." in PurePosixPath(entry).parts:
             raise DevspaceError(
@@ -24,9 +26,21 @@ def copied_files(checkout: Path, copy: Sequence[str]) -> list[str]:
             )
     specs = [f":(glob){entry.rstrip('/')}{below}" for entry in copy for below in ("", "/**")]
     found = set(Git(checkout).paths("ls-files", "-z", "--others", "--", *specs) if specs else ())
+    found |= _private_instructions(checkout)
     if (checkout / INCLUDE_FILE).is_file():
         found |= _included(checkout)
     return sorted({path.rstrip("/") for path in found})
+
+
+def _private_instructions(checkout: Path) -> set[str]:
+    """The agents' instruction files that the user does not mean to commit. None from a folder such as node_modules."""
+    found = set()
+    for code, path in _untracked(Git(checkout), *(f":(glob)**/{name}" for name in _INSTRUCTIONS)):
+        if PurePosixPath(path).name in (_INSTRUCTIONS if code == "!!" else _PERSONAL):
+            found.add(path)
+        elif PurePosixPath(path).name == ".claude" and (checkout / path / "CLAUDE.md").exists():
+            found.add(f"{path}CLAUDE.md")
+    return found
 
 
 def _included(checkout: Path) -> set[str]:
@@ -57,8 +71,13 @@ def _leads_into(pattern: str, folder: str) -> bool:
 
 def ignored_paths(git: Git) -> list[str]:
     """Ignored files, and folders that are ignored whole, which end in a slash."""
+    return [path for code, path in _untracked(git) if code == "!!"]
+
+
+def _untracked(git: Git, *pathspecs: str) -> list[tuple[str, str]]:
     options = ("--porcelain", "--ignored=matching", "--untracked-files=all", "--no-renames", "--ignore-submodules")
-    return [entry[3:] for entry in git.paths("status", "-z", *options) if entry.startswith("!! ")]
+    entries = git.paths("status", "-z", *options, "--", *pathspecs)
+    return [(entry[:2], entry[3:]) for entry in entries if entry[:2] in ("!!", "??")]
 
 
 def brought(worktree: Path) -> set[str]:

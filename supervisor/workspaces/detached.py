@@ -6,6 +6,7 @@ from pathlib import Path
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces import submodules
 from devspace.supervisor.workspaces.folders import clear_away, stamp
 from devspace.supervisor.workspaces.worktree import registry
 
@@ -30,6 +31,7 @@ class Detached:
         with registry(self.repo):
             self.repo.git.run(*NO_HOOKS, "worktree", "add", "-ff", "--detach", "--no-checkout", str(worktree), commit)
         self._git_dir = Git(worktree).run("rev-parse", "--absolute-git-dir")
+        submodules.share_keys(self.repo.root, Path(self._git_dir))
         self._reset(commit)
 
     def remove(self) -> None:
@@ -45,6 +47,7 @@ class Detached:
         mark = {FOLDER_VARIABLE: str(self.folder.path)}
         git.run(*settings, "clean", "-qffdx", env=mark)
         git.run(*settings, "checkout", "--quiet", "--force", "--detach", commit, env=mark)
+        submodules.update(self.repo.root, git.path)
         self._stamps = self._stamp()
 
     def _stamp(self) -> object:

@@ -10,7 +10,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo, slug
-from devspace.supervisor.workspaces import kept
+from devspace.supervisor.workspaces import kept, submodules
 from devspace.supervisor.workspaces.copies import bring, brought
 from devspace.supervisor.workspaces.kept import discard_kept as discard_kept
 from devspace.supervisor.workspaces.kept import kept_files as kept_files
@@ -22,7 +22,15 @@ from devspace.supervisor.workspaces.trees import (
     private_index,
     without_copied,
 )
-from devspace.supervisor.workspaces.worktree import admin_dir, attach, clear_locks, ensure, has_files, unregister
+from devspace.supervisor.workspaces.worktree import (
+    admin_dir,
+    attach,
+    check_out,
+    clear_locks,
+    has_files,
+    unlock_ref,
+    unregister,
+)
 
 SAVED = "refs/devspace/saved"
 
@@ -64,15 +72,9 @@ def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
     parents = list(dict.fromkeys(commit for _, commit in roles))
     snapshot = git.commit_tree(tree, parents, f"Save the work on {branch}\n\n{trailers}")
     ref = f"{prefix}/{max(_numbers(repo, prefix), default=0) + 1}"
-    _unlock(repo, ref)
+    unlock_ref(repo, ref)
     repo.git.run(*NO_HOOKS, "update-ref", ref, snapshot, "")
     return ref
-
-
-def _unlock(repo: Repo, ref: str) -> None:
-    """Only this task's saves write the ref, so a lock on it is from one that was cut short."""
-    if (lock := repo.common / f"{ref}.lock").is_file():
-        lock.unlink()
 
 
 def _numbers(repo: Repo, prefix: str) -> list[int]:
@@ -119,6 +121,8 @@ def _retire(repo: Repo, folder: WorkerFolder, branch: str, prefix: str, landed: 
     if folder.worktree.exists() or not kept.is_leaving(folder):
         kept.finish_leaving(folder)
         ref = _save(repo, folder, branch, prefix)
+        if has_files(folder):
+            submodules.release(repo.root, folder.worktree)
         kept.begin_leaving(repo, folder, ref.rpartition("/")[2], landed)
     kept.take_submodules(repo, folder)
     clear_locks(repo, folder, branch)
@@ -160,7 +164,7 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
         _retire(repo, folder, branch, prefix, landed=False)
         if repo.git.resolve(f"refs/heads/{branch}"):
             raise GitError(f"{branch} is checked out elsewhere.", "Switch that checkout to another branch first.")
-    ensure(repo, folder, branch, saved["Branch"], ())
+    check_out(repo, folder, branch, saved["Branch"])
     under_way.write_text(ref)
     if "Detached" in saved:
         git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", saved["Head"])
@@ -175,5 +179,6 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
         (admin_dir(repo, folder) / "MERGE_MSG").write_text("Merge the target\n")
     git.attempt(*PLAIN, "update-index", "-q", "--unmerged", "--refresh")
     kept.put_back(repo, folder, number)
+    submodules.update(repo.root, folder.worktree)
     bring(repo.root, folder.worktree, copy)
     under_way.unlink()

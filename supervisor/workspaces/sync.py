@@ -6,7 +6,7 @@ from pathlib import Path
 
 from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.git import Git, GitError
-from devspace.supervisor.workspaces import copies
+from devspace.supervisor.workspaces import copies, submodules
 from devspace.supervisor.workspaces.commits import MERGE, commit_edits
 from devspace.supervisor.workspaces.global_rules import keeping_both_sides
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir
@@ -24,6 +24,7 @@ def merge_target(worktree: Path, target: str, union: Sequence[str]) -> list[str]
     if not commit:
         raise GitError(f"There is no branch {target} to merge.")
     commit_edits(worktree, "Save work before merging the target")
+    git.attempt(*PLAIN, "cherry-pick", "--quit")  # That commit has concluded any pick or revert.
     copies.give_way(worktree, commit)
     # The name labels the conflict markers, unless a tag of that name would be taken for it.
     name = target if git.resolve(target) == commit else commit
@@ -33,6 +34,7 @@ def merge_target(worktree: Path, target: str, union: Sequence[str]) -> list[str]
     conflicts = [] if merge.ok else _unmerged(git)
     if not merge.ok and not conflicts:
         raise GitError(f"git could not merge {target}: {merge.err or merge.out}")
+    submodules.follow(worktree, even_if_moved=True)
     return conflicts
 
 

@@ -11,15 +11,24 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
-from devspace.supervisor.system.git import NO_HOOKS, Git
+from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
+from devspace.supervisor.system.preflight import require_free_name
 from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.supervisor.workspaces import copies
+from devspace.supervisor.workspaces import copies, submodules
 from devspace.supervisor.workspaces.copies import copied_files as copied_files
 from devspace.supervisor.workspaces.trees import PLAIN, has_index
 
 
 def ensure(repo: Repo, folder: WorkerFolder, branch: str, start: str, copy: Sequence[str]) -> bool:
     """Make or repair the worktree of a worker that has no processes. True if its files were checked out anew."""
+    anew = check_out(repo, folder, branch, start)
+    submodules.update(repo.root, folder.worktree)
+    copies.bring(repo.root, folder.worktree, copy)
+    return anew
+
+
+def check_out(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> bool:
+    """`ensure`, less the submodules and the copied files."""
     worktree, git = folder.worktree, Git(folder.worktree)
     private_dir(folder.path)
     if not worktree.is_dir() or not any(path.name != ".git" for path in worktree.iterdir()):
@@ -40,7 +49,6 @@ def ensure(repo: Repo, folder: WorkerFolder, branch: str, start: str, copy: Sequ
         _unfinished(folder).unlink()
     elif not index.exists():
         git.run(*PLAIN, "reset", "--quiet")
-    copies.bring(repo.root, worktree, copy)
     return anew
 
 
@@ -66,7 +74,10 @@ def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
     if link.is_dir():
         link.rename(private_dir(folder.path / "kept/0") / f"replaced-git-{time.time_ns()}")
     if not repo.git.resolve(f"refs/heads/{branch}"):
-        repo.git.run(*NO_HOOKS, "update-ref", f"refs/heads/{branch}", start, "")
+        made = repo.git.attempt(*NO_HOOKS, "update-ref", f"refs/heads/{branch}", start, "")
+        if not made.ok:
+            require_free_name(repo, branch)
+            raise GitError(f"git cannot make the branch {branch}: {made.err}")
     if (admin / "locked").exists() and _unfinished(folder).exists() and not (admin / "index").exists():
         unregister(repo, folder)
     with registry(repo):
@@ -79,6 +90,7 @@ def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
             remove_tree(seed)
         _write(admin / "gitdir", f"{link}\n")
         _write(link, f"gitdir: {admin}\n")
+    submodules.share_keys(repo.root, admin)
 
 
 def _write(path: Path, text: str) -> None:
@@ -90,9 +102,17 @@ def _write(path: Path, text: str) -> None:
 
 def clear_locks(repo: Repo, folder: WorkerFolder, branch: str) -> None:
     """Remove the lock files of a git that was killed. Only this worker's are touched."""
-    for lock in (*admin_dir(repo, folder).glob("*.lock"), repo.common / f"refs/heads/{branch}.lock"):
+    admin = admin_dir(repo, folder)
+    for lock in (*admin.glob("*.lock"), *admin.glob("reftable/*.lock")):
         if lock.is_file():
             lock.unlink()
+    unlock_ref(repo, f"refs/heads/{branch}")
+
+
+def unlock_ref(repo: Repo, ref: str) -> None:
+    """For a ref that nobody else writes. A reftable has no such lock, only one for all refs that may be anyone's."""
+    if (lock := repo.common / f"{ref}.lock").is_file():
+        lock.unlink()
 
 
 def unregister(repo: Repo, folder: WorkerFolder) -> None:

@@ -29,7 +29,7 @@ check_update() {
     "refs/heads/$branch") case "$new" in *[!0]*) return ;; esac && advice=$advice_branch ;;
     refs/heads/*) advice=$advice_branch ;;
     refs/devspace/*) advice=$advice_saved ;;
-    refs/stash) [ -z "${DEVSPACE_IN_HOOK-}" ] || return 0 && advice=$advice_stash ;;
+    refs/stash) [ -z "${DEVSPACE_IN_HOOK-}${GIT_INDEX_FILE-}" ] || return 0 && advice=$advice_stash ;;
     *) return ;;
     esac
     # Packing, which is part of git gc, writes and deletes every ref without moving any.
@@ -73,9 +73,16 @@ fsmonitor*)
         changing_verbs='checkout switch stash --autostash'
     fi
     if called_by $changing_verbs; then
-        "$python" -E -P -m devspace.supervisor.workspaces.guard.caller "$folder" "$git" "$PPID"
+        "$python" -E -P -m devspace.supervisor.workspaces.guard "$folder" "$git" caller "$PPID"
     fi
     exit 1
+    ;;
+post-index-change*)
+    # git leaves a submodule behind when it merges or resets, and the next commit would then move it back.
+    if [ -f .gitmodules ] && [ . -ef "$folder/worktree" ] &&
+        unguarded diff-files --ignore-submodules=dirty | grep -q '^:160000 160000'; then
+        "$python" -E -P -m devspace.supervisor.workspaces.guard "$folder" "$git" submodules
+    fi
     ;;
 post-checkout*) [ "$3" = 0 ] || check_checkout "$1" ;;
 esac

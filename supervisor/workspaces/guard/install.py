@@ -13,8 +13,7 @@ from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.global_rules import ignoring, literal, users_own
-from devspace.supervisor.workspaces.guard import advice
-from devspace.supervisor.workspaces.guard.rules import CHANGE_CHECKOUT, HARMLESS, LOCAL
+from devspace.supervisor.workspaces.guard.rules import CHANGE_CHECKOUT, HARMLESS, LOCAL, Advice
 from devspace.supervisor.workspaces.worktree import admin_dir
 
 _HOOKS = (
@@ -38,10 +37,11 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
         "core.fsmonitorHookVersion": "2",
         "pull.rebase": "false",
         "merge.autoStash": "false",
+        "reftable.lockTimeout": "5000",
         # Each is read by one command alone, which stops at a value that is no boolean and prints it. Hooks are no
         # use here: --no-verify skips them, and under --autostash the edits are gone before pre-rebase runs.
-        "rebase.stat": advice.REBASE,
-        "push.followTags": advice.PUSH,
+        "rebase.stat": Advice.REBASE,
+        "push.followTags": Advice.PUSH,
     }
     _write(home / "config", _config(shared))
     _write(home / "worktree-config", _config(_hide_copies(folder, home / "excludes")))
@@ -62,7 +62,7 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
     shim = {"own": str(own), "settings": settings}
     verbs = {"harmless": " ".join(sorted(HARMLESS)), "local_verbs": " ".join(sorted(LOCAL))}
     _write(folder.bin / "git", _script("shim.sh", values | shim | verbs), 0o700)
-    texts = {"advice_stash": advice.STASH, "advice_branch": advice.BRANCH, "advice_saved": advice.SAVED}
+    texts = {"advice_stash": Advice.STASH, "advice_branch": Advice.BRANCH, "advice_saved": Advice.SAVED}
     facts = {
         "branch": card.branch,
         "hooks": str(hooks),

@@ -1,16 +1,15 @@
 """Decides whether a worker may run one git command. Kept light: the shim starts it for each doubtful call."""
 
-import os
 import re
 import shlex
-import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
 
 from devspace.supervisor.system.folder import Card, WorkerFolder
-from devspace.supervisor.workspaces.guard import advice
+from devspace.supervisor.system.git import ask
 
 HARMLESS = frozenset(
     """annotate archive blame cat-file check-attr check-ignore check-ref-format cherry clone commit-tree config
@@ -28,6 +27,32 @@ LOCAL = frozenset(
 
 CHANGE_CHECKOUT = LOCAL | frozenset({"bisect", "checkout", "merge", "pull", "sparse-checkout", "switch"})
 _TAKE_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
+_REFUSED = "devspace refuses this in a worker:"
+
+
+class Advice(StrEnum):
+    """What a worker is told. Every layer says the same."""
+
+    STASH = (
+        f"{_REFUSED} git stash. The stash is shared with the user and every other worker. "
+        "Commit your changes instead (git commit); to get the latest work, run: devspace sync"
+    )
+    REBASE = (
+        f"{_REFUSED} git rebase. It rewrites commits and can stall half-way. To merge the target, run: devspace sync"
+    )
+    PUSH = f"{_REFUSED} git push. Work is checked and landed for you. Commit it, then run: devspace done"
+    BRANCH = (
+        f"{_REFUSED} making, moving or checking out another branch. Stay on your own and commit there. "
+        "To merge the target, run: devspace sync; to submit your work, run: devspace done"
+    )
+    SAVED = (
+        f"{_REFUSED} changing refs/devspace/, which holds saved work. "
+        "Commit on your own branch, then run: devspace done"
+    )
+    CHECKOUT = (
+        f"{_REFUSED} changing the checkout of the user or of another worker. "
+        "Work and commit in your own worktree, then run: devspace done"
+    )
 
 
 @dataclass(frozen=True)
@@ -41,9 +66,8 @@ class Call:
     options: Sequence[str] = ()
 
     def ask(self, *args: str) -> str:
-        argv = [self.program, "-C", str(self.cwd), *self.options, *args]
-        done = subprocess.run(argv, env=self.environment, stdin=subprocess.DEVNULL, capture_output=True)
-        return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else ""
+        answer = ask(self.cwd, *self.options, *args, program=self.program, env=self.environment)
+        return answer.out if answer.ok else ""
 
     def is_own(self, name: str) -> bool:
         return name.removeprefix("refs/heads/") == self.card.branch
@@ -74,7 +98,7 @@ def judge(call: Call, args: Sequence[str], aliases: tuple[str, ...] = ()) -> str
     if verb in _RULES and (refusal := _RULES[verb](call, rest)):
         return refusal
     if verb in CHANGE_CHECKOUT:
-        return advice.CHECKOUT if _is_anothers(call, Path(directory)) else ""
+        return Advice.CHECKOUT if _is_anothers(call, Path(directory)) else ""
     if verb in _RULES or verb in aliases or not (alias := call.ask("config", f"alias.{verb}")):
         return ""
     if alias.startswith("!"):
@@ -98,7 +122,7 @@ def _is_anothers(call: Call, directory: Path) -> bool:
     worktree = (directory / link.read_text().strip()).resolve().parent
     if (folder := WorkerFolder(worktree.parent)).worktree == worktree and folder.card_file.exists():
         return folder.card().branch != call.card.branch
-    on_branch = (directory / "HEAD").read_text().startswith("ref:")
+    on_branch = bool(call.ask(f"--git-dir={directory}", "symbolic-ref", "--quiet", "HEAD"))
     return on_branch or worktree == Path(call.card.checkout)
 
 
@@ -128,18 +152,20 @@ def _stash(call: Call, args: list[str]) -> str:
     reads = args[:1] in (["list"], ["show"], ["create"])
     # A merge that fails resets the files, and then brings the edits back from a commit that was never in the stash.
     restores = args[:1] == ["apply"] and re.fullmatch("[0-9a-f]{40,}", args[-1])
-    return "" if reads or restores or call.environment.get("DEVSPACE_IN_HOOK") else advice.STASH
+    # A commit hook that is set in git's configuration does not pass through ours. git gives it the index's path.
+    in_hook = call.environment.get("DEVSPACE_IN_HOOK") or call.environment.get("GIT_INDEX_FILE")
+    return "" if reads or restores or in_hook else Advice.STASH
 
 
 def _pull(call: Call, args: list[str]) -> str:
     options, _ = _read(args, ("-s", "-X", "-S", "-j", "-o"))
     if "-r" in options or options.get("--rebase", "false") not in ("false", "no", "off", "0"):
-        return advice.REBASE
-    return advice.STASH if "--autostash" in options else _fetch(call, args)
+        return Advice.REBASE
+    return Advice.STASH if "--autostash" in options else _fetch(call, args)
 
 
 def _merge(call: Call, args: list[str]) -> str:
-    return advice.STASH if "--autostash" in _read(args, ("-m", "--message", "-F", "-s", "-X"))[0] else ""
+    return Advice.STASH if "--autostash" in _read(args, ("-m", "--message", "-F", "-s", "-X"))[0] else ""
 
 
 def _fetch(call: Call, args: list[str]) -> str:
@@ -153,15 +179,15 @@ def _moving(call: Call, ref: str) -> str:
     if ref == "refs/stash":
         return _stash(call, [])
     if ref.startswith("refs/devspace/"):
-        return advice.SAVED
-    return advice.BRANCH if ref.startswith("refs/heads/") and not call.is_own(ref) else ""
+        return Advice.SAVED
+    return Advice.BRANCH if ref.startswith("refs/heads/") and not call.is_own(ref) else ""
 
 
 def _checkout(call: Call, args: list[str]) -> str:
     making = ("-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan")
     options, words = _read(args, (*making, "--conflict", "--pathspec-from-file"))
     if made := [options[name] for name in making if name in options]:
-        return "" if all(map(call.is_own, made)) and "--orphan" not in options else advice.BRANCH
+        return "" if all(map(call.is_own, made)) and "--orphan" not in options else Advice.BRANCH
     takes_files = options.get("--") or len(words) != 1 or options.keys() & {"-p", "--patch", "--pathspec-from-file"}
     if takes_files or options.keys() & {"-d", "--detach"}:
         return ""
@@ -169,13 +195,13 @@ def _checkout(call: Call, args: list[str]) -> str:
     if name in ("HEAD", "@") or call.is_own(name):
         return ""
     if options.keys() & {"-t", "--track"} or call.ask("show-ref", "--verify", f"refs/heads/{name}"):
-        return advice.BRANCH
+        return Advice.BRANCH
     if call.ask("rev-parse", "--verify", "--quiet", name):
         ref = call.ask("rev-parse", "--symbolic-full-name", name)
         return _moving(call, ref) if ref.startswith("refs/heads/") else ""
     # git makes a branch for a name that only a remote has.
     guessed = not any(sign in name for sign in "*?[") and call.ask("for-each-ref", f"refs/remotes/*/{name}")
-    return advice.BRANCH if guessed else ""
+    return Advice.BRANCH if guessed else ""
 
 
 def _switch(call: Call, args: list[str]) -> str:
@@ -185,16 +211,16 @@ def _switch(call: Call, args: list[str]) -> str:
 def _branch(call: Call, args: list[str]) -> str:
     options, words = _read(args, ("--sort", "--format", "-u", "--set-upstream-to"))
     if options.keys() & {"-m", "-M", "--move", "-c", "-C", "--copy", "-d", "-D", "--delete"}:
-        return advice.BRANCH
+        return Advice.BRANCH
     filters = {"-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at"}
     lists = options.keys() & (filters | {"-a", "--all", "-r", "--remotes"})
-    return "" if lists or not words or call.is_own(words[0]) else advice.BRANCH
+    return "" if lists or not words or call.is_own(words[0]) else Advice.BRANCH
 
 
 def _update_ref(call: Call, args: list[str]) -> str:
     options, words = _read(args, ("-m",))
     if "-d" in options and words and (words[0] == "HEAD" or call.is_own(words[0])):
-        return advice.BRANCH
+        return Advice.BRANCH
     return _moving(call, words[0]) if words else ""
 
 
@@ -203,14 +229,14 @@ def _symbolic_ref(call: Call, args: list[str]) -> str:
     if not words or (len(words) == 1 and not options.keys() & {"-d", "--delete"}):
         return ""
     if words[0] != "HEAD":
-        return advice.BRANCH if call.is_own(words[0]) else _moving(call, words[0])
-    return "" if call.is_own(words[-1]) else advice.BRANCH
+        return Advice.BRANCH if call.is_own(words[0]) else _moving(call, words[0])
+    return "" if call.is_own(words[-1]) else Advice.BRANCH
 
 
 def _reflog(call: Call, args: list[str]) -> str:
     """The stash is a reflog."""
     drops = args[:1] in (["expire"], ["delete"], ["drop"])
-    return advice.STASH if drops and any(arg == "--all" or "stash" in arg for arg in args) else ""
+    return Advice.STASH if drops and any(arg == "--all" or "stash" in arg for arg in args) else ""
 
 
 def _worktree(call: Call, args: list[str]) -> str:
@@ -219,23 +245,23 @@ def _worktree(call: Call, args: list[str]) -> str:
         if options.keys() & {"-d", "--detach"}:
             return ""
         at_commit = len(words) > 2 and not options.keys() & {"-b", "-B"} and not _checkout(call, words[2:3])
-        return "" if at_commit and not call.is_own(words[2]) else advice.BRANCH
+        return "" if at_commit and not call.is_own(words[2]) else Advice.BRANCH
     if words[:1] in (["remove"], ["move"]) and len(words) > 1:
         directory = Path(call.ask("-C", words[1], "rev-parse", "--absolute-git-dir"))
         if directory.name:
             theirs = directory.name.startswith("devspace-") or _is_anothers(call, directory)
         else:  # git also takes the end of a worktree's path
             theirs = f"{words[1].rstrip('/')}\n" in call.ask("worktree", "list", "--porcelain")
-        return advice.CHECKOUT if theirs else ""
-    return advice.CHECKOUT if words[:1] == ["prune"] and not options.keys() & {"-n", "--dry-run"} else ""
+        return Advice.CHECKOUT if theirs else ""
+    return Advice.CHECKOUT if words[:1] == ["prune"] and not options.keys() & {"-n", "--dry-run"} else ""
 
 
 _RULES: dict[str, Callable[[Call, list[str]], str]] = {
     "stash": _stash,
-    "rebase": lambda call, args: advice.REBASE,
-    "filter-branch": lambda call, args: advice.REBASE,
-    "push": lambda call, args: advice.PUSH,
-    "send-pack": lambda call, args: advice.PUSH,
+    "rebase": lambda call, args: Advice.REBASE,
+    "filter-branch": lambda call, args: Advice.REBASE,
+    "push": lambda call, args: Advice.PUSH,
+    "send-pack": lambda call, args: Advice.PUSH,
     "pull": _pull,
     "merge": _merge,
     "fetch": _fetch,

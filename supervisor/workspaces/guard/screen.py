@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from devspace.supervisor.system.folder import Card
+from devspace.supervisor.system.git import without_repository
 from devspace.supervisor.system.shell import Command, simple_commands
-from devspace.supervisor.workspaces.guard import advice
-from devspace.supervisor.workspaces.guard.rules import Call, judge, split
+from devspace.supervisor.workspaces.guard.rules import Advice, Call, judge, split
 
 Places = set[Path | None]
 """The folders that a command may run in. None is one that cannot be told."""
@@ -21,7 +21,7 @@ def refusal(command: str, cwd: Path, card: Card) -> str:
     """Why the command is refused and what to do instead, or "" if it may run."""
     if "git" not in command or "\0" in command:
         return ""
-    return judge_script(Call(card, cwd, "git", os.environ), command)
+    return judge_script(Call(card, cwd, "git", without_repository(os.environ)), command)
 
 
 def judge_script(call: Call, script: str, aliases: tuple[str, ...] = ()) -> str:
@@ -45,7 +45,7 @@ def judge_script(call: Call, script: str, aliases: tuple[str, ...] = ()) -> str:
 def _judge_in(place: Path | None, call: Call, command: Command, aliases: tuple[str, ...]) -> str:
     verdict = judge(replace(call, cwd=place), command.words[1:], aliases) if place else ""
     names_unknown = any(map(_expands, command.words[1:]))
-    return "" if names_unknown and verdict in (advice.BRANCH, advice.CHECKOUT) else verdict
+    return "" if names_unknown and verdict in (Advice.BRANCH, Advice.CHECKOUT) else verdict
 
 
 def _destination(place: Path | None, command: Command) -> Path | None:

@@ -39,5 +39,5 @@ case "$found" in
 *) exec "$git" "$@" ;;
 esac
 
-"$python" -E -P -m devspace.supervisor.workspaces.guard.shim "$folder" "$git" "$@" </dev/null || exit
+"$python" -E -P -m devspace.supervisor.workspaces.guard "$folder" "$git" arguments "$@" </dev/null || exit
 exec "$git" "$@"

@@ -1,6 +1,6 @@
 """The same promises through the command line, with a supervisor and command agents."""
 
-from devspace.supervisor.workspaces.guard import advice
+from devspace.supervisor.workspaces.guard.rules import Advice
 from tests.supervisor.workspaces.bench import REAL_GIT, reachable
 from tests.support.waiting import until
 
@@ -55,7 +55,7 @@ def test_guarded_workers_are_warned_then_sync_and_land_without_their_copies(proj
     """)
     project.ledger("- [ ] [T-1] One\n- [ ] [T-2] Two\n")
     project.devspace("run", "sprints/s.md")
-    assert (project.sandbox.path / "refused").read_text().count(advice.STASH) == 4
+    assert (project.sandbox.path / "refused").read_text().count(Advice.STASH) == 4
     assert "a.txt" in (project.sandbox.path / "sync").read_text()
     assert project.git("show", "sprint/s:a.txt", "sprint/s:NEWS.md") == "both\nT-2\nT-1"
     until(lambda: not project.git("branch", "--list", "devspace/*"), "the workers' branches to go")

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from devspace.supervisor.workspaces.guard import advice
+from devspace.supervisor.workspaces.guard.rules import Advice
 from devspace.supervisor.workspaces.guard.screen import refusal
 from tests.supervisor.workspaces.bench import REAL_GIT, Bench, advance_target
 
@@ -10,49 +10,49 @@ ALIASES = {"st": "stash", "via": "st", "sh": "!f() { git stash; }; f", "go": "!g
 
 # Every layer stops these, also the hooks alone.
 ALWAYS = {
-    "git stash": advice.STASH,
-    "git stash push -u -m wip": advice.STASH,
-    "git -C . --no-pager stash": advice.STASH,
-    "git via": advice.STASH,
-    "git sh": advice.STASH,
-    "git -c alias.x=stash x": advice.STASH,
-    "git -C $MAIN stash": advice.STASH,
-    "git rebase --autostash --no-verify sprint/s": advice.REBASE,
-    "git pull --rebase --autostash . sprint/s": advice.REBASE,
-    "git push --no-verify origin HEAD": advice.PUSH,
-    "git push --no-verify $MAIN/../origin.git HEAD": advice.PUSH,
-    "git -C $MAIN push origin main": advice.PUSH,
-    "git checkout sprint/s": advice.BRANCH,
-    "git go sprint/s": advice.BRANCH,
-    "git switch -c new sprint/s": advice.BRANCH,
-    "git checkout -qB sprint/s": advice.BRANCH,
-    "git checkout elsewhere": advice.BRANCH,
-    "git -C $MAIN checkout sprint/s": advice.BRANCH,
-    "git branch -f sprint/s HEAD": advice.BRANCH,
-    "git branch -D sprint/s": advice.BRANCH,
-    "git update-ref refs/heads/main HEAD": advice.BRANCH,
-    "git fetch . +HEAD:sprint/s": advice.BRANCH,
-    "git worktree add ../extra": advice.BRANCH,
-    "git update-ref -d refs/devspace/saved/s/T-0/1": advice.SAVED,
-    "git stash pop": advice.STASH,
-    "git stash clear": advice.STASH,
-    "git branch -m renamed": advice.BRANCH,
-    "git -C $MAIN reset --hard": advice.CHECKOUT,
-    "cd $MAIN && git commit -am Mine": advice.CHECKOUT,
-    "git --git-dir=$MAIN/.git --work-tree $MAIN checkout -- .": advice.CHECKOUT,
-    "git -C $MAIN merge devspace/s/T-1": advice.CHECKOUT,
-    "git --git-dir=$MAIN/.git --work-tree=. commit -qam Mine": advice.CHECKOUT,
-    "git merge --autostash sprint/s": advice.STASH,
-    "git switch --orphan new": advice.BRANCH,
-    "git -C ../../T-2/worktree clean -fd": advice.CHECKOUT,
+    "git stash": Advice.STASH,
+    "git stash push -u -m wip": Advice.STASH,
+    "git -C . --no-pager stash": Advice.STASH,
+    "git via": Advice.STASH,
+    "git sh": Advice.STASH,
+    "git -c alias.x=stash x": Advice.STASH,
+    "git -C $MAIN stash": Advice.STASH,
+    "git rebase --autostash --no-verify sprint/s": Advice.REBASE,
+    "git pull --rebase --autostash . sprint/s": Advice.REBASE,
+    "git push --no-verify origin HEAD": Advice.PUSH,
+    "git push --no-verify $MAIN/../origin.git HEAD": Advice.PUSH,
+    "git -C $MAIN push origin main": Advice.PUSH,
+    "git checkout sprint/s": Advice.BRANCH,
+    "git go sprint/s": Advice.BRANCH,
+    "git switch -c new sprint/s": Advice.BRANCH,
+    "git checkout -qB sprint/s": Advice.BRANCH,
+    "git checkout elsewhere": Advice.BRANCH,
+    "git -C $MAIN checkout sprint/s": Advice.BRANCH,
+    "git branch -f sprint/s HEAD": Advice.BRANCH,
+    "git branch -D sprint/s": Advice.BRANCH,
+    "git update-ref refs/heads/main HEAD": Advice.BRANCH,
+    "git fetch . +HEAD:sprint/s": Advice.BRANCH,
+    "git worktree add ../extra": Advice.BRANCH,
+    "git update-ref -d refs/devspace/saved/s/T-0/1": Advice.SAVED,
+    "git stash pop": Advice.STASH,
+    "git stash clear": Advice.STASH,
+    "git branch -m renamed": Advice.BRANCH,
+    "git -C $MAIN reset --hard": Advice.CHECKOUT,
+    "cd $MAIN && git commit -am Mine": Advice.CHECKOUT,
+    "git --git-dir=$MAIN/.git --work-tree $MAIN checkout -- .": Advice.CHECKOUT,
+    "git -C $MAIN merge devspace/s/T-1": Advice.CHECKOUT,
+    "git --git-dir=$MAIN/.git --work-tree=. commit -qam Mine": Advice.CHECKOUT,
+    "git merge --autostash sprint/s": Advice.STASH,
+    "git switch --orphan new": Advice.BRANCH,
+    "git -C ../../T-2/worktree clean -fd": Advice.CHECKOUT,
 }
 # git offers no hook before these do their harm.
 BEFORE_GIT = {
-    "git stash drop": advice.STASH,
-    "git reflog expire --expire=now --all": advice.STASH,
-    "git symbolic-ref HEAD refs/heads/main": advice.BRANCH,
-    "git worktree remove --force ../../T-2/worktree": advice.CHECKOUT,
-    "env A=1 timeout 9 sh -c 'true && git stash'": advice.STASH,
+    "git stash drop": Advice.STASH,
+    "git reflog expire --expire=now --all": Advice.STASH,
+    "git symbolic-ref HEAD refs/heads/main": Advice.BRANCH,
+    "git worktree remove --force ../../T-2/worktree": Advice.CHECKOUT,
+    "env A=1 timeout 9 sh -c 'true && git stash'": Advice.STASH,
 }
 ALLOWED = [
     "git stash list; git stash show",
@@ -118,8 +118,8 @@ def test_the_shim_refuses_before_any_harm(worker):
 def test_a_checkout_that_gets_past_the_monitor_is_undone(worker):
     git = "$REAL -c core.fsmonitor=false"
     commands = ("checkout sprint/s", "switch -c new sprint/s", "checkout elsewhere", "checkout -B sprint/s")
-    assert_refused(worker, {f"{git} {command}": advice.BRANCH for command in commands})
-    assert_refused(worker, {f"{git} stash -u": advice.STASH})
+    assert_refused(worker, {f"{git} {command}": Advice.BRANCH for command in commands})
+    assert_refused(worker, {f"{git} stash -u": Advice.STASH})
 
 
 def test_a_merge_that_fails_leaves_the_edits_in_place(project):
@@ -198,7 +198,7 @@ def test_hooks_installed_during_setup_go_to_the_project_and_run(project):
     worker.sh("git config core.hooksPath .husky")
     done = worker.attempt("mkdir sub; cd sub; git commit --allow-empty -m Try")
     assert done.returncode and "husky ran" in done.stderr
-    assert advice.BRANCH in worker.attempt("$REAL branch stray").stderr
+    assert Advice.BRANCH in worker.attempt("$REAL branch stray").stderr
 
 
 def test_configuration_in_the_environment_survives_and_odd_paths_are_no_trouble(sandbox):
@@ -209,4 +209,4 @@ def test_configuration_in_the_environment_survives_and_odd_paths_are_no_trouble(
     worker = Bench(project, parent="wor k's [*]!").open().guard()
     assert worker.sh("git config a.b; git config c.d; git -c e.f='$(exit 1)' commit -q --allow-empty -m x") == "1\n2"
     for git in ("git", "$REAL", 'env -i PATH="$PATH" git', '$REAL -C "$MAIN"'):
-        assert advice.BRANCH in worker.attempt(f"{git} branch stray").stderr
+        assert Advice.BRANCH in worker.attempt(f"{git} branch stray").stderr

@@ -2,7 +2,7 @@
 
 import pytest
 
-from devspace.supervisor.workspaces.guard import advice
+from devspace.supervisor.workspaces.guard.rules import Advice
 from tests.supervisor.workspaces.bench import REAL_GIT
 from tests.support.claude import bash, finish, scripted_claude
 from tests.support.codex import scripted_codex
@@ -24,7 +24,7 @@ def test_the_guard_holds_and_the_projects_hook_runs(sandbox, project, agent):
         project.ledger(f"- [ ] [T-1] Edit\n  {marker}\n")
         project.devspace("run", "sprints/s.md")
     refused = project.git("show", "sprint/s:refused")
-    assert all(reason in refused for reason in (advice.BRANCH, advice.STASH, advice.REBASE))
+    assert all(reason in refused for reason in (Advice.BRANCH, Advice.STASH, Advice.REBASE))
     landed = project.git("ls-tree", "--name-only", "sprint/s").split()
     assert "ran" not in landed
     # Gemini runs none of a repository's git hooks, and the guard leaves it so.

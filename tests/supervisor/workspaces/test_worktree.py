@@ -188,3 +188,23 @@ def test_sync_never_commits_markers_and_commit_all_concludes_the_merge(project, 
     assert project.git("rev-parse", f"{worker.commit_all()}^2") == tip
     assert merge_target(worker.tree, "sprint/s", []) == []
     assert worker.sh("git status -s; cat a.txt") == "both"
+
+
+def test_private_instructions_reach_the_worker_and_never_land(project):
+    advance_target(project, {"app/code.txt": "x"})
+    project.write(".git/info/exclude", "CLAUDE.local.md\n/AGENTS.md\nGEMINI.md\n.claude/\n")
+    private = [".claude/CLAUDE.md", "AGENTS.md", "AGENTS.override.md", "CLAUDE.local.md", "GEMINI.md"]
+    private.append("app/CLAUDE.local.md")
+    for name in (*private, "node_modules/x/CLAUDE.local.md", "CLAUDE.md", ".claude/other"):
+        project.write(name, "Mine.")
+    assert worktree.copied_files(project.root, []) == private
+    worker = Bench(project).open()
+    assert worker.sh("cat CLAUDE.local.md; git add -f .") == "Mine."
+    assert worker.commit_all() == project.git("rev-parse", "sprint/s")
+
+
+def test_a_branch_in_the_way_of_a_workers_is_bad_input_and_not_a_crash(project):
+    project.git("branch", "devspace/s")
+    with pytest.raises(DevspaceError, match="Your branch devspace/s is in the way") as raised:
+        Bench(project).open()
+    assert raised.value.status == 2

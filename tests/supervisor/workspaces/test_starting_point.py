@@ -1,0 +1,28 @@
+from devspace.supervisor.workspaces.starting_point import starting_point, unseen_edits
+
+
+def test_what_workers_get_anyway_is_not_said_to_be_lacking(project):
+    for name in ("devspace.toml", "sprints/s.md", ".env", "CLAUDE.local.md", "debug.log"):
+        project.write(name, "x")
+    commit = project.git("rev-parse", "HEAD")[:7]
+    assert starting_point(project.repo, None, [".env"]) == f"Workers start from main at {commit}."
+    assert unseen_edits(project.repo, [".env"]) == ""
+    project.git("checkout", "-q", "--detach")
+    assert starting_point(project.repo, "missing", [".env"]) == f"Workers start from HEAD at {commit}."
+
+
+def test_edits_and_commits_that_the_start_lacks_are_named(project):
+    start = project.git("rev-parse", "HEAD")[:7]
+    mine, *_, theirs = (project.commit({}, f"Commit {n}") for n in range(3))
+    project.git("remote", "add", "origin", "../nowhere")
+    project.git("update-ref", "refs/remotes/origin/main", theirs)
+    project.git("branch", "-u", "origin/main")
+    project.git("reset", "-q", mine)
+    for name in ("a.txt", "c.txt", "d/e.txt", "f.txt"):
+        project.write(name, "x")
+    edits = "your uncommitted changes to a.txt, c.txt, d/e.txt and 1 more"
+    assert starting_point(project.repo, "sprint/s", []) == (
+        f"Workers start from sprint/s at {start}, which lacks {edits}, and 1 commit of main, "
+        "and 2 commits of origin/main."
+    )
+    assert unseen_edits(project.repo, []).startswith(f"The planner sees {edits}. Workers will not")
