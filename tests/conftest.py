@@ -14,6 +14,11 @@ def pytest_configure():
         signal.signal(number, signal.SIG_DFL)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.getuid() != 0:
+        pytest.skip("needs root")
+
+
 @pytest.fixture
 def sandbox(tmp_path):
     """A sealed environment, which is also this process's for the length of the test."""

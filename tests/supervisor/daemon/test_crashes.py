@@ -190,6 +190,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
+@pytest.mark.root
 def test_a_full_disk(small_disk, project):
     project.shell_agent(PATIENT)
     ledger = project.ledger("- [ ] [T-1] One\n- [ ] [T-2] Two | depends: T-1\n")

@@ -11,7 +11,6 @@ from devspace.supervisor.system.errors import DevspaceError
 from tests.support.waiting import until
 
 OTHER_USER = 54321
-as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can make another user's files")
 
 
 def mode(path):
@@ -45,7 +44,7 @@ def test_planted_files_are_neither_followed_nor_obeyed(desk, plant):
     assert victim.read_text() == "precious"
 
 
-@as_root
+@pytest.mark.root
 def test_another_users_folder_or_link_is_refused(desk):
     desk.locks.mkdir(mode=0o777)
     os.chown(desk.locks, OTHER_USER, OTHER_USER)
@@ -61,7 +60,7 @@ def test_another_users_folder_or_link_is_refused(desk):
     assert list(desk.path.iterdir()) == []
 
 
-@as_root
+@pytest.mark.root
 def test_two_users_take_turns_in_a_folder_shared_on_purpose(desk):
     # The other user may enter this test's folders and read the interpreter, but gets no right to write.
     capability = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
