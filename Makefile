@@ -2,10 +2,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint trials benchmarks tools
+.PHONY: demo quick test lint trials benchmarks tools
 
 demo: tools .venv/runtime
 	$(BIN)/devspace demo
+
+quick: tools .venv/dev
+	$(BIN)/pytest -q -n 3 --dist worksteal -m quick
 
 test: tools .venv/dev .tools/clis/installed
 	$(BIN)/pytest -q -n 4 --dist worksteal

@@ -6,12 +6,21 @@ import pytest
 
 from tests.support.sandbox import Sandbox
 
+# The tests that use one of these mostly call the code directly, rather than start a supervisor and wait for it.
+QUICK_FIXTURES = {"app", "gate", "pair", "session", "store", "worker"}
+
 
 def pytest_configure():
     # Under `nohup` or `&` these start out ignored, and the commands that tests send them to would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP):
         signal.signal(number, signal.SIG_DFL)
+
+
+def pytest_itemcollected(item):
+    fixtures = set(item.fixturenames)
+    if ("sandbox" not in fixtures or fixtures & QUICK_FIXTURES) and not item.get_closest_marker("trial"):
+        item.add_marker("quick")
 
 
 def pytest_runtest_setup(item):
