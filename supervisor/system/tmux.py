@@ -50,25 +50,24 @@ class Tmux:
 
     def open_pane(self, pane: str, label: str, argv: Sequence[str], server_environment: Mapping[str, str]) -> int:
         """Run `argv` in the pane, making it if need be, and return its pid. A person who is attached stays so."""
-        from libtmux import Pane
         from libtmux.exc import LibTmuxException
 
-        server, command = self._server(), f"exec {shlex.join(argv)}"
-        with suppress(LibTmuxException):
-            reused = Pane(server, pane_id=_target(pane))
-            reused.respawn(shell=command, kill=True)
-            reused.clear_history()  # An earlier run's last words must not be quoted as this one's.
-            return int(self._run("display-message", "-p", "-t", _target(pane), "#{pane_pid}")[0])
+        command, target = f"exec {shlex.join(argv)}", ("-t", _target(pane))
+        show_pid = ("display-message", "-p", *target, "#{pane_pid}")
+        # An earlier run's last words must not be quoted as this one's. One call takes 4 ms; a Pane's three take 16.
+        reused = self._attempt("respawn-pane", "-k", *target, command, ";", "clear-history", *target, ";", *show_pid)
+        if reused.returncode == 0:
+            return int(reused.stdout[-1])
         # tmux expands #, and libtmux splits its answers at U+241E.
         name = _literal(one_line(label, 60).replace("#", "＃").replace("\u241e", " "))
         with _starting:
-            if self._attempt("show-options", "-gv", "exit-empty").stdout != ["off"]:
+            if not "".join(reused.stderr).startswith(("can't find", "no current target")):
                 self._start_server(server_environment)
             try:
-                session = server.new_session(pane, window_name=name, window_command=command, x=120, y=36)
+                session = self._server().new_session(pane, window_name=name, window_command=command, x=120, y=36)
             except LibTmuxException as error:
                 raise TmuxError(f"tmux could not open a pane: {error}") from None
-        return int(session.pane_pid or self._run("display-message", "-p", "-t", _target(pane), "#{pane_pid}")[0])
+        return int(session.pane_pid or self._run(*show_pid)[0])
 
     def close_pane(self, pane: str) -> None:
         from libtmux import Session
