@@ -45,9 +45,9 @@ class Repo:
 
     def at(self, folder: Path) -> "Repo":
         """With the project that `folder` is in: the nearest one above it that has a devspace.toml."""
-        inside = (path for path in (folder.resolve(), *folder.resolve().parents) if self.root in path.parents)
+        inside = (path for path in (folder.resolve(), *folder.resolve().parents) if path.is_relative_to(self.root))
         project = next((path for path in inside if os.path.lexists(path / CONFIG_FILE)), None)
-        return replace(self, subfolder=str(project.relative_to(self.root))) if project else self
+        return replace(self, subfolder="/".join(project.relative_to(self.root).parts)) if project else self
 
     @property
     def project(self) -> Path:
