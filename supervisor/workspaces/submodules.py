@@ -36,8 +36,8 @@ def update(checkout: Path, worktree: Path, even_if_moved: bool = False) -> None:
         if not module.present:
             module.create()
         elif module.head != module.commit and (even_if_moved or not module.moved):
-            module.move_to(module.commit)
-        update(module.original, module.path, even_if_moved)
+            module.move_to(module.commit, "--merge")
+        update(module.original, module.path)
 
 
 def follow(worktree: Path, even_if_moved: bool = False) -> None:
@@ -111,10 +111,10 @@ class _Submodule:
             self.move_to(self.commit, "--force")
         self._unfinished.unlink()
 
-    def move_to(self, commit: str, *options: str) -> None:
+    def move_to(self, commit: str, how: str) -> None:
         if not self.git.resolve(commit):
             self._find(commit)
-        checkout = ("checkout", "--quiet", "--detach", "--no-recurse-submodules", *options, commit)
+        checkout = ("checkout", "--quiet", "--detach", "--no-recurse-submodules", how, commit)
         self.git.run(*NO_HOOKS, "-c", "core.logAllRefUpdates=true", *checkout, env={"GIT_REFLOG_ACTION": _PLACED})
 
     def _find(self, commit: str) -> None:

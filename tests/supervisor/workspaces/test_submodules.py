@@ -88,6 +88,22 @@ def test_a_merge_that_moves_a_submodule_is_not_undone_by_the_next_commit(project
     assert project.git("diff", "--name-only", "sprint/s", other.commit_all()) == "new.txt"
 
 
+def test_loose_edits_in_a_submodule_are_carried_along_when_it_moves(project):
+    mover, other = Bench(project).open(), Bench(project, "T-2").open()
+    mover.sh(EDIT)
+    project.git("branch", "-f", "sprint/s", mover.commit_all())
+    other.sh("echo loose >> 'my lib/lib.txt'")
+    merge_target(other.tree, "sprint/s", [])
+    assert {"two", "loose"} <= set(other.sh("cat my*/lib.txt").split())
+    assert other.commit_all() == project.git("rev-parse", "sprint/s")
+
+
+def test_a_job_reads_the_submodules_and_leaves_nothing(project):
+    project.shell_agent("cat my*/deep/inner/inner.txt")
+    assert project.devspace("exec", "Read it").stdout == "inner\n"
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
 def test_a_commit_that_nobody_has_is_named(project):
     project.git("update-index", "--cacheinfo", f"160000,{'1' * 40},my lib")
     project.git("branch", "-f", "sprint/s", project.commit({}))
