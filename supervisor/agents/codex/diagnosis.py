@@ -1,17 +1,15 @@
 """Whether Codex can start a worker here without a person."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Finding
 from devspace.supervisor.agents.cli import Installation
 from devspace.supervisor.agents.codex.app_server import app_server
-from devspace.supervisor.agents.codex.home import home_dir, home_environment, take_profile
+from devspace.supervisor.agents.codex.home import home_dir, home_environment, take_profile, trusts
 from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags
-from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
+from devspace.supervisor.agents.logs import as_object, as_objects, as_text
 from devspace.supervisor.config.loading import merge_tables
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.environment import with_additions
 
 
@@ -39,14 +37,8 @@ def examine(cli: Installation) -> Iterator[Finding]:
     else:
         yield cli.finding("ok", f"logged in ({as_object(account.get('account')).get('type') or key or 'no key'})")
 
-    yield cli.trust(_trusts(config, checkout), cli.by_hand("trust the folder"))
+    yield cli.trust(trusts(config, checkout), cli.by_hand("trust the folder"))
     hooks = (hook for folder in folders for hook in as_objects(folder.get("hooks")))
     if any(hook.get("enabled") and hook.get("trustStatus") in ("untrusted", "modified") for hook in hooks):
         text = "has hooks that you have not reviewed, so workers would wait at its review dialog"
         yield cli.finding("problem", text, cli.by_hand("review them"))
-
-
-def _trusts(config: Json, checkout: Path) -> bool:
-    """A worktree is trusted through the repository's main checkout."""
-    main = Repo.find(checkout).common.parent
-    return as_object(as_object(config.get("projects")).get(str(main))).get("trust_level") == "trusted"

@@ -1,12 +1,16 @@
 """Codex's home: the user's own, or one of the pool. It holds the login, and devspace only reads it."""
 
+import contextlib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
+from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.cli import take_option
-from devspace.supervisor.agents.logs import Json
+from devspace.supervisor.agents.logs import Json, as_object
+from devspace.supervisor.config.loading import merge_tables
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.git import ask
 
 HOME_VARIABLE = "CODEX_HOME"
 # A Codex session that started devspace sets these for its commands.
@@ -29,3 +33,23 @@ def take_profile(command: tuple[str, ...], folder: Path) -> tuple[tuple[str, ...
         return plain, tomllib.loads(file.read_text()) if name else {}
     except (OSError, ValueError) as error:
         raise DevspaceError(f"Codex's profile {file} cannot be read: {error}", "Correct that file.") from None
+
+
+def trusts(config: Json, checkout: Path) -> bool:
+    """Codex asks about the folder, then its worktree, then the main checkout, which a bare repository lacks."""
+    found = ask(checkout, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
+    folders = [checkout]
+    if found.ok:
+        top, common = map(Path, found.out.split("\n")[-2:])
+        folders += [top, common.parent] if (common.parent / ".git").exists() else [top]
+    levels = (as_object(as_object(config.get("projects")).get(str(folder))).get("trust_level") for folder in folders)
+    return next(filter(None, levels), None) == "trusted"
+
+
+def passed_on_trust(session: Session, folder: Path, profile: Json) -> Json:
+    """Settings by which a worktree is trusted where the user's checkout is, if Codex would not see that by itself."""
+    with contextlib.suppress(OSError, ValueError):  # Codex has its own words for a file that it cannot read.
+        config = merge_tables(tomllib.loads((folder / "config.toml").read_text()), profile)
+        if trusts(config, session.checkout) and not trusts(config, session.cwd):
+            return {"projects": {str(session.cwd): {"trust_level": "trusted"}}}
+    return {}

@@ -7,7 +7,7 @@ from devspace.supervisor.agents.adapter import Headless, Launch, Session
 from devspace.supervisor.agents.cli import take_option
 from devspace.supervisor.agents.codex import hooks
 from devspace.supervisor.agents.codex.app_server import AppServer, app_server
-from devspace.supervisor.agents.codex.home import home_dir, home_environment, take_profile
+from devspace.supervisor.agents.codex.home import home_dir, home_environment, passed_on_trust, take_profile
 from devspace.supervisor.agents.codex.hooks import restricted_prefixes
 from devspace.supervisor.agents.codex.output import strict
 from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags, overrides
@@ -57,12 +57,13 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
     """The flags, and the thread to resume."""
     declared, folder = hooks.declarations(session), home_dir(session.home, session.environment)
     plain, profile = take_profile(command, folder)
-    argv = [*plain, *as_flags(FEATURES | {"hooks": declared})]
+    common = FEATURES | passed_on_trust(session, folder, profile)
+    argv = [*plain, *as_flags(common | {"hooks": declared})]
     environment = with_additions(session.environment, home_environment(session.home))
     with app_server(argv, session.cwd, environment) as server:
         own = merge_tables(as_object(server.ask("config/read", cwd=str(session.cwd)).get("config")), profile)
         state = hooks.trust(session, server.ask("hooks/list", cwds=[str(session.cwd)]))
-        settings = FEATURES | overrides(session, own, read_only=bool(headless and headless.read_only))
+        settings = common | overrides(session, own, read_only=bool(headless and headless.read_only))
         models = as_objects(server.ask("model/list", includeHidden=True).get("data"))
         default = next((one["model"] for one in models if one.get("isDefault")), "")
         model = session.model or take_option(command, _MODEL)[1] or as_text(own.get("model")) or default

@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from devspace.supervisor.system.repo import Repo
 from tests.supervisor.agents.conftest import assert_exact_spend, press, screen, start
 from tests.support.claude import bash, finish, say
 from tests.support.waiting import until
@@ -233,3 +234,15 @@ def test_a_job_reports_its_edits_and_commands(other, project):
         "text",
     ]
     assert blocks[0]["input"]["file_path"].endswith("new.txt") and blocks[2]["input"]["command"] == "cat new.txt"
+
+
+def test_doctors_advice_on_trust_holds_in_a_bare_repository_with_sibling_worktrees(agent, project):
+    bare, moved = project.sandbox.path / "project.git", project.sandbox.path / "moved"
+    project.git("clone", "-q", "--bare", ".", str(bare))
+    project.root.rename(moved)
+    project.git("worktree", "add", "-q", str(project.root), "main", cwd=bare)
+    (moved / "devspace.toml").rename(project.root / "devspace.toml")
+    project.repo = Repo(project.root, bare)
+    assert f"trusts {project.root}" in project.devspace("doctor", expect=None).stdout
+    start(project, agent.script("work", [bash("touch made"), *finish()]))
+    project.wait("T-1", "landed")
