@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import tomli_w
+
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Finding
+from devspace.supervisor.agents.logs import Json, as_object, parse
 from devspace.supervisor.agents.registry import adapter_for, agent_names
 from devspace.supervisor.config.loading import config_files, load_config
 from devspace.supervisor.config.schema import Config
@@ -41,6 +44,7 @@ def examine(folder: Path) -> Iterator[Finding]:
     if repo:
         yield from _gate(repo, config)
         yield from _agents(repo.project, config)
+        yield from _mcp_servers(repo, config)
 
 
 def _gate(repo: Repo, config: Config) -> Iterator[Finding]:
@@ -65,6 +69,31 @@ def _agents(checkout: Path, config: Config) -> Iterator[Finding]:
         for found in dict.fromkeys([*findings, *homes.diagnose(adapter, os.environ)]):
             # An agent that is only defined keeps no sprint from running.
             yield replace(found, level="warning") if found.level == "problem" and name not in in_use else found
+
+
+def _mcp_servers(repo: Repo, config: Config) -> Iterator[Finding]:
+    """A worker gets only those under [mcp], so that no branch can add a program for the next worker to start."""
+    for file in dict.fromkeys(folder / ".mcp.json" for folder in (repo.project, repo.root)):
+        servers = as_object(parse(file.read_bytes()).get("mcpServers")) if file.is_file() else {}
+        for name in (name for name in servers if name not in config.mcp):
+            text = f"The MCP server {name!r} in {file} does not reach workers."
+            yield Finding("warning", text, _mcp_advice(name, as_object(servers[name])))
+
+
+def _mcp_advice(name: str, server: Json) -> str:
+    arguments = server["args"] if isinstance(server.get("args"), list) else []
+    entry = (
+        {"url": str(server["url"])}
+        if "url" in server
+        else {"command": [*map(str, [server.get("command", ""), *arguments])]}
+    )
+    advice = f"If they need it, add to devspace.toml:\n{tomli_w.dumps({'mcp': {name: entry}}).strip()}"
+    # Their values may be secrets, and are not shown.
+    if variables := as_object(server.get("env")):
+        advice += f"\nIt also needs {', '.join(variables)}: start it through a script that sets them."
+    if server.get("headers") or server.get("type") == "sse":
+        advice += "\n[mcp] cannot give headers or speak SSE: start a local proxy for it as `command` instead."
+    return advice
 
 
 def _named_in_ledgers(checkout: Path, config: Config) -> Iterator[str]:

@@ -1,15 +1,20 @@
 """`devspace init`."""
 
+import contextlib
 import os
+from dataclasses import replace
+from pathlib import Path
 
 import click
 
-from devspace.supervisor.config.detection import Commands, propose, write_config
+from devspace.supervisor.config.detection.project import Proposal
+from devspace.supervisor.config.detection.proposal import locate_project, propose, write_config
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import CONFIG_FILE, Repo
+from devspace.supervisor.system.repo import CONFIG_FILE
 from devspace.tui.cli.arguments import command, yes_option
+from devspace.tui.cli.doctor import Report
 from devspace.tui.cli.output import can_prompt, say
 
 _MODES = {
@@ -22,35 +27,60 @@ _MODES = {
 @click.option("--permissions", type=click.Choice(list(_MODES)), help="answer the question about permissions")
 @yes_option(help="take the proposals without asking")
 def init(permissions: str | None, yes: bool) -> None:
-    root = Repo.find().project
-    config, commands = load_config(root), propose(root)
-    if os.path.lexists(root / CONFIG_FILE):
-        _advise(config, commands)
+    repo = locate_project(Path.cwd())
+    config, proposal = load_config(repo.project), propose(repo)
+    if os.path.lexists(repo.project / CONFIG_FILE):
+        _advise(config, proposal)
         return
-    if can_prompt() and not yes:
+    for doubt in proposal.doubts:
+        say(f"Note: {doubt}")
+    if asking := can_prompt() and not yes:
         try:
-            commands = Commands(
-                check=_ask_command("check, which must pass before work lands", commands.check),
-                setup=_ask_command("setup, which runs in each new worktree", commands.setup),
-            )
+            proposal = _ask_commands(proposal)
             permissions = permissions or _ask_permissions(config.permissions)
         except EOFError:
             raise DevspaceError("The input ended, so nothing was written.", "Run: devspace init --yes") from None
-    path = write_config(root, commands, permissions)
-    config = load_config(root)
-    say(f"Wrote {path}")
-    say(f"  check        {config.gate.check or 'none, so work lands unchecked: set `check` under [gate]'}")
+    say(f"Wrote {write_config(repo.project, proposal, permissions)}")
+    config = load_config(repo.project)
+    say(f"  install      {config.install or 'none'}")
     say(f"  setup        {config.setup or 'none'}")
+    say(f"  check        {config.gate.check or 'none, so work lands unchecked: set `check` under [gate]'}")
+    if config.cache:
+        say(f"  cache        {', '.join(config.cache)}")
     say(f"  permissions  {config.permissions}: {_MODES[config.permissions]}")
-    say('Next: devspace doctor, then devspace plan "your goal"')
+    if repo.subfolder:
+        say(f"The project is {repo.subfolder}: run devspace from there. For the whole repository, run init at its top.")
+    untried = bool(config.gate.check)
+    if untried and asking and _wants_trial():
+        report, untried = Report(), False
+        report.try_commands()
+        report.finish()
+    say(f'Next: devspace doctor{" --try" * untried}, then devspace plan "your goal"')
 
 
-def _advise(config: Config, commands: Commands) -> None:
+def _advise(config: Config, proposal: Proposal) -> None:
     say(f"{CONFIG_FILE} exists, and was left as it is.")
-    if commands.check and not config.gate.check:
-        say(f"It sets no `check` under [gate]. This project's files suggest: {commands.check}")
-    if commands.setup and not config.setup:
-        say(f"It sets no `setup`. This project's files suggest: {commands.setup}")
+    if proposal.check and not config.gate.check:
+        say(f"It sets no `check` under [gate]. This project's files suggest: {proposal.check}")
+    for key in ("install", "setup", "cache"):
+        if (proposed := getattr(proposal, key)) and not getattr(config, key):
+            say(f"It sets no `{key}`. This project's files suggest: {list(proposed) if key == 'cache' else proposed}")
+
+
+def _ask_commands(proposal: Proposal) -> Proposal:
+    return replace(
+        proposal,
+        check=_ask_command("check, which must pass before work lands", proposal.check),
+        install=_ask_command("install, which fetches the dependencies", proposal.install),
+        setup=proposal.setup and _ask_command("setup, which builds before each check", proposal.setup),
+    )
+
+
+def _wants_trial() -> bool:
+    say("Try these now in a clean workspace, as `devspace doctor --try` does? Your checkout is not touched.")
+    with contextlib.suppress(EOFError):
+        return input("  [yes] ").strip().lower() in ("", "y", "yes")
+    return False
 
 
 def _ask_command(what: str, proposed: str) -> str:

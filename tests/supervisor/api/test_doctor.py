@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.config.schema import McpServer
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.preflight import require_ready
 from tests.support.claude import scripted_claude
@@ -68,3 +70,21 @@ def test_an_old_git_is_refused(sandbox, project):
     (sandbox.bin / "git").chmod(0o755)
     with pytest.raises(DevspaceError, match=r"2\.9\.5 is too old"):
         require_ready(project.repo)
+
+
+def test_an_mcp_server_of_the_project_gets_the_lines_that_add_it(project):
+    project.shell_agent("true")
+    servers = {
+        "my.db": {"command": "db", "args": ['a "b"'], "env": {"KEY": "hush"}},
+        "docs": {"url": "http://localhost/m"},
+    }
+    project.commit({".mcp.json": json.dumps({"mcpServers": servers})})
+    fixes = [finding["fix"] for finding in project.json("doctor") if "MCP" in finding["text"]]
+    assert "KEY" in fixes[0] and "hush" not in fixes[0]
+    with (project.root / "devspace.toml").open("a") as file:
+        file.writelines(fix.partition("\n")[2].partition("It also")[0] + "\n" for fix in fixes)
+    assert load_config(project.root).mcp == {
+        "my.db": McpServer(("db", 'a "b"')),
+        "docs": McpServer(url="http://localhost/m"),
+    }
+    assert "MCP" not in project.devspace("doctor").stdout

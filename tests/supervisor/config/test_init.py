@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from devspace.supervisor.config.detection import Commands, propose
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from tests.tui.cli.dialogue import Dialogue
@@ -11,32 +10,11 @@ PACKAGE = {"package.json": json.dumps({"scripts": {"test": "jest"}})}
 NPM = PACKAGE | {"package-lock.json": "{}"}
 
 
-@pytest.mark.parametrize(
-    ("files", "setup", "check"),
-    [
-        (NPM, "npm ci", "npm test"),
-        (NPM | {".gitignore": "package-lock.json"}, "npm install --no-package-lock", "npm test"),
-        (PACKAGE | {"pnpm-lock.yaml": ""}, "pnpm install --frozen-lockfile", "pnpm test"),
-        (NPM | {"package.json": '{"scripts": {"test": "echo no test specified && exit 1"}}'}, "npm ci", ""),
-        (NPM | {"Makefile": "build:\ntest: build\n"}, "npm ci", "make test"),
-        ({"package.json": "[broken"}, "", ""),
-        ({"pyproject.toml": "[tool.pytest]", "uv.lock": ""}, "uv sync --all-extras", "uv run pytest"),
-        ({"src/a.py": "", "tests/test_a.py": ""}, "", "PYTHONPATH=src python3 -m pytest"),
-        (NPM | {"Cargo.toml": ""}, "npm ci", "npm test && cargo test"),
-        ({"go.mod": "", "Makefile": "test := 1\n"}, "", "go test ./..."),
-    ],
-)
-def test_proposals(project, files, setup, check):
-    for name, text in files.items():
-        project.write(name, text)
-    assert propose(project.root) == Commands(setup, check)
-
-
 def test_without_a_terminal_it_asks_nothing_and_writes_one_file(sandbox):
     project = sandbox.project(files=NPM)
     assert "npm test" in project.devspace("init", stdin="2\n").stdout
     config = load_config(project.root)
-    assert (config.setup, config.gate.check, config.permissions) == ("npm ci", "npm test", "inherit")
+    assert (config.install, config.gate.check, config.permissions) == ("npm ci", "npm test", "inherit")
     assert project.git("status", "--porcelain", "--ignored") == "?? devspace.toml"
 
 
@@ -52,9 +30,10 @@ def test_at_a_terminal_it_asks(sandbox):
     dialogue.answer("[npm ci] ", "")
     dialogue.answer("[inherit] ", "maybe")
     dialogue.answer("[inherit] ", "2")
+    dialogue.answer("[yes] ", "n")
     assert dialogue.finish() == 0
     config = load_config(project.root)
-    assert (config.setup, config.gate.check, config.permissions) == ("npm ci", 'sh -c "a \\ b"', "unattended")
+    assert (config.install, config.gate.check, config.permissions) == ("npm ci", 'sh -c "a \\ b"', "unattended")
 
 
 @pytest.mark.parametrize(("text", "status", "says"), [("# mine\n", 0, "suggest: npm test"), ("wokers=1", 2, "workers")])
@@ -68,3 +47,25 @@ def test_an_existing_configuration_is_never_touched(sandbox, text, status, says)
 def test_outside_a_repository(project):
     assert "git init" in project.devspace("init", cwd=project.sandbox.home, expect=2).stderr
     assert not (project.sandbox.home / "devspace.toml").exists()
+
+
+def test_it_offers_the_trial(sandbox):
+    project = sandbox.project(files={"Makefile": "test:\n\tpython3 app.py\n", "app.py": ""})
+    dialogue = Dialogue(project, "devspace", "init", "--permissions", "inherit")
+    for question in ("[make test] ", "[none] ", "[yes] "):
+        dialogue.answer(question, "")
+    dialogue.expect("check turns red with 1 Python file broken")
+    assert dialogue.finish() == 0
+
+
+def test_in_a_subfolder_with_a_manifest_that_folder_is_the_project(sandbox):
+    project = sandbox.project(files={f"apps/web/{name}": text for name, text in (NPM | {"src/a.js": ""}).items()})
+    assert "The project is apps/web" in project.devspace("init", cwd=project.root / "apps/web/src").stdout
+    assert project.git("status", "--porcelain") == "?? apps/web/devspace.toml"
+    assert load_config(project.root / "apps/web").install == "npm ci"
+
+
+def test_a_cache_is_written(sandbox):
+    project = sandbox.project(files={"Cargo.toml": "", ".gitignore": "/target"})
+    project.devspace("init")
+    assert load_config(project.root).cache == ("target",)

@@ -1,0 +1,185 @@
+"""`doctor --try`: runs the project's commands as the gate would, then breaks the source to see that the check fails."""
+
+import contextlib
+import fcntl
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from devspace.supervisor.agents.adapter import Finding
+from devspace.supervisor.config.detection.proposal import ASIDE, propose
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.gate.checks import Checker, Colour, Setting, Step, Verdict
+from devspace.supervisor.system import preflight
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.text import one_line, plural
+from devspace.supervisor.workspaces.copies import copied_files
+from devspace.supervisor.workspaces.scripts import shell_command
+
+_LANGUAGES = {
+    "Python": "py",
+    "JavaScript or TypeScript": "js jsx cjs mjs ts tsx cts mts vue svelte",
+    "Rust": "rs",
+    "Go": "go",
+    "Ruby": "rb",
+    "JVM": "java kt scala",
+    "C or C++": "c cc cpp cxx",
+    "C#": "cs",
+    "Elixir": "ex",
+    "PHP": "php",
+    "Swift": "swift",
+    "shell": "sh bash",
+}
+_LANGUAGE_OF = {f".{suffix}": name for name, suffixes in _LANGUAGES.items() for suffix in suffixes.split()}
+# With a test or a tool's settings broken too, a check would fail without ever reading the source.
+_NOT_SOURCE = re.compile(
+    r"(?:^|/)(?:\.[^/]*|(?:(?:run[_-]?)?tests?|spec|check|build)(?:[._-][^/]*)?\.\w+|[^/]*[._-](?:test|spec|config|conf|setup|d)\.\w+"
+    r"|(?:setup|conftest|noxfile|manage|hatch_build|_*version_*|__about__)\.py)$"
+)
+_BROKEN = "<?php )]} broken on purpose, by devspace doctor --try\n"
+"""A syntax error in each of those languages."""
+_SMALLEST_SHARE = 0.2
+"""A language with less of the source than this is not tried."""
+_SHOWN_LINES = 25
+
+
+def try_commands(repo: Repo, report: Callable[[Finding], None], begin: Callable[[str], None]) -> None:
+    """`begin` is told of each slow step as it starts. The checkout, its index and its branches are not touched."""
+    preflight.require_commit(repo)
+    with _own_checker(repo) as checker:
+        _Trial(repo, checker, report, begin).run()
+
+
+class _Trial:
+    def __init__(
+        self, repo: Repo, checker: Checker, report: Callable[[Finding], None], begin: Callable[[str], None]
+    ) -> None:
+        self.repo, self.checker, self.report, self.begin = repo, checker, report, begin
+        self.config = load_config(repo.project)
+        self.head = repo.git.run("rev-parse", "HEAD")
+        self.steps: list[Step] = []
+
+    def run(self) -> None:
+        self.begin(f"commit {self.head[:8]} in a clean workspace")
+        verdict = self._check(self.head, first=True)
+        if not verdict.passed:
+            self.report(self._failure(verdict))
+        elif not self.config.gate.check:
+            self.report(Finding("problem", "There is no check to try.", "Set `check` under [gate] in devspace.toml."))
+        elif sources := self._sources():
+            for rank, (language, files) in enumerate(sources):
+                self.report(self._break(language, files, main=rank == 0))
+        else:
+            text = "No source file in a known language was found to break, so the check was not seen to fail."
+            self.report(Finding("warning", text, "Break something by hand, and see that it does."))
+
+    def _check(self, commit: str, first: bool) -> Verdict:
+        """The first is from clean, as for `ship`. The others are as the gate makes them."""
+
+        def on_step(step: Step) -> None:
+            self.steps.append(step)
+            if first:
+                self._show(step)
+
+        self.steps, config = [], self.config
+        if config.setup and not first:
+            # A build that fails on the broken source would hide a check that cannot.
+            config = replace(config, setup=f"{shlex.join(shell_command(config.setup))} || true")
+        setting = Setting(config, dict(os.environ), self.repo, copied_files(self.repo.root, config.copy))
+        return self.checker.run(commit, setting, clean=first, on_step=on_step)
+
+    def _show(self, step: Step) -> None:
+        if step.seconds is None:
+            self.begin(f"{step.name}: {step.command}")
+        elif step.passed:
+            self.report(Finding("ok", f"{step.name} passed in {step.seconds:.1f} s"))
+
+    def _failure(self, verdict: Verdict) -> Finding:
+        step = self.steps[-1]
+        advice = [
+            *verdict.output.split("\n")[-_SHOWN_LINES:],
+            f"Correct `{step.name}` in devspace.toml, or the project.",
+        ]
+        proposal = propose(self.repo)
+        advice += proposal.doubts
+        for key in ("install", "setup"):
+            if (command := getattr(proposal, key)) and not getattr(self.config, key):
+                advice.append(f"There is no `{key}`. This project's files suggest: {command}")
+        if self.repo.git.run("status", "--porcelain", "--", ".", ":!*devspace.toml"):
+            advice.append("Your uncommitted changes were not part of this, as workers do not get them either.")
+        if step.name == "check":
+            advice.append(
+                "If it passes in your checkout, it may need a build as `setup`, or an ignored file in `copy`."
+            )
+        text = f"{step.name} failed after {step.seconds:.1f} s: {verdict.what}"
+        return Finding("problem", text, "\n".join(filter(None, advice)))
+
+    def _sources(self) -> list[tuple[str, list[str]]]:
+        """The files of each language that matters here, the largest first."""
+        by_language, inside = defaultdict(list), f"{self.repo.subfolder}/" if self.repo.subfolder else ""
+        for entry in self.repo.git.paths("ls-tree", "-rz", self.head):
+            mode, path = entry[:6], entry.partition("\t")[2]
+            name, language = path.removeprefix(inside), _LANGUAGE_OF.get(Path(path).suffix)
+            if language and path.startswith(inside) and mode.startswith("100") and self._is_source(name):
+                by_language[language].append(path)
+        least = _SMALLEST_SHARE * max(map(len, by_language.values()), default=0)
+        ranked = sorted(by_language.items(), key=lambda item: (item[0] == "shell", -len(item[1])))
+        # Beside another language, shell scripts are tools.
+        return [
+            (name, files)
+            for at, (name, files) in enumerate(ranked)
+            if not at or (len(files) >= least and name != "shell")
+        ]
+
+    def _is_source(self, name: str) -> bool:
+        commands = f"{self.config.install} {self.config.setup} {self.config.gate.check}"
+        is_run = name in (word.removeprefix("./") for word in commands.split())
+        return not (is_run or ASIDE.search(name) or _NOT_SOURCE.search(name))
+
+    def _break(self, language: str, files: list[str], main: bool) -> Finding:
+        what = f"{plural(len(files), f'{language} file')} broken"
+        self.begin(f"the same with {what}, such as {one_line(files[0])}")
+        verdict = self._check(self._commit_breaking(files), first=False)
+        if verdict.passed:
+            fix = (
+                "It does not test the workspace's source. See that it reports a failure by its exit status, and reads "
+                "neither your checkout nor a copy that `install` made: install as editable, and build in `setup`."
+            )
+            return Finding("problem" if main else "warning", f"The check stays green with {what}.", fix)
+        step, seconds = self.steps[-1], sum(step.seconds or 0 for step in self.steps)
+        if step.name == "install":
+            return Finding("note", f"install fails with {what}, so such work goes back before the check is reached.")
+        if verdict.colour is Colour.HUNG:
+            return Finding("warning", f"With {what}, the check was not seen to fail: {verdict.what}")
+        return Finding("ok", f"check turns red with {what}, in {seconds:.1f} s")
+
+    def _commit_breaking(self, files: list[str]) -> str:
+        """On no branch, so git removes it in time."""
+        git, index = self.repo.git, {"GIT_INDEX_FILE": str(self.checker.folder.path / "broken.index")}
+        blob = git.run("hash-object", "-w", "--stdin", stdin=_BROKEN)
+        git.run("read-tree", self.head, env=index)
+        git.run(
+            "update-index", "-z", "--index-info", stdin="".join(f"100755 {blob}\t{name}\0" for name in files), env=index
+        )
+        return git.commit_tree(git.run("write-tree", env=index), [self.head], "Break the source, to try the check")
+
+
+@contextlib.contextmanager
+def _own_checker(repo: Repo) -> Iterator[Checker]:
+    """Always in the same folder, so that a trial clears away what a killed one left."""
+    with (private_dir(repo.data_dir) / "trial.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise DevspaceError("Another `doctor --try` is running in this repository.", "Wait for it.") from None
+        checker = Checker(repo, repo.data_dir / "trial")
+        try:
+            checker.discard()
+            yield checker
+        finally:
+            checker.discard()
