@@ -137,7 +137,7 @@ class _Trial:
         ]
 
     def _is_source(self, name: str) -> bool:
-        commands = f"{self.config.install} {self.config.setup} {self.config.gate.check}"
+        commands = f"{self.config.install} {self.config.gate.check}"
         is_run = name in (word.removeprefix("./") for word in commands.split())
         return not (is_run or ASIDE.search(name) or _NOT_SOURCE.search(name))
 
