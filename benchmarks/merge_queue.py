@@ -14,9 +14,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from unittest import mock
 
-from devspace.supervisor.core.task import State
+from devspace.supervisor.core.status import Running, State
 from tests.supervisor.gate.rig import Rig
 from tests.support.sandbox import Sandbox
+from tests.support.tasks import put
 
 BRANCHES, GREEN_TARGET, RED_TARGET = 16, 4, 11
 
@@ -44,7 +45,7 @@ def landing_times() -> tuple[float, float]:
     ours, plain = [], []
     with gate() as rig:
         rig.project.configure(gate={"check": "true"})
-        rig.store.move(rig.add("keeps-the-checkout"), State.RUNNING)
+        put(rig.store, rig.add("keeps-the-checkout"), Running())
         for n in range(BRANCHES):
             task = rig.submit(f"T-{n}", {f"file-{n}": ""})
             began = time.time()

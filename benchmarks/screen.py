@@ -184,7 +184,7 @@ def idle():
             parts = {
                 "screen": psutil.Process(screen.process.pid),
                 "supervisor": psutil.Process(supervisor_pid(project.repo)),
-                "tmux": psutil.Process(project.task("T-0").worker.pid).parent(),
+                "tmux": psutil.Process(project.task("T-0").worker.run.pid).parent(),
             }
             time.sleep(3)
             before, began = {name: sum(part.cpu_times()[:4]) for name, part in parts.items()}, time.monotonic()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from devspace.supervisor.spend.meter import Usage as Usage
+
 
 class Kind(StrEnum):
     STARTED = "started"  # the CLI is past start-up; `conversation` is set
@@ -25,24 +27,6 @@ class Why(StrEnum):
     BACKGROUND = "background"  # completed, but work goes on in the background and will wake the agent
     LIMIT = "limit"  # failed: a rate or usage limit, or an overloaded provider
     AUTH = "auth"  # failed
-
-
-@dataclass(frozen=True)
-class Usage:
-    """One model response. The kinds of token do not overlap."""
-
-    id: str
-    """The same wherever and however often the response is logged."""
-    model: str
-    time: float
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write_5m: int = 0
-    cache_write_1h: int = 0
-    usd: float | None = None
-    """Set on the CLI's own account of what its log omits. Such an entry is no turn, costs this plus any tokens that
-    it has, and is replaced by a later one with its id."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from devspace.supervisor.core.store import is_damage
+from devspace.supervisor.api.overview import Overview, read_overview
+from devspace.supervisor.core.store import Store, connect, is_damage
+from devspace.supervisor.runs.registry import RunningJob, stop_jobs
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo, private_dir
@@ -70,7 +72,9 @@ class Client:
         return self._call("send", task=task, text=text)
 
     def kill(self, task: str) -> str:
-        """Returns once the work is saved and the processes have ended."""
+        """Returns once the work is saved and the processes have ended. `task` may also name a running job."""
+        if jobs := [job for job in self._overview().jobs if task in (job.name, job.name.rpartition("#")[0])]:
+            return self._stop_jobs(jobs)
         return self._call("kill", task=task)
 
     def retry(self, task: str) -> str:
@@ -90,7 +94,7 @@ class Client:
     def approve(self, task: str, seen: str | None = None) -> str:
         """Approve a held task or a diff under review.
 
-        `seen` is what the person was shown: `Spec.edition` or `Task.submitted`. If that has changed, this refuses.
+        `seen` is what the person was shown: `Task.digest`. If that has changed, this refuses.
         """
         return self._call("approve", task=task, seen=seen)
 
@@ -103,15 +107,36 @@ class Client:
         return self._call("ship", sprint=sprint, pull_request=pull_request)
 
     def clean(self, delete: bool) -> str:
-        """Say what is kept for ended tasks, and with `delete`, delete it. Empty when there is nothing."""
-        return self._call("clean", delete=delete)
+        """Say what is kept for ended tasks and jobs, or with `delete`, delete it. Empty when there is nothing."""
+        if delete:
+            return self._call("clean")
+        from devspace.supervisor.workers.cleaning import listing
+
+        with contextlib.closing(connect(self.repo, create=False)) as db:
+            return "\n".join(listing(self.repo, Store(db)))
 
     def stop(self) -> str:
-        """Pause every worker and end the supervisor."""
-        pid = self.connect_pid()
-        answer = self._call("stop")
-        self._await_exit(pid)
-        return answer
+        """Stop every job, pause every worker and end the supervisor."""
+        overview = self.despite_damage(self._overview)
+        said = [self._stop_jobs(overview.jobs)] if overview.jobs else []
+        # After a crash there may be workers to pause, and it takes a supervisor to do that.
+        left = any(task.keeps_agent for task in overview.tasks)
+        if overview.supervisor or left or any(s.active and not s.settled for s in overview.sprints.values()):
+            pid = self.connect_pid()
+            said.append(self._call("stop"))
+            self._await_exit(pid)
+        return " ".join(said) or "Nothing is running."
+
+    def _overview(self) -> Overview:
+        return read_overview(self.repo, recent=0)
+
+    def _stop_jobs(self, jobs: list[RunningJob]) -> str:
+        from devspace.supervisor.system.processes import started_by_worker
+
+        if started_by_worker(self.repo, os.getpid()):
+            raise DevspaceError("Only a person may stop a job, not a worker.", "To ask, run: devspace blocked REASON")
+        stop_jobs(jobs)
+        return f"Stopped {', '.join(f'the {job.role} {job.name}' for job in jobs)}."
 
     def despite_damage(self, action: Callable[[], T]) -> T:
         """Do `action`. If it finds the store damaged, do it again under a new supervisor, which sets that aside."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from devspace.supervisor.core.store import Store, connect, read_log
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
-from devspace.supervisor.spend.totals import Totals, totals_by_task
+from devspace.supervisor.runs.registry import RunningJob, running_jobs
+from devspace.supervisor.spend.totals import Totals, job_totals, totals_by_task
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo
 
@@ -22,6 +23,8 @@ class Overview:
     gate: GateStatus
     notices: list[str]
     recent: list[LogEntry]
+    jobs: list[RunningJob]
+    job_spend: dict[str, Totals]
 
 
 def read_overview(repo: Repo, recent: int = 50) -> Overview:
@@ -31,7 +34,7 @@ def read_overview(repo: Repo, recent: int = 50) -> Overview:
 
 
 def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
-    store = Store(db)
+    store, jobs = Store(db), running_jobs(db)
     return Overview(
         supervisor_pid(repo),
         store.sprints,
@@ -40,4 +43,6 @@ def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
         store.gate_status(),
         list(store.notices().values()),
         read_log(db, last=recent),
+        jobs,
+        {job.name: job_totals(db, job.name) for job in jobs},
     )

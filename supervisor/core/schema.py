@@ -1,7 +1,23 @@
-"""The spend tables of the store.
+"""The store's tables.
 
 `usage` has a row for each model response. Triggers keep its sums in `usage_sums`, so that a total costs the same
 after a million responses as after one. Money is in billionths of a dollar: whole numbers add up without drift.
+"""
+
+# Records are JSON, so a new field with a default needs no migration.
+_RECORDS = """
+CREATE TABLE IF NOT EXISTS sprints (name TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS tasks (serial INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS jobs (name TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS events (
+    number INTEGER PRIMARY KEY, time REAL NOT NULL, sprint TEXT NOT NULL, task TEXT NOT NULL,
+    kind TEXT NOT NULL, text TEXT NOT NULL, alert INTEGER NOT NULL);
+CREATE INDEX IF NOT EXISTS events_by_task ON events (sprint, task);
+CREATE TABLE IF NOT EXISTS messages (
+    number INTEGER PRIMARY KEY, serial INTEGER NOT NULL, text TEXT NOT NULL, wakes INTEGER NOT NULL,
+    carrier TEXT NOT NULL DEFAULT '', delivered INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX IF NOT EXISTS messages_by_task ON messages (serial, delivered);
 """
 
 NANO = 1_000_000_000
@@ -16,7 +32,7 @@ _COLUMNS = f"""serial INTEGER NOT NULL, sprint TEXT NOT NULL, task TEXT NOT NULL
     agent TEXT NOT NULL, attempt INTEGER NOT NULL, model TEXT NOT NULL,
     {", ".join(f"{name} INTEGER NOT NULL" for name in AMOUNTS)}"""
 
-SPEND_TABLES = f"""
+TABLES = f"""{_RECORDS}
 CREATE TABLE IF NOT EXISTS usage (id TEXT PRIMARY KEY, time REAL NOT NULL, {_COLUMNS});
 CREATE INDEX IF NOT EXISTS usage_by_time ON usage (time);
 CREATE INDEX IF NOT EXISTS usage_by_task ON usage (serial, time);

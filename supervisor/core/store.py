@@ -7,34 +7,44 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from devspace.supervisor.core.schema import SPEND_TABLES
-from devspace.supervisor.core.task import Cause, GateStatus, LogEntry, Spec, Sprint, State, Task, Worker
+import msgspec
+
+from devspace.supervisor.core.migration import to_format_2
+from devspace.supervisor.core.schema import TABLES
+from devspace.supervisor.core.task import GateStatus, LogEntry, Spec, Sprint, Task
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.system.text import one_line
 
-VERSION = 1
+T = TypeVar("T")
+VERSION = 2
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 _UPGRADE = "Upgrade devspace. The store has not been changed."
 
-# Records are JSON, so a new field with a default needs no migration.
-_TABLES = """
-CREATE TABLE IF NOT EXISTS sprints (name TEXT PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS tasks (serial INTEGER PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS events (
-    number INTEGER PRIMARY KEY, time REAL NOT NULL, sprint TEXT NOT NULL, task TEXT NOT NULL,
-    kind TEXT NOT NULL, text TEXT NOT NULL, alert INTEGER NOT NULL);
-CREATE INDEX IF NOT EXISTS events_by_task ON events (sprint, task);
-CREATE TABLE IF NOT EXISTS messages (
-    number INTEGER PRIMARY KEY, serial INTEGER NOT NULL, text TEXT NOT NULL, wakes INTEGER NOT NULL,
-    carrier TEXT NOT NULL DEFAULT '', delivered INTEGER NOT NULL DEFAULT 0);
-CREATE INDEX IF NOT EXISTS messages_by_task ON messages (serial, delivered);
-"""
+
+@contextmanager
+def _reading_records() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
+        if "unknown field" in str(error):
+            raise DevspaceError("The store has records from a newer devspace.", _UPGRADE) from None
+        raise sqlite3.DatabaseError("a record cannot be read") from None
+
+
+def encode(record: object) -> str:
+    # Not msgspec.json, which refuses the lone surrogates that stand for a file name that is not UTF-8.
+    return json.dumps(msgspec.to_builtins(record))
+
+
+@_reading_records()
+def decode(text: str, kind: type[T]) -> T:
+    return msgspec.convert(json.loads(text), kind)
 
 
 def store_file(repo: Repo) -> Path:
@@ -42,24 +52,27 @@ def store_file(repo: Repo) -> Path:
 
 
 def connect(repo: Repo, create: bool = True) -> sqlite3.Connection:
-    """A connection in autocommit mode. Without `create`, a store that does not exist reads as an empty one."""
+    """A connection in autocommit mode.
+
+    Without `create`, nothing on disk changes: a missing store reads as empty, and an old one is migrated in memory.
+    """
     path = store_file(repo)
     if create:
         private_dir(repo.state_dir)
         path.touch(mode=0o600)
-    on_disk = path.exists()
-    db = sqlite3.connect(path if on_disk else ":memory:", isolation_level=None, timeout=30)
+    db = _open(path if path.exists() else ":memory:")
     try:
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version > VERSION:
+        if (version := _version(db)) > VERSION:
             raise DevspaceError(
                 f"{path} was written by a newer devspace (format {version}; this one reads up to {VERSION}).",
                 _UPGRADE,
             )
-        if version == 0:
-            if on_disk:
-                _use_write_ahead_log(db, path)
-            db.executescript(f"BEGIN IMMEDIATE; {_TABLES} {SPEND_TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+        if version < VERSION and create:
+            _upgrade_on_disk(repo, db)
+        elif version < VERSION:
+            with closing(db) as stored:
+                stored.backup(db := _open(":memory:"))
+            _upgrade(db)
         db.execute("PRAGMA synchronous = NORMAL")
     except BaseException:
         db.close()
@@ -67,30 +80,46 @@ def connect(repo: Repo, create: bool = True) -> sqlite3.Connection:
     return db
 
 
-def _use_write_ahead_log(db: sqlite3.Connection, path: Path) -> None:
-    """In turn, since this pragma does not wait for a busy store."""
+def _open(path: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(path, isolation_level=None, timeout=30)
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _upgrade_on_disk(repo: Repo, db: sqlite3.Connection) -> None:
     # On the folder: closing another descriptor of the file would drop SQLite's own locks.
-    turn = os.open(path.parent, os.O_RDONLY)
+    turn = os.open(repo.state_dir, os.O_RDONLY)
     try:
         fcntl.flock(turn, fcntl.LOCK_EX)
+        if (version := _version(db)) == VERSION:
+            return
+        if version:
+            if supervisor_pid(repo) not in (None, os.getpid()):
+                raise DevspaceError("The supervisor of an earlier devspace is still running.", "Run: devspace stop")
+            old = repo.state_dir / f"state-format-{version}.db"
+            old.touch(mode=0o600)
+            with closing(_open(old)) as copy:
+                db.backup(copy)
         db.execute("PRAGMA journal_mode = WAL")
+        _upgrade(db)
     finally:
         os.close(turn)
+
+
+@_reading_records()
+def _upgrade(db: sqlite3.Connection) -> None:
+    version = _version(db)
+    with db:
+        db.executescript(f"BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION};")
+        if version == 1:
+            to_format_2(db)
 
 
 def is_damage(error: sqlite3.DatabaseError) -> bool:
     """A full disk or a busy lock is not."""
     return getattr(error, "sqlite_errorname", "SQLITE_CORRUPT").startswith(_DAMAGE)
-
-
-@contextmanager
-def _reading_records() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError, KeyError) as error:
-        if "unexpected keyword" in str(error):
-            raise DevspaceError("The store has records from a newer devspace.", _UPGRADE) from None
-        raise sqlite3.DatabaseError("a record cannot be read") from None
 
 
 class Store:
@@ -104,10 +133,9 @@ class Store:
         """Changes of state in each sprint, since this object was made."""
         self.reload()
 
-    @_reading_records()
     def reload(self) -> None:
-        self.sprints = {name: Sprint(**json.loads(row)) for name, row in self.db.execute("SELECT * FROM sprints")}
-        self.tasks = {serial: _task(json.loads(row)) for serial, row in self.db.execute("SELECT * FROM tasks")}
+        self.sprints = {name: decode(row, Sprint) for name, row in self.db.execute("SELECT * FROM sprints")}
+        self.tasks = {serial: decode(row, Task) for serial, row in self.db.execute("SELECT * FROM tasks")}
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -142,32 +170,15 @@ class Store:
         return task
 
     def save(self, task: Task) -> None:
-        self.db.execute("REPLACE INTO tasks VALUES (?, ?)", (task.serial, json.dumps(task, default=vars)))
+        self.db.execute("REPLACE INTO tasks VALUES (?, ?)", (task.serial, encode(task)))
         self.tasks[task.serial] = task
 
     def save_sprint(self, sprint: Sprint) -> None:
-        self.db.execute("REPLACE INTO sprints VALUES (?, ?)", (sprint.name, json.dumps(vars(sprint))))
+        self.db.execute("REPLACE INTO sprints VALUES (?, ?)", (sprint.name, encode(sprint)))
         self.sprints[sprint.name] = sprint
 
-    def move(self, task: Task, state: State, reason: str = "", cause: Cause = Cause.NONE) -> None:
-        """The only way that a task's state changes. Saves the task and logs the change."""
-        news = (task.state, task.cause) != (state, cause)
-        reason = one_line(reason, 500)
-        if not news and task.reason == reason:
-            self.save(task)
-            return
-        if task.state != state:
-            task.since = time.time()
-            self.moves[task.sprint] += 1
-        task.state, task.cause, task.reason = state, cause, reason
-        with self.transaction():
-            self.save(task)
-            if news or state not in (State.BLOCKED, State.READY):
-                self.log(state, reason, task, alert=news and task.needs_person and state != State.READY)
-
     def log(self, kind: str, text: str, task: Task | None = None, sprint: str = "", alert: bool = False) -> None:
-        row = (time.time(), task.sprint if task else sprint, task.id if task else "", kind, one_line(text, 1000), alert)
-        self.db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+        write_log(self.db, task.sprint if task else sprint, task.id if task else "", kind, text, alert)
 
     def note(self, name: str, default: Any = None) -> Any:
         """A small JSON value that belongs to no task."""
@@ -203,10 +214,14 @@ def read_note(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
     return json.loads(row[0]) if row else default
 
 
-@_reading_records()
 def read_sprint(db: sqlite3.Connection, name: str) -> Sprint | None:
     row = db.execute("SELECT record FROM sprints WHERE name = ?", (name,)).fetchone()
-    return Sprint(**json.loads(row[0])) if row else None
+    return decode(row[0], Sprint) if row else None
+
+
+def write_log(db: sqlite3.Connection, sprint: str, task: str, kind: str, text: str, alert: bool = False) -> None:
+    row = (time.time(), sprint, task, kind, one_line(text, 1000), alert)
+    db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
 
 
 def read_log(db: sqlite3.Connection, after: int = 0, task: Task | None = None, last: int = -1) -> list[LogEntry]:
@@ -215,11 +230,3 @@ def read_log(db: sqlite3.Connection, after: int = 0, task: Task | None = None, l
     query = f"SELECT * FROM events WHERE number > ? {where} ORDER BY number DESC LIMIT ?"
     rows = db.execute(query, (after, *values, last)).fetchall()
     return [LogEntry(*row[:-1], alert=bool(row[-1])) for row in reversed(rows)]  # type: ignore[misc]
-
-
-def _task(record: dict[str, Any]) -> Task:
-    spec = record["spec"]
-    record["spec"] = Spec(**spec | {"depends": tuple(spec["depends"]), "files": tuple(spec["files"])})
-    record["worker"] = record["worker"] and Worker(**record["worker"])
-    record["state"], record["cause"] = State(record["state"]), Cause(record["cause"])
-    return Task(**record)

@@ -1,47 +1,34 @@
-"""Sprints, tasks and their states: the records that everything else shares."""
+"""Sprints and tasks: the records that everything else shares."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
+import json
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from devspace.supervisor.core.status import (
+    AtGate,
+    Blocked,
+    Cause,
+    HeldUp,
+    InReview,
+    Landed,
+    Paused,
+    RateLimited,
+    Ready,
+    Remote,
+    State,
+    Status,
+    Submitted,
+    Unstarted,
+    Working,
+)
+from devspace.supervisor.core.worker import Record, Worker, Worktree
 
 AD_HOC = "adhoc"
 """The sprint, with no ledger, that holds the tasks made by `spawn`."""
-
-
-class State(StrEnum):
-    BLOCKED = "blocked"
-    HELD = "held"
-    READY = "ready"
-    RUNNING = "running"
-    WAITING = "waiting"
-    PAUSED = "paused"
-    LANDING = "landing"
-    LANDED = "landed"
-    FAILED = "failed"
-    KILLED = "killed"
-
-
-NOT_BEGUN = frozenset({State.BLOCKED, State.HELD, State.READY})
-UNDER_WAY = frozenset({State.RUNNING, State.WAITING, State.PAUSED, State.LANDING})
-ENDED = frozenset({State.LANDED, State.FAILED, State.KILLED})
-
-
-class Cause(StrEnum):
-    """Why a task is in its state, for code. `Task.reason` says it for people."""
-
-    NONE = ""
-    APPROVAL = "approval"  # held
-    PROMPT = "prompt"  # waiting: a permission or start-up dialog
-    QUESTION = "question"  # waiting: the agent asked, said `blocked`, or stopped
-    REVIEW = "review"  # waiting: gate.review
-    GATE = "gate"  # waiting: submitted, but the target is red or the check hung
-    CAP = "cap"  # paused, or ready but past the sprint's cap
-    LIMIT = "limit"  # paused: the provider's limit, until `Task.not_before`
-    STOP = "stop"  # paused: by a person
-    STALL = "stall"  # running, with no progress
-    ELSEWHERE = "elsewhere"  # running on another machine
 
 
 @dataclass(frozen=True)
@@ -72,103 +59,38 @@ class Spec:
         return hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()[:12]
 
 
-@dataclass
-class Worker:
-    """A task's folder, branch and agent. Times are from `time.time()`."""
-
-    folder: str
-    branch: str
-    agent: str
-    agent_kind: str = "command"
-    base: str = ""
-    """The commit that the worktree was cut from. Empty while there is no worktree."""
-    set_up: bool = False
-    port: int = 0
-    home: str = ""
-    conversation: str = ""
-    memory: dict[str, Any] = field(default_factory=dict)
-    """The adapter's own notes, such as how far it has read each log."""
-    run: int = 0
-    """Counts launches, so that late news from an earlier one is ignored."""
-    live: bool = False
-    """A run was launched and has not been cleared away."""
-    ending: bool = False
-    """The live run is to be ended."""
-    pane: str = ""
-    pid: int = 0
-    """Of the runner in the pane."""
-    launched_at: float = 0
-    """When the runner was given its orders; 0 until then."""
-    heard_from: bool = False
-    """This run's agent has got past start-up."""
-    to_type: bool = False
-    """This run's prompt has yet to be pasted into its pane."""
-    briefed: bool = False
-    """The conversation has been given the task."""
-    idle: bool = False
-    dialog_in_subagent: bool = False
-    reminded: bool = False
-    done_at: float = 0
-    asked: str = ""
-    """The reason given to `devspace blocked`."""
-    progress_at: float = 0
-    worked: float = 0
-    """Seconds spent running, for the task's timeout."""
-    handed_back: int = 0
-    """Hand-backs before this run. Its last usage may be read after the gate has counted the next."""
-    crashes: int = 0
-    limits_met: int = 0
-    """In a row."""
-    bad_homes: list[str] = field(default_factory=list)
-    merge_target: bool = False
-    """Merge the target into the worktree before the next launch."""
-
-
-@dataclass
-class Task:
+class Task(Record):
     serial: int
     """Unique in the store, unlike an id."""
     sprint: str
     spec: Spec
     position: int = 0
-    state: State = State.BLOCKED
-    cause: Cause = Cause.NONE
-    reason: str = ""
+    status: Status = Blocked()
+    """Changed only by `transitions`."""
     since: float = 0
     """When the state last changed."""
     started_at: float = 0
-    activity: str = ""
     worker: Worker | None = None
-    not_before: float = 0
     wanted: bool = False
     """A person asked for this one task, so it starts even in a paused or full sprint."""
+    dropped: bool = False
+    """No longer in the ledger. Kept for its spend and saved work."""
     external: bool = False
     """Stays true once the ledger has said so."""
     approval: str = ""
-    """A digest of the approved text. A launch uses it up."""
-    submitted: str = ""
-    """The commit offered to the gate."""
-    reviewed: str = ""
-    """The submitted commit that a person approved."""
+    """The `digest` that a person approved. A launch uses it up."""
+    machine: str = ""
+    """Who runs it, when a remote is shared."""
     attempts: int = 0
     """Submissions that the gate sent back."""
     check_output: str = ""
     summary: str = ""
-    open_points: list[str] = field(default_factory=list)
-    landed_as: str = ""
+    open_points: list[str] = msgspec.field(default_factory=list)
     saved_ref: str = ""
-    start_over: bool = False
-    """Save and discard the worker's work and conversation before the next launch."""
     extra_usd: float = 0
     extra_turns: int = 0
     warned: bool = False
     """The 80% warning was given."""
-    conflicts: dict[str, list[str]] = field(default_factory=dict)
-    """Other live tasks whose changes would conflict with this one's, with the files."""
-    machine: str = ""
-    """Who runs it, when a remote is shared."""
-    dropped: bool = False
-    """No longer in the ledger. Kept for its spend and saved work."""
 
     @property
     def id(self) -> str:
@@ -178,33 +100,108 @@ class Task:
     def key(self) -> str:
         return f"{self.sprint}/{self.spec.id}"
 
-    def with_activity(self, activity: str) -> "Task":
-        """A copy, for showing."""
-        return replace(self, activity=activity)
+    @property
+    def state(self) -> State:
+        return self.status.state_there if isinstance(self.status, Remote) else self.status.state
+
+    @property
+    def cause(self) -> Cause:
+        return self.status.cause
+
+    @property
+    def reason(self) -> str:
+        return self.status.reason
 
     @property
     def at_work(self) -> bool:
-        """It is in the hands of its agent on this machine, not of the gate or the scheduler."""
-        if self.state is State.RUNNING:
-            return self.cause is not Cause.ELSEWHERE
-        return self.state is State.WAITING and self.cause in (Cause.PROMPT, Cause.QUESTION)
+        return isinstance(self.status, Working)
 
     @property
     def at_gate(self) -> bool:
-        return self.state is State.LANDING or self.cause in (Cause.REVIEW, Cause.GATE)
+        return isinstance(self.status, Submitted)
 
     @property
     def keeps_agent(self) -> bool:
         """Its agent may stay alive."""
-        return (self.at_work or self.at_gate) and not (self.worker and self.worker.ending)
+        return (self.at_work or self.at_gate) and not (self.worker and self.worker.run.ending)
 
     @property
     def needs_person(self) -> bool:
         return self.state in (State.HELD, State.WAITING, State.FAILED) or self.cause in (Cause.CAP, Cause.STALL)
 
+    @property
+    def awaits_decision(self) -> bool:
+        """An external task can be approved ahead of time."""
+        return isinstance(self.status, InReview) or (self.external and isinstance(self.status, Unstarted))
 
-@dataclass
-class Sprint:
+    @property
+    def submitted(self) -> str:
+        """The commit that it has offered to the gate, if that still stands."""
+        match self.status:
+            case AtGate(commit) | InReview(commit) | HeldUp(commit) | Paused(AtGate(commit)) | Landed(_, commit):
+                return commit
+        return ""
+
+    @property
+    def reviewed(self) -> bool:
+        status = self.status.resume_to if isinstance(self.status, Paused) else self.status
+        return isinstance(status, AtGate | HeldUp) and status.reviewed
+
+    @property
+    def landed_as(self) -> str:
+        return self.status.commit if isinstance(self.status, Landed) else ""
+
+    @property
+    def not_before(self) -> float:
+        match self.status:
+            case Ready(moment) | RateLimited(moment):
+                return moment
+        return 0
+
+    @property
+    def begun(self) -> Worker:
+        """The worker of a task that is known to have one."""
+        assert self.worker, f"{self.key} has never started"
+        return self.worker
+
+    @property
+    def workspace(self) -> Worktree | None:
+        return self.worker.workspace if self.worker else None
+
+    @property
+    def is_live(self) -> bool:
+        """It may have processes."""
+        return self.worker is not None and self.worker.run.live
+
+    @property
+    def activity(self) -> str:
+        return self.worker.run.activity if self.worker else ""
+
+    @property
+    def conflicts(self) -> dict[str, list[str]]:
+        return self.workspace.conflicts if self.workspace else {}
+
+    def with_activity(self, activity: str) -> "Task":
+        """A copy, for showing."""
+        return replace(self, worker=replace(self.begun, run=replace(self.begun.run, activity=activity)))
+
+    def brief(self, sprint: "Sprint") -> str:
+        """What a person approves in an external task."""
+        context = sprint.context and f"\nThe sprint's text, which its worker is also given:\n{sprint.context}"
+        return "\n".join(filter(None, (f"{self.key}: {self.spec.title}", self.spec.details, context)))
+
+    def digest(self, sprint: "Sprint") -> str:
+        """Of all that approving it would approve: the commit under review, or all that its worker would be told."""
+        if isinstance(self.status, InReview):
+            return self.status.commit
+        text = json.dumps([vars(self.spec) | {"done": False, "external": True}, sprint.context])
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def needs_approval(self, sprint: "Sprint") -> bool:
+        return self.external and self.approval != self.digest(sprint)
+
+
+class Sprint(Record):
     name: str
     checkout: str
     ledger: str | None
@@ -224,7 +221,7 @@ class Sprint:
     workers: int | None = None
     """Overrides the configured number."""
     extra_usd: float = 0
-    elsewhere_usd: float = 0
+    remote_usd: float = 0
     """Spent by other machines."""
     warned: bool = False
     settled: bool = False

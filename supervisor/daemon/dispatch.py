@@ -1,87 +1,87 @@
 """Answers what arrives on the socket: a person's operation, an agent's hook, a runner asking for its orders."""
 
+import contextlib
 import json
+import socket
 from collections.abc import Callable
 from pathlib import Path
 
-from devspace.supervisor.core.task import Task
-from devspace.supervisor.daemon.callers import started_by_worker
 from devspace.supervisor.daemon.operations.base import Caller, Later
-from devspace.supervisor.daemon.operations.decisions import Decisions
 from devspace.supervisor.daemon.operations.sprints import SprintOperations
-from devspace.supervisor.daemon.operations.workers import WorkerOperations
-from devspace.supervisor.gate.gate import Station
+from devspace.supervisor.daemon.operations.tasks import TaskOperations
+from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.runs.server import Request
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.processes import started_by_worker
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.context import Context, log
+from devspace.supervisor.workers.hooks import live_task
 from devspace.supervisor.workers.lifecycle import Workers
 
-_GROUP_OF = {
-    name: group for group in (SprintOperations, WorkerOperations, Decisions) for name in vars(group) if name[0] != "_"
-}
+_GROUP_OF = {name: group for group in (SprintOperations, TaskOperations) for name in vars(group) if name[0] != "_"}
 
 
 class Dispatch:
-    def __init__(
-        self, ctx: Context, ledgers: Ledgers, scheduling: Scheduling, workers: Workers, station: Station
-    ) -> None:
+    def __init__(self, ctx: Context, ledgers: Ledgers, scheduling: Scheduling, workers: Workers, gate: Gate) -> None:
         self.ctx = ctx
         self.store = ctx.store
         self.ledgers = ledgers
         self.scheduling = scheduling
         self.workers = workers
-        self.station = station
+        self.gate = gate
         self.waiting: list[tuple[Request, Later]] = []
-        self.held_hooks: list[Request] = []
+        self.watchers: dict[socket.socket, bool] = {}
+        """Clients that are told of each change, and whether each keeps the supervisor alive."""
 
     def handle(self, request: Request) -> None:
+        """In the connection's thread."""
+        try:
+            match request.header:
+                case ["hook", serial, run, name] if not self.ctx.stopping.is_set():
+                    self.workers.hooks.answer(request, int(serial), int(run), name)
+                case _:
+                    self.ctx.call(lambda: self._take(request))
+        except Exception:
+            log.exception("a request failed")
+            request.drop()
+
+    def answer_waiting(self) -> None:
+        self.waiting = [(request, later) for request, later in self.waiting if not self._answer(request, later)]
+
+    def announce(self, trouble: str) -> None:
+        for connection in list(self.watchers):
+            try:
+                connection.send(f"{trouble}\n".encode())
+            except BlockingIOError:
+                continue  # suspended, with news enough waiting
+            except OSError:
+                del self.watchers[connection]
+                connection.close()
+
+    def _take(self, request: Request) -> None:
+        self.ctx.post()
         # Whoever gets no answer from a supervisor that is ending asks the next one.
         match [] if self.ctx.stopping.is_set() else request.header:
             case ["call"]:
                 self._call(request)
-            case ["hook", serial, run, name]:
-                self._hook(request, self._live_run(serial, run), name)
-            case ["launch", serial, run, pid] if task := self._live_run(serial, run):
-                self._launch(request, task, int(run), int(pid))
+            case ["launch", serial, run, pid] if task := live_task(self.ctx, int(serial), int(run)):
+                slots = [slot.descriptor for slot in self.scheduling.slots.get(task.serial, [])]
+                self.workers.launcher.hand_over(task, request, int(pid), slots)
+            case ["watch", keep_alive]:
+                request.connection.setblocking(False)
+                self.watchers[request.connection] = keep_alive == "1"
+                with contextlib.suppress(OSError):
+                    request.connection.send(b"\n")
             case _:
-                request.connection.close()
-
-    def answer_waiting(self) -> None:
-        self.waiting = [(request, later) for request, later in self.waiting if not self._answer(request, later)]
-        for request in [request for request in self.held_hooks if request.has_left()]:
-            self.held_hooks.remove(request)
-            request.connection.close()
-
-    def _live_run(self, serial: str, run: str) -> Task | None:
-        task = self.store.tasks.get(int(serial))
-        return task if task and task.worker and task.worker.live and task.worker.run == int(run) else None
-
-    def _hook(self, request: Request, task: Task | None, name: str) -> None:
-        # An agent that belongs to no live run has no cap, so it is never let through.
-        reply = self.workers.listener.hook(task, name, request.body) if task else None
-        if reply is None:
-            self.held_hooks.append(request)
-        elif not request.reply(reply.encode(errors="replace")) and task:
-            messages.release(self.store, task, name)
-
-    def _launch(self, request: Request, task: Task, run: int, pid: int) -> None:
-        launcher = self.workers.launcher
-        if (handed := launcher.hand_over(task, run, pid)) is None:
-            request.connection.close()
-            return
-        orders, locks = handed
-        request.reply(orders, locks + [slot.descriptor for slot in self.scheduling.slots.get(task.serial, [])])
-        launcher.leases.pop(task.serial).close()
+                request.drop()
 
     def _call(self, request: Request) -> None:
         try:
             request.connection.sendall(b"+")
         except OSError:
-            request.connection.close()
+            request.drop()
             return
 
         def begin() -> str | None:
@@ -106,7 +106,7 @@ class Dispatch:
         if name != "stop" and self.store.note("stopped"):
             raise DevspaceError("The supervisor is being stopped.", "Try again in a moment.", Exit.FAILED)
         caller = Caller(Repo(Path(call["checkout"]), self.ctx.repo.common, call["subfolder"]), call["environment"])
-        operations = _GROUP_OF[name](self.ctx, self.ledgers, self.workers, self.station, caller)
+        operations = _GROUP_OF[name](self.ctx, self.ledgers, self.workers, self.gate, caller)
         self.ctx.refresh_configs()
         result: str | Later = getattr(operations, name)(**call["arguments"])
         return result

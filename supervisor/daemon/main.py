@@ -16,11 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from devspace.supervisor.daemon.alerts import Alerts
-from devspace.supervisor.daemon.callers import started_by_worker
 from devspace.supervisor.daemon.dispatch import Dispatch
 from devspace.supervisor.daemon.recovery import open_store
 from devspace.supervisor.daemon.watcher import Watcher
-from devspace.supervisor.gate.gate import Station
+from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.runs.server import Server
 from devspace.supervisor.sprints.ledgers import Ledgers
@@ -28,11 +27,13 @@ from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.sprints.settling import Settling
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.presence import become_supervisor
+from devspace.supervisor.system.processes import started_by_worker
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers.conflicts import EarlyWarning
 from devspace.supervisor.workers.context import Context, Step, log
+from devspace.supervisor.workers.hooks import Hooks
 from devspace.supervisor.workers.launcher import Launcher
 from devspace.supervisor.workers.lifecycle import Workers
 from devspace.supervisor.workers.listener import Listener
@@ -50,21 +51,21 @@ class Supervisor:
         self.store = open_store(repo)
         self.ctx = ctx = Context(repo, self.store)
         sharing = Sharing(ctx)
-        ledgers, listener, launcher = Ledgers(ctx), Listener(ctx), Launcher(ctx, sharing.starting_point)
-        self.station = Station(ctx, sharing)
+        ledgers, hooks, launcher = Ledgers(ctx), Hooks(ctx, Listener(ctx)), Launcher(ctx, sharing.starting_point)
+        self.gate = Gate(ctx, sharing)
         scheduling = Scheduling(ctx, ledgers, launcher, sharing)
-        workers = Workers(ctx, launcher, listener)
-        self.dispatch = Dispatch(ctx, ledgers, scheduling, workers, self.station)
-        self.server = Server(ctx, self.dispatch.handle)
+        workers = Workers(ctx, launcher, hooks)
+        self.dispatch = Dispatch(ctx, ledgers, scheduling, workers, self.gate)
+        self.server = Server(lambda: repo.socket, self.dispatch.handle)
         self.steps: list[Step] = [
             ledgers,
-            Watchdog(ctx, launcher, listener),
+            Watchdog(ctx, launcher, hooks),
             sharing,
-            self.station,
+            self.gate,
             scheduling,
             workers,
             EarlyWarning(ctx),
-            Settling(ctx, scheduling, self.station),
+            Settling(ctx, scheduling, self.gate),
             Alerts(ctx),
             Watcher(ctx),
         ]
@@ -76,7 +77,7 @@ class Supervisor:
     def _take_over(self) -> None:
         self.ctx.config()
         self.store.set_note("stopped", False)
-        live = {task.sprint for task in self.store.tasks.values() if task.worker and task.worker.live}
+        live = {task.sprint for task in self.store.tasks.values() if task.is_live}
         for sprint in self.store.sprints.values():
             self.ctx.config(sprint.name)
             # A sprint that had come to rest must not start on later edits just because someone opens the screen.
@@ -91,13 +92,13 @@ class Supervisor:
             now = time.monotonic()
             news = (self.store.db.total_changes, self.trouble)
             if news != announced or now - announced_at > _ANNOUNCE_EVERY:
-                self.server.announce(self.trouble)
+                self.dispatch.announce(self.trouble)
                 announced, announced_at = news, now
             if self._is_needed():
                 needed_at = now
             elif now - needed_at > _IDLE_BEFORE_EXIT:
                 break
-            if self._run_calls(min(self.ctx.next_wake - now, _ROUND_EVERY)):
+            if self._run_calls(until=now + _ROUND_EVERY):
                 needed_at = time.monotonic()
         self._wind_up()
 
@@ -126,38 +127,44 @@ class Supervisor:
             return trouble
         return ""
 
-    def _run_calls(self, timeout: float) -> bool:
-        """Wait for a call, then run all that have arrived."""
-        try:
-            calls = [self.ctx.calls.get(timeout=max(timeout, 0.001))]
-        except queue.Empty:
-            return False
-        while not self.ctx.calls.empty():
-            calls.append(self.ctx.calls.get())
-        for call in calls:
-            self._guarded(call)
-        return True
+    def _run_calls(self, until: float) -> bool:
+        """Run calls as they arrive. Returns at `until`, or with True as soon as one needs a round to follow it."""
+        changes, calls = self.store.db.total_changes, self.ctx.calls
+        while True:
+            left = min(until, self.ctx.next_wake) - time.monotonic()
+            try:
+                arrived = [calls.get(timeout=max(left, 0.001))]
+            except queue.Empty:
+                return False
+            arrived += [calls.get() for _ in range(calls.qsize())]
+            for call in arrived:
+                self._guarded(call.run)
+            if self.store.db.total_changes != changes or not all(call.quiet for call in arrived):
+                return True
+            if left <= 0:
+                return False
 
     def _is_needed(self) -> bool:
         return bool(
             self.ctx.jobs
-            or self.station.busy
-            or self.station.retrying
+            or self.gate.busy
+            or self.gate.retrying
             or self.dispatch.waiting
-            or any(self.server.watchers.values())
+            or any(self.dispatch.watchers.values())
             or not all(sprint.settled for sprint in self.store.sprints.values())
             or self._has_live_workers()
         )
 
     def _has_live_workers(self) -> bool:
-        return any(task.worker and task.worker.live for task in self.store.tasks.values())
+        return any(task.is_live for task in self.store.tasks.values())
 
     def _wind_up(self) -> None:
         self.ctx.stopping.set()
+        self.ctx.next_wake = float("inf")
         self.server.close()
         deadline = time.monotonic() + _LONGEST_WIND_UP
         while self.ctx.jobs and time.monotonic() < deadline:
-            self._run_calls(0.05)
+            self._run_calls(until=time.monotonic() + 0.05)
         if not self._has_live_workers():
             Tmux(self.ctx.repo.tmux_socket).close()
         self.store.db.close()

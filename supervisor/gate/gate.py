@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.core.task import NOT_BEGUN, Cause, Sprint, State, Task
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.status import NOT_BEGUN, AtGate, HeldUp, InReview, State
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.candidate import Refusal, Submission
 from devspace.supervisor.gate.checks import Checker, Setting
 from devspace.supervisor.gate.history import Landing, history_of, landing_message, record_landing
-from devspace.supervisor.gate.landing import Memory, Track
+from devspace.supervisor.gate.landing import Lander, Passed
 from devspace.supervisor.gate.merge_queue import ForReview, Obstructed, Outcome, Round, Undecided
-from devspace.supervisor.gate.retries import Parking, landing_settings
-from devspace.supervisor.gate.ship_request import ShipRequest
-from devspace.supervisor.gate.shipping import Shipment
+from devspace.supervisor.gate.retries import Retries, landing_settings
+from devspace.supervisor.gate.shared import Claim, Machines
+from devspace.supervisor.gate.shipping import Offer, Shipment, ShipRequest
 from devspace.supervisor.gate.target import Branch, ledger_paths
-from devspace.supervisor.gate.watch import Sighting, Watch
+from devspace.supervisor.gate.watch import TargetState, Watch
 from devspace.supervisor.gate.wording import sentence, short
-from devspace.supervisor.machines.claims import Claim
-from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.context import Context
@@ -37,14 +37,14 @@ class _Running:
     cancelled: bool = False
 
 
-class Station:
-    def __init__(self, ctx: Context, sharing: Sharing) -> None:
+class Gate:
+    def __init__(self, ctx: Context, sharing: Machines) -> None:
         self.ctx = ctx
         self.sharing = sharing
         self._checker = Checker(ctx.repo)
-        self._memory = Memory()
+        self._passed = Passed()
         self._watch = Watch(ctx)
-        self._parking = Parking(ctx)
+        self._retries = Retries(ctx, self._watch)
         self._shipments: list[ShipRequest] = []
         self._running: _Running | None = None
         self._status = replace(ctx.store.gate_status(), step="idle", batch=[])
@@ -59,7 +59,7 @@ class Station:
     @property
     def retrying(self) -> bool:
         """Work is held up by a remote or a checkout, and goes on by itself if the supervisor stays."""
-        return self._parking.retrying or self.sharing.retrying
+        return self._retries.retrying or self.sharing.retrying
 
     def tidying(self, sprint: Sprint) -> bool:
         """The sprint's last check may have left processes or a checkout, which are being cleared away."""
@@ -73,45 +73,31 @@ class Station:
             self._withdraw_changed(self._running)
         if not ctx.stopping.is_set():
             line = sorted(filter(self._in_line, submitted), key=lambda task: task.since)
-            self._parking.keep_only(submitted)
+            self._retries.keep_only(submitted)
             if not ctx.busy(_JOB):
                 self._start_next(line)
             for sprint in ctx.store.sprints.values():
                 self._watch.look(sprint)
         self._publish(submitted)
 
-    def approve(self, task: Task) -> str:
-        self._require_review(task)
-        task.reviewed = task.submitted
-        self.ctx.store.move(task, State.LANDING, f"approved at {short(task.submitted)}")
-        return f"{task.id} is approved, and lands once it passes the gate."
+    def try_again(self, task: Task) -> None:
+        self._retries.forget(task)
+        transitions.rejoin_line(self.ctx.store, task, "trying the gate again")
 
-    def reject(self, task: Task, comments: str) -> str:
-        self._require_review(task)
-        hand_back.return_with_comments(self.ctx.store, task, comments)
-        return f"{task.id} has gone back to its worker."
-
-    def requeue(self, task: Task) -> str:
-        self._parking.forget(task)
-        self.ctx.store.move(task, State.LANDING, "trying the gate again")
-        return f"{task.id} is back in line at the gate."
-
-    def ship(self, sprint: Sprint, pull_request: bool, done: Callable[[str | DevspaceError], None]) -> None:
-        request = ShipRequest(self.ctx.store, sprint.name, pull_request, done)
+    def ship(self, sprint: Sprint, offer: Offer | None, done: Callable[[str | DevspaceError], None]) -> None:
+        request = ShipRequest(self.ctx.store, sprint.name, offer, done)
         if objection := request.objection(sprint):
             done(objection)
         else:
             self._shipments.append(request)
             self.ctx.post()
 
-    def _require_review(self, task: Task) -> None:
-        if task.cause is not Cause.REVIEW:
-            raise DevspaceError(f"{task.id} is {task.state}, not waiting for review.")
-
     def _in_line(self, task: Task) -> bool:
-        if task.cause is Cause.REVIEW and not self.ctx.config(task.sprint).gate.review:
-            self.ctx.store.move(task, State.LANDING, "review is no longer required")
-        return task.state is State.LANDING or (task.cause is Cause.GATE and self._parking.is_due(task))
+        ctx = self.ctx
+        moving = task.wanted or not ctx.store.sprints[task.sprint].paused
+        if isinstance(task.status, InReview) and moving and not ctx.config(task.sprint).gate.review:
+            transitions.rejoin_line(ctx.store, task, "review is no longer required")
+        return isinstance(task.status, AtGate) or (isinstance(task.status, HeldUp) and self._retries.is_due(task))
 
     def _withdraw_changed(self, running: _Running) -> None:
         for submission in running.round.submissions:
@@ -126,7 +112,7 @@ class Station:
 
     def _start_next(self, line: list[Task]) -> None:
         # Work that hung the check before would hold up, and be halved out of, any batch that it joined.
-        line = [task for task in line if not self._parking.hung(task)] or line[:1]
+        line = [task for task in line if not self._retries.hung(task)] or line[:1]
         if request := next((one for one in self._shipments if one.is_due()), None):
             self._shipments.remove(request)
             self._start_shipment(request)
@@ -139,7 +125,7 @@ class Station:
     def _on_its_way(self, task: Task) -> bool:
         """Whether the gate's checkout may soon be needed for it."""
         coming = task.state in NOT_BEGUN and not (task.dropped or self.ctx.store.sprints[task.sprint].settled)
-        return coming or task.state in (State.RUNNING, State.LANDING) or self._parking.obstructed(task)
+        return coming or task.state in (State.RUNNING, State.LANDING) or self._retries.obstructed(task)
 
     def _start_round(self, tasks: list[Task]) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[tasks[0].sprint]
@@ -147,12 +133,12 @@ class Station:
         # A round would only wait its turn behind fetches that get no answer.
         if why := self.sharing.cut_off(sprint.name):
             for task in tasks:
-                self._parking.park(task, Obstructed(why), config)
+                self._retries.postpone(task, Obstructed(why), config)
             return
         for task in tasks:
             # Work that is obstructed stays shown as waiting, so that each retry does not alert again.
-            if task.cause is Cause.GATE and not self._parking.obstructed(task):
-                self.requeue(task)
+            if isinstance(task.status, HeldUp) and not self._retries.obstructed(task):
+                self.try_again(task)
         submissions = [
             Submission(
                 task.serial,
@@ -160,13 +146,13 @@ class Station:
                 task.spec,
                 task.submitted,
                 landing_message(task),
-                needs_review=config.gate.review and task.reviewed != task.submitted,
+                needs_review=config.gate.review and not task.reviewed,
             )
             for task in tasks
         ]
         round_ = Round(submissions, lambda *news: ctx.post(partial(self._record, config, *news)))
         running = _Running(sprint.name, config, round_)
-        make_track = self._track_maker(
+        make_lander = self._lander_maker(
             sprint, lambda: ctx.stopping.is_set() or running.cancelled or round_.batch_is_stale()
         )
         history = history_of(ctx.repo.git, sprint.name)
@@ -176,18 +162,18 @@ class Station:
                 self._record(config, submission, Obstructed(sentence(error)))
 
         self._running = running
-        self._start(sprint, lambda: round_.run(make_track(sprint.target), history), lambda _: None, failed)
+        self._start(sprint, lambda: round_.run(make_lander(sprint.target), history), lambda _: None, failed)
 
     def _start_shipment(self, request: ShipRequest) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[request.sprint]
-        make_track = self._track_maker(sprint, ctx.stopping.is_set)
+        make_lander = self._lander_maker(sprint, ctx.stopping.is_set)
         remote = self.sharing.remote(sprint.name, ctx.config(sprint.name).gate.remote or "origin")
 
         def work() -> str:
-            shipment = Shipment(sprint, make_track(sprint.target))
-            if request.pull_request:
-                return shipment.open_pull_request(remote)
-            return shipment.ship(make_track(sprint.source or sprint.target))
+            shipment = Shipment(sprint, make_lander(sprint.target))
+            if request.offer:
+                return request.offer(shipment, remote)
+            return shipment.ship(make_lander(sprint.source or sprint.target))
 
         def shipped(text: str) -> None:
             self._set_last(text, ok=True)
@@ -218,13 +204,13 @@ class Station:
         self._set_step("merging")
         self.ctx.background(_JOB, work_and_sweep, partial(end, then), partial(end, failed))
 
-    def _track_maker(self, sprint: Sprint, interrupted: Callable[[], bool]) -> Callable[[str], Track]:
+    def _lander_maker(self, sprint: Sprint, interrupted: Callable[[], bool]) -> Callable[[str], Lander]:
         """Reads the store now; the function that it returns is for the background thread."""
         ctx, config, repo = self.ctx, self.ctx.config(sprint.name), self.ctx.repo_of(sprint.name)
         environment = ctx.environment(sprint.name)
         ledgers = ledger_paths(ctx.store)
         remote = self.sharing.remote(sprint.name, config.gate.remote) if config.gate.remote else None
-        shared = self.sharing.board(sprint.name)
+        shared = self.sharing.shared_target(sprint.name)
 
         def moved(branch: str, old: str, new: str) -> None:
             ctx.post(lambda: ctx.store.log("gate", f"{branch} moved from {old} to {new}", sprint=sprint.name))
@@ -232,11 +218,20 @@ class Station:
         def stepped(step: str) -> None:
             ctx.post(partial(self._set_step, step))
 
-        def make(name: str) -> Track:
+        def make(name: str) -> Lander:
             setting = Setting(config, environment, repo, copied_files(repo.root, config.copy))
-            branch, board = Branch(ctx.repo, name), shared if name == sprint.target else None
-            return Track(
-                branch, setting, self._checker, self._memory, remote, board, ledgers, stepped, moved, interrupted
+            branch, shared_target = Branch(ctx.repo, name), shared if name == sprint.target else None
+            return Lander(
+                branch,
+                setting,
+                self._checker,
+                self._passed,
+                remote,
+                shared_target,
+                ledgers,
+                stepped,
+                moved,
+                interrupted,
             )
 
         return make
@@ -263,11 +258,11 @@ class Station:
                 self._set_last(f"{task.id} {outcome.reason}", ok=False)
             case ForReview():
                 reason = f"ready for review: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
-                store.move(task, State.WAITING, reason, Cause.REVIEW)
+                transitions.await_review(store, task, reason)
             case Claim():
                 self.sharing.give_way(task, outcome)
             case Undecided() | Obstructed():
-                self._parking.park(task, outcome, config)
+                self._retries.postpone(task, outcome, config)
                 self._set_last(outcome.reason, ok=False)
 
     def _set_step(self, step: str) -> None:
@@ -286,7 +281,7 @@ class Station:
         sprints = sorted(store.sprints.values(), key=lambda sprint: (not sprint.settled, sprint.name == self._shown))
         if sprints:
             shown = store.sprints[self._running.sprint] if self._running else sprints[-1]
-            sighting = self._watch.sightings.get(shown.name, Sighting())
+            state = self._watch.states.get(shown.name, TargetState())
             status.check = self.ctx.config(shown.name).gate.check or "unchecked"
-            status.target, status.ahead, status.behind = shown.target, sighting.ahead, sighting.behind
+            status.target, status.ahead, status.behind = shown.target, state.ahead, state.behind
         store.set_note("gate", vars(status))

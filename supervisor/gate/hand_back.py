@@ -1,10 +1,10 @@
 """Returns work to the worker that wrote it."""
 
+from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import State, Task
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.gate.candidate import Refusal
 from devspace.supervisor.system.text import plural
-from devspace.supervisor.workers import messages
 
 _SUBMIT_AGAIN = "When it is put right, submit it again with `devspace done`."
 
@@ -21,9 +21,9 @@ def refuse(store: Store, task: Task, refusal: Refusal, attempts: int) -> None:
         else:
             # Kept for whoever resumes the task.
             _leave_word(store, task, text, wakes=False)
-            store.move(task, State.FAILED, f"refused by the gate {plural(task.attempts, 'time')}: {refusal.reason}")
-        if task.worker and not refusal.mergeable:
-            task.worker.merge_target = False
+            transitions.fail(store, task, f"refused by the gate {plural(task.attempts, 'time')}: {refusal.reason}")
+        if task.workspace and not refusal.mergeable:
+            task.workspace.merge_target = False
             store.save(task)
 
 
@@ -37,11 +37,10 @@ def return_with_comments(store: Store, task: Task, comments: str) -> None:
 def _send_back(store: Store, task: Task, text: str, reason: str) -> None:
     _leave_word(store, task, text, wakes=True)
     store.log("hand-back", reason, task)
-    store.move(task, State.READY, f"handed back: {reason}")
+    transitions.requeue(store, task, f"handed back: {reason}")
 
 
 def _leave_word(store: Store, task: Task, text: str, wakes: bool) -> None:
     messages.tell(store, task, text, wakes)
-    task.submitted = task.reviewed = ""
-    if task.worker:
-        task.worker.merge_target = True
+    if task.workspace:
+        task.workspace.merge_target = True

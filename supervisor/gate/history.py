@@ -8,8 +8,9 @@ import textwrap
 from dataclasses import dataclass
 from functools import cache
 
+from devspace.supervisor.core import transitions
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import Sprint, State, Task
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line, printable
@@ -45,9 +46,7 @@ def landing_message(task: Task) -> str:
 
 
 def record_landing(store: Store, task: Task, landing: Landing, reason: str) -> None:
-    task.landed_as, task.check_output = landing.commit, ""
-    task.summary, task.open_points = landing.summary, landing.open_points
-    store.move(task, State.LANDED, reason)
+    transitions.land(store, task, landing.commit, landing.summary, landing.open_points, reason)
 
 
 def landings(repo: Repo, sprint: Sprint) -> Landings:

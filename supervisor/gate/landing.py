@@ -7,9 +7,9 @@ from pathlib import Path
 
 from devspace.supervisor.gate.checks import Checker, Colour, Interrupted, Setting, Verdict
 from devspace.supervisor.gate.remote import Rejected, Remote
+from devspace.supervisor.gate.shared import SharedTarget
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
 from devspace.supervisor.gate.wording import listing
-from devspace.supervisor.machines.claims import Board
 from devspace.supervisor.workspaces.merging import merge
 
 MOST_RETRIES = 5
@@ -20,24 +20,24 @@ _PAUSES = (0.1, 0.3, 1.0)
 
 
 @dataclass
-class Memory:
+class Passed:
     """Candidates that passed and could not land yet, so that trying again does not check them again."""
 
     commits: dict[tuple[str, tuple[str, ...], str], str] = field(default_factory=dict)
-    passed: set[tuple[str, str | None, str | None]] = field(default_factory=set)
+    verdicts: set[tuple[str, str | None, str | None]] = field(default_factory=set)
     refused: bool = False
 
 
 @dataclass
-class Track:
+class Lander:
     """For one thread, and one round."""
 
     branch: Branch
     setting: Setting
     checker: Checker
-    memory: Memory
+    passed: Passed
     remote: Remote | None
-    board: Board | None
+    shared: SharedTarget | None
     """Only for the target of a shared sprint."""
     ledgers: Collection[str]
     on_step: Callable[[str], None]
@@ -68,9 +68,9 @@ class Track:
 
     def commit(self, tree: str, parents: tuple[str, ...], message: str) -> str:
         key = (tree, parents, message)
-        if key not in self.memory.commits:
-            self.memory.commits[key] = self.branch.repo.git.commit_tree(tree, list(parents), message)
-        return self.memory.commits[key]
+        if key not in self.passed.commits:
+            self.passed.commits[key] = self.branch.repo.git.commit_tree(tree, list(parents), message)
+        return self.passed.commits[key]
 
     def check(self, commit: str, step: str = "checking") -> Verdict:
         config = self.setting.config
@@ -81,9 +81,9 @@ class Track:
 
     def check_candidate(self, commit: str) -> Verdict:
         key = (commit, self.setting.config.setup, self.setting.config.gate.check)
-        verdict = Verdict(Colour.GREEN) if key in self.memory.passed else self.check(commit)
+        verdict = Verdict(Colour.GREEN) if key in self.passed.verdicts else self.check(commit)
         if verdict.passed:
-            self.memory.passed.add(key)
+            self.passed.verdicts.add(key)
         return verdict
 
     def advance(self, old: str, new: str, tasks: Collection[str] = ()) -> None:
@@ -94,20 +94,20 @@ class Track:
             self._publish(self.remote, new, tasks)
             # It has landed now, whatever happens here. The next `open` catches up, or says why it cannot.
             self.branch.try_move(old, new, self.ledgers)
-        self.memory.commits.clear()
-        self.memory.passed.clear()
+        self.passed.commits.clear()
+        self.passed.verdicts.clear()
         self.on_move(self.branch.name, old, new)
 
     def _fetch(self, remote: Remote) -> str:
-        return self.board.fetch() if self.board else remote.fetch(self.branch.name)
+        return self.shared.fetch() if self.shared else remote.fetch(self.branch.name)
 
     def _publish(self, remote: Remote, commit: str, tasks: Collection[str]) -> None:
         self.on_step(f"pushing to {remote.name}")
         refspec = f"{commit}:{self.branch.ref}"
-        for pause in (None,) if self.memory.refused else (*_PAUSES, None):
+        for pause in (None,) if self.passed.refused else (*_PAUSES, None):
             try:
-                if self.board:
-                    self.board.land(refspec, tasks)
+                if self.shared:
+                    self.shared.land(refspec, tasks)
                 else:
                     remote.push_branch(refspec)
                 break
@@ -116,12 +116,12 @@ class Track:
                     self._published, self._just_fetched = published, True
                     raise Moved from None
                 if pause is None:
-                    self.memory.refused = True
+                    self.passed.refused = True
                     raise Obstacle(rejected.message, _IF_PROTECTED) from None
             time.sleep(pause)
             if self.interrupted():
                 raise Interrupted
-        self._published, self.memory.refused = commit, False
+        self._published, self.passed.refused = commit, False
 
     def _join(self, tip: str) -> str:
         """Land the local commits on the remote's line, which keeps its landings on the first-parent side."""

@@ -7,10 +7,10 @@ from pathlib import Path
 from devspace.supervisor.gate.candidate import Refusal, Rules, Submission, draft
 from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
 from devspace.supervisor.gate.history import History, Landing, landing_of
-from devspace.supervisor.gate.landing import MOST_RETRIES, Track
+from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
+from devspace.supervisor.gate.shared import Claim, ClaimLost
 from devspace.supervisor.gate.target import Moved
 from devspace.supervisor.gate.wording import sentence, short
-from devspace.supervisor.machines.claims import Claim, ClaimLost
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import CONFIG_FILE
 
@@ -67,15 +67,15 @@ class Round:
     def batch_is_stale(self) -> bool:
         return any(submission.serial in self.withdrawn for submission in self.batch)
 
-    def run(self, track: Track, history: History) -> None:
-        self._track, self._history = track, history
+    def run(self, lander: Lander, history: History) -> None:
+        self._lander, self._history = lander, history
         lost_races, landed = 0, -1
         while self.waiting():
             self.batch = []
-            if track.interrupted():
+            if lander.interrupted():
                 return
             try:
-                tip = track.open()
+                tip = lander.open()
                 # Losing to another machine's landing is progress, and the sprint has only so many tasks.
                 if len(history.at(tip)) != landed:
                     lost_races, landed = 0, len(history.at(tip))
@@ -90,7 +90,7 @@ class Round:
             except Moved:
                 lost_races += 1
                 if lost_races >= MOST_RETRIES:
-                    raise track.keeps_moving() from None
+                    raise lander.keeps_moving() from None
 
     def waiting(self) -> list[Submission]:
         return [submission for serial, submission in self._pending.items() if serial not in self.withdrawn]
@@ -100,10 +100,10 @@ class Round:
         self._report(submission, outcome)
 
     def _chain(self, tip: str) -> list[Link]:
-        track, setting = self._track, self._track.setting
+        lander, setting = self._lander, self._lander.setting
         config_file = str(Path(setting.repo.subfolder, CONFIG_FILE))
-        rules = Rules(track.branch.name, setting.config.gate.union, track.ledgers, set(setting.copied), config_file)
-        track.on_step("merging")
+        rules = Rules(lander.branch.name, setting.config.gate.union, lander.ledgers, set(setting.copied), config_file)
+        lander.on_step("merging")
         chain: list[Link] = []
         for submission in self.waiting():
             if landing := self._history.at(tip).get((submission.spec.id, submission.spec.edition)):
@@ -119,9 +119,9 @@ class Round:
         return chain
 
     def _extend(self, chain: list[Link], tip: str, submission: Submission, rules: Rules) -> None:
-        track = self._track
+        lander = self._lander
         onto = chain[-1].commit if chain and not submission.needs_review else tip
-        drafted = draft(track.branch.repo.git, onto, submission, rules)
+        drafted = draft(lander.branch.repo.git, onto, submission, rules)
         if isinstance(drafted, Refusal):
             # What it clashes with may never land, so it waits for the batch before it.
             if onto == tip:
@@ -129,8 +129,8 @@ class Round:
         elif submission.needs_review:
             self._settle(submission, ForReview())
         else:
-            track.branch.require_room(track.checkout, drafted.changed, tip)
-            chain.append(Link(submission, track.commit(drafted.tree, drafted.parents, submission.message)))
+            lander.branch.require_room(lander.checkout, drafted.changed, tip)
+            chain.append(Link(submission, lander.commit(drafted.tree, drafted.parents, submission.message)))
 
     def _search(self, tip: str, chain: list[Link]) -> None:
         """Land all of the chain, or all before the first link that fails, and judge that one."""
@@ -156,18 +156,18 @@ class Round:
         self.batch = [link.submission for link in chain]
         if self.batch_is_stale():
             raise Interrupted
-        verdict = self._verdicts[chain[-1].commit] = self._track.check_candidate(chain[-1].commit)
+        verdict = self._verdicts[chain[-1].commit] = self._lander.check_candidate(chain[-1].commit)
         return verdict
 
     def _target_verdict(self, tip: str) -> Verdict:
         if tip not in self._verdicts:
-            self._verdicts[tip] = self._track.check(tip, "checking the target")
+            self._verdicts[tip] = self._lander.check(tip, "checking the target")
         return self._verdicts[tip]
 
     def _land(self, tip: str, chain: list[Link]) -> None:
-        if self._track.interrupted():
+        if self._lander.interrupted():
             raise Interrupted
-        self._track.advance(tip, chain[-1].commit, [link.submission.spec.id for link in chain])
+        self._lander.advance(tip, chain[-1].commit, [link.submission.spec.id for link in chain])
         self.batch = []
         landed = {}
         for link in chain:
@@ -177,7 +177,7 @@ class Round:
         self._history.extend(tip, chain[-1].commit, landed)
 
     def _judge(self, tip: str, submission: Submission, verdict: Verdict) -> None:
-        target, alone = self._track.branch.name, self._target_verdict(tip)
+        target, alone = self._lander.branch.name, self._target_verdict(tip)
         again = f"To try again now, run: devspace resume {submission.key}"
         outcome: Outcome
         if not alone.passed:

@@ -1,26 +1,25 @@
-"""Puts a sprint's branch through the gate into the branch that it came from, or offers it as a pull request."""
+"""Puts a sprint's branch through the gate into the branch that it came from."""
 
-import shutil
-import subprocess
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
-from devspace.supervisor.gate.checks import Colour, Verdict
-from devspace.supervisor.gate.landing import MOST_RETRIES, Track
+from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
+from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.target import Moved, Obstacle, ledger_path
-from devspace.supervisor.gate.wording import listing, short
-from devspace.supervisor.sprints.report import as_markdown, build_report
+from devspace.supervisor.gate.wording import listing, sentence, short
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.system.text import one_line, printable
+from devspace.supervisor.system.text import plural
 from devspace.supervisor.workspaces.merging import merge
 from devspace.supervisor.workspaces.trees import private_index
 
-GH_TIMEOUT = 120
-LONGEST_BODY = 60_000
-"""GitHub takes 65,536 characters."""
+_TICKING = 5
 
 
 @dataclass(frozen=True)
@@ -28,15 +27,15 @@ class Shipment:
     """Runs in a background thread. Each method returns what to tell the person."""
 
     sprint: Sprint
-    target: Track
+    target: Lander
 
     @property
     def _git(self) -> Git:
         return self.target.branch.repo.git
 
-    def ship(self, source: Track) -> str:
+    def ship(self, source: Lander) -> str:
         sprint = self.sprint
-        commit = self._deliver(source)
+        commit = self.deliver(source)
         if sprint.target == sprint.source:
             ledger = f" The ticked ledger is committed as {short(commit)}" if commit else ""
             return f"The work of {sprint.name} lands straight on {sprint.target}, so it is there already.{ledger}"
@@ -45,46 +44,7 @@ class Shipment:
         unchecked = "" if source.setting.config.gate.check else " (unchecked)"
         return f"Shipped {sprint.target} into {sprint.source}{unchecked} as {short(commit)}"
 
-    def open_pull_request(self, remote: Remote) -> str:
-        sprint, environment = self.sprint, self.target.setting.environment
-        gh = shutil.which("gh", path=environment.get("PATH"))
-        if gh is None:
-            raise DevspaceError("The GitHub CLI, gh, is not installed.", "Install it, or ship without --pr.")
-        if remote.name not in self._git.run("remote").split("\n"):
-            raise DevspaceError(f"There is no remote called {remote.name} to push to.", "Add it, or set gate.remote.")
-        if self._git.is_ancestor(self.target.open(), f"refs/heads/{sprint.source}"):
-            return f"There is nothing to ship: {sprint.source} already has all of {sprint.target}."
-        self._deliver(self.target)
-        branch = self.target.branch
-        self.target.on_step(f"pushing to {remote.name}")
-        remote.push_branch(f"{branch.ref}:{branch.ref}")
-        self.target.on_step("opening a pull request")
-        body = printable(as_markdown(build_report(branch.repo, sprint.name)))
-        if len(body) > LONGEST_BODY:
-            body = f"{body[:LONGEST_BODY]}\n\nThe rest is in `devspace report`."
-        title = one_line(sprint.title or sprint.name)
-        options = ["--base", str(sprint.source), "--head", sprint.target, "--title", title]
-        try:
-            done = subprocess.run(
-                [gh, "pr", "create", *options, "--body-file", "-"],
-                input=body,
-                cwd=sprint.checkout,
-                env={**environment, "GH_PROMPT_DISABLED": "1", "GIT_TERMINAL_PROMPT": "0"},
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=GH_TIMEOUT,
-            )
-        except subprocess.TimeoutExpired:
-            raise Obstacle(f"{sprint.target} is pushed, but gh gave no answer in {GH_TIMEOUT} s.") from None
-        if done.returncode == 0:
-            return f"Pushed {sprint.target} and opened {one_line(done.stdout)}"
-        said = one_line(done.stderr or done.stdout, 500)
-        if "already exists:" in said:
-            return f"Pushed {sprint.target} to its open pull request {said.partition('already exists:')[2].strip()}"
-        raise DevspaceError(f"{sprint.target} is pushed, but gh opened no pull request: {said}", status=Exit.FAILED)
-
-    def _deliver(self, onto: Track) -> str:
+    def deliver(self, onto: Lander) -> str:
         """Land the target and the ledger on a branch. Returns the new commit, or "" if it had both already."""
         for _ in range(MOST_RETRIES):
             try:
@@ -102,7 +62,7 @@ class Shipment:
                 continue
         raise onto.keeps_moving()
 
-    def _candidate(self, onto: Track, tip: str, work: str) -> str:
+    def _candidate(self, onto: Lander, tip: str, work: str) -> str:
         git, sprint = self._git, self.sprint
         ledger = self._ledger()
         parents: tuple[str, ...]
@@ -139,7 +99,7 @@ class Shipment:
             index.update([ledger], "--add")
             return index.tree()
 
-    def _refusal(self, onto: Track, tip: str, verdict: Verdict) -> DevspaceError:
+    def _refusal(self, onto: Lander, tip: str, verdict: Verdict) -> DevspaceError:
         name = onto.branch.name
         if verdict.colour is Colour.HUNG:
             return Obstacle(f"Nothing was shipped: {verdict.what}.", verdict.output)
@@ -147,3 +107,47 @@ class Shipment:
             return Obstacle(f"Nothing was shipped: {name} is already red on its own: {alone.what}.", alone.output)
         message = f"Nothing was shipped: {name} would fail the check: {verdict.what}."
         return DevspaceError(message, verdict.output, Exit.FAILED)
+
+
+Offer = Callable[[Shipment, Remote], str]
+"""Opens a pull request instead of merging."""
+
+
+@dataclass(frozen=True)
+class ShipRequest:
+    """A person's request to ship, from when it is made until it is answered. For the main thread."""
+
+    store: Store
+    sprint: str
+    offer: Offer | None
+    done: Callable[[str | DevspaceError], None]
+
+    def objection(self, sprint: Sprint) -> DevspaceError | None:
+        if sprint.source is None:
+            message = f"{sprint.name} was started from a detached HEAD, so there is no branch to ship it to."
+            return DevspaceError(message, f"Its work is on {sprint.target}. To take it, run: git merge {sprint.target}")
+        if self.offer and sprint.source == sprint.target:
+            message = f"{sprint.name} lands straight on {sprint.target}, so there is no branch for a pull request."
+            return DevspaceError(message, "Ship without --pr to commit the ticked ledger.")
+        return None
+
+    def is_due(self) -> bool:
+        """Nothing of the sprint is in line, and what has just landed has had time to be ticked."""
+        tasks = self.store.current(self.sprint)
+        unticked = (task for task in tasks if task.state is State.LANDED and not task.spec.done)
+        ticking = self.store.sprints[self.sprint].ledger and any(time.time() - t.since < _TICKING for t in unticked)
+        return not ticking and not any(task.state is State.LANDING for task in tasks)
+
+    def succeed(self, text: str) -> None:
+        unlanded = sum(task.state is not State.LANDED for task in self.store.current(self.sprint))
+        self.store.log("ship", text, sprint=self.sprint)
+        self.done(text + f"\nNot landed, and so left out: {plural(unlanded, 'task')}." * bool(unlanded))
+
+    def fail(self, error: Exception) -> str:
+        """Returns what the person was told."""
+        if not isinstance(error, DevspaceError):
+            why = "the supervisor was stopped" if isinstance(error, Interrupted) else sentence(error)
+            error = DevspaceError(f"Shipping did not finish: {why}", status=Exit.FAILED)
+        self.store.log("ship", error.message, sprint=self.sprint)
+        self.done(error)
+        return error.message

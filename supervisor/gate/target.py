@@ -14,8 +14,7 @@ from devspace.supervisor.gate.ticks import LedgerUpdate, plan_update
 from devspace.supervisor.gate.wording import listing, short
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import NO_HOOKS, Git, Result
-from devspace.supervisor.system.repo import Repo, slug
-from devspace.supervisor.workers.context import file_stamp
+from devspace.supervisor.system.repo import Repo, file_stamp, slug
 
 KEEP_TRYING = 8 * 3600
 """Seconds for which a supervisor with nothing else to do stays to see whether an obstacle goes away."""

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 
+from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import Sprint, State
+from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.target import Branch
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workers.context import Context, file_stamp
+from devspace.supervisor.system.repo import file_stamp
+from devspace.supervisor.workers.context import Context
 
 
 @dataclass(frozen=True)
-class Sighting:
+class TargetState:
     tip: str = ""
     ahead: int = 0
     behind: int = 0
@@ -22,12 +24,18 @@ class Sighting:
 class Watch:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
-        self.sightings: dict[str, Sighting] = {}
+        self.states: dict[str, TargetState] = {}
         self._stamps: dict[str, object] = {}
 
     @property
     def busy(self) -> bool:
         return any(self.ctx.busy(("target", name)) for name in self._stamps)
+
+    def tip(self, sprint: Sprint) -> str | None:
+        """None while the target may have moved since it was last read."""
+        self.look(sprint)
+        seen = self.states.get(sprint.name)
+        return seen.tip if seen and not self.ctx.busy(("target", sprint.name)) else None
 
     def look(self, sprint: Sprint) -> None:
         """Runs git only when a ref has changed on disk."""
@@ -41,20 +49,20 @@ class Watch:
         note = f"tip of {sprint.target}"
         known, base = ctx.store.note(note, ""), sprint.base
 
-        def seen(sighting: Sighting) -> None:
-            self.sightings[sprint.name] = sighting
-            opened_anew = sighting.tip == base and not sighting.lost_commits
+        def seen(state: TargetState) -> None:
+            self.states[sprint.name] = state
+            opened_anew = state.tip == base and not state.lost_commits
             # Sprints may share a target, and then only the first to see a move reports it.
-            if sighting.news and not opened_anew and ctx.store.note(note, "") == known:
-                ctx.store.log("gate", sighting.news, sprint=sprint.name, alert=sighting.lost_commits)
-            if known and not sighting.tip:
+            if state.news and not opened_anew and ctx.store.note(note, "") == known:
+                ctx.store.log("gate", state.news, sprint=sprint.name, alert=state.lost_commits)
+            if known and not state.tip:
                 ctx.store.set_note(f"deleted {note}", known)
-            ctx.store.set_note(note, sighting.tip)
+            ctx.store.set_note(note, state.tip)
 
         def failed(error: Exception) -> None:
             ctx.store.log("gate", f"Cannot read {sprint.target}: {sentence(error)}", sprint=sprint.name)
 
-        ctx.background(("target", sprint.name), lambda: _sight(ctx.repo.git, branch, known, other), seen, failed)
+        ctx.background(("target", sprint.name), lambda: _read_state(ctx.repo.git, branch, known, other), seen, failed)
 
 
 def unfinished_at(store: Store, sprint: Sprint | None) -> str:
@@ -68,10 +76,10 @@ def unfinished_at(store: Store, sprint: Sprint | None) -> str:
     return str(store.note(note, "") or store.note(f"deleted {note}", ""))
 
 
-def _sight(git: Git, branch: Branch, known: str, other: str) -> Sighting:
+def _read_state(git: Git, branch: Branch, known: str, other: str) -> TargetState:
     tip, _ = branch.read()
     if not tip:
-        return Sighting(news=known and f"{branch.name} was deleted without the gate; it was at {known}")
+        return TargetState(news=known and f"{branch.name} was deleted without the gate; it was at {known}")
     behind, ahead = git.attempt("rev-list", "--left-right", "--count", f"{other}...{tip}", "--").out.split() or (0, 0)
     news, lost = "", False
     if known and known != tip:
@@ -80,4 +88,4 @@ def _sight(git: Git, branch: Branch, known: str, other: str) -> Sighting:
         if lost or git.run("rev-list", "--max-count=1", *unmarked, tip, f"^{known}", "--"):
             how = ", dropping commits," if lost else ""
             news = f"{branch.name} moved without the gate{how} from {short(known)} to {short(tip)}"
-    return Sighting(tip, int(ahead), int(behind), news, lost)
+    return TargetState(tip, int(ahead), int(behind), news, lost)

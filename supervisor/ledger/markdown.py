@@ -93,14 +93,14 @@ def assign_ids(path: Path) -> None:
     _change(path, edits)
 
 
-def tick(path: Path, *specs: Spec) -> bool:
-    """Tick each task whose id still stands for that edition of it. True if the file was changed."""
+def tick(path: Path, *specs: Spec, done: bool = True) -> bool:
+    """Tick, or untick, each task whose id still stands for that edition of it. True if the file was changed."""
     wanted = {(spec.id, spec.edition) for spec in specs}
 
     def edits(text: str) -> list[Edit]:
         ledger = parse_ledger(text, path)
-        due = (task for task in ledger.tasks if not task.done and (task.id, task.edition) in wanted)
-        return [_tick_mark(text, ledger.items[task.id]) for task in due]
+        due = (task for task in ledger.tasks if task.done != done and (task.id, task.edition) in wanted)
+        return [(_tick_mark if done else _empty_box)(text, ledger.items[task.id]) for task in due]
 
     return _change(path, edits)
 
@@ -108,6 +108,10 @@ def tick(path: Path, *specs: Spec) -> bool:
 def _tick_mark(text: str, item: Item) -> Edit:
     start, end = item.box
     return Edit(start, min(start + 1, end), "ｘ" if text[start] == "\u3000" else "x")
+
+
+def _empty_box(text: str, item: Item) -> Edit:
+    return Edit(*item.box, "\u3000" if text[item.box[0]] in "ｘＸ" else " ")
 
 
 def _change(path: Path, edits_for: Callable[[str], list[Edit]]) -> bool:

@@ -8,47 +8,17 @@ import math
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from devspace.supervisor.gate.remote import Remote
+from devspace.supervisor.gate.shared import Claim, ClaimLost, Standing
 from devspace.supervisor.system.repo import slug
 from devspace.supervisor.system.text import one_line
 
 NAMESPACE = "refs/devspace/shared"
 
 
-class Standing(StrEnum):
-    RUNNING = "running"
-    PAUSED = "paused"
-    WAITING = "waiting"
-    FAILED = "failed"
-    KILLED = "killed"
-
-    @property
-    def expires(self) -> bool:
-        """The others need a person, and running the task elsewhere would only spend the money again."""
-        return self in (Standing.RUNNING, Standing.PAUSED)
-
-
 @dataclass(frozen=True)
-class Claim:
-    task: str
-    edition: str
-    owner: str
-    machine: str
-    """The owner, as people know it."""
-    standing: Standing
-    lease: float
-    reason: str = ""
-    inherited: bool = False
-    """`work` came from another machine, and this one has not begun on it yet."""
-    work: str = ""
-    """The work in progress: the parent of the claim's commit."""
-    commit: str = ""
-
-
-@dataclass(frozen=True)
-class Postings:
+class RemoteState:
     """What the remote held at the last fetch."""
 
     claims: dict[str, Claim] = field(default_factory=dict)
@@ -73,14 +43,8 @@ class Change:
     """Empty to delete the ref."""
 
 
-class ClaimLost(Exception):
-    def __init__(self, claims: dict[str, Claim]) -> None:
-        self.claims = claims
-        """The other machines' claims, by task id."""
-
-
 @dataclass(frozen=True)
-class Board:
+class SprintRefs:
     """Safe in any thread."""
 
     remote: Remote
@@ -100,18 +64,18 @@ class Board:
         """Bring the claims and the target in one exchange. Returns the target's commit, or ""."""
         return self.remote.fetch(self.target, f"+{self._there}/*:{self._here}/*")
 
-    def read(self) -> Postings:
+    def read(self) -> RemoteState:
         fields = "%00%(refname)%00%(objectname)%00%(parent)%00%(contents)"
         values = self.remote.repo.git.run("for-each-ref", f"--format={fields}", f"{self._here}/").split("\0")[1:]
-        postings = Postings()
+        state = RemoteState()
         for start in range(0, len(values), 4):
             ref, commit, work, text = values[start : start + 4]
             kind, _, name = ref.removeprefix(f"{self._here}/").partition("/")
             if kind == "claims":
-                postings.claims[name] = _claim(name, commit, work, text)
+                state.claims[name] = _claim(name, commit, work, text)
             elif kind == "spend":
-                postings.spend[name] = (commit, _dollars(text))
-        return postings
+                state.spend[name] = (commit, _dollars(text))
+        return state
 
     def write_claim(self, claim: Claim) -> str:
         record = {key: value for key, value in vars(claim).items() if key not in ("work", "commit")}

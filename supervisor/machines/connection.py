@@ -14,7 +14,7 @@ PATIENT_SECONDS = 120.0
 """How long a remote that was working may be away before the sprint counts as held up."""
 
 
-class Contact:
+class Connection:
     def __init__(self) -> None:
         self.trouble = ""
         self.failures = 0

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from devspace.supervisor.gate.history import History, Landings
 from devspace.supervisor.gate.remote import Rejected
+from devspace.supervisor.gate.shared import Claim
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
 from devspace.supervisor.gate.wording import sentence
-from devspace.supervisor.machines.claims import Board, Change, Claim, Postings
+from devspace.supervisor.machines.claims import Change, RemoteState, SprintRefs
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.trees import working_state
 
 
 @dataclass(frozen=True)
-class Wish:
+class ClaimUpdate:
     """What one claim's ref should become."""
 
     name: str
@@ -26,18 +27,18 @@ class Wish:
 
 
 @dataclass
-class Errand:
-    wishes: list[Wish] = field(default_factory=list)
+class Push:
+    updates: list[ClaimUpdate] = field(default_factory=list)
     spend: tuple[str, float] | None = None
     """The commit that this machine's ref has now, and the dollars that it should say."""
 
     def __bool__(self) -> bool:
-        return bool(self.wishes or self.spend)
+        return bool(self.updates or self.spend)
 
 
 @dataclass(frozen=True)
-class News:
-    postings: Postings
+class Fetched:
+    state: RemoteState
     landings: Landings
     ahead: str
     """The target's commit on the remote, if the local branch lacks it."""
@@ -46,34 +47,34 @@ class News:
     """Why the remote would not take a change that had no rival."""
 
 
-def exchange(board: Board, history: History, errand: Errand, ledgers: set[str], with_work: bool) -> News:
-    changes = [_change(board, wish, with_work) for wish in errand.wishes]
-    if errand.spend:
-        changes.append(Change(f"spend/{board.owner}", errand.spend[0], board.write_spend(errand.spend[1])))
+def exchange(refs: SprintRefs, history: History, push: Push, ledgers: set[str], with_work: bool) -> Fetched:
+    changes = [_change(refs, update, with_work) for update in push.updates]
+    if push.spend:
+        changes.append(Change(f"spend/{refs.owner}", push.spend[0], refs.write_spend(push.spend[1])))
     refusal = ""
-    with board.remote.turn:
+    with refs.remote.turn:
         try:
             if changes:
-                board.push(changes)
+                refs.push(changes)
         except Rejected as rejected:
             refusal = rejected.message
         # A claim counts only once a later fetch shows it, with the task still not landed: its ref is also absent, and
         # so free to take, just after another machine has landed the task.
-        tip = board.fetch()
-        postings = board.read()
-    if not any(postings.commit(change.name) == change.old for change in changes):
+        tip = refs.fetch()
+        state = refs.read()
+    if not any(state.commit(change.name) == change.old for change in changes):
         refusal = ""
-    ahead, because = _catch_up(Branch(board.remote.repo, board.target), tip, ledgers)
-    return News(postings, history.at(tip) if tip else {}, ahead, because, refusal)
+    ahead, because = _catch_up(Branch(refs.remote.repo, refs.target), tip, ledgers)
+    return Fetched(state, history.at(tip) if tip else {}, ahead, because, refusal)
 
 
-def _change(board: Board, wish: Wish, with_work: bool) -> Change:
-    claim = wish.claim
-    if claim and wish.worktree and with_work:
+def _change(refs: SprintRefs, update: ClaimUpdate, with_work: bool) -> Change:
+    claim = update.claim
+    if claim and update.worktree and with_work:
         # The worktree is in use and may be in any state. The claim must be renewed all the same.
         with contextlib.suppress(DevspaceError, OSError):
-            claim = replace(claim, work=_work_in_progress(wish.worktree, board.target), inherited=False)
-    return Change(f"claims/{wish.name}", wish.old, board.write_claim(claim) if claim else "")
+            claim = replace(claim, work=_work_in_progress(update.worktree, refs.target), inherited=False)
+    return Change(f"claims/{update.name}", update.old, refs.write_claim(claim) if claim else "")
 
 
 def _work_in_progress(worktree: Path, target: str) -> str:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.machines.claims import Claim
+from devspace.supervisor.gate.shared import Claim
 
 
 class Expiry:

@@ -7,7 +7,8 @@ import socket
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.gate.history import history_of
 from devspace.supervisor.gate.remote import Remote
-from devspace.supervisor.machines.claims import Board, Claim
+from devspace.supervisor.gate.shared import Claim
+from devspace.supervisor.machines.claims import SprintRefs
 from devspace.supervisor.machines.shared_sprint import SharedSprint
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workers.context import Context
@@ -48,7 +49,7 @@ class Sharing:
     def cut_off(self, sprint: str) -> str:
         """Why nothing can be claimed or learned, once several tries in a row have failed. Otherwise ""."""
         shared = self._shared.get(sprint)
-        return shared.contact.cut_off if shared else ""
+        return shared.connection.cut_off if shared else ""
 
     def give_way(self, task: Task, claim: Claim) -> None:
         if shared := self._sprint(task.sprint):
@@ -56,7 +57,7 @@ class Sharing:
 
     @property
     def retrying(self) -> bool:
-        return any(shared.contact.retrying for shared in self._shared.values())
+        return any(shared.connection.retrying for shared in self._shared.values())
 
     def remote(self, sprint: str, name: str) -> Remote:
         if name not in self._remotes:
@@ -64,15 +65,15 @@ class Sharing:
         self._remotes[name].environment = self.ctx.environment(sprint)
         return self._remotes[name]
 
-    def board(self, sprint: str) -> Board | None:
+    def shared_target(self, sprint: str) -> SprintRefs | None:
         shared = self._sprint(sprint)
-        return shared.board if shared else None
+        return shared.refs if shared else None
 
     def _sprint(self, name: str) -> SharedSprint | None:
         """None unless the sprint is shared. One with no ledger never is: its tasks exist on this machine alone."""
         ctx, sprint, shared = self.ctx, self.ctx.store.sprints[name], self._shared.get(name)
         remote = ctx.config(name).gate.remote if sprint.ledger else None
-        if shared and (shared.board.remote.name, shared.board.target) == (remote, sprint.target):
+        if shared and (shared.refs.remote.name, shared.refs.target) == (remote, sprint.target):
             return shared
         if remote is None:
             if shared or name not in self._alone:
@@ -82,8 +83,8 @@ class Sharing:
             return None
         owner = _owner(ctx.repo)
         machine = f"{socket.gethostname().partition('.')[0]}:{ctx.repo.root.name}#{owner[:4]}"
-        board = Board(self.remote(name, remote), name, sprint.target, owner)
-        self._shared[name] = SharedSprint(ctx, board, history_of(ctx.repo.git, name), machine)
+        refs = SprintRefs(self.remote(name, remote), name, sprint.target, owner)
+        self._shared[name] = SharedSprint(ctx, refs, history_of(ctx.repo.git, name), machine)
         return self._shared[name]
 
 

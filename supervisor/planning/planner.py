@@ -12,7 +12,7 @@ from pathlib import Path
 from devspace.supervisor.agents.events import Event, Kind
 from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.core.task import AD_HOC, Spec, Sprint
+from devspace.supervisor.core.task import AD_HOC, Spec
 from devspace.supervisor.ledger.line import format_task
 from devspace.supervisor.ledger.markdown import LedgerError, parse_ledger, require_known_agents
 from devspace.supervisor.planning.answer import SCHEMA, SHAPE, Answer, Faults, read_answer
@@ -97,11 +97,6 @@ def save(repo: Repo, draft: Draft) -> Path:
         return path
 
 
-def review_instructions(sprint: Sprint) -> str:
-    values = {"sprint": sprint.name, "base": sprint.base, "target": sprint.target}
-    return render("reviewer.md", sprint.project, **values).strip()
-
-
 def _prompt(repo: Repo, config: Config, goal: str) -> str:
     return render("planner.md", repo.project, goal=goal, workers=config.workers, check=config.gate.check or "not set")
 
@@ -125,7 +120,8 @@ def _negotiate(
     adapter = adapter_for(config.agent, config)
     require_commit(repo)
     require_installed(adapter, os.environ, repo.project)
-    job = Job(f"{request}\n{SHAPE}", read_only=True, schema=SCHEMA, images=images, role="planner", sprint=start.name)
+    job = Job(f"{request}\n{SHAPE}", read_only=True, schema=SCHEMA, images=images, role="planner")
+    job = replace(job, sprint=start.name, title=start.goal)
     usable, trouble = None, ""
     on_progress(f"{config.agent} is reading the repository")
     for number in range(1, ANSWERS + 1):

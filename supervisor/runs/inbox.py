@@ -27,6 +27,7 @@ class Note:
     text: str = ""
     open_points: list[str] = field(default_factory=list)
     status: int | None = None
+    """Negative for a signal."""
     step: str = ""
 
 
@@ -43,9 +44,9 @@ def post(card: Card, note: Note) -> None:
         connection.sendall(b"wake\n")
 
 
-def drain(common: Path) -> Iterator[Note]:
+def drain(inbox: Path) -> Iterator[Note]:
     """Oldest first. A note is deleted only once the caller has dealt with it."""
-    for path in sorted(inbox_dir(common).glob("*.json")):
+    for path in sorted(inbox.glob("*.json")):
         try:
             note = Note(**json.loads(path.read_bytes()))
         except (ValueError, TypeError):

@@ -1,22 +1,16 @@
-"""One process of a job: its output line by line, and the hook calls that arrive while it runs."""
+"""A process on pipes, and its output line by line."""
 
-import contextlib
-import json
 import os
 import selectors
 import socket
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from devspace.supervisor.agents.adapter import Json
-from devspace.supervisor.agents.hook import AGENT_VARIABLE
-from devspace.supervisor.runs.limits import TICK
-
+TICK = 0.1
+"""The longest wait for output, in seconds."""
 _KEPT_ERRORS = 4000
-# The hook ends this pid if nobody answers it, and only the process itself knows its pid before it starts.
-_NAME_PID = f'export {AGENT_VARIABLE}=$$; exec "$@"'
 
 
 class Piped:
@@ -25,7 +19,7 @@ class Piped:
             source.write(stdin.encode(errors="replace"))
             source.seek(0)
             self.process = subprocess.Popen(
-                ["/bin/sh", "-c", _NAME_PID, "devspace", *argv],
+                argv,
                 cwd=cwd,
                 env={**environment, "PWD": str(cwd)},
                 stdin=source,
@@ -45,9 +39,9 @@ class Piped:
         """The end of its standard error."""
         return self._errors.decode(errors="replace").strip()
 
-    def watch(self, hooks: "HookSocket") -> None:
-        """Let a hook call cut the wait for output short."""
-        self._selector.register(hooks.listener, selectors.EVENT_READ)
+    def watch(self, bell: socket.socket) -> None:
+        """Let a byte on this socket cut the wait for output short."""
+        self._selector.register(bell, selectors.EVENT_READ)
 
     def lines(self, wait: float = TICK) -> list[str]:
         """The whole lines that have arrived."""
@@ -71,47 +65,9 @@ class Piped:
 
     def _read(self, wait: float) -> None:
         for key, _ in self._selector.select(wait):
-            if key.data is None:
-                continue
             # A pipe holds less than this, so one read empties it.
-            if data := os.read(key.fd, 1 << 20):
-                key.data.extend(data)
-            else:
+            if not (data := os.read(key.fd, 1 << 20)):
                 self._selector.unregister(key.fileobj)
+            elif key.data is not None:
+                key.data.extend(data)
         del self._errors[:-_KEPT_ERRORS]
-
-
-class HookSocket:
-    """Speaks the supervisor's side of `agents.hook`."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.listener = socket.socket(socket.AF_UNIX)
-        self.listener.bind(str(path))
-        self.listener.listen(128)
-        self.listener.setblocking(False)
-        self._held: list[socket.socket] = []
-
-    def serve(self, answer: Callable[[Json], str | None]) -> None:
-        """Answer one call, if any is waiting. None keeps the hook waiting."""
-        try:
-            connection, _ = self.listener.accept()
-        except BlockingIOError:
-            return
-        self._held.append(connection)
-        connection.settimeout(10)
-        try:
-            with connection.makefile("rb") as request:
-                request.readline()
-                payload = json.load(request)
-        except (OSError, ValueError):
-            payload = None
-        reply = answer(payload) if isinstance(payload, dict) else ""
-        if reply is not None:
-            with self._held.pop(), contextlib.suppress(OSError):
-                connection.sendall(reply.encode() + b"\0")
-
-    def close(self) -> None:
-        for connection in (self.listener, *self._held):
-            connection.close()
-        self.path.unlink(missing_ok=True)

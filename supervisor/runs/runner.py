@@ -1,7 +1,7 @@
-"""The first process in a worker's pane: runs `setup`, then the agent, and reports how they ended.
+"""The first process of every run, in a pane or on pipes: runs `setup`, then the agent, and reports how they ended.
 
-Run by path as `python -I -S runner.py SOCKET SERIAL RUN`. It gets its orders over the socket, so that the environment
-is never on disk or on a command line. It outlives a supervisor, and holds the worker's slot and home meanwhile.
+Run by path as `python -I -S runner.py SOCKET SERIAL RUN`. It gets its orders (see orders.py) over the socket, and holds
+the run's locks. A worker's runner outlives its supervisor. A job's ends the run if the job's own process is killed.
 """
 
 import contextlib
@@ -16,15 +16,16 @@ from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 _BEAT = 2
-_BEATS_BEFORE_KILL = 5
+_JOB_BEAT = 0.25
+_KILL_AFTER = 10
 
 
 class Runner:
     def __init__(self, path: str, serial: int, run: int) -> None:
         self.path, self.serial, self.run = path, serial, run
         self.child = 0
-        self.interrupted = 0
-        """Beats since this process was told to end."""
+        self.interrupted = 0.0
+        """When this process was told to end."""
         self.held: list[int] = []
         self.orders: dict[str, Any] = {}
 
@@ -49,7 +50,8 @@ class Runner:
         signal.signal(signal.SIGTERM, self.on_end)
         signal.signal(signal.SIGHUP, self.on_end)
         signal.signal(signal.SIGALRM, self.on_beat)
-        signal.setitimer(signal.ITIMER_REAL, _BEAT, _BEAT)
+        beat = _JOB_BEAT if self.orders["owner"] else _BEAT
+        signal.setitimer(signal.ITIMER_REAL, beat, beat)
         if setup := self.orders["setup"]:
             print("devspace: running setup", flush=True)
             status = self.execute(setup, quiet_input=True)
@@ -62,10 +64,12 @@ class Runner:
         return status
 
     def execute(self, argv: list[str], quiet_input: bool = False) -> int | None:
-        """The exit status, or None if it was killed or told to end."""
+        """The exit status, negative for a signal. None if this process was told to end."""
         if self.interrupted:
             return None
-        own = {"TERM": os.environ["TERM"], "PWD": self.orders["cwd"], "DEVSPACE_RUNNER_PID": str(os.getpid())}
+        own = {"PWD": self.orders["cwd"], "DEVSPACE_RUNNER_PID": str(os.getpid())}
+        if "TERM" in os.environ:
+            own["TERM"] = os.environ["TERM"]
         self.child = os.fork()
         if self.child == 0:
             try:
@@ -76,7 +80,7 @@ class Runner:
                 os.chdir(self.orders["cwd"])
                 os.execvpe(argv[0], argv, self.orders["environment"] | own)
             except (OSError, ValueError) as error:
-                print(f"devspace: cannot run {argv[0]}: {error}", flush=True)
+                print(f"devspace: cannot run {argv[0]}: {error}", file=sys.stderr, flush=True)
             finally:
                 os._exit(127)
         while True:
@@ -87,10 +91,10 @@ class Runner:
                 os.kill(pid, signal.SIGCONT)
             elif pid == self.child:
                 self.child = 0
-                return None if self.interrupted or os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                return None if self.interrupted else os.waitstatus_to_exitcode(status)
 
     def on_end(self, number: int, _: object) -> None:
-        self.interrupted = self.interrupted or 1
+        self.interrupted = self.interrupted or time.monotonic()
         if number == signal.SIGHUP:
             signal.signal(number, signal.SIG_IGN)
             os.killpg(0, number)
@@ -99,11 +103,18 @@ class Runner:
         with contextlib.suppress(OSError):
             for descriptor in self.held:
                 os.utime(descriptor)
-        if self.interrupted and self.child:
-            # Whoever told us has usually told the agent too, so it gets a beat to end by itself.
-            self.interrupted += 1
-            if self.interrupted > 2:
-                os.kill(self.child, signal.SIGKILL if self.interrupted > _BEATS_BEFORE_KILL else signal.SIGTERM)
+        if self.orders["owner"] not in (None, os.getppid()):
+            self.end_everything()
+        # Whoever told us has usually told the agent too, so it gets a beat to end by itself.
+        if self.interrupted and self.child and (waited := time.monotonic() - self.interrupted) > _BEAT:
+            os.kill(self.child, signal.SIGKILL if waited > _KILL_AFTER else signal.SIGTERM)
+
+    def end_everything(self) -> None:
+        """In this same process, which keeps the locks and the processes that it has adopted."""
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        for descriptor in self.held:
+            os.set_inheritable(descriptor, True)
+        os.execv(sys.executable, [sys.executable, "-E", "-P", "-m", "devspace.supervisor.system.processes"])
 
     def report(self, kind: str, **facts: object) -> None:
         """Leave a note in the inbox (see inbox.py), waiting out a full disk."""
@@ -135,7 +146,7 @@ def main() -> int:
         while True:
             os.wait()
     # tmux shows this in the dead pane.
-    return 1 if status is None else status
+    return 1 if status is None or status < 0 else status
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The supervisor's private socket. A connection sends a header line and a body; the main thread answers."""
+"""The private socket on which a supervisor or a job is reached. A connection sends a header line and a body."""
 
 import contextlib
 import socket
@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from devspace.supervisor.workers.context import Context, file_stamp
+from devspace.supervisor.system.repo import file_stamp
 
 _LARGEST_BODY = 256 << 20
 _MACOS_PEER_PID = (0, 2)
@@ -38,59 +38,69 @@ class Request:
                 return False
         return True
 
-    def has_left(self) -> bool:
-        try:
-            self.connection.send(b"")
-        except OSError:
-            return True
-        return False
+    def hold(self) -> None:
+        """Give no reply, and keep the other side waiting for as long as it lives."""
+
+        def wait() -> None:
+            with self.connection, contextlib.suppress(OSError):
+                while True:
+                    self.connection.send(b"")
+                    time.sleep(0.5)
+
+        threading.Thread(target=wait, name="held", daemon=True).start()
+
+    def drop(self) -> None:
+        """A hook that gets no reply asks again, so its agent is held meanwhile."""
+        self.connection.close()
 
 
 class Server:
-    def __init__(self, ctx: Context, handle: Callable[[Request], None]) -> None:
-        self.ctx = ctx
-        self.handle = handle
-        self.path: Path = ctx.repo.socket
-        self.stamp: object = ()
-        self.watchers: dict[socket.socket, bool] = {}
-        """Clients that are told of each change, and whether each keeps the supervisor alive."""
+    """`handle` is called in a thread of the connection's own."""
+
+    def __init__(self, path: Callable[[], Path], handle: Callable[[Request], None]) -> None:
+        self._locate, self._handle = path, handle
+        self.path = path()
+        self._stamp: object = ()
+        self._listener: socket.socket | None = None
+
+    def __enter__(self) -> "Server":
+        self.listen()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def listen(self) -> None:
         """Also after something has cleaned /tmp."""
-        if file_stamp(self.path) == self.stamp:
+        if file_stamp(self.path) == self._stamp:
             return
-        self.path = self.ctx.repo.socket
-        self.path.unlink(missing_ok=True)
-        listener = socket.socket(socket.AF_UNIX)
+        self.close()
+        self.path = self._locate()
+        self._listener = listener = socket.socket(socket.AF_UNIX)
         listener.bind(str(self.path))
         self.path.chmod(0o600)
         listener.listen(512)
-        self.stamp = file_stamp(self.path)
+        self._stamp = file_stamp(self.path)
         threading.Thread(target=self._accept, args=(listener,), name="server", daemon=True).start()
 
     def close(self) -> None:
         self.path.unlink(missing_ok=True)
-
-    def announce(self, trouble: str) -> None:
-        for connection in list(self.watchers):
-            try:
-                connection.send(f"{trouble}\n".encode())
-            except BlockingIOError:
-                continue  # suspended, with news enough waiting
-            except OSError:
-                del self.watchers[connection]
-                connection.close()
+        if listener := self._listener:
+            self._listener = None
+            # Closing alone does not wake a thread that is accepting.
+            with listener, contextlib.suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)
 
     def _accept(self, listener: socket.socket) -> None:
-        while True:
+        while self._listener is listener:
             try:
                 connection, _ = listener.accept()
             except OSError:
-                time.sleep(0.1)  # out of descriptors, for now
+                time.sleep(0.1)  # closed, or out of descriptors for now
             else:
-                threading.Thread(target=self._read, args=(connection,), daemon=True).start()
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 
-    def _read(self, connection: socket.socket) -> None:
+    def _serve(self, connection: socket.socket) -> None:
         connection.settimeout(30)
         try:
             with connection.makefile("rb") as stream:
@@ -98,19 +108,5 @@ class Server:
                 body = stream.read(_LARGEST_BODY) if header[:1] in (["call"], ["hook"]) else b""
         except OSError:
             connection.close()
-            return
-        self.ctx.post(lambda: self._take(Request(header, body, connection)))
-
-    def _take(self, request: Request) -> None:
-        if request.header[:1] == ["watch"]:
-            request.connection.setblocking(False)
-            self.watchers[request.connection] = request.header[1:] == ["1"]
-            with contextlib.suppress(OSError):
-                request.connection.send(b"\n")
-            return
-        try:
-            self.handle(request)
-        except BaseException:
-            # A hook that gets no reply asks again, so the agent is held while the trouble lasts.
-            request.connection.close()
-            raise
+        else:
+            self._handle(Request(header, body, connection))

@@ -1,10 +1,13 @@
-"""Counts the user's running workers across all supervisors. A slot is a locked file, so a crash frees it."""
+"""The room that a run needs on this machine: a slot and a home. Each is a locked file, so a crash frees it."""
 
 import fcntl
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from devspace.supervisor.agents import homes
+from devspace.supervisor.agents.adapter import Adapter
 from devspace.supervisor.system.repo import data_home, private_dir
 
 
@@ -17,6 +20,15 @@ class Slot:
         """Frees the slot even where another process was given the descriptor."""
         self.path.unlink(missing_ok=True)
         os.close(self.descriptor)
+
+
+def take_home(
+    adapter: Adapter, name: str, title: str, bound_to: str | None, avoid: Collection[str]
+) -> homes.Lease | None:
+    """None if all are busy. A conversation only ever goes back to the home that it is `bound_to`; "" is the user's."""
+    if bound_to == "":
+        return homes.Lease(None, None)
+    return homes.acquire(adapter, name, title, bound_to or "", avoid)
 
 
 def take_slot(limit: int | None, pool: str = "workers", name: str = "") -> Slot | None:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from devspace.supervisor.core.task import ENDED, State, Task
+from devspace.supervisor.core.status import ENDED, State
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.spend.explain import Scope
 from devspace.supervisor.spend.totals import Totals, grouped, totals_by_task
 

@@ -1,14 +1,17 @@
 """Dollars and turns per task, and dollars per sprint: when they are near, when they are reached, and raising them."""
 
 import math
+import sqlite3
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.core.worker import Worker
 from devspace.supervisor.spend.explain import dollars
-from devspace.supervisor.spend.meter import reprice
-from devspace.supervisor.spend.totals import sprint_totals, task_totals
+from devspace.supervisor.spend.meter import Payer, Usage, record, reprice
+from devspace.supervisor.spend.totals import Totals, job_totals, sprint_totals, task_totals
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import plural
 
@@ -21,29 +24,71 @@ class Cap:
     turns: int
 
 
+class Limit(Enum):
+    DOLLARS = auto()
+    TURNS = auto()
+    SPRINT = auto()
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What a worker, a job or a planner may spend, and what it has."""
+
+    db: sqlite3.Connection
+    payer: Payer
+    config: Config
+    cap: Cap
+    sprint: Sprint | None
+
+    def spend(self, usage: Usage) -> None:
+        record(self.db, self.payer, usage, self.config.prices)
+
+    def spent(self) -> Totals:
+        serial = self.payer.serial
+        return task_totals(self.db, serial) if serial else job_totals(self.db, self.payer.task)
+
+    def reached(self) -> Limit | None:
+        reprice(self.db, self.config.prices)
+        spent = self.spent()
+        if spent.priced_usd >= self.cap.usd:
+            return Limit.DOLLARS
+        if spent.turns >= self.cap.turns:
+            return Limit.TURNS
+        return Limit.SPRINT if self.sprint and sprint_over_cap(self.db, self.sprint, self.config) else None
+
+    def why_not(self) -> str:
+        """Why no further request may be made. Empty if one may."""
+        match self.reached():
+            case Limit.DOLLARS:
+                return f"reached its cap of {dollars(self.cap.usd)} ({dollars(self.spent().priced_usd)} spent)"
+            case Limit.TURNS:
+                return f"reached its cap of {plural(self.cap.turns, 'turn')}"
+            case Limit.SPRINT if self.sprint:
+                return sprint_over_cap(self.db, self.sprint, self.config)
+        return ""
+
+
 def task_cap(task: Task, config: Config) -> Cap:
-    return Cap(_dollar_cap(_allowance(task, config), task.extra_usd), config.budget.task_turns + task.extra_turns)
+    return Cap(_dollar_cap(_budget(task, config), task.extra_usd), config.budget.task_turns + task.extra_turns)
 
 
 def sprint_cap(sprint: Sprint, config: Config) -> float:
     return _dollar_cap(config.budget.sprint_usd, sprint.extra_usd)
 
 
+def task_allowance(store: Store, task: Task, config: Config) -> Allowance:
+    worker, sprint = task.worker or Worker("", ""), store.sprints[task.sprint]
+    payer = Payer(task.sprint, task.id, task.serial, "worker", worker.conversation.agent, worker.run.attempt)
+    return Allowance(store.db, payer, config, task_cap(task, config), sprint)
+
+
 def over_cap(store: Store, task: Task, config: Config) -> str:
-    """Why the task may make no further request. Empty if it may."""
-    reprice(store.db, config.prices)
-    spent, cap = task_totals(store.db, task.serial), task_cap(task, config)
-    if spent.priced_usd >= cap.usd:
-        return f"reached its cap of {dollars(cap.usd)} ({dollars(spent.priced_usd)} spent)"
-    if spent.turns >= cap.turns:
-        return f"reached its cap of {plural(cap.turns, 'turn')}"
-    return sprint_over_cap(store, store.sprints[task.sprint], config)
+    return task_allowance(store, task, config).why_not()
 
 
-def sprint_over_cap(store: Store, sprint: Sprint | str, config: Config) -> str:
-    sprint = store.sprints[sprint] if isinstance(sprint, str) else sprint
-    reprice(store.db, config.prices)
-    spent, cap = _sprint_spend(store, sprint), sprint_cap(sprint, config)
+def sprint_over_cap(db: sqlite3.Connection, sprint: Sprint, config: Config) -> str:
+    reprice(db, config.prices)
+    spent, cap = _sprint_spend(db, sprint), sprint_cap(sprint, config)
     return f"the sprint reached its cap of {dollars(cap)} ({dollars(spent)} spent)" if spent >= cap else ""
 
 
@@ -63,7 +108,7 @@ def warn(store: Store, task: Task, config: Config) -> None:
                 store.log("budget", f"past 80%: {near}", task, alert=True)
 
     sprint = store.sprints[task.sprint]
-    total, limit = _sprint_spend(store, sprint), sprint_cap(sprint, config)
+    total, limit = _sprint_spend(store.db, sprint), sprint_cap(sprint, config)
     if sprint.warned != (total >= WARN_AT * limit):
         sprint.warned = not sprint.warned
         with store.transaction():
@@ -82,10 +127,10 @@ def grant(store: Store, task: Task, config: Config, usd: float | None = None, tu
         raise DevspaceError("Only an amount above zero can be granted.", "For example: --usd 5, or --turns 100")
     sprint = store.sprints[task.sprint]
     spent, cap = task_totals(store.db, task.serial), task_cap(task, config)
-    sprint_excess = _sprint_spend(store, sprint) - sprint_cap(sprint, config)
+    sprint_excess = _sprint_spend(store.db, sprint) - sprint_cap(sprint, config)
     granted = []
     if spent.priced_usd >= cap.usd or (usd and sprint_excess < 0):
-        more = usd or _allowance(task, config)
+        more = usd or _budget(task, config)
         task.extra_usd += more + max(0, spent.priced_usd - cap.usd)
         granted.append(f"{dollars(more)} more (cap {dollars(task_cap(task, config).usd)})")
     if spent.turns >= cap.turns or turns:
@@ -93,7 +138,7 @@ def grant(store: Store, task: Task, config: Config, usd: float | None = None, tu
         task.extra_turns += more_turns + max(0, spent.turns - cap.turns)
         granted.append(f"{plural(more_turns, 'more turn')} (cap {task_cap(task, config).turns})")
     if sprint_excess >= 0:
-        more = usd or min(_allowance(task, config), config.budget.sprint_usd)
+        more = usd or min(_budget(task, config), config.budget.sprint_usd)
         sprint.extra_usd += more + sprint_excess
         granted.append(f"{dollars(more)} more for the sprint (cap {dollars(sprint_cap(sprint, config))})")
     if not granted:
@@ -106,7 +151,7 @@ def grant(store: Store, task: Task, config: Config, usd: float | None = None, tu
     return text
 
 
-def _allowance(task: Task, config: Config) -> float:
+def _budget(task: Task, config: Config) -> float:
     return config.budget.task_usd if task.spec.budget is None else task.spec.budget
 
 
@@ -115,5 +160,5 @@ def _dollar_cap(allowance: float, extra: float) -> float:
     return round(allowance + extra, 9)
 
 
-def _sprint_spend(store: Store, sprint: Sprint) -> float:
-    return sprint_totals(store.db, sprint.name).priced_usd + sprint.elsewhere_usd
+def _sprint_spend(db: sqlite3.Connection, sprint: Sprint) -> float:
+    return sprint_totals(db, sprint.name).priced_usd + sprint.remote_usd

@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.config.schema import Price
 from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO
 from devspace.supervisor.spend.prices import cost
@@ -13,6 +12,24 @@ _STORED = f"SELECT model, time, reported_cost, {', '.join(KINDS)} FROM usage WHE
 _SAVE = f"""INSERT INTO usage VALUES ({", ".join("?" * (9 + len(AMOUNTS)))})
     ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in AMOUNTS)}"""
 _REPRICE = f"UPDATE usage SET {', '.join(f'{kind}_cost = ?' for kind in KINDS)}, unpriced = 0 WHERE id = ?"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One model response. The kinds of token do not overlap."""
+
+    id: str
+    """The same wherever and however often the response is logged."""
+    model: str
+    time: float
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write_5m: int = 0
+    cache_write_1h: int = 0
+    usd: float | None = None
+    """Set on the CLI's own account of what its log omits. Such an entry is no turn, costs this plus any tokens that
+    it has, and is replaced by a later one with its id."""
 
 
 @dataclass(frozen=True)

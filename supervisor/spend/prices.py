@@ -27,6 +27,11 @@ def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Pr
     return [round(count * rate * (NANO / 1_000_000)) for count, rate in zip(tokens, rates, strict=True)]
 
 
+def load_price(model: str) -> None:
+    """The slow part of `cost`, which a thread can do ahead of it."""
+    _find(model.removesuffix(FAST))
+
+
 def _list_price(model: str, time: float, prompt: int) -> Price | None:
     """The library's own sum does not split by kind of token, so this takes its rates."""
     if (known := _find(model.removesuffix(FAST))) is None:

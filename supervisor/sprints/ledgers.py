@@ -1,27 +1,37 @@
 """The step that keeps the store's tasks in line with the ledgers, and ticks what has landed."""
 
 import time
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import cache
+from functools import partial
 from pathlib import Path
 
-from devspace.supervisor.agents.registry import agent_names
-from devspace.supervisor.core.task import AD_HOC, ENDED, NOT_BEGUN, UNDER_WAY, Cause, Spec, Sprint, State, Task
-from devspace.supervisor.gate.history import landings
+from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core import messages, transitions
+from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Failed, Killed, Paused, State
+from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
+from devspace.supervisor.gate.history import Landings, landings, record_landing
 from devspace.supervisor.gate.target import open_target
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.markdown import Ledger, assign_ids, read_ledger, require_known_agents, tick
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workers import messages
-from devspace.supervisor.workers.context import Context, file_stamp
+from devspace.supervisor.system.repo import Repo, file_stamp
+from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import amendment
 
 # An editor may write a file in several steps. It is read once it has stood still for this long.
 _SETTLE = 0.12
+_LONGEST_TICK_PAUSE = 4.0
 _SAME_TITLE = 0.75
-_REMOVED = "removed from the ledger"
+
+
+@dataclass(frozen=True)
+class _Reading:
+    stamp: object
+    ledger: Ledger
+    landings: Landings
 
 
 class Ledgers:
@@ -38,15 +48,15 @@ class Ledgers:
 
     def open(self, path: Path, repo: Repo) -> Sprint:
         """Register a ledger's sprint, or bring it up to date. A bad ledger raises, and changes nothing."""
-        name = read_ledger(path).name
-        known = self.store.sprints.get(name)
+        repo, ledger = repo.at(path.parent), read_ledger(path)
+        name, known = ledger.name, self.store.sprints.get(ledger.name)
         if name == AD_HOC:
             raise DevspaceError(f"The name {AD_HOC} is kept for spawned tasks.", "Rename the ledger.")
         if known and known.ledger and Path(known.ledger).exists() and not path.samefile(known.ledger):
             raise DevspaceError(f"The sprint {name} already has the ledger {known.ledger}", "Rename one of them.")
-        sprint = self.open_sprint(name, path, repo.at(path.parent))
-        assign_ids(path)
-        self._load(sprint)
+        require_known_agents(path, ledger, agent_names(load_config(repo.project)))
+        sprint = self.open_sprint(name, path, repo)
+        self._take_in(name, self._reader(sprint, give_ids=True)())
         return sprint
 
     def open_sprint(self, name: str, ledger: Path | None, repo: Repo) -> Sprint:
@@ -66,28 +76,28 @@ class Ledgers:
         return sprint
 
     def refresh(self, sprint: Sprint) -> None:
-        """Take in the ledger as it is now. A broken one leaves the last good plan."""
-        if not sprint.ledger or self.read.get(sprint.name, ()) == (stamp := file_stamp(Path(sprint.ledger))):
-            return
-        try:
-            if sprint.active:
-                assign_ids(Path(sprint.ledger))
-            self._load(sprint)
-        except (DevspaceError, OSError) as error:
-            self.read[sprint.name] = stamp
-            unfinished = any(task.state is not State.LANDED for task in self.store.current(sprint.name))
-            problem = f"Keeping the last good plan of {sprint.name}. {error}" if stamp or unfinished else ""
-            self.store.set_notice(ledger_topic(sprint.name), problem, sprint.name)
+        """Take in the ledger as it is now, for a person who is about to act on it."""
+        if sprint.ledger and self.read.get(sprint.name, ()) != (stamp := file_stamp(Path(sprint.ledger))):
+            try:
+                self._take_in(sprint.name, self._reader(sprint, sprint.active)())
+            except (DevspaceError, OSError) as error:
+                self._keep_last_plan(sprint.name, stamp, error)
 
     def is_changing(self, sprint: Sprint) -> bool:
-        return sprint.name in self.changing or sprint.name in self.ticks_due
+        return sprint.name in self.changing or sprint.name in self.ticks_due or self.ctx.busy(("ledger", sprint.name))
 
     def reconcile(self) -> None:
         self.ticks_due.clear()
         for sprint in self.store.sprints.values():
-            if sprint.ledger and self._stands_still(sprint, Path(sprint.ledger)):
-                self.refresh(sprint)
-                self._tick_landed(sprint, Path(sprint.ledger))
+            if not sprint.ledger:
+                continue
+            path = Path(sprint.ledger)
+            if self.ctx.busy(("ledger", sprint.name)) or not self._stands_still(sprint, path):
+                continue
+            if self.read.get(sprint.name, ()) != (stamp := file_stamp(path)):
+                self._read_in_background(sprint, stamp)
+            elif ledger_topic(sprint.name) not in self.store.notices():
+                self._correct_ticks(sprint, path)
 
     def _stands_still(self, sprint: Sprint, path: Path) -> bool:
         stamp, now = file_stamp(path), time.monotonic()
@@ -100,40 +110,79 @@ class Ledgers:
         self.changing.pop(sprint.name, None)
         return True
 
-    def _tick_landed(self, sprint: Sprint, path: Path) -> None:
-        due = [task for task in self.store.current(sprint.name) if task.state is State.LANDED and not task.spec.done]
-        if not due or ledger_topic(sprint.name) in self.store.notices():
+    def _reader(self, sprint: Sprint, give_ids: bool) -> Callable[[], _Reading]:
+        """Reads the store now; the function that it returns is safe in any thread."""
+        path, agents = Path(str(sprint.ledger)), agent_names(self.ctx.config(sprint.name))
+
+        def read() -> _Reading:
+            if give_ids:
+                assign_ids(path)
+            stamp, ledger = file_stamp(path), read_ledger(path)
+            require_known_agents(path, ledger, agents)
+            return _Reading(stamp, ledger, landings(self.ctx.repo, sprint))
+
+        return read
+
+    def _read_in_background(self, sprint: Sprint, stamp: object) -> None:
+        name, before = sprint.name, self.read.get(sprint.name)
+
+        def take_in(reading: _Reading) -> None:
+            # A person's operation may have read it again meanwhile.
+            if self.read.get(name) == before:
+                self._take_in(name, reading)
+
+        reader = self._reader(sprint, sprint.active)
+        self.ctx.background(("ledger", name), reader, take_in, partial(self._keep_last_plan, name, stamp))
+
+    def _keep_last_plan(self, name: str, stamp: object, error: Exception) -> None:
+        self.read[name] = stamp
+        unfinished = any(task.state is not State.LANDED for task in self.store.current(name))
+        problem = f"Keeping the last good plan of {name}. {error}" if stamp or unfinished else ""
+        self.store.set_notice(ledger_topic(name), problem, name)
+
+    def _correct_ticks(self, sprint: Sprint, path: Path) -> None:
+        name, began, tasks = sprint.name, time.monotonic(), self.store.current(sprint.name)
+        landed = [task.spec for task in tasks if task.state is State.LANDED and not task.spec.done]
+        # Ticked while at work, perhaps by its own worker, and that work has come to nothing.
+        lost = [task.spec for task in tasks if task.spec.done and isinstance(task.status, Failed | Killed)]
+        if not (landed or lost):
             return
-        began = time.monotonic()
         if began < self.next_tick:
-            self.ticks_due.add(sprint.name)
+            if f"tick {name}" not in self.store.notices():
+                self.ticks_due.add(name)
             self.ctx.wake_in(self.next_tick - began)
             return
-        try:
-            tick(path, *(task.spec for task in due))
-            self.refresh(sprint)
-        except (DevspaceError, OSError) as error:
-            self.store.set_notice(f"tick {sprint.name}", f"Cannot tick {path}: {error}", sprint.name)
-        else:
-            self.store.set_notice(f"tick {sprint.name}", "")
+        before, reader = self.read.get(name), self._reader(sprint, sprint.active)
+
+        def tick_and_read() -> _Reading:
+            for specs, done in ((landed, True), (lost, False)):
+                if specs:
+                    tick(path, *specs, done=done)
+            return reader()
+
+        def ticked(reading: _Reading) -> None:
+            self.store.set_notice(f"tick {name}", "")
+            if self.read.get(name) == before:
+                self._take_in(name, reading)
             # A tick means reading the ledger again. A very long one gets its ticks in batches.
-            self.next_tick = began + 10 * (time.monotonic() - began)
+            self.next_tick = began + min(10 * (time.monotonic() - began), _LONGEST_TICK_PAUSE)
 
-    def _load(self, sprint: Sprint) -> None:
-        path = Path(str(sprint.ledger))
-        stamp = file_stamp(path)
-        ledger = read_ledger(path)
-        require_known_agents(path, ledger, agent_names(self.ctx.config(sprint.name)))
+        def failed(error: Exception) -> None:
+            self.store.set_notice(f"tick {name}", f"Cannot tick {path}: {error}", name)
+            self.next_tick = time.monotonic() + _LONGEST_TICK_PAUSE
+
+        self.ctx.background(("ledger", name), tick_and_read, ticked, failed)
+
+    def _take_in(self, name: str, reading: _Reading) -> None:
         with self.store.transaction():
-            self._take_in(sprint, ledger)
-            self.store.set_notice(ledger_topic(sprint.name), "")
-        self.read[sprint.name] = stamp
+            self._follow(self.store.sprints[name], reading.ledger, reading.landings)
+            self.store.set_notice(ledger_topic(name), "")
+        self.read[name] = reading.stamp
 
-    def _take_in(self, sprint: Sprint, ledger: Ledger) -> None:
+    def _follow(self, sprint: Sprint, ledger: Ledger, landed: Landings) -> None:
         if (sprint.title, sprint.context) != (ledger.title, ledger.context):
             sprint.title, sprint.context = ledger.title, ledger.context
             self.store.save_sprint(sprint)
-        history = cache(lambda: landings(self.ctx.repo, sprint))
         known = [task for task in self.store.tasks.values() if task.sprint == sprint.name]
         latest = {task.id.casefold(): task for task in known}
         # Giving an external task a new id does not rid it of its mark.
@@ -146,7 +195,7 @@ class Ledgers:
                     self.store.save(task)
                 continue
             self.editions += 1
-            landing = history().get((spec.id, spec.edition))
+            landing = landed.get((spec.id, spec.edition))
             external = spec.external or spec.title in external_titles
             if task and _is_another(task, spec, landed=landing is not None):
                 # Nor does ticking it and taking the tick away again.
@@ -156,11 +205,9 @@ class Ledgers:
             task = task or self.store.add(sprint.name, spec, position)
             self._update(task, spec, position, external)
             if landing and task.state in NOT_BEGUN:
-                task.landed_as, task.summary, task.open_points = landing.commit, landing.summary, [*landing.open_points]
-                self.store.move(task, State.LANDED, "it had landed before")
+                record_landing(self.store, task, landing, "it had landed before")
             elif spec.done and not (task.state is State.LANDED or task.at_work or task.at_gate):
-                task.submitted = ""
-                self.store.move(task, State.LANDED, "ticked in the ledger")
+                transitions.tick(self.store, task)
         for task in latest.values():
             if not task.dropped:
                 self.editions += 1
@@ -169,28 +216,35 @@ class Ledgers:
     def _update(self, task: Task, spec: Spec, position: int, external: bool) -> None:
         reworded = (task.spec.edition, task.spec.files) != (spec.edition, spec.files)
         changed = replace(task.spec, done=spec.done) != spec
-        returned = task.dropped and task.state is State.PAUSED and task.reason == _REMOVED
+        returned = task.dropped and isinstance(task.status, Paused) and task.status.removed
         withdrawn = task.spec.edition != spec.edition and task.at_gate
         newly_external = external and not task.external
         task.spec, task.position, task.dropped = spec, position, False
         task.external |= external
-        if reworded and task.worker and task.worker.briefed and task.state not in ENDED:
+        if reworded and task.worker and task.worker.conversation.briefed and task.state not in ENDED:
             messages.tell(self.store, task, amendment(spec))
         # The scheduler holds an external task until its new text is approved.
         if returned or withdrawn or (task.external and (changed or newly_external) and task.at_work):
-            task.submitted = ""
-            self.store.move(task, State.READY, "its entry in the ledger changed")
+            transitions.requeue(self.store, task, "its entry in the ledger changed")
         self.store.save(task)
 
     def _drop(self, task: Task, replaced: bool) -> None:
         task.dropped, task.wanted = True, False
         begun = task.worker is not None and task.state is not State.LANDED
         if begun and replaced:
-            self.store.move(task, State.KILLED, "its id now names another task")
+            transitions.kill(self.store, task, "its id now names another task")
         elif begun and task.state in UNDER_WAY | NOT_BEGUN:
-            # Kept as it is, since it may only have been cut to be pasted elsewhere.
-            self.store.move(task, State.PAUSED, _REMOVED, Cause.STOP)
+            transitions.remove(self.store, task)
         self.store.save(task)
+
+
+def require_runnable(path: Path, repo: Repo, environment: Mapping[str, str]) -> None:
+    """Raises for a ledger that is faulty, or that names an agent which is unknown or not installed. Changes nothing."""
+    project, ledger = repo.at(path.parent).project, read_ledger(path)
+    config = load_config(project)
+    require_known_agents(path, ledger, agent_names(config))
+    for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
+        require_installed(adapter_for(agent, config), environment, project)
 
 
 def ledger_topic(sprint: str) -> str:

@@ -5,8 +5,9 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
 
+from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
-from devspace.supervisor.core.task import Sprint, State, Task
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
 from devspace.supervisor.system.errors import DevspaceError
@@ -121,8 +122,8 @@ def _cost(totals: Totals) -> str:
 
 def spend_notes(report: Report) -> list[str]:
     notes = ["No agent has reported any."] if report.total == Totals() else []
-    if report.sprint.elsewhere_usd:
-        notes.append(f"Other machines spent {dollars(report.sprint.elsewhere_usd)} more.")
+    if report.sprint.remote_usd:
+        notes.append(f"Other machines spent {dollars(report.sprint.remote_usd)} more.")
     return notes
 
 

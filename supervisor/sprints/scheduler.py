@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from devspace.supervisor.core.task import State, Task
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.ledger.scopes import overlap
 
 
@@ -63,7 +64,7 @@ def choose(ready: Sequence[Task], under_way: Sequence[Task], chains: Mapping[int
 
 
 def _begun(task: Task) -> bool:
-    return bool(task.worker and task.worker.base)
+    return task.workspace is not None
 
 
 def _shared_files(task: Task, others: Iterable[Task]) -> str:

@@ -5,8 +5,9 @@ from collections import Counter
 
 import psutil
 
-from devspace.supervisor.core.task import AD_HOC, NOT_BEGUN, UNDER_WAY, Cause, Sprint, State, Task
-from devspace.supervisor.daemon.callers import needs_approval
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, AtDialog, Held, RateLimited, State
+from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.ledger.graph import chain_lengths
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.runs.slots import Slot, take_slot
@@ -15,9 +16,9 @@ from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.scheduler import Room, choose
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import plural
+from devspace.supervisor.workers.agents import next_adapter
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import Launcher, new_worker
-from devspace.supervisor.workers.session import next_adapter, worker_of
 from devspace.supervisor.workers.setbacks import disk_is_full
 
 SLOT_PATIENCE = 10
@@ -52,32 +53,31 @@ class Scheduling:
     def _sort_out(self, tasks: list[Task]) -> None:
         states = {(task.sprint, task.id): task.state for task in tasks}
         for task in tasks:
-            if task.cause is Cause.LIMIT and time.time() >= task.not_before:
-                self.store.move(task, State.READY, "the provider's limit should have lifted")
+            if isinstance(task.status, RateLimited) and time.time() >= task.not_before:
+                transitions.requeue(self.store, task, "the provider's limit should have lifted")
             if task.state not in NOT_BEGUN:
                 continue
             unmet = [name for name in task.spec.depends if states.get((task.sprint, name)) is not State.LANDED]
             if unmet:
                 lost = [name for name in unmet if states.get((task.sprint, name)) in (State.FAILED, State.KILLED)]
                 reason = f"{', '.join(lost)} did not land" if lost else f"waits for {', '.join(unmet)}"
-                self._show(task, State.BLOCKED, reason)
-            elif needs_approval(task, self.store.sprints[task.sprint]):
+                transitions.block(self.store, task, reason)
+            elif task.needs_approval(self.store.sprints[task.sprint]):
                 again = "each run needs approval" if task.started_at else "it needs approval"
-                self._show(task, State.HELD, f"external: {again}", Cause.APPROVAL)
+                if not isinstance(task.status, Held):
+                    transitions.hold(self.store, task, f"external: {again}")
             elif task.state is not State.READY:
-                self.store.move(task, State.READY)
+                transitions.wait_to_start(self.store, task)
 
-    def _show(self, task: Task, state: State, reason: str, cause: Cause = Cause.NONE) -> None:
-        if (task.state, task.reason, task.cause) != (state, reason[:500], cause):
-            self.store.move(task, state, reason[:500], cause)
+    def _not_yet(self, task: Task, reason: str) -> None:
+        transitions.wait_to_start(self.store, task, reason)
 
     def _holds_slot(self, task: Task) -> bool:
         if task.state is State.READY:
             return self.sharing.claiming(task)
         if not task.at_work:
             return False
-        live = task.worker is not None and task.worker.live
-        return task.state is State.RUNNING or (live and time.time() - task.since < SLOT_PATIENCE)
+        return task.state is State.RUNNING or (task.is_live and time.time() - task.since < SLOT_PATIENCE)
 
     def _keep_slots(self, tasks: list[Task]) -> None:
         holding = {task.serial for task in tasks if self._holds_slot(task)}
@@ -91,7 +91,7 @@ class Scheduling:
     def adopt(self) -> None:
         """Take over the slots that an earlier supervisor gave its runners, so that they can be released."""
         for task in self.store.tasks.values():
-            if task.worker and task.worker.live:
+            if task.is_live:
                 self._take_slots(task, regardless=True)
 
     def _take_slots(self, task: Task, regardless: bool = False) -> str:
@@ -117,7 +117,7 @@ class Scheduling:
         capped = {name: self._sprint_cap(self.store.sprints[name]) for name in {task.sprint for task in ready}}
         for name in self.store.sprints:
             self.store.set_notice(f"cap {name}", capped.get(name, "") and f"{name}: {capped[name]}", name)
-        at_dialog = {worker_of(task).agent: task for task in tasks if _is_stuck_at_start_up(task)}
+        at_dialog = {task.begun.conversation.agent: task for task in tasks if _is_stuck_at_start_up(task)}
         candidates = [task for task in ready if self._may_start(task, capped[task.sprint], at_dialog)]
         shortage = self._shortage() if candidates else ""
         self.store.set_notice("shortage", shortage and f"Nothing new starts while {shortage}.")
@@ -141,30 +141,30 @@ class Scheduling:
             candidates = [task for task in candidates if task.serial not in chosen]
             for task in candidates:
                 if task.sprint in self.no_room:
-                    self._show(task, State.READY, self.no_room[task.sprint])
+                    self._not_yet(task, self.no_room[task.sprint])
             candidates = [task for task in candidates if task.sprint not in self.no_room]
             # A task that could not start after all leaves room for another.
             if len(started) == len(chosen):
                 with self.store.transaction():
                     for task in candidates:
-                        self._show(task, State.READY, choice.why_not.get(task.serial, ""))
+                        self._not_yet(task, choice.why_not.get(task.serial, ""))
                 if any(self._holds_slot(task) or task.state is State.LANDING for task in under_way):
                     self.delayed.update(task.sprint for task in candidates)
                 break
 
     def _sprint_cap(self, sprint: Sprint) -> str:
-        return caps.sprint_over_cap(self.store, sprint, self.ctx.config(sprint.name))
+        return caps.sprint_over_cap(self.store.db, sprint, self.ctx.config(sprint.name))
 
     def _may_start(self, task: Task, sprint_cap: str, at_dialog: dict[str, Task]) -> bool:
         sprint = self.store.sprints[task.sprint]
         if not (sprint.active or task.wanted):
-            self._show(task, State.READY, "the sprint is not running")
+            self._not_yet(task, "the sprint is not running")
         elif task.worker and (cap := caps.over_cap(self.store, task, self.ctx.config(task.sprint))):
-            self.store.move(task, State.PAUSED, cap, Cause.CAP)
+            transitions.reach_cap(self.store, task, cap)
         elif sprint_cap:
-            self._show(task, State.READY, sprint_cap, Cause.CAP)
+            transitions.wait_for_budget(self.store, task, sprint_cap)
         elif not task.wanted and (stuck := at_dialog.get(task.spec.agent or self.ctx.config(task.sprint).agent)):
-            self._show(task, State.READY, f"it would meet the start-up dialog that {stuck.id} is stuck on")
+            self._not_yet(task, f"it would meet the start-up dialog that {stuck.id} is stuck on")
         elif time.time() < task.not_before:
             self.delayed.add(task.sprint)
             self.ctx.wake_in(task.not_before - time.time())
@@ -210,7 +210,7 @@ class Scheduling:
             has_home = self.launcher.reserve_home(task)
         except DevspaceError as error:
             self._release(task.serial)
-            self.store.move(task, State.FAILED, f"could not start. {error}")
+            transitions.fail(self.store, task, f"could not start. {error}")
             return False
         if not has_home:
             self._release(task.serial)
@@ -223,42 +223,40 @@ class Scheduling:
             self._release(task.serial)
             self._await_remote(task)
             return False
-        worker = task.worker = task.worker or new_worker(self.ctx.repo, task)
-        worker.ending = worker.live
-        worker.done_at = 0
-        # In a sprint that is not running, it needs this again after a hand-back.
-        task.wanted = task.wanted and (task.sprint == AD_HOC or not self.store.sprints[task.sprint].active)
-        self.store.move(task, State.RUNNING)
+        task.worker = task.worker or new_worker(self.ctx.repo, task)
+        # In a sprint that is not running, it must still be wanted after a hand-back.
+        transitions.start(
+            self.store, task, keep_wanted=task.sprint == AD_HOC or not self.store.sprints[task.sprint].active
+        )
         return True
 
     def _await_home(self, task: Task) -> None:
         """An idle agent gives its home up, since its conversation can be resumed. One at a dialog cannot."""
         agent = next_adapter(self.ctx, task).name
-        live = (other for other in self.store.tasks.values() if other.worker and other.worker.live)
-        holders = [other for other in live if worker_of(other).home and worker_of(other).agent == agent]
+        live = (other for other in self.store.tasks.values() if other.is_live and other.begun.conversation.home)
+        holders = [other for other in live if other.begun.conversation.agent == agent]
         for other in holders:
-            if worker_of(other).idle and other.state is not State.RUNNING and other.keeps_agent:
-                worker_of(other).ending = True
+            if other.begun.run.idle and other.state is not State.RUNNING and other.keeps_agent:
+                other.begun.run.end()
                 self.store.save(other)
         if holders and all(other.state is State.WAITING and other.keeps_agent for other in holders):
-            self._show(task, State.READY, f"its agent's home is held by {holders[0].id}, which waits for a person")
+            self._not_yet(task, f"its agent's home is held by {holders[0].id}, which waits for a person")
         else:
             self._delay(task, "no home of its agent is free")
 
     def _await_remote(self, task: Task) -> None:
         cut_off = self.sharing.cut_off(task.sprint)
         self.no_room[task.sprint] = cut_off or "it is not claimed yet"
-        self._show(task, State.READY, self.no_room[task.sprint])
+        self._not_yet(task, self.no_room[task.sprint])
         if not cut_off:
             self.delayed.add(task.sprint)
 
     def _delay(self, task: Task, reason: str) -> None:
-        self._show(task, State.READY, reason)
+        self._not_yet(task, reason)
         self.delayed.add(task.sprint)
         self.ctx.wake_in(_LOOK_AGAIN)
 
 
 def _is_stuck_at_start_up(task: Task) -> bool:
     """In the user's own home, which the agent's other workers share."""
-    worker = task.worker
-    return task.cause is Cause.PROMPT and worker is not None and not (worker.heard_from or worker.home)
+    return isinstance(task.status, AtDialog) and not (task.begun.run.heard_from or task.begun.conversation.home)

@@ -3,8 +3,9 @@
 import time
 from collections import Counter
 
-from devspace.supervisor.core.task import Cause, State, Task
-from devspace.supervisor.gate.gate import Station
+from devspace.supervisor.core.status import AtGate, RateLimited, Remote, Running, Stalled, State
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import job_key
@@ -14,11 +15,11 @@ _DIALOG_PATIENCE = 2
 
 
 class Settling:
-    def __init__(self, ctx: Context, scheduling: Scheduling, station: Station) -> None:
+    def __init__(self, ctx: Context, scheduling: Scheduling, gate: Gate) -> None:
         self.ctx = ctx
         self.store = ctx.store
         self.scheduling = scheduling
-        self.station = station
+        self.gate = gate
         self.moves: Counter[str] = Counter()
 
     def reconcile(self) -> None:
@@ -29,7 +30,7 @@ class Settling:
                 sprint.name in self.scheduling.delayed
                 or self.scheduling.ledgers.is_changing(sprint)
                 or self.scheduling.sharing.pending(sprint.name)
-                or self.station.tidying(sprint)
+                or self.gate.tidying(sprint)
                 or any(map(self._moves, tasks))
             )
             if settled == sprint.settled:
@@ -52,10 +53,10 @@ class Settling:
                 self.store.save_sprint(sprint)
 
     def _moves(self, task: Task) -> bool:
-        if task.cause is Cause.ELSEWHERE:
+        if isinstance(task.status, Remote):
             in_touch = self.store.sprints[task.sprint].active and not self.scheduling.sharing.cut_off(task.sprint)
             return task.state is State.RUNNING and in_touch
-        if task.state in (State.RUNNING, State.LANDING) or task.cause is Cause.LIMIT:
+        if isinstance(task.status, Running | Stalled | AtGate | RateLimited):
             return True
         if task.at_work and time.time() - task.since < _DIALOG_PATIENCE:
             return True

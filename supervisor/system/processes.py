@@ -1,13 +1,15 @@
-"""Finds and ends every process that belongs to a worker, a job or a check."""
+"""Tells which processes belong to a worker, a job or a check, and ends them. Run as a module, it ends its own."""
 
 import contextlib
 import os
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import psutil
 
-from devspace.supervisor.system.folder import FOLDER_VARIABLE
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder
+from devspace.supervisor.system.repo import Repo
 
 
 def owned_by(owner: str) -> list[psutil.Process]:
@@ -15,7 +17,7 @@ def owned_by(owner: str) -> list[psutil.Process]:
     found, children = [], defaultdict(list)
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError), process.oneshot():
-            if process.pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
+            if process.status() == psutil.STATUS_ZOMBIE:
                 continue
             children[process.ppid()].append(process)
             if process.environ().get(FOLDER_VARIABLE) == owner:
@@ -25,7 +27,7 @@ def owned_by(owner: str) -> list[psutil.Process]:
         new = [child for child in children[process.pid] if child.pid not in seen]
         seen.update(child.pid for child in new)
         found.extend(new)
-    return found
+    return [process for process in found if process.pid != os.getpid()]
 
 
 def end_all(owner: str, grace: float = 5) -> None:
@@ -57,3 +59,30 @@ def _alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+def started_by_worker(repo: Repo, pid: int) -> bool:
+    """Whether the process, or any above it, belongs to a worker, job, check or tmux server of this repository."""
+    try:
+        process = psutil.Process(pid)
+        family = [process, *process.parents()]
+    except (psutil.Error, ValueError):
+        return True
+    return any(_belongs(repo, owner) for owner in set(map(_owner, family)) if owner)
+
+
+def _belongs(repo: Repo, owner: str) -> bool:
+    # A worker keeps its folder when the repository is moved, which changes the id.
+    folder = WorkerFolder(Path(owner))
+    return f"-{repo.id}/" in owner or (folder.card_file.exists() and folder.card().common == str(repo.common))
+
+
+def _owner(process: psutil.Process) -> str:
+    try:
+        return process.environ().get(FOLDER_VARIABLE, "")
+    except (psutil.Error, OSError):
+        return ""
+
+
+if __name__ == "__main__":
+    end_all(os.environ[FOLDER_VARIABLE])

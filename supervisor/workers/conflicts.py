@@ -7,13 +7,14 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from devspace.supervisor.core.task import UNDER_WAY, State, Task
+from devspace.supervisor.core import messages
+from devspace.supervisor.core.status import UNDER_WAY, State
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git, GitError
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.context import Context, log
 from devspace.supervisor.workspaces.activity import Watch
 from devspace.supervisor.workspaces.merging import merge
@@ -69,14 +70,14 @@ class EarlyWarning:
         unions = {name: self.ctx.config(name).gate.union for name in sprints}
         subjects = {
             serial: Subject(
-                WorkerFolder(Path(task.worker.folder)),
-                task.worker.base,
+                task.begun.files,
+                task.workspace.base,
                 self.ctx.store.sprints[task.sprint].target,
                 unions[task.sprint],
-                task.worker.progress_at,
+                task.begun.run.progress_at,
             )
             for serial, task in live.items()
-            if task.worker
+            if task.workspace
         }
         self.ctx.background(_KEY, lambda: self._survey.run(subjects), self._surveyed, self._failed)
 
@@ -84,7 +85,7 @@ class EarlyWarning:
         return {
             serial: task
             for serial, task in self.ctx.store.tasks.items()
-            if task.worker and task.worker.base and (task.state in UNDER_WAY or task.state == State.READY)
+            if task.workspace and task.workspace.base and (task.state in UNDER_WAY or task.state == State.READY)
         }
 
     def _surveyed(self, found: dict[Pair, list[str]]) -> None:
@@ -107,7 +108,8 @@ class EarlyWarning:
             return
         with store.transaction():
             for task in outdated:
-                task.conflicts = conflicts.get(task.serial, {})
+                assert task.workspace
+                task.workspace.conflicts = conflicts.get(task.serial, {})
                 store.save(task)
             told = {(one, other) for one, other in store.note(_KEY, [])}
             for one, other in found.keys() - told:

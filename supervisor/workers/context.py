@@ -9,7 +9,8 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -17,7 +18,7 @@ from devspace.supervisor.config.loading import config_files, load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.repo import Repo, file_stamp
 
 T = TypeVar("T")
 log = logging.getLogger("devspace")
@@ -29,11 +30,18 @@ class Step(Protocol):
         and it is also all the recovery there is after a crash."""
 
 
+@dataclass(frozen=True)
+class Call:
+    run: Callable[[], None]
+    quiet: bool = False
+    """No round need follow it, unless it changes the store."""
+
+
 class Context:
     def __init__(self, repo: Repo, store: Store) -> None:
         self.repo = repo
         self.store = store
-        self.calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self.stopping = threading.Event()
         """Set when the supervisor is ending. Background work should wind up."""
         self.next_wake = float("inf")
@@ -91,9 +99,23 @@ class Context:
                 sprint.check = check
                 self.store.save_sprint(sprint)
 
-    def post(self, call: Callable[[], None] = lambda: None) -> None:
+    def post(self, call: Callable[[], None] = lambda: None, quiet: bool = False) -> None:
         """From any thread: run `call` on the main one, then reconcile."""
-        self.calls.put(call)
+        self.calls.put(Call(call, quiet))
+
+    def call(self, function: Callable[[], T]) -> T:
+        """From any other thread: run `function` on the main one, and wait for its result."""
+        result: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(function())
+            except Exception as error:
+                result.set_exception(error)
+                raise
+
+        self.post(run, quiet=True)
+        return result.result()
 
     def wake_in(self, seconds: float) -> None:
         """Reconcile again no later than this. Lasts for one round: ask again each time."""
@@ -103,7 +125,12 @@ class Context:
         return key in self.jobs
 
     def background(
-        self, key: Hashable, work: Callable[[], T], then: Callable[[T], None], failed: Callable[[Exception], None]
+        self,
+        key: Hashable,
+        work: Callable[[], T],
+        then: Callable[[T], None],
+        failed: Callable[[Exception], None],
+        quiet: bool = False,
     ) -> None:
         """Run `work` in a thread, then `then` or `failed` on the main one. `work` must not touch the store.
 
@@ -123,19 +150,10 @@ class Context:
                 cause = error
                 self.post(lambda: finish(lambda: failed(cause)))
             else:
-                self.post(lambda: finish(lambda: then(result)))
+                self.post(lambda: finish(lambda: then(result)), quiet)
 
         self.jobs.add(key)
         threading.Thread(target=run, name=str(key), daemon=True).start()
-
-
-def file_stamp(path: Path) -> tuple[int, int, int] | None:
-    """Changes whenever the file does."""
-    try:
-        found = path.stat()
-    except OSError:
-        return None
-    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 def _config_stamps(project: Path) -> dict[Path, object]:

@@ -1,7 +1,7 @@
 """What a worker is told."""
 
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.core.task import Spec, Sprint, Task, Worker
+from devspace.supervisor.core.task import Spec, Sprint, Task
 from devspace.supervisor.system.prompts import render
 from devspace.supervisor.workspaces.ports import RANGE_SIZE
 
@@ -17,7 +17,7 @@ REBUILT = (
 _LONGEST_DETAILS = 8000
 
 
-def instructions(task: Task, worker: Worker, sprint: Sprint, dependencies: list[Task], config: Config) -> str:
+def instructions(task: Task, port: int, sprint: Sprint, dependencies: list[Task], config: Config) -> str:
     """The worker's CLAUDE.md: its own task, and never the rest of the ledger."""
     spec = task.spec
     built_on = "".join(f"- {other.id}: {_result(other)}\n" for other in dependencies)
@@ -32,10 +32,10 @@ def instructions(task: Task, worker: Worker, sprint: Sprint, dependencies: list[
         context=f"\n## The sprint\n{sprint.context}\n" if sprint.context else "",
         dependencies=f"\n## Finished work that yours builds on\n{built_on}" if built_on else "",
         files=", ".join(f"`{pattern}`" for pattern in spec.files) or "any that the task needs.",
-        branch=worker.branch,
+        branch=task.begun.branch,
         target=sprint.target,
-        port=worker.port,
-        last_port=worker.port + RANGE_SIZE - 1,
+        port=port,
+        last_port=port + RANGE_SIZE - 1,
         check=f"They land once `{check}` passes; if it fails, you will be told." if check else "",
     )
 
@@ -66,6 +66,4 @@ def _result(task: Task) -> str:
 def _review(spec: Spec, sprint: Sprint) -> str:
     if (spec.category or "").casefold() != "review":
         return ""
-    from devspace.supervisor.planning.planner import review_instructions
-
-    return review_instructions(sprint)
+    return render("reviewer.md", sprint.project, sprint=sprint.name, base=sprint.base, target=sprint.target).strip()

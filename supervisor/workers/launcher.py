@@ -1,27 +1,28 @@
-"""Starts a run of a worker: its worktree, instructions and environment, then its pane."""
+"""Starts a run of a worker: its workspace and instructions, then its pane."""
 
-import copy
-import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from devspace.supervisor.agents import homes
-from devspace.supervisor.agents.adapter import Adapter, Json, Session
+from devspace.supervisor.agents.adapter import Json
+from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import kind_of, require_installed
-from devspace.supervisor.core.task import State, Task, Worker
-from devspace.supervisor.daemon.callers import needs_approval
+from devspace.supervisor.core import messages, transitions
+from devspace.supervisor.core.task import Spec, Task
+from devspace.supervisor.core.worker import Phase, Run, Worker, Worktree
+from devspace.supervisor.runs.agent import Agent
 from devspace.supervisor.runs.inbox import RUN_VARIABLE, inbox_dir
+from devspace.supervisor.runs.orders import Orders, runner_command, runner_environment
+from devspace.supervisor.runs.server import Request
+from devspace.supervisor.runs.slots import take_home
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
 from devspace.supervisor.system.repo import Repo, private_dir, slug
 from devspace.supervisor.system.tmux import Tmux
-from devspace.supervisor.workers import instructions, messages, setbacks
+from devspace.supervisor.workers import instructions, setbacks
+from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workers.listener import launch_carrier
-from devspace.supervisor.workers.session import folder_of, next_adapter, session_of, worker_of
 from devspace.supervisor.workspaces import ports, sync
-from devspace.supervisor.workspaces.environment import runner_command, with_additions
 from devspace.supervisor.workspaces.workspace import Workspace
 
 # Linux refuses an argument of 128 kB.
@@ -32,40 +33,36 @@ _LONGEST_PROMPT = 100_000
 class Plan:
     """All that preparing a launch needs, copied so that a thread can use it."""
 
-    task: Task
+    spec: Spec
     card: Card
-    adapter: Adapter
-    session: Session
+    agent: Agent
+    variables: dict[str, str]
     instructions: str
+    briefed: bool
     news: str
+    base: str
     pick_up: str | None
-
-
-@dataclass(frozen=True)
-class Orders:
-    """For the runner. Held in memory only, since they include the environment."""
-
-    run: int
-    data: bytes
+    """Another machine's work to go on from."""
+    merge_target: bool
 
 
 @dataclass(frozen=True)
 class Prepared:
     orders: Orders
+    base: str
     news: str
-    set_up: bool
     to_type: bool
     memory: Json
 
 
 def job_key(task: Task) -> tuple[str, str]:
     """One slow thing at a time happens to a folder, even when two editions of a task share it."""
-    return "worker", worker_of(task).folder
+    return "worker", task.begun.folder
 
 
 def new_worker(repo: Repo, task: Task) -> Worker:
     place = f"{slug(task.sprint)}/{slug(task.id)}"
-    return Worker(str(repo.data_dir / "workers" / place), f"devspace/{place}", "", pane=f"w{task.serial}")
+    return Worker(str(repo.data_dir / "workers" / place), f"devspace/{place}", f"w{task.serial}")
 
 
 class Launcher:
@@ -74,19 +71,16 @@ class Launcher:
         self.store = ctx.store
         self.starting_point = starting_point
         self.orders: dict[int, Orders] = {}
-        self.leases: dict[int, homes.Lease] = {}
+        """By serial, until the runner fetches them."""
+        self.leases: dict[int, Lease] = {}
 
     def reserve_home(self, task: Task) -> bool:
-        """Whether the task has a home to run in. A conversation only ever goes back to its own."""
-        worker = task.worker
-        if task.serial in self.leases or (worker and worker.live):
+        """Whether the task has a home to run in."""
+        if task.serial in self.leases or task.is_live:
             return True
-        bound = worker if worker and worker.conversation and not task.start_over else None
-        if bound and not bound.home:
-            lease: homes.Lease | None = homes.Lease(None, None)
-        else:
-            required, avoid = bound.home if bound else "", worker.bad_homes if worker else []
-            lease = homes.acquire(next_adapter(self.ctx, task), task.key, task.spec.title, required, avoid)
+        worker = task.worker or Worker("", "")
+        bound_to = worker.conversation.home if worker.conversation.id and not worker.start_over else None
+        lease = take_home(next_adapter(self.ctx, task), task.key, task.spec.title, bound_to, worker.setbacks.bad_homes)
         if lease:
             self.leases[task.serial] = lease
         return lease is not None
@@ -98,16 +92,15 @@ class Launcher:
 
     def launch(self, task: Task) -> None:
         serial = task.serial
-        if needs_approval(task, self.store.sprints[task.sprint]):
-            self.store.move(task, State.READY)
+        if task.needs_approval(self.store.sprints[task.sprint]):
+            transitions.requeue(self.store, task, "")
             self.ctx.post()
             return
         try:
             if not self.reserve_home(task):
-                self.store.move(task, State.READY, "its home is in use")
+                transitions.requeue(self.store, task, "its home is in use")
                 return
-            with self.store.transaction():
-                plan = self._plan(task)
+            plan = self._plan(task)
         except (DevspaceError, OSError) as error:
             self._could_not_start(serial, error)
             return
@@ -118,161 +111,142 @@ class Launcher:
             lambda error: self._could_not_start(serial, error),
         )
 
-    def hand_over(self, task: Task, run: int, pid: int) -> tuple[bytes, list[int]] | None:
-        """The orders for a runner that has started, and the locks that it is to hold."""
-        orders, worker = self.orders.get(task.serial), worker_of(task)
-        if not orders or orders.run != run or not task.at_work or worker.ending:
-            return None
-        del self.orders[task.serial]
-        worker.pid = pid
-        worker.launched_at = worker.progress_at = time.time()
+    def hand_over(self, task: Task, request: Request, pid: int, slots: list[int]) -> None:
+        """Give a runner that has started its orders, and the locks that it is to hold."""
+        if not (task.at_work and task.keeps_agent and (orders := self.orders.pop(task.serial, None))):
+            request.drop()
+            return
+        run = task.begun.run
+        run.pid = pid
+        run.launched_at = run.progress_at = time.time()
         task.approval = ""
-        if not next_adapter(self.ctx, task).has_hooks:
-            worker.heard_from = worker.briefed = True
-            task.activity = "running its command" if worker.set_up else task.activity
-            messages.confirm(self.store, task, launch_carrier(run))
+        if not running_adapter(self.ctx, task).has_hooks:
+            run.heard_from = task.begun.conversation.briefed = True
+            run.activity = "running its command" if run.set_up else run.activity
+            messages.confirm(self.store, task, messages.by_launch(run.number))
         self.store.save(task)
         lease = self.leases[task.serial]
-        if lease.descriptor is None:
-            return orders.data, []
         lease.hand_to(pid)
-        return orders.data, [lease.descriptor]
+        orders.send(request, [lease.descriptor, *slots])
+        self.forget(task.serial)
 
     def _plan(self, task: Task) -> Plan:
-        worker, folder = worker_of(task), folder_of(task)
-        sprint, config = self.store.sprints[task.sprint], self.ctx.config(task.sprint)
-        adapter = next_adapter(self.ctx, task)
-        require_installed(adapter, self.ctx.environment(task.sprint), sprint.project)
-        tip = self.ctx.repo.git.resolve(f"refs/heads/{sprint.target}")
-        if not tip:
-            raise DevspaceError(f"The branch {sprint.target} has gone.", "Run the sprint again, then retry the task.")
-        pick_up = None if worker.base else self.starting_point(task)
+        ctx, worker = self.ctx, task.begun
+        sprint, config, adapter = self.store.sprints[task.sprint], ctx.config(task.sprint), next_adapter(ctx, task)
+        require_installed(adapter, ctx.environment(task.sprint), sprint.project)
+        workspace = worker.workspace or Worktree()
+        pick_up = None if workspace.base else self.starting_point(task)
+        private_dir(ctx.repo.data_dir)
+        workspace.port = workspace.port or ports.free_range(holder=private_dir(worker.files.path))
         dependencies = [other for other in self.store.current(task.sprint) if other.id in task.spec.depends]
-        private_dir(self.ctx.repo.data_dir)
-        private_dir(folder.path)
-        worker.port = worker.port or ports.free_range(holder=folder.path)
-        text = instructions.instructions(task, worker, sprint, dependencies, config)
+        text = instructions.instructions(task, workspace.port, sprint, dependencies, config)
 
-        worker.agent, worker.agent_kind = adapter.name, kind_of(adapter.name, config)
-        worker.home = str(self.leases[task.serial].home or "")
-        worker.base = worker.base or tip
-        worker.merge_target = worker.merge_target or bool(pick_up)
-        worker.handed_back = max(worker.handed_back, task.attempts)
-        worker.run += 1
-        worker.live, worker.pid, worker.launched_at, worker.done_at, worker.asked = True, 0, 0, 0, ""
-        worker.ending = worker.heard_from = worker.idle = worker.reminded = worker.dialog_in_subagent = False
+        conversation = worker.conversation
+        conversation.agent, conversation.kind = adapter.name, kind_of(adapter.name, config)
+        conversation.home = str(self.leases[task.serial].home or "")
+        workspace.merge_target |= bool(pick_up)
+        run = Run(worker.run.number + 1, Phase.LIVE, max(worker.run.attempt, task.attempts), activity="starting")
+        worker.workspace, worker.run, worker.report = workspace, run, None
         task.started_at = task.started_at or time.time()
-        task.activity = "starting"
-        self.store.save(task)
-        messages.requeue(self.store, task)
-        news = messages.take(self.store, task, launch_carrier(worker.run))
+        with self.store.transaction():
+            self.store.save(task)
+            messages.requeue(self.store, task)
+            news = messages.take(self.store, task, messages.by_launch(run.number))
+
         card = Card(
             task.key,
             task.serial,
             sprint.checkout,
-            str(self.ctx.repo.common),
+            str(ctx.repo.common),
             worker.branch,
             sprint.target,
             list(config.gate.union),
-            str(self.ctx.repo.socket),
+            str(ctx.repo.socket),
             sprint.subfolder,
         )
-        task = copy.deepcopy(task)
-        return Plan(task, card, adapter, session_of(self.ctx, task, adapter), text, news, pick_up)
+        variables = {
+            "DEVSPACE_TASK": task.id,
+            "DEVSPACE_SPRINT": task.sprint,
+            "DEVSPACE_PROMPT_FILE": str(worker.files.prompt),
+            "DEVSPACE_PORT": str(workspace.port),
+            RUN_VARIABLE: str(run.number),
+        }
+        agent, briefed = agent_of(ctx, task), conversation.briefed
+        return Plan(
+            task.spec, card, agent, variables, text, briefed, news, workspace.base, pick_up, workspace.merge_target
+        )
 
     def _open_pane(self, serial: int, prepared: Prepared) -> None:
-        task = self.store.tasks[serial]
-        worker = worker_of(task)
-        worker.set_up, worker.to_type, worker.memory = prepared.set_up, prepared.to_type, prepared.memory
-        task.activity = "starting" if prepared.set_up else "running setup"
+        task, repo = self.store.tasks[serial], self.ctx.repo
+        worker, run = task.begun, task.begun.run
+        assert worker.workspace
+        worker.workspace.base, worker.workspace.merge_target = prepared.base, False
+        worker.conversation.memory = prepared.memory
+        run.set_up, run.to_type = not prepared.orders.setup, prepared.to_type
+        run.activity = "starting" if run.set_up else "running setup"
         with self.store.transaction():
             if prepared.news:
                 # As a message, so that it survives a launch that never gets as far as its prompt.
                 messages.tell(self.store, task, prepared.news, wakes=False)
-                messages.take(self.store, task, launch_carrier(worker.run))
-            worker.merge_target = False
+                messages.take(self.store, task, messages.by_launch(run.number))
             self.store.save(task)
         if not task.keeps_agent:
             return
         self.orders[serial] = prepared.orders
-        repo = self.ctx.repo
-        argv = ["/usr/bin/env", f"{FOLDER_VARIABLE}={worker.folder}", *runner_command(repo.socket, serial, worker.run)]
-        server_environment = {FOLDER_VARIABLE: str(repo.data_dir / "tmux")} | {
-            name: value
-            for name, value in self.ctx.environment(task.sprint).items()
-            if name in ("HOME", "TMPDIR", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
-        }
+        argv = runner_command(worker.folder, repo.socket, serial, run.number)
+        server = runner_environment(self.ctx.environment(task.sprint)) | {FOLDER_VARIABLE: str(repo.data_dir / "tmux")}
         pane, label = worker.pane, f"{task.id} {task.spec.title}"
         self.ctx.background(
             job_key(task),
-            lambda: Tmux(repo.tmux_socket).open_pane(pane, label, argv, server_environment),
+            lambda: Tmux(repo.tmux_socket).open_pane(pane, label, argv, server),
             lambda pid: self._pane_opened(serial, pid),
             lambda error: self._could_not_start(serial, error),
         )
 
     def _pane_opened(self, serial: int, pid: int) -> None:
         task = self.store.tasks[serial]
-        worker_of(task).pid = pid
+        task.begun.run.pid = pid
         self.store.save(task)
 
     def _could_not_start(self, serial: int, error: Exception) -> None:
         task = self.store.tasks[serial]
-        worker = worker_of(task)
-        worker.ending = worker.live
+        task.begun.run.end()
         if not task.at_work:
             self.store.save(task)
         elif isinstance(error, DevspaceError) and error.status is Exit.BAD_INPUT:
-            self.store.move(task, State.FAILED, f"could not start. {error}")
+            transitions.fail(self.store, task, f"could not start. {error}")
         else:
             setbacks.restart(self.ctx, task, f"could not start: {error}")
 
 
 def _prepare(plan: Plan) -> Prepared:
-    task, config = plan.task, plan.session.config
-    worker, folder = worker_of(task), folder_of(task)
-    workspace = Workspace(Repo.of(plan.card), folder, config)
-    anew = workspace.open(plan.card, plan.pick_up or worker.base)
-    notes = [instructions.REBUILT] if anew and worker.briefed and not plan.pick_up else []
-    if worker.merge_target:
-        conflicts = sync.merge_target(folder.worktree, plan.card.target, config.gate.union)
-        notes.append(instructions.conflict_note(plan.card.target, conflicts))
+    card, session = plan.card, plan.agent.session
+    repo, folder = Repo.of(card), WorkerFolder(session.folder)
+    if not (tip := repo.git.resolve(f"refs/heads/{card.target}")):
+        raise DevspaceError(f"The branch {card.target} has gone.", "Run the sprint again, then retry the task.")
+    workspace, base = Workspace(repo, folder, session.config), plan.base or tip
+    anew = workspace.open(card, plan.pick_up or base)
+    notes = [instructions.REBUILT] if anew and plan.briefed and not plan.pick_up else []
+    if plan.merge_target:
+        conflicts = sync.merge_target(folder.worktree, card.target, card.union)
+        notes.append(instructions.conflict_note(card.target, conflicts))
     news = "\n\n".join(notes)
     folder.instructions.write_text(plan.instructions, errors="replace")
     prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, news))))
-
-    variables = {
-        "DEVSPACE_TASK": task.id,
-        "DEVSPACE_SPRINT": task.sprint,
-        "DEVSPACE_PROMPT_FILE": str(folder.prompt),
-        "DEVSPACE_PORT": str(worker.port),
-        RUN_VARIABLE: str(worker.run),
-    }
-    environment = workspace.environment(plan.session.environment, variables)
-    session = replace(plan.session, environment=environment)
-    launch = plan.adapter.launch(session, prompt)
+    session.environment = workspace.environment(session.environment, plan.variables)
+    orders, launch = plan.agent.launch(prompt, inbox_dir(repo.common))
     if launch.typed:
         folder.typed.write_text(launch.typed, errors="replace")
-    setup = workspace.set_up_command()
-    orders = {
-        "argv": launch.argv,
-        "cwd": str(workspace.cwd),
-        "environment": with_additions(environment, launch.environment),
-        "setup": setup,
-        "inbox": str(inbox_dir(workspace.repo.common)),
-    }
-    return Prepared(
-        Orders(worker.run, json.dumps(orders).encode()), news, not setup, bool(launch.typed), session.memory
-    )
+    return Prepared(replace(orders, setup=workspace.set_up_command()), base, news, bool(launch.typed), session.memory)
 
 
 def _write_prompt(plan: Plan, folder: WorkerFolder, news: str) -> str:
     """Keep the prompt file, which holds everything said so far, and return what this launch says."""
-    briefed = worker_of(plan.task).briefed
-    if not briefed or not folder.prompt.exists():
+    if not plan.briefed or not folder.prompt.exists():
         folder.prompt.write_text(plan.instructions, errors="replace")
     if news:
         add_to_prompt(folder, news)
-    prompt = news or instructions.CARRY_ON if briefed else f"{instructions.first_prompt(plan.task.spec)}\n\n{news}"
+    prompt = news or instructions.CARRY_ON if plan.briefed else f"{instructions.first_prompt(plan.spec)}\n\n{news}"
     if len(prompt.encode(errors="replace")) > _LONGEST_PROMPT:
         return f"Read {folder.prompt} and do what its end says."
     return prompt.strip()

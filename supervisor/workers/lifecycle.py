@@ -4,15 +4,18 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from devspace.supervisor.core.task import Cause, State, Task, Worker
+from devspace.supervisor.core import messages, transitions
+from devspace.supervisor.core.status import Asking, Running, Stalled, State
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.core.worker import Done, Run, Worker
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.system.tmux import Tmux
-from devspace.supervisor.workers import messages, setbacks
+from devspace.supervisor.workers import setbacks
+from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.hooks import Hooks
 from devspace.supervisor.workers.launcher import Launcher, add_to_prompt, job_key
-from devspace.supervisor.workers.listener import Listener
-from devspace.supervisor.workers.session import folder_of, running_adapter, worker_of
 from devspace.supervisor.workspaces import commits, ports, snapshots
 
 T = TypeVar("T")
@@ -28,85 +31,84 @@ _BEFORE_TYPING = 3
 
 
 class Workers:
-    def __init__(self, ctx: Context, launcher: Launcher, listener: Listener) -> None:
+    def __init__(self, ctx: Context, launcher: Launcher, hooks: Hooks) -> None:
         self.ctx = ctx
         self.store = ctx.store
         self.launcher = launcher
-        self.listener = listener
+        self.hooks = hooks
         self.tmux = Tmux(ctx.repo.tmux_socket)
         self.troubles: dict[int, tuple[float, str]] = {}
         """Why a worktree could not be saved or removed, and when to try again."""
 
     def reconcile(self) -> None:
-        self.listener.read_inbox()
+        self.hooks.listener.read_inbox()
         begun = [task for task in self.store.tasks.values() if task.worker]
-        occupied = {worker_of(task).folder: task.serial for task in reversed(begun) if worker_of(task).base}
+        occupied = {task.begun.folder: task.serial for task in reversed(begun) if task.workspace}
         for task in begun:
-            if occupied.get(worker_of(task).folder, task.serial) == task.serial and not self.ctx.busy(job_key(task)):
+            if occupied.get(task.begun.folder, task.serial) == task.serial and not self.ctx.busy(job_key(task)):
                 self._tend(task)
         for serial in list(self.launcher.leases):
-            task = self.store.tasks[serial]
-            if not task.at_work:
+            if not self.store.tasks[serial].at_work:
                 self.launcher.forget(serial)
 
     def _tend(self, task: Task) -> None:
-        worker = worker_of(task)
-        if worker.live and not task.keeps_agent:
+        worker = task.begun
+        if worker.run.live and not task.keeps_agent:
             self._end_run(task)
-        elif task.start_over or task.state in (State.LANDED, State.KILLED):
-            if not worker.live:
+        elif worker.start_over or task.state in (State.LANDED, State.KILLED):
+            if not worker.run.live:
                 self.retire(task)
         elif self._is_finished(task):
             self._submit(task)
-        elif task.at_work and task.state is State.RUNNING and not (worker.live or worker.done_at):
+        elif isinstance(task.status, Running | Stalled) and not (worker.run.live or worker.is_done):
             self.launcher.launch(task)
         elif task.at_work:
             self._deliver(task)
 
     def _is_finished(self, task: Task) -> bool:
-        worker = worker_of(task)
-        if not worker.done_at or not worker.base or not (task.at_work or task.at_gate):
+        worker, run = task.begun, task.begun.run
+        if not isinstance(worker.report, Done) or not worker.workspace or not (task.at_work or task.at_gate):
             return False
         if task.at_work and messages.has_waking(self.store, task):
             return False
-        if worker.idle or not worker.live:
+        if run.idle or not run.live:
             return True
         grace = _DONE_GRACE_WITH_HOOKS if running_adapter(self.ctx, task).has_hooks else _DONE_GRACE
-        return task.state is not State.WAITING and time.time() > max(worker.done_at, worker.progress_at) + grace
+        return task.state is not State.WAITING and time.time() > max(worker.report.at, run.progress_at) + grace
 
     def _deliver(self, task: Task) -> None:
         """Messages for an agent that no hook is about to reach."""
-        worker = worker_of(task)
-        if worker.live and not worker.launched_at:
+        run = task.begun.run
+        if run.live and not run.launched_at:
             return
-        if worker.live and not running_adapter(self.ctx, task).has_hooks:
+        if run.live and not running_adapter(self.ctx, task).has_hooks:
             if task.state is State.RUNNING or messages.has_waking(self.store, task):
                 self._add_to_prompt_file(task)
-        elif worker.heard_from and worker.to_type:
+        elif run.live and run.heard_from and run.to_type:
             self._type_prompt(task)
-        elif messages.has_waking(self.store, task):
-            quiet = worker.idle and time.time() - worker.progress_at > _QUIET_BEFORE_WAKING
-            if task.cause is Cause.QUESTION or not worker.live or quiet:
+        elif messages.has_waking(self.store, task) and (task.wanted or not self.store.sprints[task.sprint].paused):
+            quiet = run.idle and time.time() - run.progress_at > _QUIET_BEFORE_WAKING
+            if isinstance(task.status, Asking) or not run.live or quiet:
                 task.wanted = True
-                self.store.move(task, State.READY, "it has a message")
+                transitions.requeue(self.store, task, "it has a message")
                 self.ctx.post()
 
     def _add_to_prompt_file(self, task: Task) -> None:
         if not messages.has_queued(self.store, task):
             return
-        carrier = f"file {time.time_ns()}"
+        worker, carrier = task.begun, f"file {time.time_ns()}"
         with self.store.transaction():
-            add_to_prompt(folder_of(task), messages.take(self.store, task, carrier))
+            add_to_prompt(worker.files, messages.take(self.store, task, carrier))
             messages.confirm(self.store, task, carrier)
-            worker_of(task).asked = ""
-            self.store.move(task, State.RUNNING)
+            worker.report = None if worker.question else worker.report
+            transitions.work(self.store, task)
 
     def _type_prompt(self, task: Task) -> None:
-        worker = worker_of(task)
-        if task.state is not State.RUNNING or time.time() - worker.progress_at < _BEFORE_TYPING:
+        worker = task.begun
+        if task.state is not State.RUNNING or time.time() - worker.run.progress_at < _BEFORE_TYPING:
             return
-        file, pane = folder_of(task).typed, worker.pane
-        worker.to_type = False
+        file, pane = worker.files.typed, worker.pane
+        worker.run.to_type = False
         self.store.save(task)
 
         def type_it() -> None:
@@ -117,52 +119,51 @@ class Workers:
         self._slowly(task, type_it, lambda *_: None, "could not be given its prompt")
 
     def _submit(self, task: Task) -> None:
-        worker, folder = worker_of(task), folder_of(task)
-        run, branch, message = worker.run, worker.branch, one_line(f"{task.id}: {task.spec.title}", 100)
+        worker, message = task.begun, one_line(f"{task.id}: {task.spec.title}", 100)
+        run, folder, branch = worker.run.number, worker.files, worker.branch
 
         def submitted(task: Task, commit: str) -> None:
-            worker = worker_of(task)
             # A message or a pause may have come meanwhile.
-            if worker.run == run and self._is_finished(task):
-                worker.done_at, worker.crashes = 0, 0
-                task.submitted, task.activity = commit, ""
-                self.store.move(task, State.LANDING)
+            if task.begun.run.number == run and self._is_finished(task):
+                transitions.submit(self.store, task, commit)
 
         self._slowly(task, lambda: commits.commit_all(folder, branch, message), submitted, "could not be committed")
 
     def _end_run(self, task: Task) -> None:
-        worker, folder = worker_of(task), folder_of(task)
-        worker.ending = True
+        worker, run = task.begun, task.begun.run
+        run.end()
         self.store.save(task)
         self.launcher.forget(task.serial)
-        pane, keep_screen = worker.pane, bool(worker.launched_at)
+        serial, number, folder, pane, launched = task.serial, run.number, worker.files, worker.pane, run.launched_at
 
-        def end() -> None:
-            screen = self.tmux.capture(pane, history=200) if keep_screen else ""
+        def end() -> str:
+            screen = self.tmux.capture(pane, history=200) if launched else ""
             end_all(str(folder.path))
             if screen.strip() and folder.path.is_dir() and not setbacks.disk_is_full(self.ctx.repo):
                 folder.last_screen.write_text(screen, errors="replace")
+            self.hooks.read_last_logs(serial, number)
+            return screen
 
-        def ended(task: Task, _: None) -> None:
-            worker = worker_of(task)
-            self.listener.follow(task)
-            worker.live = worker.ending = False
-            worker.pid, task.activity = 0, ""
-            messages.requeue(self.store, task)
-            self.store.save(task)
+        def ended(task: Task, screen: str) -> None:
+            run = task.begun.run
+            run.close()
+            with self.store.transaction():
+                messages.requeue(self.store, task)
+                if run.exited and task.at_work:
+                    setbacks.after_exit(self.ctx, task, run.exited, screen)
+                self.store.save(task)
 
         self._slowly(task, end, ended, "could not be ended")
 
     def retire(self, task: Task) -> None:
-        worker, folder = worker_of(task), folder_of(task)
-        if not worker.base:
-            if task.start_over:
+        worker = task.begun
+        if not worker.workspace:
+            if worker.start_over:
                 self._retired(task, "")
                 self.ctx.post()
             return
-        repo = self.ctx.repo_of(task.sprint)
-        branch, key, pane = worker.branch, task.key, worker.pane
-        landed = task.state is State.LANDED and bool(task.submitted)
+        repo, folder, branch, pane = self.ctx.repo_of(task.sprint), worker.files, worker.branch, worker.pane
+        key, landed = task.key, task.state is State.LANDED and bool(task.submitted)
 
         def remove() -> str:
             self.tmux.close_pane(pane)
@@ -171,18 +172,17 @@ class Workers:
         self._slowly(task, remove, self._retired, "could not be saved, so its worktree stays")
 
     def _retired(self, task: Task, ref: str) -> None:
-        worker = worker_of(task)
-        if worker.port:
-            ports.release_range(worker.port)
-        worker.base, worker.port, worker.set_up, worker.done_at = "", 0, False, 0
-        task.saved_ref, task.conflicts = ref or task.saved_ref, {}
+        worker = task.begun
+        if worker.workspace and worker.workspace.port:
+            ports.release_range(worker.workspace.port)
+        worker.workspace = worker.report = None
+        task.saved_ref = ref or task.saved_ref
         with self.store.transaction():
             if ref and task.state is not State.LANDED:
                 self.store.log("saved", f"its work is in {ref}", task)
-            if task.start_over:
+            if worker.start_over:
                 self.launcher.forget(task.serial)
-                task.worker = Worker(worker.folder, worker.branch, "", pane=worker.pane, run=worker.run)
-                task.start_over = False
+                task.worker = Worker(worker.folder, worker.branch, worker.pane, run=Run(worker.run.number))
             self.store.save(task)
 
     def _slowly(self, task: Task, work: Callable[[], T], then: Callable[[Task, T], None], failure: str) -> None:
@@ -198,9 +198,10 @@ class Workers:
 
         def failed(error: Exception) -> None:
             task = self.store.tasks[serial]
-            worker = worker_of(task)
-            if task.at_work and not worker.ending and not task.start_over:
-                worker.done_at, worker.ending = 0, worker.live
+            worker = task.begun
+            if task.at_work and not worker.run.ending and not worker.start_over:
+                worker.report = None
+                worker.run.end()
                 setbacks.restart(self.ctx, task, f"its work {failure}: {error}")
                 return
             text = f"{task.key} {failure}: {error}"

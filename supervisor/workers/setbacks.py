@@ -1,13 +1,17 @@
-"""What happens to a task whose agent died, could not start, or met the provider's limit."""
+"""What happens to a task whose agent exited, could not start, or met the provider's limit."""
 
 import shutil
 import time
 
 from devspace.supervisor.agents import homes
-from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.status import Asking
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.core.worker import Exited
 from devspace.supervisor.system.repo import Repo, nearest_existing
+from devspace.supervisor.system.text import one_line, printable
+from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workers.session import running_adapter, worker_of
 
 RESTARTS = 5
 _STEADY_AFTER = 600
@@ -20,41 +24,69 @@ def disk_is_full(repo: Repo) -> bool:
     return any(shutil.disk_usage(place).free < _LEAST_FREE_BYTES for place in places)
 
 
+def after_exit(ctx: Context, task: Task, exited: Exited, screen: str) -> None:
+    """A run of a task that is at work has ended by itself. `screen` is its pane as it left it."""
+    store, worker, status = ctx.store, task.begun, exited.status
+    has_hooks = running_adapter(ctx, task).has_hooks
+    if not worker.files.worktree.is_dir():
+        worker.report = None
+        restart(ctx, task, "the worktree was deleted")
+    elif worker.is_done and (has_hooks or not status):
+        return
+    elif worker.question or (isinstance(task.status, Asking) and not status):
+        transitions.ask(store, task, worker.question or task.reason)
+    elif status is None:
+        restart(ctx, task, f"the {exited.step} was killed, or its pane vanished")
+    elif status:
+        worker.report = None
+        last_words = one_line(" / ".join(worded_lines(screen)[-3:]), 300)
+        what = f"the {exited.step} exited with status {status}{last_words and f': {last_words}'}"
+        if (has_hooks and exited.step == "agent") or disk_is_full(ctx.repo):
+            restart(ctx, task, what)
+        else:
+            transitions.fail(store, task, what)
+    else:
+        transitions.ask(store, task, "the agent was closed before it finished; resume it, or kill it")
+
+
+def worded_lines(screen: str) -> list[str]:
+    """For quoting a pane, to explain a status. No status is decided by the words on a screen."""
+    worded = (line.strip(" │") for line in printable(screen).split("\n") if any(map(str.isalnum, line)))
+    return [line for line in worded if not line.startswith("Pane is dead")]
+
+
 def restart(ctx: Context, task: Task, what: str) -> None:
     """Go on in the same worktree and conversation, after a growing pause, a bounded number of times."""
-    worker = worker_of(task)
+    worker, setbacks = task.begun, task.begun.setbacks
     if disk_is_full(ctx.repo):
-        ctx.store.move(task, State.READY, f"{what}, on a full disk")
+        transitions.requeue(ctx.store, task, f"{what}, on a full disk")
         return
-    if worker.launched_at and time.time() - worker.launched_at > _STEADY_AFTER:
-        worker.crashes = 0
-    worker.crashes += 1
-    if worker.crashes > RESTARTS:
-        ctx.store.move(task, State.FAILED, f"{what}; gave up after {RESTARTS} restarts")
+    if worker.run.launched_at and time.time() - worker.run.launched_at > _STEADY_AFTER:
+        setbacks.crashes = 0
+    setbacks.crashes += 1
+    if setbacks.crashes > RESTARTS:
+        transitions.fail(ctx.store, task, f"{what}; gave up after {RESTARTS} restarts")
         return
-    if not worker.heard_from and not worker.briefed:
+    if not worker.run.heard_from and not worker.conversation.briefed:
         try_another_home(ctx, task)
-    task.not_before = time.time() + 2 ** (worker.crashes - 2)
-    ctx.store.move(task, State.READY, f"{what}; restart {worker.crashes} of {RESTARTS}")
+    not_before = time.time() + 2 ** (setbacks.crashes - 2)
+    transitions.requeue(ctx.store, task, f"{what}; restart {setbacks.crashes} of {RESTARTS}", not_before)
 
 
 def try_another_home(ctx: Context, task: Task) -> bool:
     """Only for a conversation that has not got anywhere yet: one that has can never move."""
-    worker = worker_of(task)
-    if not worker.home or not homes.untried(running_adapter(ctx, task), [*worker.bad_homes, worker.home]):
+    conversation, bad_homes = task.begun.conversation, task.begun.setbacks.bad_homes
+    if not conversation.home or not homes.untried(running_adapter(ctx, task), [*bad_homes, conversation.home]):
         return False
-    worker.bad_homes.append(worker.home)
-    worker.conversation, worker.briefed = "", False
+    bad_homes.append(conversation.home)
+    conversation.forget()
     return True
 
 
-def park(ctx: Context, task: Task, what: str, resets_at: float | None) -> None:
-    worker = worker_of(task)
-    now = time.time()
-    if resets_at and resets_at > now:
-        task.not_before = resets_at + 1
-    else:
-        task.not_before = now + min(10 * 2**worker.limits_met, _LONGEST_LIMIT_WAIT)
-    worker.limits_met += 1
-    until = time.strftime("%a %H:%M:%S", time.localtime(task.not_before))
-    ctx.store.move(task, State.PAUSED, f"the provider's limit was reached; resumes {until}. {what}", Cause.LIMIT)
+def wait_out_limit(ctx: Context, task: Task, what: str, resets_at: float | None) -> None:
+    setbacks, now = task.begun.setbacks, time.time()
+    back_off = min(10 * 2**setbacks.rate_limits, _LONGEST_LIMIT_WAIT)
+    until = resets_at + 1 if resets_at and resets_at > now else now + back_off
+    setbacks.rate_limits += 1
+    shown = time.strftime("%a %H:%M:%S", time.localtime(until))
+    transitions.meet_rate_limit(ctx.store, task, f"the provider's limit was reached; resumes {shown}. {what}", until)

@@ -1,19 +1,28 @@
 """The step that notices what no worker reports: death, a start-up dialog, a stall, a timeout."""
 
 import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import psutil
 
-from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.status import Running, Stalled, State
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.core.worker import Exited
 from devspace.supervisor.queue.view import read_queues
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
-from devspace.supervisor.system.text import duration
+from devspace.supervisor.system.text import duration, one_line
 from devspace.supervisor.system.tmux import Tmux
-from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.agents import running_adapter
+from devspace.supervisor.workers.context import Context, log
+from devspace.supervisor.workers.hooks import Hooks, live_task
 from devspace.supervisor.workers.launcher import Launcher, job_key
-from devspace.supervisor.workers.listener import Listener
-from devspace.supervisor.workers.panes import question_on, screen_lines
-from devspace.supervisor.workers.session import folder_of, running_adapter, worker_of
+from devspace.supervisor.workers.setbacks import worded_lines
+
+T = TypeVar("T")
 
 _EVERY = 1.0
 # A longer gap between two looks is the machine asleep, and counts against nobody.
@@ -23,17 +32,25 @@ _DIALOG_AFTER = 8
 _DIALOG_AT_LATEST = 90
 
 
+@dataclass
+class _Seen:
+    """Of one run."""
+
+    runner: psutil.Process | None = None
+    progress_at: float = 0
+    silence: float = 0
+    screen: list[str] = field(default_factory=list)
+
+
 class Watchdog:
-    def __init__(self, ctx: Context, launcher: Launcher, listener: Listener) -> None:
+    def __init__(self, ctx: Context, launcher: Launcher, hooks: Hooks) -> None:
         self.ctx = ctx
         self.store = ctx.store
         self.launcher = launcher
-        self.listener = listener
+        self.hooks = hooks
+        self.tmux = Tmux(ctx.repo.tmux_socket)
         self.looked_at: float | None = None
-        self.runners: dict[int, psutil.Process] = {}
-        self.silences: dict[int, tuple[float, float]] = {}
-        """For each task: the progress last seen, and the seconds without more."""
-        self.screens: dict[int, list[str]] = {}
+        self.seen: dict[tuple[int, int], _Seen] = {}
 
     def reconcile(self) -> None:
         now = time.monotonic()
@@ -41,79 +58,90 @@ class Watchdog:
             return
         passed = min(now - (self.looked_at or now), _LONGEST_GAP)
         self.looked_at = now
-        live = [task for task in self.store.tasks.values() if task.worker and task.worker.live]
-        serials = {task.serial for task in live}
-        for seen in (self.runners, self.silences, self.screens):
-            for serial in seen.keys() - serials:
-                del seen[serial]
-        queued = {entry.worker for queue in read_queues() for entry in queue.waiting} if live else set()
-        for task in live:
-            if self.ctx.busy(job_key(task)) or not task.keeps_agent:
-                continue
-            self.listener.follow(task)
-            if not self._is_alive(task):
+        live = {(task.serial, task.begun.run.number): task for task in self.store.tasks.values() if task.is_live}
+        self.seen = {run: self.seen.get(run) or _Seen() for run in live}
+        watched = {run: task for run, task in live.items() if task.keeps_agent and not self.ctx.busy(job_key(task))}
+        queued = {entry.worker for queue in read_queues() for entry in queue.waiting} if watched else set()
+        for run, task in watched.items():
+            if not self._is_alive(task, self.seen[run]):
                 self._lost(task)
-            elif task.at_work and task.state is State.RUNNING:
-                self._time(task, passed, worker_of(task).folder in queued)
+            elif task.state is State.RUNNING:
+                self._time(task, self.seen[run], passed, task.begun.folder in queued)
+        if watched and not self.ctx.busy("logs"):
+            followed = [one for run in watched if (one := self.hooks.followed(*run))]
+            self.ctx.background(
+                "logs", lambda: list(map(self.hooks.read_logs, followed)), lambda _: None, self._failed, quiet=True
+            )
 
-    def _is_alive(self, task: Task) -> bool:
-        worker = worker_of(task)
+    def _failed(self, error: Exception) -> None:
+        log.warning("Could not look at the workers: %s", error)
+
+    def _is_alive(self, task: Task, seen: _Seen) -> bool:
+        worker = task.begun
         try:
-            runner = self.runners.get(task.serial)
-            if runner is None or runner.pid != worker.pid:
-                runner = psutil.Process(worker.pid or -1)
+            if seen.runner is None or seen.runner.pid != worker.run.pid:
+                runner = psutil.Process(worker.run.pid or -1)
                 # After a reboot, the pid may be anybody's.
                 if task.serial not in self.launcher.orders and runner.environ().get(FOLDER_VARIABLE) != worker.folder:
                     return False
-                self.runners[task.serial] = runner
-            alive = runner.is_running() and runner.status() != psutil.STATUS_ZOMBIE
+                seen.runner = runner
+            alive = seen.runner.is_running() and seen.runner.status() != psutil.STATUS_ZOMBIE
         except (psutil.Error, ValueError, OSError):
             return False
-        return alive and folder_of(task).worktree.is_dir()
+        return alive and worker.files.worktree.is_dir()
 
     def _lost(self, task: Task) -> None:
-        worker = worker_of(task)
+        run = task.begun.run
         # It may have left its exit status since the inbox was last read.
-        self.listener.read_inbox()
-        if worker.ending:
+        self.hooks.listener.read_inbox()
+        if run.ending:
             return
-        with self.store.transaction():
-            if worker.launched_at or task.serial in self.launcher.orders:
-                self.listener.exited(task, None)
-            else:
-                # An earlier supervisor died in mid-launch, which is not the agent's fault.
-                worker.ending = True
-            self.store.save(task)
-        self.ctx.post()
+        # Otherwise an earlier supervisor died in mid-launch, which is not the agent's fault.
+        if run.launched_at or task.serial in self.launcher.orders:
+            run.exited = Exited()
+        run.end()
+        self.store.save(task)
 
-    def _time(self, task: Task, passed: float, in_queue: bool) -> None:
-        worker, limits = worker_of(task), self.ctx.config(task.sprint).limits
-        progress, silence = self.silences.get(task.serial, (0, 0))
-        silence = 0 if in_queue or progress != worker.progress_at else silence + passed
-        # Without hooks, output is the only sign of progress.
-        mute = not (worker.set_up and running_adapter(self.ctx, task).has_hooks)
-        if silence > limits.stall and mute:
-            silence = min(silence, time.time() - Tmux(self.ctx.repo.tmux_socket).last_output(worker.pane))
-        self.silences[task.serial] = (worker.progress_at, silence)
-
+    def _time(self, task: Task, seen: _Seen, passed: float, in_queue: bool) -> None:
+        worker, run, limits = task.begun, task.begun.run, self.ctx.config(task.sprint).limits
+        seen.silence = 0 if in_queue or seen.progress_at != run.progress_at else seen.silence + passed
+        seen.progress_at = run.progress_at
         if (timeout := task.spec.timeout or limits.task_timeout) and not in_queue:
-            worker.worked += passed
-            if worker.worked % _SAVE_TIME_EVERY < passed:
+            worker.setbacks.seconds_worked += passed
+            if worker.setbacks.seconds_worked % _SAVE_TIME_EVERY < passed:
                 self.store.save(task)
-        if timeout and worker.worked > timeout and not worker.done_at:
-            self.store.move(task, State.FAILED, f"timed out after {duration(timeout)}; `resume` gives it as long again")
-            self.ctx.post()
-        elif not worker.heard_from and worker.set_up and worker.launched_at and silence > _DIALOG_AFTER:
-            self._look_for_dialog(task, silence)
-        elif silence > limits.stall and task.cause is not Cause.STALL:
-            self.store.move(task, State.RUNNING, f"stalled: no progress for {duration(limits.stall)}", Cause.STALL)
-        elif silence <= limits.stall and task.cause is Cause.STALL:
-            self.store.move(task, State.RUNNING)
+        if timeout and worker.setbacks.seconds_worked > timeout and not worker.is_done:
+            transitions.fail(self.store, task, f"timed out after {duration(timeout)}; `resume` gives it as long again")
+        elif not run.heard_from and run.set_up and run.launched_at and seen.silence > _DIALOG_AFTER:
+            self._ask_pane(task, self.tmux.capture, partial(self._look_for_dialog, seen))
+        elif seen.silence > limits.stall and not (run.set_up and running_adapter(self.ctx, task).has_hooks):
+            # Without hooks, output is the only sign of progress.
+            self._ask_pane(task, self.tmux.last_output, partial(self._judge_silence, seen))
+        else:
+            self._judge_silence(seen, task)
 
-    def _look_for_dialog(self, task: Task, silence: float) -> None:
+    def _ask_pane(self, task: Task, question: Callable[[str], T], then: Callable[[Task, T], None]) -> None:
+        serial, run, pane = task.serial, task.begun.run.number, task.begun.pane
+
+        def answered(answer: T) -> None:
+            if (task := live_task(self.ctx, serial, run)) and isinstance(task.status, Running | Stalled):
+                then(task, answer)
+
+        if not self.ctx.busy(("pane", pane)):
+            self.ctx.background(("pane", pane), lambda: question(pane), answered, self._failed, quiet=True)
+
+    def _judge_silence(self, seen: _Seen, task: Task, last_output: float = 0) -> None:
+        limit = self.ctx.config(task.sprint).limits.stall
+        seen.silence = min(seen.silence, time.time() - last_output)
+        if seen.silence > limit and isinstance(task.status, Running):
+            transitions.stall(self.store, task, f"stalled: no progress for {duration(limit)}")
+        elif seen.silence <= limit and isinstance(task.status, Stalled):
+            transitions.work(self.store, task)
+
+    def _look_for_dialog(self, seen: _Seen, task: Task, screen: str) -> None:
         """No hook fires while a start-up dialog is open. A screen that stands still tells that from a slow start."""
-        lines = screen_lines(self.ctx, worker_of(task))
-        if (lines and self.screens.get(task.serial) == lines) or silence > _DIALOG_AT_LATEST:
-            reason = f"stuck on a start-up dialog{question_on(lines)}; attach to answer it"
-            self.store.move(task, State.WAITING, reason, Cause.PROMPT)
-        self.screens[task.serial] = lines
+        before, seen.screen = seen.screen, worded_lines(screen)
+        if not task.begun.run.heard_from and ((before and before == seen.screen) or seen.silence > _DIALOG_AT_LATEST):
+            asks = sorted(seen.screen, key=lambda line: ("?" not in line, "trust" not in line.casefold()))
+            question = f' ("{one_line(asks[0], 160)}")' if asks else ""
+            transitions.open_dialog(self.store, task, f"stuck on a start-up dialog{question}; attach to answer it")

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from devspace.supervisor.core.task import State, Task
-from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.activity import Watch
@@ -75,10 +75,10 @@ def file_diffs(repo: Repo, task: Task, target: str) -> list[FileDiff]:
 
 def _live_worktree(task: Task) -> Path | None:
     """The worktree, if that is where the task's work is to be read."""
-    if not task.worker or task.state == State.LANDED or _submitted(task):
+    if not task.workspace or task.state == State.LANDED or _submitted(task):
         return None
-    folder = WorkerFolder(Path(task.worker.folder))
-    return folder.worktree if task.worker.base and has_files(folder) and (folder.worktree / ".git").is_file() else None
+    folder = task.begun.files
+    return folder.worktree if has_files(folder) and (folder.worktree / ".git").is_file() else None
 
 
 def _submitted(task: Task) -> str:
@@ -87,16 +87,18 @@ def _submitted(task: Task) -> str:
 
 def _sides(repo: Repo, task: Task, target: str) -> tuple[Git, tuple[str, ...]]:
     """The two commits to compare (none if there is nothing to show), and a git that can read them."""
-    git, worker = repo.git, task.worker
+    git, workspace = repo.git, task.workspace
     if task.state == State.LANDED:
         landed = task.landed_as and git.resolve(task.landed_as)
         return git, (f"{landed}^", landed) if landed else ()
     if worktree := _live_worktree(task):
         git, work = preview(repo.common, worktree)
     else:
-        names = [_submitted(task), f"refs/heads/{worker.branch}" if worker and worker.base else "", task.saved_ref]
+        names = [_submitted(task), f"refs/heads/{task.begun.branch}" if workspace else "", task.saved_ref]
         work = next((commit for name in names if name and (commit := git.resolve(name))), "")
-    base = work and (git.attempt("merge-base", f"refs/heads/{target}", work).out or (worker.base if worker else ""))
+    base = work and (
+        git.attempt("merge-base", f"refs/heads/{target}", work).out or (workspace.base if workspace else "")
+    )
     return git, (base, work) if base else ()
 
 

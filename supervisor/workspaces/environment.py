@@ -4,7 +4,6 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder
 from devspace.supervisor.system.repo import private_dir
@@ -30,16 +29,3 @@ def worker_environment(base: Mapping[str, str], folder: WorkerFolder, variables:
 def with_additions(environment: Mapping[str, str], additions: Mapping[str, str]) -> dict[str, str]:
     """An empty addition removes the variable."""
     return {name: value for name, value in {**environment, **additions}.items() if additions.get(name) != ""}
-
-
-def hook_command(socket: Path | str, serial: int, run: int) -> tuple[str, ...]:
-    return _bare_script("agents/hook.py", socket, serial, run)
-
-
-def runner_command(socket: Path, serial: int, run: int) -> tuple[str, ...]:
-    return _bare_script("runs/runner.py", socket, serial, run)
-
-
-def _bare_script(name: str, *arguments: object) -> tuple[str, ...]:
-    """Run by path and without site-packages, which starts several times faster than a module."""
-    return (sys.executable, "-I", "-S", str(Path(__file__).resolve().parents[1] / name), *map(str, arguments))

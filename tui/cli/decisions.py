@@ -6,9 +6,8 @@ import click
 
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.core.task import NOT_BEGUN, UNDER_WAY
-from devspace.supervisor.daemon.callers import started_by_worker
 from devspace.supervisor.system.errors import Exit
+from devspace.supervisor.system.processes import started_by_worker
 from devspace.supervisor.system.repo import Repo
 from devspace.tui.cli.arguments import (
     FILE_OR_TEXT,
@@ -32,11 +31,12 @@ def approve(task: str, yes: bool) -> Exit:
     if can_prompt() and not yes and not started_by_worker(client.repo, os.getpid()):
         client.connect_pid()
         found = find_task(client.repo, task)
-        if found.external and found.state in NOT_BEGUN:
-            say(f"{found.key}: {found.spec.title}\n{found.spec.details}".strip())
+        sprint = read_overview(client.repo, recent=0).sprints[found.sprint]
+        if found.awaits_decision and not found.at_gate:
+            say(found.brief(sprint))
             if not confirm("Approve one run of this text?"):
                 return Exit.NEEDS_PERSON
-        seen = found.submitted or found.spec.edition
+        seen = found.digest(sprint)
     say(client.approve(task, seen))
     return Exit.OK
 
@@ -57,12 +57,7 @@ def ship(ledger: str, pr: bool) -> None:
 
 @command()
 def stop() -> None:
-    client = Client(Repo.find())
-    overview = client.despite_damage(lambda: read_overview(client.repo, recent=0))
-    # After a crash there may be workers to pause, and it takes a supervisor to do that.
-    left = any(task.state in UNDER_WAY and task.keeps_agent for task in overview.tasks)
-    moving = any(sprint.active and not sprint.settled for sprint in overview.sprints.values())
-    say(client.stop() if overview.supervisor or left or moving else "Nothing is running.")
+    say(Client(Repo.find()).stop())
 
 
 @command()

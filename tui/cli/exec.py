@@ -84,8 +84,8 @@ def exec(
     **job_fields: Any,
 ) -> int:
     from devspace.supervisor.config.loading import load_config
-    from devspace.supervisor.daemon.callers import started_by_worker
     from devspace.supervisor.runs.job import Job, Outcome, run_job
+    from devspace.supervisor.system.processes import started_by_worker
     from devspace.supervisor.system.repo import Repo
     from devspace.tui.cli.exec_output import Printer
 
@@ -111,7 +111,7 @@ def exec(
                 result = run_job(repo, config, job, printer.event, interruption.cancel)
             printer.result(result)
             if result.outcome == Outcome.CANCELLED:
-                return 128 + interruption.signal
+                return 128 + (interruption.signal or signal.SIGTERM)
             job, status = replace(job, thread=result.thread), Exit.OK if result.ok else Exit.FAILED
             if not result.ok:
                 break

@@ -9,13 +9,11 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
 from devspace.supervisor.api.client import MOST_RESTARTS, Client
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import connect, read_log, read_note, read_sprint
-from devspace.supervisor.core.task import State
-from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
+from devspace.supervisor.sprints.ledgers import require_runnable
 from devspace.supervisor.sprints.report import build_report
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_ready
@@ -61,12 +59,7 @@ def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: boo
 def _validate(repo: Repo, path: Path) -> str:
     """Refuse bad input before anything has started. Returns the sprint's name."""
     require_ready(repo)
-    repo = repo.at(path.parent)
-    config = load_config(repo.project)
-    ledger = read_ledger(path)
-    require_known_agents(path, ledger, agent_names(config))
-    for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
-        require_installed(adapter_for(agent, config), os.environ, repo.project)
+    require_runnable(path, repo, os.environ)
     return path.resolve().stem
 
 

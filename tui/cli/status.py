@@ -3,31 +3,23 @@
 import time
 from contextlib import closing
 from operator import attrgetter
-from pathlib import Path
 
 import click
 
 from devspace.supervisor.api.overview import Overview, read_overview
+from devspace.supervisor.core.actions import Action, available_actions
+from devspace.supervisor.core.status import ENDED, State
 from devspace.supervisor.core.store import Store, connect, read_log
-from devspace.supervisor.core.task import ENDED, Cause, LogEntry, State, Task
+from devspace.supervisor.core.task import LogEntry, Task
+from devspace.supervisor.runs.registry import RunningJob
 from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
 from devspace.tui.cli.arguments import COUNT, command, json_option, task_argument
 from devspace.tui.cli.output import print_json, say, table
 
-_NEXT_STEP = {
-    Cause.APPROVAL: "devspace approve {0}, or reject",
-    Cause.PROMPT: "devspace attach {0}",
-    Cause.QUESTION: "devspace send {0} TEXT, or attach",
-    Cause.REVIEW: "read the diff in `devspace`, then: devspace approve {0}, or reject",
-    Cause.GATE: "mend the cause, then: devspace resume {0}",
-    Cause.CAP: "devspace resume {0} grants more",
-    Cause.ELSEWHERE: "see to it on the other machine, or take it over with: devspace retry {0}",
-    Cause.STALL: "devspace attach {0}, or resume to restart it",
-}
+_COMMANDS = {Action.GRANT: "resume"}
 _MOST_STEPS = 10
 
 
@@ -38,7 +30,7 @@ def status(as_json: bool) -> None:
     overview = read_overview(repo, recent=0)
     if as_json:
         print_json(_as_json(repo, overview))
-    elif overview.tasks:
+    elif overview.tasks or overview.jobs:
         _print_tasks(overview)
     else:
         say(
@@ -53,6 +45,10 @@ def _print_tasks(overview: Overview) -> None:
     rows = [
         (name(task), task.state, one_line(task.spec.title, 40), _cost(overview.spend.get(task.serial)), _note(task))
         for task in overview.tasks
+    ]
+    rows += [
+        (job.name, State.RUNNING, one_line(job.title, 40), _cost(overview.job_spend[job.name]), f"a {job.role}")
+        for job in overview.jobs
     ]
     say(table(("TASK", "STATE", "TITLE", "SPEND", "NOTE"), rows, right=["SPEND"]))
     gate = overview.gate
@@ -76,12 +72,17 @@ def _note(task: Task) -> str:
 
 
 def next_steps(tasks: list[Task]) -> list[str]:
-    steps = [
-        f"{task.id} needs you: {_NEXT_STEP.get(task.cause, 'devspace retry {0}, or resume').format(task.key)}"
-        for task in tasks
-        if task.needs_person
-    ]
+    steps = [f"{task.id} needs you: {_ways_on(task)}" for task in tasks if task.needs_person]
     return steps[:_MOST_STEPS] + ([f"...and {len(steps) - _MOST_STEPS} more"] if len(steps) > _MOST_STEPS else [])
+
+
+def _ways_on(task: Task) -> str:
+    ways: list[str] = []
+    for action, meaning in available_actions(task).suggested.items():
+        command = _COMMANDS.get(action, action)
+        words = command if ways else f"devspace {command} {task.key}" + " TEXT" * (action is Action.SEND)
+        ways.append(words if meaning == command else f"{words} ({meaning})")
+    return ", or ".join(ways) or task.reason
 
 
 def _as_json(repo: Repo, overview: Overview) -> dict[str, object]:
@@ -94,13 +95,22 @@ def _as_json(repo: Repo, overview: Overview) -> dict[str, object]:
             {"name": sprint.name, "ledger": sprint.ledger, "target": sprint.target, "running": sprint.active}
             for sprint in overview.sprints.values()
         ],
+        "jobs": [_job_json(job, overview.job_spend[job.name]) for job in overview.jobs],
         "notices": overview.notices,
     }
 
 
+def _spend_json(totals: Totals) -> dict[str, object]:
+    return {name: getattr(totals, name) for name in ("input", "output", "cache_read", "cache_write", "turns", "usd")}
+
+
+def _job_json(job: RunningJob, totals: Totals) -> dict[str, object]:
+    facts = {"name": job.name, "role": job.role, "agent": job.agent, "title": job.title, "sprint": job.sprint or None}
+    return facts | {"started_at": job.started_at, "spend": _spend_json(totals)}
+
+
 def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
     worker = task.worker
-    figures = ("input", "output", "cache_read", "cache_write", "turns", "usd")
     return {
         "sprint": task.sprint,
         "id": task.id,
@@ -108,11 +118,11 @@ def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
         "state": task.state,
         "reason": task.reason,
         "branch": worker and worker.branch,
-        "worktree": str(WorkerFolder(Path(worker.folder)).worktree) if worker and worker.base else None,
-        "spend": totals and {name: getattr(totals, name) for name in figures},
+        "worktree": str(worker.files.worktree) if worker and worker.workspace else None,
+        "spend": totals and _spend_json(totals),
         "cause": task.cause or None,
         "activity": task.activity,
-        "agent": (worker and worker.agent) or task.spec.agent,
+        "agent": (worker and worker.conversation.agent) or task.spec.agent,
         "attempts": task.attempts,
         "summary": task.summary,
         "open_points": task.open_points,

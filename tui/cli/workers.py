@@ -63,7 +63,7 @@ def attach(task: str) -> None:
     found = find_task(repo, task)
     if not found.worker:
         raise DevspaceError(f"{found.id} is {found.state}, and has not started.")
-    if found.worker.live:
+    if found.worker.run.live:
         # Without a supervisor, the agent would stand still at its next hook.
         Client(repo).connect_pid()
     Tmux(repo.tmux_socket).attach(found.worker.pane)

@@ -13,7 +13,8 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.timer import Timer
 
-from devspace.supervisor.core.task import NOT_BEGUN, Sprint, Task
+from devspace.supervisor.core.status import NOT_BEGUN
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.system.repo import Repo
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item, identity

@@ -15,8 +15,9 @@ from devspace.supervisor.agents.events import Event
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import read_overview
 from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.status import ENDED, Cause, State
 from devspace.supervisor.core.store import connect
-from devspace.supervisor.core.task import ENDED, Cause, State, Task
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.planning import planner
 from devspace.supervisor.runs import threads
 from devspace.supervisor.runs.images import store_image
@@ -174,7 +175,7 @@ class Action:
         chosen = (
             [task for task in tasks if task.id.casefold() == first]
             or [task for task in tasks if task.cause is Cause.QUESTION]
-            or [task for task in tasks if not task.at_gate and task.cause is not Cause.ELSEWHERE]
+            or [task for task in tasks if not task.at_gate and task.cause is not Cause.REMOTE]
         )
         if not chosen:
             return Reply(["All the work is at the gate. To send a task back, begin your reply with its id."])

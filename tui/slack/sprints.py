@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import Overview, read_overview
-from devspace.supervisor.core.task import ENDED, Cause, Sprint, State, Task
+from devspace.supervisor.core.status import ENDED, Cause, State
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.queue.view import read_queues
-from devspace.supervisor.runs.attempt import IN_QUEUE
+from devspace.supervisor.runs.headless import IN_QUEUE
 from devspace.supervisor.sprints.report import build_report
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line, plural
@@ -81,7 +82,7 @@ class Follower:
         title, reject = escape(f"{task.id} {one_line(task.spec.title)}"), _button("Reject", "reject", task.key)
         if task.cause is Cause.APPROVAL:
             sections = [f"*Approval needed.* {title} reaches outside the repository.", escape(task.spec.details)]
-            return Ask(sections, [_button("Approve", "approve", task.key, task.spec.edition), reject])
+            return Ask(sections, [_button("Approve", "approve", task.key, task.digest(sprint)), reject])
         if task.cause is Cause.REVIEW:
             how = escape(f"To send it back with comments, begin a reply with {task.id}.")
             sections = [f"*Review needed.* {title}\n{escape(task.summary)}", *self._diff(sprint, task), how]

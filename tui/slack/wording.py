@@ -7,7 +7,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents.events import Event, Kind
 from devspace.supervisor.planning.planner import Draft
-from devspace.supervisor.runs.attempt import IN_QUEUE
+from devspace.supervisor.runs.headless import IN_QUEUE
 from devspace.supervisor.runs.job import JobResult
 from devspace.supervisor.spend.explain import count, dollars
 from devspace.supervisor.spend.totals import Totals

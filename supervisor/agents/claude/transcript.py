@@ -51,8 +51,8 @@ def begin_run(session: Session, conversation: str) -> None:
 def expect_reply(session: Session, agent: str, calls: list[str]) -> None:
     """The reply that made these tool calls is due: the CLI writes in batches, so quick tools can outrun their cost.
 
-    A job has a process of its own, and waits for that reply. The supervisor serves every worker, so it waits only for
-    the one before. That is almost always there, and still lets no more than one request past a cap.
+    A job cannot be resumed, so it waits for that reply. A worker waits only for the one before, which is almost always
+    there. That keeps its hooks quick, and still lets no more than one request past a cap.
     """
     batches = session.memory.setdefault("batches", {})
     session.memory["due"] = calls if session.memory.get("headless") else batches.get(agent)

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from devspace.supervisor.core.task import AD_HOC, Sprint, State, Task
-from devspace.supervisor.gate.gate import Station
+from devspace.supervisor.core import messages, transitions
+from devspace.supervisor.core.actions import Action, available_actions
+from devspace.supervisor.core.status import HeldUp, State
+from devspace.supervisor.core.task import AD_HOC, Sprint, Task
+from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.spend import caps
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import printable
-from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.lifecycle import Workers
 
@@ -44,12 +46,12 @@ class Outcome:
 class Operations:
     """A subclass's public methods can be called over the socket."""
 
-    def __init__(self, ctx: Context, ledgers: Ledgers, workers: Workers, station: Station, caller: Caller) -> None:
+    def __init__(self, ctx: Context, ledgers: Ledgers, workers: Workers, gate: Gate, caller: Caller) -> None:
         self.ctx = ctx
         self.store = ctx.store
         self.ledgers = ledgers
         self.workers = workers
-        self.station = station
+        self.gate = gate
         self.caller = caller
 
     def _sprint(self, name: str) -> Sprint:
@@ -58,13 +60,13 @@ class Operations:
         self.ledgers.refresh(self.store.sprints[name])
         return self.store.sprints[name]
 
-    def _open_task(self, name: str) -> Task:
-        """A task that is still in its ledger, as the ledger stands now."""
+    def _task(self, name: str, action: Action | None = None) -> Task:
+        """The task as its ledger stands now. Raises if it does not allow `action`."""
         for sprint in self.store.sprints.values():
             self.ledgers.refresh(sprint)
         task = self.store.find(name)
-        if task.dropped:
-            raise DevspaceError(f"{task.id} is no longer in its ledger.", "Put it back to carry on with it.")
+        if action:
+            available_actions(task).require(action)
         return task
 
     def _wake(self, task: Task) -> None:
@@ -77,22 +79,13 @@ class Operations:
         self.store.save_sprint(sprint)
 
     def _carry_on(self, task: Task) -> None:
-        """Finished work needs no agent, unless there is news for it."""
-        has_news = messages.has_waking(self.store, task)
-        if task.submitted and not has_news:
-            self.store.move(task, State.LANDING)
-        elif task.worker and task.worker.done_at and not has_news:
-            self.store.move(task, State.RUNNING, "it had finished")
+        if isinstance(task.status, HeldUp):
+            self.gate.try_again(task)
         else:
-            task.submitted = ""
-            self.store.move(task, State.READY, "resumed")
+            transitions.resume(self.store, task, messages.has_waking(self.store, task))
 
     def _at_cap(self, task: Task) -> bool:
         return bool(caps.over_cap(self.store, task, self.ctx.config(task.sprint)))
-
-
-def standing(task: Task) -> str:
-    return f"{task.state} ({task.reason})" if task.reason else str(task.state)
 
 
 def checked(text: str, what: str) -> str:

@@ -1,15 +1,20 @@
 """Operations on a whole sprint, or on all of them."""
 
+from functools import partial
 from pathlib import Path
 
-from devspace.supervisor.agents.registry import adapter_for, require_installed
-from devspace.supervisor.core.task import AD_HOC, ENDED, Cause, Sprint, State, Task
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.status import Capped, HeldUp, Paused, State, Unstarted
+from devspace.supervisor.core.task import AD_HOC, Sprint
 from devspace.supervisor.daemon.operations.base import Later, Operations, Outcome
+from devspace.supervisor.github.pull_requests import open_pull_request
+from devspace.supervisor.sprints.ledgers import require_runnable
+from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.cleaning import Cleaning
 from devspace.supervisor.workers.launcher import job_key
-from devspace.supervisor.workers.session import worker_of
 
 
 class SprintOperations(Operations):
@@ -18,7 +23,7 @@ class SprintOperations(Operations):
         return f"{sprint.name} has {plural(len(self.store.current(sprint.name)), 'task')}."
 
     def run(self, ledger: str, workers: int | None) -> str:
-        sprint = self.ledgers.open(Path(ledger), self.caller.repo)
+        sprint = self._open(Path(ledger), self.caller.repo)
         if workers or not _is_moving(sprint):
             sprint.workers = workers
         return self._start(sprint)
@@ -26,19 +31,20 @@ class SprintOperations(Operations):
     def start(self, sprint: str) -> str:
         found = self._sprint(sprint)
         if found.ledger:
-            self.ledgers.open(Path(found.ledger), self.ctx.repo_of(sprint))
+            self._open(Path(found.ledger), self.ctx.repo_of(sprint))
         return self._start(found)
+
+    def _open(self, ledger: Path, repo: Repo) -> Sprint:
+        """Refuses a sprint that could not start before it changes anything."""
+        require_runnable(ledger, repo, self.caller.environment)
+        return self.ledgers.open(ledger, repo)
 
     def _start(self, sprint: Sprint) -> str:
         tasks, config = self.store.current(sprint.name), self.ctx.config(sprint.name)
-        for name in {task.spec.agent or config.agent for task in tasks if task.state not in ENDED}:
-            require_installed(adapter_for(name, config), self.caller.environment, sprint.project)
         if not (_is_moving(sprint) and sprint.name in self.ctx.environments):
             self.ctx.environments[sprint.name] = self.caller.environment
         for task in tasks:
-            if task.cause is Cause.GATE:
-                self.station.requeue(task)
-            elif task.state is State.PAUSED and (task.cause is Cause.STOP or self._cap_was_raised(task)):
+            if isinstance(task.status, Paused | HeldUp) or (isinstance(task.status, Capped) and not self._at_cap(task)):
                 self._carry_on(task)
         if not sprint.active:
             self.store.log("sprint", f"{sprint.name} started, landing on {sprint.target}", sprint=sprint.name)
@@ -46,9 +52,6 @@ class SprintOperations(Operations):
         self.store.save_sprint(sprint)
         check = f"checked by `{config.gate.check}`" if config.gate.check else "unchecked (gate.check is not set)"
         return f"Running {sprint.name}. Work lands on {sprint.target}, {check}."
-
-    def _cap_was_raised(self, task: Task) -> bool:
-        return task.cause is Cause.CAP and not self._at_cap(task)
 
     def pause(self, sprint: str) -> Later:
         self._pause(self._sprint(sprint), "paused")
@@ -58,22 +61,20 @@ class SprintOperations(Operations):
         sprint.active, sprint.paused = False, True
         self.store.save_sprint(sprint)
         for task in self.store.current(sprint.name):
-            task.wanted = False
-            if task.worker and task.worker.live:
-                task.worker.ending = True
-            # A question is still a question afterwards, and must not be resumed unanswered.
-            working = (task.at_work and task.cause is not Cause.QUESTION) or task.cause is Cause.LIMIT
-            between_runs = task.state is State.READY and (task.worker or sprint.name == AD_HOC)
-            if working or between_runs or task.state is State.LANDING:
-                self.store.move(task, State.PAUSED, f"{reason} by a person", Cause.STOP)
-            elif task.worker:
+            was_wanted, task.wanted = task.wanted, False
+            if task.worker:
+                task.worker.run.end()
+            never_begun = isinstance(task.status, Unstarted) and not task.worker and sprint.name != AD_HOC
+            if isinstance(task.status, transitions.Pausable) and not never_begun:
+                transitions.pause(self.store, task, f"{reason} by a person")
+            elif task.worker or was_wanted:
                 self.store.save(task)
 
     def _agents_ended(self, sprint: str | None) -> bool:
         workers = (
             task for task in self.store.current(sprint) if task.worker and task.serial not in self.workers.troubles
         )
-        return not any(worker_of(task).ending or self.ctx.busy(job_key(task)) for task in workers)
+        return not any(task.begun.run.ending or self.ctx.busy(job_key(task)) for task in workers)
 
     def stop(self) -> Later:
         for sprint in self.store.sprints.values():
@@ -102,11 +103,13 @@ class SprintOperations(Operations):
         found = self._sprint(sprint)
         self.ctx.environments.setdefault(sprint, self.caller.environment)
         outcome = Outcome()
-        self.station.ship(found, pull_request, outcome.set)
+        repo = self.ctx.repo
+        offer = partial(open_pull_request, body=lambda: as_markdown(build_report(repo, sprint)))
+        self.gate.ship(found, offer if pull_request else None, outcome.set)
         return outcome
 
-    def clean(self, delete: bool) -> Later:
-        return Cleaning(self.ctx, self.workers, delete)
+    def clean(self) -> Later:
+        return Cleaning(self.ctx, self.workers)
 
 
 def _is_moving(sprint: Sprint) -> bool:

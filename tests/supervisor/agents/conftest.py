@@ -34,7 +34,7 @@ def start(project, marker):
 
 def assert_exact_spend(project, server, task="T-1"):
     """Once the agent has ended, since its last reply may reach its log after its last hook."""
-    until(lambda: not project.task(task).worker.live, "the agent to be ended")
+    until(lambda: not project.task(task).worker.run.live, "the agent to be ended")
     (spent,) = (one["spend"] for one in project.json("status")["tasks"] if one["id"] == task)
     assert spent == server.served() | {"usd": spent["usd"]}
 

@@ -65,7 +65,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
     assert [request.text.count("Mind the gap") for request in agent.asked("work")[3:]] == [0, 1, 1]
     handed_back = agent.asked("mend")[0]
     assert "Not mended" in handed_back.news and "by-path-status" in handed_back.text, "the conversation goes on"
-    assert (landed.attempts, landed.summary, landed.worker.run) == (1, "Mended", 2)
+    assert (landed.attempts, landed.summary, landed.worker.run.number) == (1, "Mended", 2)
     assert project.git("diff", "--name-only", "main", "sprint/s").split() == ["README.md", "queue.json"]
     assert_exact_spend(project, agent)
     assert settings_of(agent) == settings

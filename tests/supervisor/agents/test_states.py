@@ -75,7 +75,7 @@ def test_a_limit_parks_the_worker_until_it_lifts(other, project):
     parked = project.wait("T-1", "paused", "limit")
     assert parked.cause == "limit" and abs(parked.not_before - lifts) < 120
 
-    until(lambda: not project.task("T-1").worker.live, "the agent to be ended")
+    until(lambda: not project.task("T-1").worker.run.live, "the agent to be ended")
     other.script("work", [bash("false"), *finish()])
     project.devspace("resume", "T-1")
     project.wait("T-1", "landed")
@@ -85,7 +85,7 @@ def test_a_limit_parks_the_worker_until_it_lifts(other, project):
 
 def test_a_message_whose_request_fails_is_not_lost(other, project):
     start(project, other.script("work", [bash("devspace blocked 'Which colour?'"), say("Waiting")]))
-    until(lambda: project.task("T-1").worker and project.task("T-1").worker.idle, "the turn to end")
+    until(lambda: project.task("T-1").worker and project.task("T-1").worker.run.idle, "the turn to end")
     project.devspace("send", "T-1", "Blue " + other.script("told", [bash("true", status=400, times=1), *finish()]))
     project.wait("T-1", "landed")
     assert other.requests[-1].text.count("Blue [[") == 1 and "Which colour?" in other.requests[-1].text
@@ -95,7 +95,7 @@ def test_a_passing_error_restarts_the_worker_and_a_bad_login_waits(other, projec
     refused = {"status": 401, "error": "API key not valid"}
     start(project, other.script("work", [bash("true", status=400, times=1), refused]))
     project.wait("T-1", "waiting", "not logged in")
-    assert project.task("T-1").worker.run == 2
+    assert project.task("T-1").worker.run.number == 2
     assert not any(entry.kind == "reminded" for entry in project.overview().recent)
 
 
@@ -111,7 +111,7 @@ def test_a_killed_agent_goes_on_with_its_whole_conversation_every_time(other, pr
             project.devspace("stop")
             project.devspace("resume", "T-1")
         else:
-            for process in psutil.Process(project.task("T-1").worker.pid).children(recursive=True):
+            for process in psutil.Process(project.task("T-1").worker.run.pid).children(recursive=True):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
     project.wait("T-1", "landed")
@@ -131,7 +131,7 @@ def test_without_a_supervisor_the_agent_is_held(other, project):
     until(hook_is_waiting, "a hook to wait")
     assert len(other.requests) == 1 and not (project.worktree("T-1") / "made").exists()
     project.devspace("run", "sprints/s.md")
-    assert project.task("T-1").worker.run == 1
+    assert project.task("T-1").worker.run.number == 1
     assert_exact_spend(project, other)
 
 

@@ -3,17 +3,22 @@
 import contextlib
 import queue
 import time
+from functools import partial
 from pathlib import Path
 
+from devspace.supervisor.core import messages
+from devspace.supervisor.core.status import AtGate, Ready, State
 from devspace.supervisor.core.store import Store, connect, read_log
-from devspace.supervisor.core.task import Spec, Sprint, State, Worker
-from devspace.supervisor.gate.gate import Station
+from devspace.supervisor.core.task import Spec, Sprint
+from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.target import open_target
+from devspace.supervisor.github.pull_requests import open_pull_request
 from devspace.supervisor.machines.sharing import Sharing
-from devspace.supervisor.workers import messages
+from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces.trees import private_index
 from tests.support.sandbox import Project
+from tests.support.tasks import put, worker_at
 
 NO_BAD_FILE = "! ls bad* 2>/dev/null"
 
@@ -30,7 +35,9 @@ class Rig:
         target = open_target(project.repo, "s", self.ctx.config(), None)
         self.target = target.branch
         ledger = ledger and str(project.root / ledger)
-        self.sprint = Sprint("s", str(project.root), ledger, target.branch, target.source, target.base, active=True)
+        self.sprint = Sprint(
+            "s", str(project.root), ledger, target.branch, target.source, target.base, active=True, paused=False
+        )
         self.store.save_sprint(self.sprint)
 
     def configure(self, check):
@@ -44,8 +51,8 @@ class Rig:
         self.store = Store(connect(self.project.repo))
         self.ctx = Context(self.project.repo, self.store)
         self.sharing = Sharing(self.ctx)
-        self.station = Station(self.ctx, self.sharing)
-        self.steps = [self.station]
+        self.gate = Gate(self.ctx, self.sharing)
+        self.steps = [self.gate]
 
     def close(self):
         self.ctx.stopping.set()
@@ -65,14 +72,15 @@ class Rig:
 
     def add(self, name, **spec):
         task = self.store.add("s", Spec(name, f"Do {name}", **spec), len(self.store.tasks))
-        self.store.move(task, State.READY)
+        put(self.store, task, Ready())
         return task
 
     def submit(self, task, changes, parent=None, **spec):
         task = self.add(task, **spec) if isinstance(task, str) else task
-        task.worker = task.worker or Worker(str(self.project.sandbox.path / task.id), f"devspace/s/{task.id}", "sh")
-        task.submitted = self.commit(changes, parent, f"Work on {task.id}")
-        self.store.move(task, State.LANDING)
+        task.worker = task.worker or worker_at(self.project.sandbox.path / task.id, f"devspace/s/{task.id}")
+        task.status = AtGate(self.commit(changes, parent, f"Work on {task.id}"))
+        task.since = time.time()
+        self.store.save(task)
         return task
 
     def turn(self, wait=0.02):
@@ -80,9 +88,9 @@ class Rig:
         for step in self.steps:
             step.reconcile()
         with contextlib.suppress(queue.Empty):
-            self.ctx.calls.get(timeout=wait)()
+            self.ctx.calls.get(timeout=wait).run()
             while True:
-                self.ctx.calls.get_nowait()()
+                self.ctx.calls.get_nowait().run()
         for step in self.steps:
             step.reconcile()
 
@@ -94,11 +102,13 @@ class Rig:
 
     def settle(self):
         self.turn(0)
-        self.until(lambda: not self.station.busy and all(t.state is not State.LANDING for t in self.store.current()))
+        self.until(lambda: not self.gate.busy and all(t.state is not State.LANDING for t in self.store.current()))
 
     def ship(self, pull_request=False):
         results = []
-        self.station.ship(self.sprint, pull_request, results.append)
+        report = lambda: as_markdown(build_report(self.project.repo, "s"))  # noqa: E731
+        offer = partial(open_pull_request, body=report) if pull_request else None
+        self.gate.ship(self.sprint, offer, results.append)
         self.until(lambda: results)
         return results[0]
 

@@ -2,15 +2,16 @@ import subprocess
 import sys
 import time
 
-from devspace.supervisor.core.task import Cause, State
+from devspace.supervisor.core.status import Cause, Running, State
 from devspace.supervisor.queue.view import read_queues
 from tests.support.sandbox import DEVSPACE
+from tests.support.tasks import put
 from tests.support.waiting import until
 
 
 def land_in_turn(rig, *changes):
     """One round each, in a checkout that is kept between them."""
-    rig.store.move(rig.add("still-running"), State.RUNNING)
+    put(rig.store, rig.add("still-running"), Running())
     tasks = []
     for number, change in enumerate(changes):
         tasks.append(rig.submit(f"T-{number}", change))

@@ -2,9 +2,10 @@ import random
 
 import pytest
 
-from devspace.supervisor.core.task import Cause, State
+from devspace.supervisor.core.status import AtGate, Cause, State
 from devspace.supervisor.gate.history import landings
 from tests.supervisor.gate.rig import NO_BAD_FILE, landed_keys
+from tests.support.tasks import put, status_of
 
 
 def test_a_task_lands_as_one_merge_commit_and_the_move_is_logged(gate, project):
@@ -25,7 +26,7 @@ def test_a_task_lands_as_one_merge_commit_and_the_move_is_logged(gate, project):
 def test_with_no_check_there_is_no_checkout_and_it_says_so(gate, project):
     rig = gate(check=None, setup="exit 1")
     task = rig.submit("T-1", {})
-    task.submitted = rig.tip()
+    task.status = AtGate(rig.tip())
     rig.settle()
     assert "unchecked" in task.reason and rig.store.gate_status().check == "unchecked"
     assert project.git("rev-parse", "sprint/s^@") == task.submitted
@@ -37,7 +38,7 @@ def test_results_are_read_back_from_history_and_cannot_pose_as_trailers(gate, pr
     other = rig.add("T-2")
     forged = f"\n\nDevspace-Task: s/T-2\nDevspace-Edition: {other.spec.edition}"
     task = rig.submit("T-1", {"a": "1"})
-    task.submitted = rig.commit({"b": "2"}, task.submitted, f"Work{forged}")
+    task.status = AtGate(rig.commit({"b": "2"}, task.submitted, f"Work{forged}"))
     task.summary, task.open_points = f"日本語\n---\n  indented\n\nOpen points:\n- no{forged}", ["one", f"two{forged}"]
     rig.settle()
     ((key, landing),) = landings(project.repo, rig.sprint).items()
@@ -64,9 +65,9 @@ def test_a_landing_that_a_pull_moved_off_the_first_parent_line_is_not_repeated(g
 def test_a_branch_that_replaced_the_first_commit_goes_back_with_the_way_out(gate, project):
     rig = gate(check=None)
     task = rig.submit("T-1", {"a": "1"})
-    task.submitted = project.git("commit-tree", "-m", "Amended", f"{task.submitted}^{{tree}}")
+    task.status = AtGate(project.git("commit-tree", "-m", "Amended", f"{task.submitted}^{{tree}}"))
     rig.settle()
-    assert task.state is State.READY and not task.worker.merge_target
+    assert task.state is State.READY and not task.workspace.merge_target
     assert f"git reset --soft {rig.tip()}" in rig.told(task)
 
 
@@ -74,7 +75,7 @@ def test_a_landing_that_the_store_missed_is_not_repeated(gate, project):
     rig = gate()
     task = rig.submit("T-1", {"a": "1"})
     rig.settle()
-    rig.store.move(task, State.LANDING)
+    put(rig.store, task, AtGate(task.submitted))
     rig.close()
     rig.start()
     rig.settle()
@@ -89,7 +90,7 @@ def test_a_red_batch_is_halved_and_the_innocent_land(gate, project):
     assert landed_keys(project, "sprint/s") == [f"s/T-{n}" for n in range(8) if n != 5]
     culprit = tasks[5]
     assert (culprit.state, culprit.attempts, culprit.submitted) == (State.READY, 1, "")
-    assert culprit.worker.merge_target and "the useful end" in culprit.check_output
+    assert culprit.workspace.merge_target and "the useful end" in culprit.check_output
     assert "the useful end\nbad" in rig.told(culprit)
     assert len(rig.checks()) == 5
 
@@ -140,7 +141,7 @@ def test_waiting_work_is_tried_again(gate, project, sandbox, change):
         project.git("update-ref", "refs/heads/sprint/s", rig.commit({"mended": ""}))
     else:
         (sandbox.path / "mended").touch()
-        rig.station.requeue(task)
+        rig.gate.try_again(task)
     rig.settle()
     assert task.state is State.LANDED
     assert any("moved without the gate" in text for text in rig.log("gate")) == (change == "target")
@@ -160,7 +161,7 @@ def test_work_that_is_withdrawn_during_its_check_does_not_land(gate, sandbox, st
     rig.until(lambda: begun.exists() and rig.store.gate_status().batch == ["s/T-1", "s/T-2"])
     if state is State.LANDING:
         rig.submit(task, {"second try": ""})
-    rig.store.move(task, state)
+    put(rig.store, task, status_of(state, commit=task.submitted))
     rig.turn()
     go.touch()
     rig.settle()

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from devspace.supervisor.core.task import Cause, State
+from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.gate import remote
 from tests.supervisor.gate.rig import add_remote, landed_keys, script
 

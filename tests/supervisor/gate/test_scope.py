@@ -1,6 +1,9 @@
 import pytest
 
-from devspace.supervisor.core.task import Cause, State
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.actions import Action, available_actions
+from devspace.supervisor.core.status import AtGate, Cause, State
+from devspace.supervisor.gate import hand_back
 from devspace.supervisor.system.errors import DevspaceError
 
 MARKED = "<<<<<<< HEAD\nmine\n=======\ntheirs\n>>>>>>> sprint/s\n"
@@ -36,7 +39,7 @@ def test_a_submodule_that_git_is_told_to_ignore_is_still_out_of_scope(gate, proj
     task = rig.submit("T-1", {}, files=("src",))
     entries = f"{project.git('ls-tree', 'HEAD')}\n160000 commit {'1' * 40}\tlib\n"
     tree = project.repo.git.run("mktree", stdin=entries)
-    task.submitted = project.git("commit-tree", "-m", "Move lib", "-p", "HEAD", tree)
+    task.status = AtGate(project.git("commit-tree", "-m", "Move lib", "-p", "HEAD", tree))
     rig.settle()
     assert task.state is State.READY and "namely lib" in task.reason
 
@@ -48,7 +51,7 @@ def test_what_came_in_from_the_target_is_not_the_workers_doing(gate):
     rig.settle()
     task = rig.submit("T-2", {"src/a": ""}, start, files=("src",))
     tree = rig.git("merge-tree", "--write-tree", task.submitted, "sprint/s")
-    task.submitted = rig.git("commit-tree", "-m", "Merge", "-p", task.submitted, "-p", "sprint/s", tree)
+    task.status = AtGate(rig.git("commit-tree", "-m", "Merge", "-p", task.submitted, "-p", "sprint/s", tree))
     rig.settle()
     assert task.state is State.LANDED
 
@@ -79,7 +82,7 @@ def test_a_conflict_that_is_only_half_resolved_goes_back(gate, project):
     rig.settle()
     task = rig.submit("T-2", {"a": "mine\n"}, start)
     tree = rig.commit({"a": "mine\n=======\ntheirs\n"}) + "^{tree}"
-    task.submitted = rig.git("commit-tree", "-m", "Merge", "-p", task.submitted, "-p", "sprint/s", tree)
+    task.status = AtGate(rig.git("commit-tree", "-m", "Merge", "-p", task.submitted, "-p", "sprint/s", tree))
     rig.settle()
     assert task.state is State.READY and "conflict markers in a" in task.reason
 
@@ -99,17 +102,17 @@ def test_review_holds_each_submission_until_a_person_decides(gate):
     task = rig.submit("T-1", {"a": "1"})
     rig.settle()
     assert (task.state, task.cause) == (State.WAITING, Cause.REVIEW)
-    rig.station.reject(task, "Use two.")
+    hand_back.return_with_comments(rig.store, task, "Use two.")
     assert (task.state, task.attempts) == (State.READY, 0) and "Use two." in rig.told(task)
-    with pytest.raises(DevspaceError, match="not waiting for review"):
-        rig.station.approve(task)
+    with pytest.raises(DevspaceError, match="needs no approval"):
+        available_actions(task).require(Action.APPROVE)
 
     rig.submit(task, {"a": "2"})
     rig.settle()
-    rig.station.approve(task)
+    transitions.pass_review(rig.store, task, "")
     rig.submit(task, {"a": "changed after approval"})
     rig.settle()
     assert task.cause is Cause.REVIEW and rig.stops() == []
-    rig.station.approve(task)
+    transitions.pass_review(rig.store, task, "")
     rig.settle()
     assert task.state is State.LANDED

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from devspace.supervisor.config.schema import Config, GateSettings
-from devspace.supervisor.core.task import Cause, State
+from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.gate.target import Branch, Target, open_target
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.system.errors import DevspaceError
@@ -102,7 +102,7 @@ def test_landing_waits_for_what_is_in_the_way(gate, project, mine, theirs):
     task, other = rig.submit("T-1", theirs), rig.submit("T-2", {"b": ""})
     rig.settle()
     assert (task.state, task.cause, task.attempts) == (State.WAITING, Cause.GATE, 0) and mine in task.reason
-    assert path.read_text() == "mine" and other.state is State.LANDED and rig.station.retrying
+    assert path.read_text() == "mine" and other.state is State.LANDED and rig.gate.retrying
     path.unlink()
     project.git("checkout", "--", ".")
     rig.until(lambda: task.state is State.LANDED)

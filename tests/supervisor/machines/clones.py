@@ -32,7 +32,9 @@ class Clones:
 
     def working(self, project):
         """Waits until the clone has an agent at work, and returns its tasks that have one."""
-        return until(lambda: [task for task in project.overview().tasks if task.at_work and task.worker.launched_at])
+        return until(
+            lambda: [task for task in project.overview().tasks if task.at_work and task.worker.run.launched_at]
+        )
 
     def kill(self, project):
         """As a power cut would: the command, the supervisor, and then the agents."""

@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 
 from devspace.supervisor.agents.events import Usage
-from devspace.supervisor.core.task import Cause, State, Worker
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.status import Cause, Running, State
 from devspace.supervisor.spend.meter import Payer, record
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.workspaces import worktree
 from tests.supervisor.gate.rig import add_remote, clone, landed_keys, script, shared_refs
+from tests.support.tasks import put, status_of, worker_at
 
 CLAIM = "refs/devspace/shared/s/claims/T-1"
 
@@ -37,11 +39,11 @@ def start(rig):
     task = rig.task
     rig.until(lambda: task.state is State.READY and rig.sharing.claim(task))
     folder = WorkerFolder(rig.project.repo.data_dir / task.id)
-    task.worker = Worker(str(folder.path), f"devspace/s/{task.id}", "sh", base=rig.tip())
+    task.worker = worker_at(folder.path, f"devspace/s/{task.id}", base=rig.tip())
     worktree.ensure(
         rig.project.repo, folder, task.worker.branch, rig.sharing.starting_point(task) or rig.tip(), [".env"]
     )
-    rig.store.move(task, State.RUNNING)
+    put(rig.store, task, Running())
     return folder.worktree
 
 
@@ -58,7 +60,7 @@ def test_one_machine_wins_and_the_other_sees_who_runs_it_and_that_it_landed(mach
     both(rigs, lambda: not any(rig.sharing.pending("s") for rig in rigs))
     assert [rig.sharing.claim(rig.task) for rig in rigs] == [False, False]
     both(rigs, lambda: not any(rig.sharing.claiming(rig.task) for rig in rigs))
-    winner, loser = sorted(rigs, key=lambda rig: rig.task.cause is Cause.ELSEWHERE)
+    winner, loser = sorted(rigs, key=lambda rig: rig.task.cause is Cause.REMOTE)
     assert winner.sharing.claim(winner.task) and not loser.sharing.claim(loser.task)
     assert (loser.task.state, loser.task.machine) == (State.RUNNING, winner.task.machine)
     assert winner.project.root.name in loser.task.reason
@@ -87,12 +89,12 @@ def test_a_renewed_claim_holds_whatever_the_clocks_say(machines, monkeypatch):
     ann, bob = rigs = machines()
     ann.ctx.environments["s"] = ann.project.env | {"GIT_COMMITTER_DATE": "2001-01-01T00:00:00"}
     start(ann)
-    bob.until(lambda: bob.task.cause is Cause.ELSEWHERE)
+    bob.until(lambda: bob.task.cause is Cause.REMOTE)
     real = time.time
     monkeypatch.setattr(time, "time", lambda: real() + 86400)
     end = time.monotonic() + 3
     both(rigs, lambda: time.monotonic() > end or bob.task.state is State.READY)
-    assert bob.task.cause is Cause.ELSEWHERE
+    assert bob.task.cause is Cause.REMOTE
 
 
 def test_a_frozen_machines_work_is_picked_up_and_it_cannot_land(machines, project, bare):
@@ -112,7 +114,7 @@ def test_a_frozen_machines_work_is_picked_up_and_it_cannot_land(machines, projec
     ann.steps.remove(ann.sharing)
     ann.submit(ann.task, {"from ann": ""})
     ann.settle()
-    assert (ann.task.state, ann.task.cause) == (State.RUNNING, Cause.ELSEWHERE) and (folder / "half-done").exists()
+    assert (ann.task.state, ann.task.cause) == (State.RUNNING, Cause.REMOTE) and (folder / "half-done").exists()
     bob.submit(bob.task, {"from bob": ""})
     bob.settle()
     assert landed_keys(project, "sprint/s", bare) == ["s/T-1"] and "from ann" not in bob.files()
@@ -153,22 +155,22 @@ def test_an_expired_claim_on_an_external_task_waits_for_a_person(machines):
 def test_a_task_that_needs_a_person_is_run_again_only_when_one_asks(machines, state, cause):
     ann, bob = rigs = machines(lease=0.5)
     start(ann)
-    ann.store.move(ann.task, state, "its own reason", cause)
+    put(ann.store, ann.task, status_of(state, cause, "its own reason"))
     ann.until(lambda: not ann.sharing.pending("s"))
     bob.until(lambda: bob.task.state is state)
     end = time.monotonic() + 1
     bob.until(lambda: time.monotonic() > end)
     assert bob.task.state is state and "ann" in bob.task.reason
 
-    bob.store.move(bob.task, State.READY, "retried by a person")
+    transitions.retry(bob.store, bob.task)
     start(bob)
-    both(rigs, lambda: ann.task.cause is Cause.ELSEWHERE or state is State.KILLED)
+    both(rigs, lambda: ann.task.cause is Cause.REMOTE or state is State.KILLED)
 
 
 def test_a_claim_that_is_not_used_is_given_back(machines, project, bare):
     ann, bob = machines()
     ann.until(lambda: ann.sharing.claim(ann.task))
-    bob.until(lambda: bob.task.cause is Cause.ELSEWHERE)
+    bob.until(lambda: bob.task.cause is Cause.REMOTE)
     ann.until(lambda: not shared_refs(project, bare))
     bob.until(lambda: bob.task.state is State.READY)
 
@@ -177,7 +179,7 @@ def test_a_claim_that_cannot_be_read_expires(machines, project, bare):
     project.git("push", "-q", "origin", f"HEAD:{CLAIM}", "HEAD:refs/devspace/shared/s/spend/someone")
     ann, _ = machines(lease=0.5)
     ann.until(lambda: "unknown machine" in ann.task.reason)
-    assert not (start(ann) / "anything").exists() and ann.sprint.elsewhere_usd == 0
+    assert not (start(ann) / "anything").exists() and ann.sprint.remote_usd == 0
 
 
 def test_each_machine_counts_what_the_others_spent(machines):
@@ -185,7 +187,7 @@ def test_each_machine_counts_what_the_others_spent(machines):
     for rig, usd in zip(rigs, (1.5, 4.0), strict=True):
         payer = Payer("s", "T-1", rig.task.serial, "worker", "claude")
         record(rig.store.db, payer, Usage("response", "model", time.time(), usd=usd), {})
-    both(rigs, lambda: [rig.sprint.elsewhere_usd for rig in rigs] == [4.0, 1.5])
+    both(rigs, lambda: [rig.sprint.remote_usd for rig in rigs] == [4.0, 1.5])
 
 
 def test_without_the_remote_running_work_goes_on_and_nothing_is_claimed(machines, bare):
@@ -196,7 +198,7 @@ def test_without_the_remote_running_work_goes_on_and_nothing_is_claimed(machines
     ann.until(lambda: not ann.sharing.claim(other) and ann.sharing.cut_off("s"))
     assert ann.task.at_work and not ann.sharing.pending("s") and not ann.sharing.claiming(other)
     assert "unreachable" in ann.store.notices()["remote s"]
-    ann.store.move(ann.task, State.READY, "handed back")
+    transitions.requeue(ann.store, ann.task, "handed back")
     assert ann.sharing.claim(ann.task)
     away.rename(bare)
     ann.until(lambda: ann.sharing.claim(other))

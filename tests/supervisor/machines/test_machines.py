@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from devspace.supervisor.core.task import Cause
+from devspace.supervisor.core.status import Cause
 from tests.supervisor.machines.clones import Clones
 from tests.support.waiting import until
 
@@ -38,7 +38,7 @@ def test_each_task_lands_once_though_one_clone_dies_and_another_freezes(sandbox)
     assert clones.landings() == {f"s/T-{number}": 1 for number in (0, 1, 2, 3, 4, 9)} and clones.left_over() == []
     assert survivor.git("show", f"sprint/s:{taken[dead].id}") == "clone-0\nclone-2"
     lost = frozen.task(taken[frozen].id)
-    assert not lost.worker.live and frozen.git("show", f"{lost.saved_ref}:{lost.id}") == "clone-1"
+    assert not lost.worker.run.live and frozen.git("show", f"{lost.saved_ref}:{lost.id}") == "clone-1"
     assert (frozen.root / "sprints/s.md").read_text().count("[x]") == 6
 
 
@@ -48,7 +48,7 @@ def test_a_failure_is_shared_and_can_be_retried_anywhere(sandbox):
     first, second = clones.projects
     first.devspace("run", "sprints/s.md", expect=1)
     assert "failed on" in second.devspace("run", "sprints/s.md", expect=1).stdout
-    assert second.task("T-0").cause is Cause.ELSEWHERE
+    assert second.task("T-0").cause is Cause.REMOTE
     second.devspace("retry", "T-0")
     second.wait("T-0", "landed")
     first.devspace("run", "sprints/s.md")

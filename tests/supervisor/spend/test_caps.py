@@ -38,11 +38,11 @@ def test_the_sprints_cap_counts_every_task_and_machine(store, task, spend):
     generous = store.add("s", Spec("T-2", "Two", budget=50), 1)
     spend(generous, input=1_000_000)
     assert caps.over_cap(store, generous, CONFIG) == ""
-    store.sprints["s"].elsewhere_usd = 1
+    store.sprints["s"].remote_usd = 1
 
     assert "the sprint reached its cap of $5.00" in caps.over_cap(store, task, CONFIG)
     assert caps.grant(store, task, CONFIG) == "Granted $1.00 more for the sprint (cap $6.00)."
-    assert caps.sprint_over_cap(store, store.sprints["s"], CONFIG) == ""
+    assert caps.sprint_over_cap(store.db, store.sprints["s"], CONFIG) == ""
 
 
 def test_a_price_added_later_brings_earlier_spend_under_the_cap(store, task, spend):

@@ -3,8 +3,10 @@ import io
 
 import pytest
 
-from devspace.supervisor.core.task import Spec, State
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.task import Spec
 from devspace.supervisor.spend.explain import Scope, burn_rate, dollars, explain, series
+from tests.support.tasks import put, status_of
 
 
 def test_the_report_puts_each_kind_beside_its_cost_and_names_the_driver(project, store, task, spend):
@@ -27,7 +29,7 @@ def test_json_rolls_up_every_way_and_compares_models_by_cost_per_landed_task(pro
     for number, (model, state) in enumerate([*outcomes, ("sonnet-5-6", State.RUNNING)]):
         task = store.add("s", Spec(f"T-{number}", "A task"), number)
         spend(task, f"claude-{model}", input=1_000_000, ago=number % 2 * 2 * 86_400)
-        store.move(task, state)
+        put(store, task, status_of(state))
     spend(store.find("T-0"), "claude-sonnet-5-6", input=500_000)
 
     report = project.json("spend")

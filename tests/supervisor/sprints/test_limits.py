@@ -1,5 +1,6 @@
 import pytest
 
+from devspace.supervisor.api.client import Client
 from tests.support.agents import PATIENT, await_start, let_go, started, states
 from tests.support.claude import bash, finish, say, scripted_claude
 from tests.support.waiting import until
@@ -98,7 +99,7 @@ def test_a_config_that_goes_missing_does_not_switch_the_check_off(project, crash
     (project.root / "devspace.toml").unlink()
     if crash:
         project.kill_supervisor()
-        project.devspace("clean", "--dry-run")
+        Client(project.repo).connect_pid()
     let_go(project)
     project.wait("T-1", "failed")
     assert project.task("T-1").attempts == 1

@@ -78,6 +78,12 @@ def test_a_worker_cannot_finish_by_ticking_its_own_line(project):
     let_go(project)
     project.devspace("run", ledger, expect=1)
     assert states(project) == {"T-1": "failed", "T-2": "blocked"}
+    assert ledger.read_text() == "- [ ] [T-1] One\n- [ ] [T-2] Two | depends: T-1\n"
+
+    project.shell_agent(PATIENT)
+    project.ledger("- [x] [T-1] One\n- [ ] [T-2] Two | depends: T-1\n")
+    project.devspace("run", ledger)
+    assert states(project) == {"T-1": "landed", "T-2": "landed"}
 
 
 def test_tasks_added_to_a_finished_ledger_wait_to_be_asked_for(project):

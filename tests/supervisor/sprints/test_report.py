@@ -4,11 +4,13 @@ from markdown_it import MarkdownIt
 
 from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.config.schema import Price
+from devspace.supervisor.core.status import Landed
 from devspace.supervisor.core.store import Store, connect
-from devspace.supervisor.core.task import Spec, Sprint, State
+from devspace.supervisor.core.task import Spec, Sprint
 from devspace.supervisor.spend.meter import Payer, record
 from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.tui.cli.report import as_text
+from tests.support.tasks import put
 
 
 def test_the_review_sees_the_whole_diff_and_its_findings_are_reported(project):
@@ -47,7 +49,7 @@ def test_spend_adds_up_and_an_agents_words_stay_text(project):
         store.save_sprint(Sprint("s", "", None, "sprint/s", "main", ""))
         landed, dropped = (store.add("s", Spec(f"T-{number}", words), number) for number in (1, 2))
         landed.summary, landed.open_points, dropped.dropped = f"\x1b[2J{words}\n## Spend", [words], True
-        store.move(landed, State.LANDED)
+        put(store, landed, Landed())
         store.save(dropped)
         for number, (serial, model) in enumerate([(landed.serial, "m"), (dropped.serial, "m"), (None, "unknown")]):
             payer = Payer("s", f"T-{number}", serial, "worker" if serial else "planner", "claude")

@@ -3,18 +3,22 @@ import random
 
 import pytest
 
-from devspace.supervisor.core.task import Spec, State, Task, Worker
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.task import Spec, Task
 from devspace.supervisor.ledger.graph import chain_lengths, critical_path, levels
 from devspace.supervisor.ledger.scopes import covers, overlap
 from devspace.supervisor.sprints.scheduler import Room, choose
+from tests.support.tasks import status_of, worker_at
 
 SCOPES = ["src/**", "src/a", "src/a/*.py", "src/b.py", "**/*.md", "docs/", "*.md", "{src,lib}/?.py", "*/a/x*"]
 PATHS = ["src/a/x.py", "src/a/x.md", "src/b.py", "docs/a/x.txt", "docs/y.md", "z.md", "lib/c.py", "lib/a/xy"]
 
 
 def task(number, sprint="s", state=State.READY, begun=False, wanted=False, **fields):
-    worker = Worker("", "", "", base="abc") if begun else None
-    return Task(number, sprint, Spec(f"T-{number}", "A", **fields), number, state, worker=worker, wanted=wanted)
+    worker = worker_at("", "", "abc") if begun else None
+    return Task(
+        number, sprint, Spec(f"T-{number}", "A", **fields), number, status_of(state), worker=worker, wanted=wanted
+    )
 
 
 def started(ready, under_way=(), chains=None, slots=9, **room):
@@ -149,8 +153,8 @@ def test_random_sprints_finish_within_every_limit_and_never_idle(seed):
                 ahead = [task for task in choice.start if task.spec.priority >= waiting.spec.priority]
                 assert not allowed([*running, *ahead, waiting])
             for chosen in choice.start:
-                chosen.state = State.RUNNING
+                chosen.status = status_of(State.RUNNING)
             running += choice.start
             finished = running.pop(chance.randrange(len(running)))
-            finished.state = State.LANDED
+            finished.status = status_of(State.LANDED)
             landed.add(finished.id)

@@ -2,15 +2,17 @@ from unittest import mock
 
 import pytest
 
+from devspace.supervisor.core import messages
+from devspace.supervisor.core.status import Killed, Running
 from devspace.supervisor.core.store import Store, connect, read_log
-from devspace.supervisor.core.task import Spec, Sprint, State, Worker
+from devspace.supervisor.core.task import Spec, Sprint
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workers import conflicts as early_warning
-from devspace.supervisor.workers import messages
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target
 from tests.supervisor.workspaces.conftest import project as project
+from tests.support.tasks import put, worker_at
 
 LONG = "".join(f"line {number}\n" for number in range(20))
 
@@ -26,8 +28,8 @@ class Pair:
         self.workers = [Bench(project, name).open() for name in ("T-1", "T-2")]
         self.tasks = [self.store.add("s", Spec(f"T-{n}", "Edit"), n) for n in (1, 2)]
         for task, worker in zip(self.tasks, self.workers, strict=True):
-            task.worker = Worker(str(worker.folder.path), worker.branch, "sh", base=base)
-            self.store.move(task, State.RUNNING)
+            task.worker = worker_at(worker.folder.path, worker.branch, base=base)
+            put(self.store, task, Running())
         self.restart()
 
     def restart(self):
@@ -38,7 +40,7 @@ class Pair:
             worker.sh(script)
         self.step.reconcile()
         while self.ctx.jobs:
-            self.ctx.calls.get(timeout=60)()
+            self.ctx.calls.get(timeout=60).run()
         return [task.conflicts for task in self.tasks]
 
 
@@ -61,7 +63,7 @@ def test_both_are_told_once_even_across_a_restart(pair):
         assert not messages.has_waking(pair.store, task)
         assert messages.take(pair.store, task, "hook").count(f"{other} (Edit) in a.txt") == 1
     assert [entry.task for entry in read_log(pair.store.db) if entry.kind == "conflict"] == ["T-1", "T-2"]
-    pair.store.move(pair.tasks[1], State.KILLED)
+    put(pair.store, pair.tasks[1], Killed())
     assert pair.after() == [{}, {}]
 
 

@@ -3,17 +3,19 @@ from unittest import mock
 
 import pytest
 
-from devspace.supervisor.core.task import Spec, State, Task, Worker
+from devspace.supervisor.core.status import InReview, Killed, Landed, Running
+from devspace.supervisor.core.task import Spec, Task
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.diffs import DiffSize, diff_size, file_diffs
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import advance_target
+from tests.support.tasks import worker_at
 
 
 @pytest.fixture
 def task(project, worker):
-    record = Worker(str(worker.folder.path), worker.branch, "sh", base=project.git("rev-parse", "HEAD"))
-    return Task(1, "s", Spec("T-1", "Edit"), state=State.RUNNING, worker=record)
+    record = worker_at(worker.folder.path, worker.branch, base=project.git("rev-parse", "HEAD"))
+    return Task(1, "s", Spec("T-1", "Edit"), status=Running(), worker=record)
 
 
 def shown(project, task):
@@ -37,12 +39,12 @@ def test_the_diff_follows_a_task_through_review_landing_and_killing(project, wor
     merge_target(worker.tree, "sprint/s", [])
     worker.sh("echo ours > a.txt")
     assert shown(project, task) == {"a.txt": (1, 1)}
-    task.state, task.submitted = State.WAITING, worker.commit_all()
+    task.status = InReview(worker.commit_all())
     worker.sh("echo later > later.txt")
     assert shown(project, task) == {"a.txt": (1, 1)}
-    task.state, task.saved_ref = State.KILLED, worker.retire()
+    task.status, task.saved_ref = Killed(), worker.retire()
     assert shown(project, task) == {"a.txt": (1, 1), "later.txt": (1, 0)}
-    task.state, task.landed_as = State.LANDED, advance_target(project, {"b.txt": ""})
+    task.status = Landed(advance_target(project, {"b.txt": ""}))
     assert diff_size(project.repo, task, "sprint/s") == DiffSize(1, 0, 1)
 
 

@@ -6,12 +6,15 @@ from dataclasses import asdict
 
 from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.config.schema import Price
+from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.core.store import Store, connect
-from devspace.supervisor.core.task import Cause, GateStatus, Spec, Sprint, State, Worker
+from devspace.supervisor.core.task import GateStatus, Spec, Sprint
+from devspace.supervisor.core.worker import Worker, Worktree
 from devspace.supervisor.queue.view import Entry, QueueView
 from devspace.supervisor.spend.meter import Payer, record
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.tui.screen.sources.pollers import Locks
+from tests.support.tasks import status_of
 
 _PRICES = {"model": Price(3, 15, 0.3, 3.75)}
 _TASKS = [
@@ -48,15 +51,18 @@ def write_scene(project):
                 folder = WorkerFolder(project.sandbox.path / task.id)
                 folder.path.mkdir()
                 folder.last_screen.write_text(_PANE)
-                task.worker, task.started_at = Worker(str(folder.path), f"devspace/{task.id}", "claude"), now - 750
+                task.worker, task.started_at = Worker(str(folder.path), f"devspace/{task.id}"), now - 750
+                task.worker.conversation.agent = "claude"
             if state == State.RUNNING:
-                task.activity, words, task.worker.base = words, "", base
+                task.worker.run.activity, words, task.worker.workspace = words, "", Worktree(base)
                 project.git("worktree", "add", "-qb", task.worker.branch, str(folder.worktree))
                 code = 'def total(items):\n    """In cents."""\n    return sum(item.price for item in items)\n'
                 (folder.worktree / "src/cart.py").write_text(code)
                 (folder.worktree / "NOTES.md").write_text("Prices are in cents.\n")
             task.summary = "Mapped the three payment paths" * (state == State.LANDED)
-            store.move(task, state, words, cause)
+            task.status = status_of(state, cause, words)
+            if words or state != State.BLOCKED:
+                store.log(state, words, task, alert=task.needs_person)
             task.since = now - 60 * number - 30
             store.save(task)
             for turn in range(turns):

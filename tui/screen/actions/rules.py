@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from devspace.supervisor.core.task import ENDED, NOT_BEGUN, Cause, Sprint, State, Task
+from devspace.supervisor.core.status import ENDED, NOT_BEGUN, Cause, State
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item
 
@@ -47,13 +48,13 @@ def why_not(name: str, item: Item | None, board: Board, keymap: Keymap) -> str:
 def _task_problem(name: str, task: Task, keymap: Keymap) -> str:
     state, worker, key = task.state, task.worker, keymap.label
     now = {State.LANDED: "has landed", State.FAILED: "has failed", State.KILLED: "was killed"}.get(state, f"is {state}")
-    if task.cause == Cause.ELSEWHERE and (name in _ON_A_TASK or name in ("attach", "editor")):
+    if task.cause == Cause.REMOTE and (name in _ON_A_TASK or name in ("attach", "editor")):
         stopped = state != State.RUNNING
         way = f"Act on it there, or take it over: {key('retry')}." if stopped else "Act on it there."
         takes_over = stopped and (name == "retry" or (name == "resume" and retries(task)))
         return "" if takes_over else f"{now} on {task.machine or 'another machine'}. {way}"
     match name:
-        case "attach" if not (worker and worker.live and worker.pane):
+        case "attach" if not (worker and worker.run.live and worker.pane):
             ways = {State.READY: "start_task", State.HELD: "approve"}
             way = "" if state in (State.LANDED, State.BLOCKED, State.LANDING) else ways.get(state, "resume")
             if state == State.RUNNING:
@@ -82,6 +83,6 @@ def _task_problem(name: str, task: Task, keymap: Keymap) -> str:
             return "has no saved work to restore."
         case "start_task" if state != State.READY:
             return f"{now}. Only a ready task can be started." + (f" ({task.reason})" if task.reason else "")
-        case "editor" | "shell" if not (worker and worker.base):
+        case "editor" | "shell" if not (worker and worker.workspace):
             return f"{now} and has no worktree."
     return ""

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.core.task import State
+from devspace.supervisor.core.status import State
 from devspace.supervisor.system.text import plural
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.actions.rules import is_running

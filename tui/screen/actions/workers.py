@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.agents.registry import agent_names
-from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.core.status import Cause, State
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.tmux import Tmux
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.actions.rules import retries
@@ -94,7 +94,7 @@ class WorkerActions(Actions):
 
         async def answered(answer: str) -> None:
             if answer == "yes":
-                seen = task.submitted if review else task.spec.edition
+                seen = task.digest(board.overview.sprints[task.sprint])
                 self.app.work(f"Approving {task.id}", partial(self.client.approve, task.key, seen))
             else:
                 await self._reject(task)
@@ -175,4 +175,4 @@ class WorkerActions(Actions):
 
     def _worktree(self) -> Path:
         assert self.task.worker
-        return WorkerFolder(Path(self.task.worker.folder)).worktree
+        return self.task.worker.files.worktree

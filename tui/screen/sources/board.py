@@ -9,8 +9,9 @@ from pathlib import Path
 
 from devspace.supervisor.api.overview import Overview, read_overview
 from devspace.supervisor.config.schema import Config
+from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.core.store import connect
-from devspace.supervisor.core.task import Cause, Sprint, State, Task
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.spend.explain import Explanation, Scope, explain, series
 from devspace.supervisor.system.repo import Repo
 
@@ -75,7 +76,7 @@ def needs_person(task: Task) -> bool:
 
 def is_live(task: Task) -> bool:
     """Whether it goes on working, or holds an agent, on this machine."""
-    return task.state in (State.RUNNING, State.WAITING, State.LANDING) and task.cause != Cause.ELSEWHERE
+    return task.state in (State.RUNNING, State.WAITING, State.LANDING) and task.cause != Cause.REMOTE
 
 
 def ledger_files(repo: Repo) -> list[Path]:

@@ -13,7 +13,7 @@ from devspace.supervisor.core.store import connect, read_log
 from devspace.supervisor.core.task import LogEntry
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.presence import supervisor_pid
-from devspace.supervisor.workers.context import file_stamp
+from devspace.supervisor.system.repo import file_stamp
 from devspace.tui.screen.sources.board import Board, ledger_files, read_board, was_stopped
 
 STALE_AFTER = 30

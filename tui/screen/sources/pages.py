@@ -11,13 +11,12 @@ from pathlib import Path
 import psutil
 from rich.text import Text
 
+from devspace.supervisor.core.status import ENDED, State
 from devspace.supervisor.core.store import connect, read_log
-from devspace.supervisor.core.task import ENDED, State, Task
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.folder import WorkerFolder
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.repo import Repo, file_stamp
 from devspace.supervisor.system.tmux import Tmux
-from devspace.supervisor.workers.context import file_stamp
 from devspace.tui.screen.sources.board import Board, Item
 from devspace.tui.screen.views import details
 from devspace.tui.screen.views.terminal import terminal_lines
@@ -56,7 +55,7 @@ def pace(request: Request) -> tuple[float, float]:
     item = request.item
     if isinstance(item, Path):
         return 2, 5
-    if item.worker and item.worker.live:
+    if item.worker and item.worker.run.live:
         return {"pane": (0.1, 0.1), "diff": (1.0, 5.0)}.get(request.tab, (60, 60))
     return 2, 60
 
@@ -97,9 +96,9 @@ class PageReader:
 
 
 def _server_of(request: Request) -> psutil.Process | None:
-    if request.tab == "pane" and isinstance(task := request.item, Task) and task.worker and task.worker.pid:
+    if request.tab == "pane" and isinstance(task := request.item, Task) and task.worker and task.worker.run.pid:
         with suppress(psutil.Error):
-            return psutil.Process(task.worker.pid).parent()
+            return psutil.Process(task.worker.run.pid).parent()
     return None
 
 
@@ -141,8 +140,8 @@ _terminal_lines = lru_cache(maxsize=1)(terminal_lines)
 
 def _pane(repo: Repo, task: Task, board: Board, width: int) -> Page:
     if task.worker and task.state not in (State.LANDED, State.KILLED):
-        output = Tmux(repo.tmux_socket).capture(task.worker.pane) if task.worker.live else ""
-        last_screen = WorkerFolder(Path(task.worker.folder)).last_screen
+        output = Tmux(repo.tmux_socket).capture(task.worker.pane) if task.worker.run.live else ""
+        last_screen = task.worker.files.last_screen
         if not output and last_screen.exists():
             output = last_screen.read_text(errors="replace")
         if lines := _terminal_lines(output, width, reflow=True):
@@ -161,7 +160,7 @@ def _check(repo: Repo, task: Task, board: Board, width: int) -> Page:
 
 
 def _instructions(repo: Repo, task: Task, board: Board, width: int) -> Page:
-    file = WorkerFolder(Path(task.worker.folder)).instructions if task.worker else None
+    file = task.worker.files.instructions if task.worker else None
     if not file or not file.exists():
         return Page(details.spec_lines(task.spec, width, board.overview.sprints[task.sprint].context))
     rows = file.read_text(errors="replace").split("\n")

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import psutil
 
 from devspace.supervisor.config.schema import E2eSettings
-from devspace.supervisor.core.task import State, Task
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.queue.outside import find_runs
 from devspace.supervisor.queue.view import Entry, QueueView, read_queues
 from devspace.supervisor.system.errors import DevspaceError
@@ -114,17 +115,19 @@ class DiffSizes:
         return time.monotonic() - known.at if known else float("inf")
 
     def _stamp(self, task: Task) -> object:
-        worker = task.worker and (task.worker.base, task.worker.run, task.worker.progress_at)
+        worker = task.worker and (task.workspace is None, task.worker.run.number, task.worker.run.progress_at)
         return task.state, task.activity, task.submitted, worker, self.touched.get(task.serial)
 
     def _is_due(self, task: Task, rows: int, rested: bool) -> bool:
-        if not ((task.worker and task.worker.base) or task.landed_as or task.saved_ref):
+        if not (task.workspace or task.landed_as or task.saved_ref):
             self.known.pop(task.serial, None)
             return False
         if (known := self.known.get(task.serial)) is None:
-            if not (task.worker and task.worker.live):
+            if not (task.worker and task.worker.run.live):
                 return True
-            return bool(task.worker.launched_at) and abs(time.time() - task.worker.launched_at) >= self.HEAD_START
+            return (
+                bool(task.worker.run.launched_at) and abs(time.time() - task.worker.run.launched_at) >= self.HEAD_START
+            )
         if not rested:
             return False
         if known.stamp != self._stamp(task):

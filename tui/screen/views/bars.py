@@ -4,7 +4,8 @@ from collections import Counter
 
 from rich.text import Text
 
-from devspace.supervisor.core.task import AD_HOC, Cause, Sprint, State, Task
+from devspace.supervisor.core.status import Cause, State
+from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.system.text import plural
 from devspace.tui.screen.actions.rules import is_running, retries, why_not
 from devspace.tui.screen.keys import Keymap

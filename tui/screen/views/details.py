@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from rich.text import Text
 
-from devspace.supervisor.core.task import Cause, LogEntry, Spec, State, Task
+from devspace.supervisor.core.status import Cause, State
+from devspace.supervisor.core.task import LogEntry, Spec, Task
 from devspace.supervisor.spend.explain import count, dollars
 from devspace.supervisor.spend.totals import Totals
 from devspace.supervisor.system.text import plural
@@ -26,7 +27,7 @@ def next_step(task: Task, keymap: Keymap) -> Text:
         Cause.PROMPT: {"attach": "attach"},
         Cause.QUESTION: {"message": "answer", "attach": "attach"},
         Cause.GATE: {"resume": "submit again"},
-        Cause.ELSEWHERE: {"retry": "take it over"} if task.state != State.RUNNING else {},
+        Cause.REMOTE: {"retry": "take it over"} if task.state != State.RUNNING else {},
         Cause.CAP: {"resume": "grant more"},
         Cause.STALL: {"attach": "attach", "resume": "restart its agent"},
     }
@@ -45,7 +46,7 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
     lines = []
     if roomy:
         lines.append(line((clip(task.id, 24), "faint"), " ", (clip(task.spec.title, width - len(task.id) - 1), "bold")))
-        facts = [task.worker.agent, task.spec.model or "", task.worker.branch] if task.worker else []
+        facts = [task.worker.conversation.agent, task.spec.model or "", task.worker.branch] if task.worker else []
         facts += [f"handed back {plural(task.attempts, 'time')}"] * bool(task.attempts)
         if totals:
             context = f"{count(totals.context_per_turn)} context a turn"

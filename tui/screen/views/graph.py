@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from rich.text import Text
 
-from devspace.supervisor.core.task import State, Task
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.ledger.graph import critical_path, levels
 from devspace.supervisor.system.text import plural
 from devspace.tui.screen.views.rows import mark

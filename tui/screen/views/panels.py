@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from devspace.supervisor.core.task import Sprint, State, Task
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.queue.view import Entry
 from devspace.supervisor.spend.caps import WARN_AT, sprint_cap, task_cap
 from devspace.supervisor.spend.explain import Share, count, dollars, shares
@@ -116,7 +117,7 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
         )
         return [heading("token spend", width), *prose(words, width, "faint")]
     explanation, totals = spend.explanation, spend.explanation.totals
-    spent, cap = totals.priced_usd + sprint.elsewhere_usd, sprint_cap(sprint, board.config)
+    spent, cap = totals.priced_usd + sprint.remote_usd, sprint_cap(sprint, board.config)
     unpriced = "+" if totals.usd is None else ""
     note = line(
         (dollars(spent) + unpriced, _urgency(spent / cap if cap else 1, "bold")), (f" of {round_dollars(cap)}", "faint")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 from rich.text import Text
 
-from devspace.supervisor.core.task import Cause, State, Task
+from devspace.supervisor.core.status import Cause, State
+from devspace.supervisor.core.task import Task
 from devspace.supervisor.spend.explain import count, dollars
 from devspace.supervisor.spend.totals import Totals
 from devspace.tui.screen.sources.board import Board, Item, needs_person
@@ -87,7 +88,7 @@ def matches(item: Item, words: list[str]) -> bool:
     if isinstance(item, Path):
         text = f"ledger {item.name}"
     else:
-        agent = item.worker.agent if item.worker else item.spec.agent or ""
+        agent = item.worker.conversation.agent if item.worker else item.spec.agent or ""
         text = f"{item.key} {item.state} {item.spec.title} {doing(item)[0]} {agent} {item.spec.category or ''}"
     text = text.casefold()
     return all(word in text for word in words)

@@ -30,7 +30,7 @@ def spend_lines(overall: Explanation, board: Board, width: int) -> list[Text]:
         tasks = [task for task in board.overview.tasks if task.sprint == name and task.serial in board.overview.spend]
         if tasks:
             sprint = board.overview.sprints[name]
-            spent = dollars(spend.explanation.totals.priced_usd + sprint.elsewhere_usd)
+            spent = dollars(spend.explanation.totals.priced_usd + sprint.remote_usd)
             cap = round_dollars(sprint_cap(sprint, board.config))
             lines += [line(), heading(clip(name, width // 2), width, f"{spent} of {cap}")]
             lines.append(line((_row("task", list(_COLUMNS), width), "faint")))

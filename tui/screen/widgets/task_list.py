@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from textual import events
 from textual.message import Message
 
-from devspace.supervisor.core.task import UNDER_WAY, Task
+from devspace.supervisor.core.status import UNDER_WAY
+from devspace.supervisor.core.task import Task
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item, identity, needs_person
 from devspace.tui.screen.sources.pollers import Locks

@@ -30,7 +30,7 @@ def tmux(project, *arguments):
 
 
 def pane(project, name="T-1"):
-    pid = str(project.task(name).worker.pid)
+    pid = str(project.task(name).worker.run.pid)
     panes = dict(line.split() for line in tmux(project, "list-panes", "-aF", "#{pane_pid} #{pane_id}").splitlines())
     return panes[pid]
 
@@ -55,7 +55,7 @@ def agents(sandbox):
 
 
 def ended(project, name="T-1"):
-    until(lambda: not project.task(name).worker.live, "the agent to be ended")
+    until(lambda: not project.task(name).worker.run.live, "the agent to be ended")
 
 
 def kill_supervisor(project):

@@ -51,13 +51,13 @@ def test_compaction_is_counted_once_at_the_configured_price_and_clear_loses_noth
     one_task(project, claude.script("a", [bash("devspace blocked 'Now what?'"), say("Waiting.", repeat=True)]))
     run(project, expect=4)
     claude.wait("a", 1)
-    until(lambda: project.task("T-1").worker.idle, "the turn to end")
+    until(lambda: project.task("T-1").worker.run.idle, "the turn to end")
 
     type_line(project, "/compact")
     until(lambda: project.json("spend")["total"]["reported_usd"], "the status line's figure")
-    before = project.task("T-1").worker.conversation
+    before = project.task("T-1").worker.conversation.id
     type_line(project, "/clear")
-    until(lambda: project.task("T-1").worker.conversation != before, "a new conversation")
+    until(lambda: project.task("T-1").worker.conversation.id != before, "a new conversation")
     type_line(project, claude.script("b", finish()))
     project.wait("T-1", "landed")
     ended(project)
@@ -118,7 +118,7 @@ def test_the_cap_holds_even_where_hooks_are_turned_off(project, claude):
     one_task(project, claude.script("a", [bash("sleep 1", repeat=True)]))
     start(project)
 
-    assert not project.wait("T-1", "paused", "2 turns").worker.heard_from
+    assert not project.wait("T-1", "paused", "2 turns").worker.run.heard_from
 
 
 def test_nothing_starts_past_the_sprints_cap(project, claude):

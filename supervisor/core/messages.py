@@ -5,6 +5,11 @@ from devspace.supervisor.core.task import Task
 from devspace.supervisor.system.text import printable
 
 
+def by_launch(run: int) -> str:
+    """The carrier of the messages in a run's first prompt."""
+    return f"run {run}"
+
+
 def tell(store: Store, task: Task, text: str, wakes: bool = True) -> None:
     """Queue a message. One that `wakes` starts a turn if the agent is idle; others wait for its next turn."""
     row = (task.serial, printable(text), wakes)

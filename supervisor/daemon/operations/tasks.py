@@ -1,0 +1,176 @@
+"""Operations on one task."""
+
+from devspace.supervisor.agents.registry import adapter_for, require_installed
+from devspace.supervisor.core import messages, transitions
+from devspace.supervisor.core.actions import Action, available_actions
+from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, HeldUp, InReview, State
+from devspace.supervisor.core.task import AD_HOC, Spec, Task
+from devspace.supervisor.core.worker import Setbacks, Worktree
+from devspace.supervisor.daemon.operations.base import Later, Operations, Outcome, checked
+from devspace.supervisor.gate import hand_back
+from devspace.supervisor.gate.wording import short
+from devspace.supervisor.spend import caps
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.text import one_line
+from devspace.supervisor.workers.agents import running_adapter
+from devspace.supervisor.workers.launcher import job_key
+from devspace.supervisor.workspaces import snapshots
+
+
+class TaskOperations(Operations):
+    def spawn(self, text: str, agent: str | None, model: str | None) -> str:
+        first, _, rest = checked(text, "task").partition("\n")
+        config = self.ctx.config_at(self.caller.repo.project)
+        require_installed(adapter_for(agent or config.agent, config), self.caller.environment, self.caller.repo.project)
+        sprint = self.ledgers.open_sprint(AD_HOC, None, self.caller.repo)
+        title = one_line(first, 120)
+        details = rest.strip() if title == first.strip() else f"{first}\n{rest}".strip()
+        number = self._next_spawn_number()
+        task = self.store.add(AD_HOC, Spec(f"A-{number}", title, details, agent=agent, model=model), number)
+        task.wanted, sprint.paused = True, False
+        self.ctx.environments[AD_HOC] = self.caller.environment
+        transitions.wait_to_start(self.store, task)
+        self._wake(task)
+        return task.key
+
+    def _next_spawn_number(self) -> int:
+        """Also past the folders on disk, which outlive a store that was set aside."""
+        folders = (self.ctx.repo.data_dir / "workers" / AD_HOC).glob("A-*")
+        names = [task.id for task in self.store.current(AD_HOC)] + [folder.name for folder in folders]
+        return 1 + max((int(name[2:]) for name in names if name[2:].isdigit()), default=0)
+
+    def start_task(self, task: str) -> str:
+        found = self._task(task, Action.START)
+        found.wanted = True
+        self._wake(found)
+        return f"Starting {found.id}."
+
+    def send(self, task: str, text: str) -> str:
+        found = self._task(task, Action.SEND)
+        messages.tell(self.store, found, f"A message from the person supervising you:\n{checked(text, 'message')}")
+        self.store.log("message", text, found)
+        if found.at_gate:
+            found.wanted = True
+            transitions.requeue(self.store, found, "it has a message")
+        if not found.at_work:
+            return f"Queued: {found.id} gets it when it next runs."
+        self._wake(found)
+        asking = isinstance(found.status, Asking)
+        if found.is_live and not running_adapter(self.ctx, found).has_hooks:
+            return f"Added to the prompt file of {found.id}. To type into a command agent, attach to it."
+        if found.external and asking:
+            return f"Queued: {found.id} is external, so it gets the message once you approve another run."
+        if isinstance(found.status, AtDialog):
+            return f"Not delivered yet: {found.id} has a dialog open. It gets the message once you have answered that."
+        return f"Queued: {found.id} gets it {'now' if asking else 'at its next step'}."
+
+    def approve(self, task: str, seen: str | None) -> str:
+        found = self._task(task, Action.APPROVE)
+        digest = found.digest(self.store.sprints[found.sprint])
+        if seen and seen != digest:
+            raise DevspaceError(f"{found.id} has changed since you looked at it.", "Look again, then approve.")
+        if isinstance(found.status, InReview):
+            self._wake(found)
+            transitions.pass_review(self.store, found, f"approved at {short(digest)}")
+            return f"{found.id} is approved, and lands once it passes the gate."
+        found.approval = digest
+        self.store.log("approved", found.spec.title, found)
+        self._wake(found)
+        return f"Approved one run of {found.id}: {found.spec.title}\n{found.spec.details}".strip()
+
+    def reject(self, task: str, comments: str) -> str:
+        found = self._task(task, Action.REJECT)
+        if isinstance(found.status, InReview):
+            hand_back.return_with_comments(self.store, found, comments and checked(comments, "comment"))
+            self._wake(found)
+            return f"{found.id} has gone back to its worker."
+        transitions.kill(self.store, found, f"rejected by a person. {comments}")
+        return f"Rejected {found.id}. It will not run, nor will what depends on it."
+
+    def kill(self, task: str) -> Later:
+        found = self._task(task, Action.KILL)
+        transitions.kill(self.store, found, "killed by a person")
+        self.workers.troubles.pop(found.serial, None)
+
+        def killed() -> str | None:
+            now = self.store.tasks[found.serial]
+            if now.serial in self.workers.troubles:
+                raise DevspaceError(self.workers.troubles[now.serial][1], status=Exit.FAILED)
+            if now.state in (State.KILLED, State.LANDED) and (now.is_live or now.workspace):
+                return None
+            saved = f" Its work is in {now.saved_ref}; to bring it back, run: devspace restore {now.id}"
+            return f"Killed {now.id}.{saved if now.saved_ref else ''}"
+
+        return killed
+
+    def retry(self, task: str) -> str:
+        found = self._task(task, Action.RETRY)
+        messages.discard(self.store, found)
+        transitions.retry(self.store, found)
+        self._wake(found)
+        capped = f" Its spend still counts, and is at a cap. To grant more, run: devspace resume {found.key}"
+        said = f"{found.id} starts afresh{_once_approved(found)}. Its earlier work is saved first."
+        return said + (capped if self._at_cap(found) else "")
+
+    def retry_failed(self, sprint: str | None) -> str:
+        tasks = self.store.current(sprint and self._sprint(sprint).name)
+        failed = [task for task in tasks if task.state is State.FAILED]
+        for task in failed:
+            self.retry(task.key)
+        return f"Retrying {', '.join(task.id for task in failed)}." if failed else "No task has failed."
+
+    def resume(self, task: str, usd: float | None, turns: int | None) -> str:
+        found = self._task(task)
+        actions, held_up = available_actions(found), isinstance(found.status, HeldUp)
+        grants = usd or turns or (self._at_cap(found) and not held_up)
+        actions.require(Action.GRANT if grants else Action.RESUME)
+        granted = caps.grant(self.store, found, self.ctx.config(found.sprint), usd, turns) if grants else ""
+        if Action.RESUME in actions:
+            if found.worker:
+                found.worker.setbacks = Setbacks()
+            self._carry_on(found)
+        self._wake(found)
+        what = "is back in line at the gate" if held_up else f"carries on{_once_approved(found)}"
+        return f"{found.id} {what}. {granted}".strip()
+
+    def restore(self, task: str) -> Later:
+        found = self._task(task, Action.RESTORE)
+        repo, ref, outcome = self.ctx.repo_of(found.sprint), found.saved_ref, Outcome()
+        folder, branch, serial = found.begun.files, found.begun.branch, found.serial
+        in_use = any(other.workspace and other.begun.files == folder for other in self.store.tasks.values())
+        if in_use or self.ctx.busy(job_key(found)) or not isinstance(found.status, transitions.Restorable):
+            said = f"{found.id} is {found.state}, so its saved work is now the branch"
+            self.ctx.background(outcome, lambda: f"{said} {_as_branch(repo, ref)}", outcome.set, outcome.set)
+            return outcome
+        copy, target = self.ctx.config(found.sprint).copy, self.store.sprints[found.sprint].target
+        transitions.restore(self.store, found)
+
+        def restore() -> str:
+            snapshots.restore(repo, folder, branch, ref, copy)
+            return repo.git.run("merge-base", ref, f"refs/heads/{target}")
+
+        def restored(base: str) -> None:
+            self.store.tasks[serial].begun.workspace = Worktree(base)
+            self.store.save(self.store.tasks[serial])
+            outcome.set(f"Restored {found.id} in {folder.worktree}\nTo carry on, run: devspace resume {task}")
+
+        def failed(error: Exception) -> None:
+            outcome.set(error)
+            if self.store.tasks[serial].state is not State.LANDED:
+                transitions.kill(self.store, self.store.tasks[serial], f"could not be restored from {ref}")
+
+        self.ctx.background(job_key(found), restore, restored, failed)
+        return outcome
+
+
+def _as_branch(repo: Repo, ref: str) -> str:
+    """For a task whose worktree cannot be given back: it has landed, or a later attempt is using it."""
+    branch = ref.replace("refs/devspace/saved/", "devspace-restored/")
+    if not repo.git.resolve(f"refs/heads/{branch}"):
+        repo.git.run("branch", "--no-track", branch, ref)
+    return branch
+
+
+def _once_approved(task: Task) -> str:
+    return " once you approve this run" if task.external and task.state in NOT_BEGUN else ""

@@ -1,0 +1,78 @@
+"""The jobs and planner runs that are under way. Each runs in its caller's process, and answers on a socket."""
+
+import contextlib
+import socket
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from devspace.supervisor.core.store import decode, encode
+from devspace.supervisor.core.worker import Record
+
+_PATIENCE = 20
+
+
+class RunningJob(Record):
+    name: str
+    """As in `spend`."""
+    role: str
+    agent: str
+    title: str
+    sprint: str
+    started_at: float
+    folder: str
+    socket: str
+
+
+@contextlib.contextmanager
+def registered(db: sqlite3.Connection, job: RunningJob, cancel: threading.Event) -> Iterator[None]:
+    from devspace.supervisor.runs.server import Request, Server
+
+    def handle(request: Request) -> None:
+        if request.header == ["stop"]:
+            cancel.set()
+        request.drop()
+
+    with Server(lambda: Path(job.socket), handle):
+        for killed in [other for other in _recorded(db) if not _tell(other, "ping")]:
+            Path(killed.socket).unlink(missing_ok=True)
+            db.execute("DELETE FROM jobs WHERE name = ?", (killed.name,))
+        db.execute("REPLACE INTO jobs VALUES (?, ?)", (job.name, encode(job)))
+        try:
+            yield
+        finally:
+            db.execute("DELETE FROM jobs WHERE name = ?", (job.name,))
+
+
+def running_jobs(db: sqlite3.Connection) -> list[RunningJob]:
+    return [job for job in _recorded(db) if _tell(job, "ping")]
+
+
+def stop_jobs(jobs: Sequence[RunningJob]) -> None:
+    """Returns once their processes have ended. Each keeps its work, as after Ctrl-C."""
+    from devspace.supervisor.system.processes import end_all
+
+    deadline = time.monotonic() + _PATIENCE
+    while (jobs := [job for job in jobs if _tell(job, "stop")]) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    # Its caller is frozen, as by Ctrl-Z.
+    for job in jobs:
+        end_all(job.folder)
+
+
+def _recorded(db: sqlite3.Connection) -> list[RunningJob]:
+    return [decode(record, RunningJob) for (record,) in db.execute("SELECT record FROM jobs ORDER BY rowid").fetchall()]
+
+
+def _tell(job: RunningJob, word: str) -> bool:
+    """Whether its process lives."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.setblocking(False)
+        try:
+            connection.connect(job.socket)
+            connection.send(f"{word}\n".encode())
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return True

@@ -1,0 +1,47 @@
+"""Which agent a task's worker is, and how it is described to its adapter."""
+
+from pathlib import Path
+
+import msgspec
+
+from devspace.supervisor.agents.adapter import Adapter, Session
+from devspace.supervisor.agents.registry import adapter_for, adapter_of_kind
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.runs.agent import Agent
+from devspace.supervisor.runs.orders import hook_command
+from devspace.supervisor.workers.context import Context
+
+
+def next_adapter(ctx: Context, task: Task) -> Adapter:
+    """For the next launch. Work that has begun stays with the agent that began it."""
+    config, worker = ctx.config(task.sprint), task.worker
+    begun_by = worker.conversation.agent if worker and not worker.start_over else ""
+    return adapter_for(begun_by or task.spec.agent or config.agent, config)
+
+
+def running_adapter(ctx: Context, task: Task) -> Adapter:
+    """For the latest launch, even if its agent has since left the configuration."""
+    conversation = task.begun.conversation
+    return adapter_of_kind(conversation.kind, conversation.agent, ctx.config(task.sprint))
+
+
+def agent_of(ctx: Context, task: Task) -> Agent:
+    """For a thread to use: it shares nothing with the store."""
+    worker, sprint, adapter = task.begun, ctx.store.sprints[task.sprint], running_adapter(ctx, task)
+    folder, conversation = worker.files, worker.conversation
+    session = Session(
+        name=task.key,
+        folder=folder.path,
+        cwd=folder.worktree / sprint.subfolder,
+        checkout=sprint.project,
+        common=ctx.repo.common,
+        instructions=folder.instructions,
+        hook=hook_command(ctx.repo.socket, task.serial, worker.run.number),
+        config=ctx.config(task.sprint),
+        environment=ctx.environment(task.sprint),
+        model=task.spec.model or adapter.settings.model,
+        home=Path(conversation.home) if conversation.home else None,
+        conversation=conversation.id,
+        memory=msgspec.to_builtins(conversation.memory),
+    )
+    return Agent(adapter, session)
