@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
@@ -96,9 +97,12 @@ def _faults(config: Config) -> Iterator[BadKey]:
                 yield BadKey((table, name, "command"), "must begin with a program, and no empty entry", "Remove it.")
     # Pasted from a web page, it looks like a space, but the shell would fail on it in every task.
     commands = {("install",): config.install, ("setup",): config.setup, ("gate", "check"): config.gate.check}
+    encoding = sys.getfilesystemencoding()
     for key, command in commands.items():
         if command and "\u00a0" in command:
             yield BadKey(key, "holds a no-break space", "Type its spaces again.")
+        if command and command.encode(encoding, "ignore").decode(encoding) != command:
+            yield BadKey(key, "holds a character that this locale cannot pass to a shell", "Set LC_ALL=C.UTF-8.")
     target, remote = config.gate.target, config.gate.remote
     if target and (_BAD_REF.search(target) or target.startswith("refs/")):
         yield BadKey(("gate", "target"), f"is {target!r}, which is not a branch's name", 'Write one such as "main".')

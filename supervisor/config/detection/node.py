@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from devspace.supervisor.config.detection.ci import job_running
+from devspace.supervisor.config.detection.ci import Job, job_running
 from devspace.supervisor.config.detection.project import Project, Proposal, chain, run_in, table, texts
 
 MANIFESTS = ("package.json",)
@@ -34,7 +34,8 @@ class _Manager:
 
 _MANAGERS = (
     _Manager("pnpm", ("pnpm-lock.yaml",), "install --frozen-lockfile", "install --no-lockfile", "pnpm -r run"),
-    _Manager("yarn", ("yarn.lock",), "install --frozen-lockfile", "install --no-lockfile"),
+    # In a workspace, Yarn 1 lets a stale lock through --frozen-lockfile.
+    _Manager("yarn", ("yarn.lock",), "install --frozen-lockfile && yarn check --integrity", "install --no-lockfile"),
     _Manager("bun", ("bun.lock", "bun.lockb"), "install --frozen-lockfile", "install --no-save"),
     _Manager("npm", ("package-lock.json", "npm-shrinkwrap.json"), "ci", "install --no-package-lock"),
 )
@@ -90,62 +91,90 @@ class _Package:
         ignored = (line.strip("/ \r") for line in self.project.text(".gitignore").split("\n"))
         outputs = {*_OUTPUTS, *(name for name in ignored if name in re.split(r"[\s/'\"=>]+", self.scripts["build"]))}
         outputs -= {"", "node_modules", *(name.partition("/")[0] for name in files)}
-        signs = [rf"(?:^|[\s'\"`]|\./){re.escape(name)}(?:/|['\"`])" for name in outputs]
+        if outputs & set(re.split(r"[\s/'\"=]+", self.scripts.get(self.test_script(), ""))):
+            return True
+        # As in "dist/a", "../dist" and join(top, "dist").
+        signs = [
+            rf"['\"`]{name}/|\./{name}[/'\"`]|(?:join|resolve)\(.*['\"]{name}['\"]" for name in map(re.escape, outputs)
+        ]
         if self.is_built():
             signs.append(rf"(?:from|require\(|import\()\s*['\"](?:[./]+|{re.escape(self.name)}(?:/[^'\"]*)?)['\"]")
-        tests = (self.scripts.get(self.test_script(), ""), *map(self.project.text, filter(_TEST_FILE.search, files)))
+        tests = map(self.project.text, filter(_TEST_FILE.search, files))
         return any(re.search(sign, text) for text in tests for sign in signs)
+
+
+class _Workspace:
+    """The package at which installs are made, with its members if it has any."""
+
+    def __init__(self, package: _Package) -> None:
+        self.top, self.members = package, package.members()
+        for above in map(_Package, list(package.project.upwards())[1:]):
+            members = above.members()
+            if any(member.project.folder == package.project.folder for member in members):
+                self.top, self.members = above, members
+                break
+        self.manager, self.doubts = _manager(self.top)
+
+    def install(self) -> str:
+        manager = self.manager
+        return f"{manager.name} {manager.locked if self.top.project.has(*manager.locks) else manager.unlocked}"
+
+    def in_each(self, script: str, packages: list[_Package]) -> str:
+        if packages and self.manager.everywhere:
+            return f"{self.manager.everywhere} {script}"
+        folders = (self.top.project.way_to(one.project) for one in _in_order(packages))
+        return chain(run_in(folder, self.manager.run(script)) for folder in folders)
+
+    def build_for(self, package: _Package) -> str:
+        """Builds the members that its tests would otherwise not find."""
+        users = [package, *(self.members if package is self.top else ())]
+        for user in users:
+            users += (one for one in self.members if one.name in user.needs and one not in users)
+        imported = {name for user in users for name in user.needs}
+        wanted = [
+            one
+            for one in users
+            if one in self.members and ((one.name in imported and one.is_built()) or one.tests_need_build())
+        ]
+        return self.manager.run("build") if wanted and "build" in self.top.scripts else self.in_each("build", wanted)
 
 
 def propose(project: Project) -> Proposal:
     if not project.has("package.json"):
         return Proposal()
-    package = _Package(project)
-    top, members = _workspace(package)
-    manager, doubts = _manager(top)
-    job, to_top = job_running(project, _RUNS_TESTS), project.way_to(top.project)
-    install = f"{manager.name} {manager.locked if top.project.has(*manager.locks) else manager.unlocked}"
-
-    def in_each(script: str, packages: list[_Package]) -> str:
-        if packages and manager.everywhere:
-            return f"{manager.everywhere} {script}"
-        return chain(run_in(top.project.way_to(one.project), manager.run(script)) for one in _in_order(packages))
-
-    if script := package.test_script():
-        tested, check = [package], manager.run(script)
-    else:
-        tested = [member for member in members if package is top and member.test_script() == "test"]
-        check = in_each("test", tested)
-    if not check and manager.name == "bun" and any(map(_TEST_FILE.search, project.files)):
-        check = "bun test"
-    if any("react-scripts test" in one.scripts.get("test", "") for one in tested):
-        check = f"export CI=true && {check}"  # It would watch for changes.
-
-    named = (word for words in job.before if words[0] == manager.name for word in words[1:])
-    builds = [word for word in named if _BUILD_SCRIPT.fullmatch(word) and word in package.scripts]
-    users = members if package is top else [package]
-    needed = {name for user in (package, *users) for name in user.needs}
-    if builds:
-        setup = chain(map(manager.run, builds))
-    elif any((one.name in needed and one.is_built()) or (package is top and one.tests_need_build()) for one in members):
-        buildable = [member for member in members if "build" in member.scripts]
-        setup = run_in(to_top, manager.run("build") if "build" in top.scripts else in_each("build", buildable))
-    else:
-        setup = manager.run("build") if package.tests_need_build() else ""
-    if package.builds_for_tests():
-        setup = ""
+    package, job = _Package(project), job_running(project, _RUNS_TESTS)
+    workspace = _Workspace(package)
+    check, to_top = _check(package, workspace), project.way_to(workspace.top.project)
+    doubts = [*workspace.doubts, *job.doubts]
     if not check:
         doubts.append(f"{project.path('package.json')} has no test script that ends by itself.")
-    return Proposal(run_in(to_top, install), setup, check, doubts=(*doubts, *job.doubts))
+    for one in (package, *(workspace.members if package is workspace.top else ())):
+        if runner := re.search(r"playwright test|cypress run", one.scripts.get(one.test_script(), "")):
+            doubts.append(f"`{runner[0]}` needs a browser, and maybe a server. Nothing here provides those.")
+    return Proposal(run_in(to_top, workspace.install()), _setup(package, workspace, job), check, doubts=tuple(doubts))
 
 
-def _workspace(package: _Package) -> tuple[_Package, list[_Package]]:
-    """The package whose install covers this one, and its members."""
-    for above in list(package.project.upwards())[1:]:
-        members = (top := _Package(above)).members()
-        if any(member.project.folder == package.project.folder for member in members):
-            return top, members
-    return package, package.members()
+def _check(package: _Package, workspace: _Workspace) -> str:
+    if script := package.test_script():
+        tested, check = [package], workspace.manager.run(script)
+    else:
+        tested = [one for one in workspace.members if package is workspace.top and one.test_script() == "test"]
+        check = workspace.in_each("test", tested)
+    if not check and workspace.manager.name == "bun" and any(map(_TEST_FILE.search, package.project.files)):
+        return "bun test"
+    watches = any("react-scripts test" in one.scripts.get("test", "") for one in tested)
+    return f"export CI=true && {check}" if watches else check
+
+
+def _setup(package: _Package, workspace: _Workspace, job: Job) -> str:
+    manager = workspace.manager
+    if package is workspace.top and package.builds_for_tests():
+        return ""
+    named = (word for words in job.before if words[0] == manager.name for word in words[1:])
+    if builds := [word for word in named if _BUILD_SCRIPT.fullmatch(word) and word in package.scripts]:
+        return chain(map(manager.run, builds))
+    members = run_in(package.project.way_to(workspace.top.project), workspace.build_for(package))
+    return chain([members, manager.run("build") if package.tests_need_build() else ""])
 
 
 def _manager(top: _Package) -> tuple[_Manager, list[str]]:

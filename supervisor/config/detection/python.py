@@ -52,7 +52,8 @@ class _Needs:
 def propose(project: Project) -> Proposal:
     manifest, job = project.data("pyproject.toml"), job_running(project, _RUNS_TESTS)
     tests = _test_command(project, job)
-    if not (tests or project.has(*MANIFESTS)):
+    # Beside another toolchain's manifest, a stray test.py does not make a Python project.
+    if not (project.has(*MANIFESTS) or (tests and not project.has("package.json", "Cargo.toml", "go.mod"))):
         return Proposal()
     needs = _stated_needs(project, manifest, job)
     if lock := _uv_lock(project):

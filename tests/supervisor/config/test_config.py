@@ -115,6 +115,12 @@ def test_a_link_to_nowhere_is_not_taken_for_no_configuration(load, tmp_path):
         load()
 
 
+def test_a_command_that_the_locale_cannot_spell_is_refused(load, monkeypatch):
+    monkeypatch.setattr(sys, "getfilesystemencoding", lambda: "ascii")
+    with pytest.raises(DevspaceError, match="`setup` holds a character that this locale"):
+        load("setup = 'echo Zoë'")
+
+
 def test_importing_it_brings_no_library():
     code = "import sys, devspace.supervisor.config.loading; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()

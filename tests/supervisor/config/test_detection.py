@@ -50,7 +50,7 @@ UV_PYTEST = "uv run --locked python -m pytest"
         (NPM, "npm ci", "npm test"),
         (NPM | {".gitignore": "package-lock.json"}, "npm install --no-package-lock", "npm test"),
         (PACKAGE | {"pnpm-lock.yaml": ""}, "pnpm install --frozen-lockfile", "pnpm test"),
-        (PACKAGE | {"yarn.lock": ""}, "yarn install --frozen-lockfile", "yarn test"),
+        (PACKAGE | {"yarn.lock": ""}, "yarn install --frozen-lockfile && yarn check --integrity", "yarn test"),
         (PACKAGE | {"yarn.lock": "__metadata:"}, "yarn install --immutable", "yarn test"),
         (PACKAGE | {"bun.lock": ""}, "bun install --frozen-lockfile", "bun run test"),
         (NPM | {"yarn.lock": ""} | ci("npm test"), "npm ci", "npm test"),
@@ -104,6 +104,7 @@ UV_PYTEST = "uv run --locked python -m pytest"
         ),
         (NPM | {"Cargo.toml": ""}, "npm ci", "npm test && cargo test"),
         ({"Cargo.toml": "[workspace]", "Cargo.lock": ""}, "", "cargo test --workspace --locked"),
+        (NPM | {"tools/test.py": ""}, "npm ci", "npm test"),
         ({"go.mod": "", "Makefile": "test := 1\n"}, "", "go test ./..."),
         (
             {
@@ -133,7 +134,12 @@ def test_install_and_check(proposed, files, install, check):
         (BUILT | {".github/workflows/ci.yml": "a: [broken"}, ""),
         ({"package.json": package("node --test gen/", "tool -o gen"), ".gitignore": "/gen/\n"}, "npm run build"),
         ({"package.json": package("npm run build && node dist/test.js", "tsc")}, ""),
-        (MEMBERS, "(cd packages/core && npm run build) && (cd packages/app && npm run build)"),
+        (MEMBERS, "(cd packages/core && npm run build)"),
+        (
+            MEMBERS | {"packages/app/test.js": "read('dist/a')"},
+            "(cd packages/core && npm run build) && (cd packages/app && npm run build)",
+        ),
+        (BUILT | {"test/a.js": "click('Log out')"}, ""),
     ],
 )
 def test_a_needed_build_is_the_setup(proposed, files, setup):
@@ -173,6 +179,7 @@ def test_poetry_leaves_the_active_environment_out(proposed):
         (NPM | {"yarn.lock": ""}, "yarn is a guess"),
         (NPM | ci("npm test", services={"postgres": {}}), "starts postgres"),
         (NPM | ci("npx playwright install", "npm test"), "`npx playwright install`"),
+        ({"package.json": package("playwright test")}, "needs a browser"),
         ({"Pipfile": ""} | TESTS, "Pipfile is not read"),
         ({"Package.swift": ""}, "swift is not on PATH"),
         ({".gitmodules": '[submodule "a"]\n\tpath = data'}, "submodule data is empty"),
