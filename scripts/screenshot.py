@@ -16,7 +16,7 @@ import resvg_py
 from rich.console import Console
 from rich.text import Text
 
-from devspace.tui.screen.looks import terminal_colours
+from devspace.tui.screen.themes import terminal_colours
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs/images/screen.png"
 COLUMNS, ROWS = 160, 36

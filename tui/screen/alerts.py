@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+import sys
 from pathlib import Path
 
 from devspace.supervisor.config.schema import Alerts
@@ -11,10 +11,10 @@ from devspace.supervisor.system.text import one_line
 from devspace.supervisor.system.tmux import Tmux
 
 
-def announce(entries: list[LogEntry], settings: Alerts, write: Callable[[str], object]) -> None:
-    """One ring and one notification for all that came at once."""
+def announce(entries: list[LogEntry], settings: Alerts) -> None:
+    """One ring and one notification for all that came at once. It works while a person is attached."""
     if settings.bell:
-        write("\a")
+        _write("\a")
     if not settings.terminal:
         return
     first = entries[0]
@@ -23,7 +23,7 @@ def announce(entries: list[LogEntry], settings: Alerts, write: Callable[[str], o
     notification = f"\x1b]9;devspace: {one_line(subject + first.text)}{more}\x1b\\"
     socket, pane = os.environ.get("TMUX", "").rsplit(",", 2)[0], os.environ.get("TMUX_PANE")
     if not (socket and pane):
-        write(notification)
+        _write(notification)
         return
     # tmux swallows the notification, so it goes straight to the terminals that show this session.
     for terminal in Tmux(Path(socket)).terminals(pane):
@@ -31,7 +31,9 @@ def announce(entries: list[LogEntry], settings: Alerts, write: Callable[[str], o
             file.write(notification.encode())
 
 
-def write_directly(text: str) -> None:
-    """For while Textual has given up the terminal."""
+def _write(text: str) -> None:
+    """Through the buffer that Textual draws with, whose lock keeps this out of the middle of a frame."""
+    assert sys.__stderr__
     with contextlib.suppress(OSError):
-        os.write(1, text.encode())
+        sys.__stderr__.buffer.write(text.encode())
+        sys.__stderr__.buffer.flush()

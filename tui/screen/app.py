@@ -11,24 +11,24 @@ from typing import TypeVar
 
 from textual import events
 from textual.app import App, SuspendNotSupported
+from textual.binding import Binding
+from textual.reactive import Reactive
 from textual.screen import Screen
 
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.core.task import LogEntry
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
-from devspace.tui.screen import alerts, looks
+from devspace.tui.screen import alerts, themes
 from devspace.tui.screen.actions.general import GeneralActions
-from devspace.tui.screen.actions.looking import LookingActions
+from devspace.tui.screen.actions.navigation import NavigationActions
 from devspace.tui.screen.actions.planning import PlanningActions
-from devspace.tui.screen.actions.rules import why_not
 from devspace.tui.screen.actions.sprints import SprintActions
 from devspace.tui.screen.actions.workers import WorkerActions
 from devspace.tui.screen.dashboard import Dashboard
-from devspace.tui.screen.keys import COMMANDS, Keymap
+from devspace.tui.screen.keys import COMMANDS, Keymap, key_label
 from devspace.tui.screen.sources.board import Board
-from devspace.tui.screen.sources.feed import Feed, News
-from devspace.tui.screen.widgets.modal import Modal, key_name
+from devspace.tui.screen.sources.feed import Feed, FeedUpdate
+from devspace.tui.screen.widgets.dialogs import Modal
 
 T = TypeVar("T")
 _EXPECTED = (DevspaceError, OSError, sqlite3.Error)
@@ -44,30 +44,44 @@ class DevspaceApp(App[str], inherit_bindings=False):
 
     TITLE = "devspace"
     CSS_PATH = "app.tcss"
-    # The screen has its own, which knows what applies to the selected task.
+    # This would add a key for the palette that [screen.keys] could not change.
     ENABLE_COMMAND_PALETTE = False
+    ansi_theme_dark = Reactive(themes.terminal_colours("dark"), init=False)
+    ansi_theme_light = Reactive(themes.terminal_colours("light"), init=False)
 
     def __init__(self, repo: Repo, board: Board, banner: str = "") -> None:
-        super().__init__(ansi_color=looks.colourless() or None)
+        super().__init__(ansi_color=themes.colourless() or None)
         self.repo = repo
         self.client = Client(repo)
         self.keymap = Keymap(board.config.screen.keys)
         self.dashboard = Dashboard(repo, board, self.keymap, banner, self.perform)
-        self.feed = Feed(self.client, board, partial(self.call_later, self._take_news), self._alert)
+        self.feed = Feed(self.client, board, partial(self.call_later, self._take_update), alerts.announce)
         self.planning = PlanningActions(self)
-        groups = (WorkerActions(self), SprintActions(self), LookingActions(self), GeneralActions(self), self.planning)
+        groups = (
+            WorkerActions(self),
+            SprintActions(self),
+            NavigationActions(self),
+            GeneralActions(self),
+            self.planning,
+        )
         self.actions = {name: getattr(group, name) for group in groups for name in COMMANDS if hasattr(group, name)}
-        self.commands_by_key = {key: name for name, keys in self.keymap.keys.items() for key in keys}
-        self.away = False
-        """The terminal belongs to another program."""
-        for theme in looks.THEMES:
+        self.animation_level = "none"
+        for theme in themes.THEMES:
             self.register_theme(theme)
-        # Plain assignments would each have the stylesheet parsed again before the first frame.
-        self.set_reactive(App.ansi_theme_dark, looks.terminal_colours("dark"))
-        self.set_reactive(App.ansi_theme_light, looks.terminal_colours("light"))
-        self.set_reactive(App.theme, looks.PLAIN if looks.colourless() else board.config.screen.theme)
+        # A plain assignment has the stylesheet parsed again. Only a light theme needs that, for the agents' colours.
+        self.set_reactive(App.theme, themes.PLAIN if themes.colourless() else board.config.screen.theme)
         self.stylesheet.set_variables(self.get_css_variables())
-        self._refresh_truecolor_filter(self.ansi_theme)
+
+    def on_mount(self) -> None:
+        self.set_keymap(self.keymap.changes)
+        if not self.current_theme.dark:
+            self.mutate_reactive(App.theme)
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return {"faint": "ansi_default", "chosen": "ansi_default"}
+
+    def get_key_display(self, binding: Binding) -> str:
+        return binding.key_display or key_label(binding.key)
 
     def get_default_screen(self) -> Screen[None]:
         return self.dashboard
@@ -89,28 +103,24 @@ class DevspaceApp(App[str], inherit_bindings=False):
         self.feed.close()
         threading.excepthook = threading.__excepthook__
 
-    def _fatal_error(self) -> None:
-        """Textual's own report shows local variables, and those may hold the environment."""
-        from rich.traceback import Traceback
+    def bell(self) -> None:
+        """Textual rings as it begins to report a crash, and prints only the first report. Its own would show local
+        variables, and those may hold the environment."""
+        if self.return_code and sys.exception():
+            from rich.traceback import Traceback
 
-        self.panic(Traceback(show_locals=False))
+            self.panic(Traceback(show_locals=False))
+        super().bell()
 
     async def on_event(self, event: events.Event) -> None:
-        """Keys go by the keymap, one at a time. With Textual's own bindings, text typed straight after `n` could
-        be read as more commands before the dialog had opened."""
-        if not isinstance(event, events.Key | events.Paste):
-            await super().on_event(event)
-        elif isinstance(self.screen, Modal):
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded and isinstance(self.screen, Modal):
             await self.screen.take(event)
-        elif isinstance(event, events.Key):
-            if name := self.commands_by_key.get(key_name(event)):
-                await self.perform(name)
-            elif event.key == "ctrl+q":
-                self.dashboard.say(f"Ctrl-q comes back from a worker. To quit, press {self.keymap.label('quit')}.")
+        else:
+            await super().on_event(event)
 
     async def perform(self, name: str) -> None:
         self.dashboard.say("")
-        if reason := why_not(name, self.dashboard.selected, self.dashboard.board, self.keymap):
+        if reason := self.dashboard.why_not(name):
             self.dashboard.say(reason, "warn")
         else:
             await self._attempt(self.actions[name])
@@ -162,25 +172,17 @@ class DevspaceApp(App[str], inherit_bindings=False):
         problem = None
         try:
             with self.suspend():
-                self.away = True
                 # An exception that left this block would leave the screen suspended.
                 try:
                     program()
                 except _EXPECTED as error:
                     problem = error
-                finally:
-                    self.away = False
         except SuspendNotSupported:
             raise DevspaceError("This needs a terminal of its own.") from None
         if problem:
             raise problem
 
-    def _take_news(self, _: News) -> None:
+    def _take_update(self, _: FeedUpdate) -> None:
         # The newest only: many pile up while a person is attached.
-        if self.feed.news is not self.dashboard.news:
-            self.dashboard.take_news(self.feed.news)
-
-    def _alert(self, entries: list[LogEntry]) -> None:
-        """On the feed's thread, so that it also rings while a person is attached."""
-        write = self._driver.write if self._driver and not self.away else alerts.write_directly
-        alerts.announce(entries, self.feed.news.board.config.alerts, write)
+        if self.feed.latest is not self.dashboard.latest:
+            self.dashboard.take_update(self.feed.latest)

@@ -1,28 +1,32 @@
 """The main screen: what goes where, and what is redrawn when."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
+from textual.binding import ActiveBinding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 from textual.timer import Timer
+from textual.widgets import Tab, Tabs
 
 from devspace.supervisor.core.status import NOT_BEGUN
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.system.repo import Repo
-from devspace.tui.screen.keys import Keymap
+from devspace.tui.screen.actions import rules
+from devspace.tui.screen.keys import COMMANDS, Keymap
 from devspace.tui.screen.sources.board import Board, Item, identity
-from devspace.tui.screen.sources.feed import News
-from devspace.tui.screen.sources.pages import TABS, Page, PageReader, Request, pace
+from devspace.tui.screen.sources.feed import FeedUpdate
+from devspace.tui.screen.sources.pages import TABS, Page, PageQuery, PageReader, pace
 from devspace.tui.screen.sources.pollers import DiffSizes, LockReader, Locks, Poller
 from devspace.tui.screen.views import bars, details, panels
 from devspace.tui.screen.views.text import clip, heading, joined, line, prose
+from devspace.tui.screen.widgets.dialogs import KeyFooter
 from devspace.tui.screen.widgets.lines import Lines, Pager
 from devspace.tui.screen.widgets.task_list import TaskList
 
@@ -34,38 +38,48 @@ WIDE = 150
 TALL = 36
 TALLER = 44
 _AGES_EVERY = 20
+_TABS_WIDTH = sum(len(tab) + 2 for tab in TABS)
 
 
 class Dashboard(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
     ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = list(COMMANDS.values())
 
-    def __init__(self, repo: Repo, board: Board, keymap: Keymap, banner: str, perform: Callable[[str], object]) -> None:
+    def __init__(
+        self, repo: Repo, board: Board, keymap: Keymap, banner: str, perform: Callable[[str], Awaitable[None]]
+    ) -> None:
         super().__init__()
         self.repo = repo
-        self.news = News(board, "")
+        self.latest = FeedUpdate(board, "")
         self.keymap = keymap
         self.banner = banner
         self.perform = perform
         self.planning = ""
         self.tab = TABS[0]
         self.zoomed = False
-        self.said = ("", "")
-        self.said_timer: Timer | None = None
-        self.request: Request | None = None
+        self.message = ("", "")
+        self.message_timer: Timer | None = None
+        self.page_query: PageQuery | None = None
         self.visits = 0
         self.sizes: dict[int, DiffSize] = {}
         self.locks = Locks()
-        self.hints: list[tuple[str, Text]] = []
+        self.hints: dict[str, str] = {}
+        """The commands in the footer, with their labels."""
         self.seconds = 0
         self.shape: object = None
         self.drawn_for: object = None
+        self.bars_due = False
 
         self.tasks = TaskList(board)
-        self.detail = Pager("detail", self._click_tab)
-        self.parts = {name: Lines(name) for name in ("header", "notices", "recent", "said", "queue", "holder", "gate")}
-        self.parts["spend"] = Lines("spend", lambda _: perform("spend"))
-        self.parts["footer"] = Lines("footer", self._click_hint)
+        names = ("header", "notices", "recent", "about", "message", "queue", "holder", "gate", "spend")
+        self.parts = {name: Lines(name) for name in names}
+        self.pager = Pager()
+        self.detail = Container(self.parts["about"], self.pager, id="detail")
+        self.tabs = Tabs(*(Tab(tab, id=tab) for tab in TABS))
+        self.tabs.can_focus = False
+        self.tabs.styles.width = _TABS_WIDTH
+        self.footer = KeyFooter(compact=True)
 
         self.diff_sizes = DiffSizes(repo)
         self.page_poller = Poller(PageReader(repo), partial(self.call_later, self._take_page), pace)
@@ -79,13 +93,21 @@ class Dashboard(Screen[None], inherit_bindings=False):
         yield parts["header"]
         yield parts["notices"]
         yield Container(Container(self.tasks, parts["recent"], id="lists"), self.detail, id="main")
-        yield parts["said"]
+        yield parts["message"]
         locks = Container(parts["queue"], parts["holder"], id="locks")
         yield Container(locks, parts["gate"], parts["spend"], id="panels")
-        yield parts["footer"]
+        yield Container(id="footer")
 
     def on_mount(self) -> None:
         self.set_interval(1, self._tick)
+
+    async def _mount_bars(self) -> None:
+        """Their twenty widgets would delay the first frame."""
+        with self.prevent(Tabs.TabActivated):
+            await self.detail.mount(self.tabs)
+        await self.query_one("#footer").mount(self.footer)
+        self.refresh_bindings()
+        self.draw()
 
     def start_polling(self) -> None:
         self.lock_poller.ask(self.board.config.e2e)
@@ -98,7 +120,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
 
     @property
     def board(self) -> Board:
-        return self.news.board
+        return self.latest.board
 
     @property
     def selected(self) -> Item | None:
@@ -112,21 +134,50 @@ class Dashboard(Screen[None], inherit_bindings=False):
     def wide(self) -> bool:
         return self.app.size.width >= WIDE
 
-    def take_news(self, news: News) -> None:
-        if news.board.config.e2e != self.board.config.e2e:
-            self.lock_poller.ask(news.board.config.e2e)
-        self.news = news
+    def why_not(self, name: str) -> str:
+        return rules.why_not(name, self.selected, self.board, self.keymap)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return None if action == "perform" and self.why_not(str(parameters[0])) else True
+
+    async def action_perform(self, name: str) -> None:
+        await self.perform(name)
+
+    def on_key(self, event: events.Key) -> None:
+        """Only a key that has run no action gets here."""
+        event.stop()
+        if active := self.active_bindings.get(event.key):
+            self.say(self.why_not(str(active.binding.id)), "warn")
+        elif event.key == "ctrl+q":
+            self.say(f"Ctrl-q comes back from a worker. To quit, press {self.keymap.label('quit')}.")
+
+    @property
+    def active_bindings(self) -> dict[str, ActiveBinding]:
+        """Textual's footer shows these in order and by their descriptions, which here depend on the selected task."""
+        bindings = super().active_bindings
+        shown = {
+            key: ActiveBinding(self, replace(active.binding, description=label, show=True), True, active.tooltip)
+            for name, label in self.hints.items()
+            for key, active in bindings.items()
+            if active.binding.id == name
+        }
+        return shown | bindings | shown
+
+    def take_update(self, update: FeedUpdate) -> None:
+        if update.board.config.e2e != self.board.config.e2e:
+            self.lock_poller.ask(update.board.config.e2e)
+        self.latest = update
         self.tasks.take(self.board)
         self.draw()
 
     def say(self, text: str, role: str = "", lasting: bool = False) -> None:
         """Show the outcome of an action until the next key, or for as long as it takes to read."""
-        if self.said_timer:
-            self.said_timer.stop()
-        self.said = (text, role)
+        if self.message_timer:
+            self.message_timer.stop()
+        self.message = (text, role)
         if text and not lasting:
-            self.said_timer = self.set_timer(6 + len(text) / 12, partial(self.say, ""))
-        self._draw_said()
+            self.message_timer = self.set_timer(6 + len(text) / 12, partial(self.say, ""))
+        self._draw_message()
 
     def show_tab(self, tab: str, zoomed: bool) -> None:
         self.tab, self.zoomed = tab, zoomed
@@ -144,7 +195,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
     def look_again(self, task: Task) -> None:
         """After a person has been in its pane or worktree."""
         self.diff_sizes.known.pop(task.serial, None)
-        self.page_poller.ask(self.request)
+        self.page_poller.ask(self.page_query)
         self._draw_tasks()
 
     def draw(self) -> None:
@@ -152,19 +203,22 @@ class Dashboard(Screen[None], inherit_bindings=False):
         width, parts, board = self.app.size.width - 2, self.parts, self.board
         parts["header"].show([bars.header(self.repo.root.name, board, self.sprint, width)])
         banners = [self.banner, self.planning]
-        parts["notices"].show_and_fit(bars.notices(banners, self.news.trouble, board, self.keymap, width))
-        self.hints = bars.footer(board, self.selected, self.keymap, self.zoomed, width)
-        parts["footer"].show([line(*(hint for _, hint in self.hints))])
-        self._draw_said()
+        parts["notices"].show_and_fit(bars.notices(banners, self.latest.trouble, board, self.keymap, width))
+        if (hints := bars.footer(board, self.selected, self.keymap, self.zoomed, width)) != self.hints:
+            self.hints = hints
+            self.refresh_bindings()
+        self._draw_message()
         if not parts["spend"].size:
             return
+        if self.drawn_for and not self.bars_due:
+            self.bars_due = self.call_after_refresh(self._mount_bars)
         self._draw_tasks()
         self._draw_detail()
         self._draw_timed_panels()
         parts["spend"].show(panels.token_spend(board, self.selected, *parts["spend"].size))
         if (size := parts["recent"].size).height > 1:
-            news = [entry for entry in board.overview.recent if entry.text or entry.kind not in NOT_BEGUN]
-            recent = details.event_lines(news[1 - size.height :], size.width, named=True, wrapped=False)
+            entries = [entry for entry in board.overview.recent if entry.text or entry.kind not in NOT_BEGUN]
+            recent = details.event_lines(entries[1 - size.height :], size.width, named=True, wrapped=False)
             parts["recent"].show([heading("log", size.width), *recent])
 
     def _lay_out(self) -> None:
@@ -187,34 +241,37 @@ class Dashboard(Screen[None], inherit_bindings=False):
 
     def _draw_detail(self) -> None:
         item, detail, width = self.selected, self.detail, self.detail.size.width
-        old = self.request
+        old = self.page_query
         if not (old and item and (old.tab, identity(old.item)) == (self.tab, identity(item))):
-            detail.page, detail.top = Page([]), None
+            self.pager.show(Page([]), rewind=True)
             self.visits += 1
-        request = Request(self.tab, item, self.board, detail.text_width, self.visits) if item and width else None
-        if self._is_new(request):
-            self.page_poller.ask(request)
-        self.request = request
+        query = PageQuery(self.tab, item, self.board, max(width - 1, 10), self.visits) if item and width else None
+        if self._is_new(query):
+            self.page_poller.ask(query)
+        self.page_query = query
         if isinstance(item, Task):
             roomy = detail.size.height >= 16
-            tabs = joined(((tab, "tab" if tab == self.tab else "faint") for tab in TABS), "  ")
             status = details.status_lines(item, self.board.overview.spend.get(item.serial), self.keymap, width, roomy)
-            name = "" if roomy else clip(f"{item.id} {item.spec.title}", width - tabs.cell_len - 6)
-            detail.fixed = [heading(tabs, width, (name, "bold")), *status]
+            name = "" if roomy else clip(f"{item.id} {item.spec.title}", width - _TABS_WIDTH - 4)
+            about = [heading(" " * (_TABS_WIDTH - 1), width, (name, "bold")), *status]
         elif isinstance(item, Path):
             keys = {"start": "start it", "attach": "load it without starting", "editor": "edit"}
             steps = joined((line((self.keymap.label(name), "key"), f" {words}") for name, words in keys.items()), "  ")
-            detail.fixed = [heading(clip(item.name, width // 2), width), steps]
+            about = [heading(clip(item.name, width // 2), width), steps]
         else:
-            detail.fixed = []
-        detail.draw()
+            about = []
+        self.parts["about"].show_and_fit(about)
+        self.tabs.display = isinstance(item, Task)
+        if self.tabs.is_mounted:
+            with self.prevent(Tabs.TabActivated):
+                self.tabs.active = self.tab
 
-    def _is_new(self, request: Request | None) -> bool:
+    def _is_new(self, query: PageQuery | None) -> bool:
         """Whether the page may differ from the last one asked for. Few depend on anything but their task."""
-        old = self.request
-        if not request or not old or (request.visit, request.item, request.width) != (old.visit, old.item, old.width):
+        old = self.page_query
+        if not query or not old or (query.visit, query.item, query.width) != (old.visit, old.item, old.width):
             return True
-        return request.board is not old.board and request.tab in ("graph", "history")
+        return query.board is not old.board and query.tab in ("graph", "history")
 
     def _draw_timed_panels(self) -> None:
         parts, now = self.parts, time.time()
@@ -222,10 +279,10 @@ class Dashboard(Screen[None], inherit_bindings=False):
         parts["holder"].show(panels.lock_holder(self.locks, *parts["holder"].size, now))
         parts["gate"].show(panels.git_gate(self.board, *parts["gate"].size, now))
 
-    def _draw_said(self) -> None:
-        text, role = self.said
+    def _draw_message(self) -> None:
+        text, role = self.message
         sign = "✗ " if role == "bad" else ""
-        self.parts["said"].show_and_fit(prose(sign + text, self.app.size.width - 2, role)[:5] if text else [])
+        self.parts["message"].show_and_fit(prose(sign + text, self.app.size.width - 2, role)[:5] if text else [])
 
     def _tick(self) -> None:
         self.seconds += 1
@@ -238,11 +295,10 @@ class Dashboard(Screen[None], inherit_bindings=False):
 
     def _take_page(self, answer: tuple[int, Page]) -> None:
         visit, page = answer
-        if self.request and visit == self.visits:
-            self.detail.page = page
-            self.detail.draw()
-            if isinstance(self.request.item, Task) and self.tab == "pane":
-                self.diff_sizes.touched[self.request.item.serial] = time.monotonic()
+        if self.page_query and visit == self.visits:
+            self.pager.show(page)
+            if isinstance(self.page_query.item, Task) and self.tab == "pane":
+                self.diff_sizes.touched[self.page_query.item.serial] = time.monotonic()
 
     def _take_sizes(self, sizes: "dict[int, DiffSize]") -> None:
         self.sizes = sizes
@@ -253,21 +309,12 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.tasks.draw(self.sizes, locks, self.keymap)
         self._draw_timed_panels()
 
-    def _click_tab(self, event: events.Click) -> None:
-        end = 0
-        for tab in TABS:
-            end += len(tab) + 2
-            if event.y == 0 and event.x < end:
-                self.show_tab(tab, self.zoomed)
-                return
+    def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
+        self.show_tab(event.tabs.active, self.zoomed)
 
-    def _click_hint(self, event: events.Click) -> object:
-        end = self.parts["footer"].gutter.left
-        for name, hint in self.hints:
-            end += hint.cell_len
-            if event.x < end:
-                return self.perform(name)
-        return None
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self.parts["spend"]:
+            self.app.call_next(self.perform, "spend")
 
     def on_lines_resized(self) -> None:
         """Every widget reports a new layout, and one drawing serves them all."""

@@ -1,87 +1,89 @@
-"""Everything that a person can do on the screen. The bindings, footer, help, palette and manual come from here."""
+"""Everything that a person can do on the screen. The footer, help, palette and manual come from these bindings."""
 
 import difflib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from textual.binding import Binding
+from textual.keys import format_key
 
 from devspace.supervisor.system.errors import DevspaceError
 
+UNBOUND = "unbound_"
+"""Begins the name of a key that no keyboard has. Textual can give keys only to a binding that has one already."""
 
-@dataclass(frozen=True)
-class Command:
-    name: str
-    """Its name under [screen.keys]."""
-    key: str
-    """Its default keys, separated by spaces. Empty: it is in the palette only."""
-    summary: str
-    in_palette: bool = True
+
+def _bind(name: str, keys: str, summary: str, in_palette: bool = True) -> Binding:
+    """`name` is the one under [screen.keys]. With priority, Textual finishes with each key before it reads the next,
+    so text typed straight after `n` goes to the dialog and is never read as more commands."""
+    keys = ",".join(keys.split()) or UNBOUND + name
+    return Binding(keys, f"perform('{name}')", tooltip=summary, id=name, priority=True, system=not in_palette)
 
 
 GROUPS = {
     "Workers": (
-        Command("spawn", "n", "Spawn a worker on a task that you type"),
-        Command("start_task", "N", "Start the selected ready task now"),
-        Command("attach", "enter", "Attach to the worker's pane; Ctrl-q comes back"),
-        Command("message", "m", "Send the worker a message"),
-        Command("approve", "a", "Approve an external task, or review a diff"),
-        Command("reject", "x", "Reject an external task, or send a diff back"),
-        Command("resume", "r", "Resume a paused task, or retry a failed one"),
-        Command("retry", "R", "Save the task's work and start it afresh"),
-        Command("carry_on", "c", "Carry on with a failed task from where it stopped"),
-        Command("kill", "k", "Kill the worker, saving its work"),
-        Command("restore", "u", "Restore a killed worker's work"),
-        Command("editor", "e", "Open the worktree or ledger in your editor"),
-        Command("shell", "o", "Open a shell in the worktree"),
-        Command("spawn_with_model", "", "Spawn a worker on a model that you name"),
+        _bind("spawn", "n", "Spawn a worker on a task that you type"),
+        _bind("start_task", "N", "Start the selected ready task now"),
+        _bind("attach", "enter", "Attach to the worker's pane; Ctrl-q comes back"),
+        _bind("message", "m", "Send the worker a message"),
+        _bind("approve", "a", "Approve an external task, or review a diff"),
+        _bind("reject", "x", "Reject an external task, or send a diff back"),
+        _bind("resume", "r", "Resume a paused task, or retry a failed one"),
+        _bind("retry", "R", "Save the task's work and start it afresh"),
+        _bind("carry_on", "c", "Carry on with a failed task from where it stopped"),
+        _bind("kill", "k", "Kill the worker, saving its work"),
+        _bind("restore", "u", "Restore a killed worker's work"),
+        _bind("editor", "e", "Open the worktree or ledger in your editor"),
+        _bind("shell", "o", "Open a shell in the worktree"),
+        _bind("spawn_with_model", "", "Spawn a worker on a model that you name"),
     ),
     "Sprints": (
-        Command("plan", "p", "Plan: split a goal into a ledger of tasks"),
-        Command("start", "s", "Start or pause the sprint"),
-        Command("more_workers", "+ =", "Run one more worker at once"),
-        Command("fewer_workers", "-", "Run one fewer worker at once"),
-        Command("ship", "S", "Ship the sprint"),
-        Command("open_ledger", "", "Open a ledger by its path"),
-        Command("edit_ledger", "", "Edit the sprint's ledger"),
-        Command("retry_failed", "", "Retry the sprint's failed tasks"),
-        Command("report", "", "Report on the sprint"),
+        _bind("plan", "p", "Plan: split a goal into a ledger of tasks"),
+        _bind("start", "s", "Start or pause the sprint"),
+        _bind("more_workers", "+ =", "Run one more worker at once"),
+        _bind("fewer_workers", "-", "Run one fewer worker at once"),
+        _bind("ship", "S", "Ship the sprint"),
+        _bind("open_ledger", "", "Open a ledger by its path"),
+        _bind("edit_ledger", "", "Edit the sprint's ledger"),
+        _bind("retry_failed", "", "Retry the sprint's failed tasks"),
+        _bind("report", "", "Report on the sprint"),
     ),
-    "Looking": (
-        Command("up", "up", "Select the task above", in_palette=False),
-        Command("down", "down", "Select the task below", in_palette=False),
-        Command("page_up", "shift+up", "Select the task a page above", in_palette=False),
-        Command("page_down", "shift+down", "Select the task a page below", in_palette=False),
-        Command("first", "home", "Select the first task", in_palette=False),
-        Command("last", "end", "Select the last task", in_palette=False),
-        Command("filter", "/", "Filter the tasks"),
-        Command("next_tab", "tab right", "Show the next tab", in_palette=False),
-        Command("previous_tab", "shift+tab left", "Show the previous tab", in_palette=False),
-        Command("diff", "d", "Show the diff, or the pane again"),
-        Command("graph", "g", "Show the task graph, or the pane again"),
-        Command("zoom", "z", "Zoom the tab; the arrows then scroll it"),
-        Command("scroll_up", "pageup", "Scroll the tab up", in_palette=False),
-        Command("scroll_down", "pagedown space", "Scroll the tab down", in_palette=False),
-        Command("previous_file", "[", "Go to the diff's previous file", in_palette=False),
-        Command("next_file", "]", "Go to the diff's next file", in_palette=False),
-        Command("back", "escape", "Leave the zoom, the filter or the tab", in_palette=False),
-        Command("spend", "$", "Explain the spend"),
-        Command("log", "l", "Show the log of all tasks"),
-        Command("queue", "", "Show every lock and its queue"),
+    "Navigation": (
+        _bind("up", "up", "Select the task above", in_palette=False),
+        _bind("down", "down", "Select the task below", in_palette=False),
+        _bind("page_up", "shift+up", "Select the task a page above", in_palette=False),
+        _bind("page_down", "shift+down", "Select the task a page below", in_palette=False),
+        _bind("first", "home", "Select the first task", in_palette=False),
+        _bind("last", "end", "Select the last task", in_palette=False),
+        _bind("filter", "/", "Filter the tasks"),
+        _bind("next_tab", "tab right", "Show the next tab", in_palette=False),
+        _bind("previous_tab", "shift+tab left", "Show the previous tab", in_palette=False),
+        _bind("diff", "d", "Show the diff, or the pane again"),
+        _bind("graph", "g", "Show the task graph, or the pane again"),
+        _bind("zoom", "z", "Zoom the tab; the arrows then scroll it"),
+        _bind("scroll_up", "pageup", "Scroll the tab up", in_palette=False),
+        _bind("scroll_down", "pagedown space", "Scroll the tab down", in_palette=False),
+        _bind("previous_file", "[", "Go to the diff's previous file", in_palette=False),
+        _bind("next_file", "]", "Go to the diff's next file", in_palette=False),
+        _bind("back", "escape", "Leave the zoom, the filter or the tab", in_palette=False),
+        _bind("spend", "$", "Explain the spend"),
+        _bind("log", "l", "Show the log of all tasks"),
+        _bind("queue", "", "Show every lock and its queue"),
     ),
     "devspace": (
-        Command("help", "?", "Show the keys"),
-        Command("palette", "ctrl+p :", "Open the command palette", in_palette=False),
-        Command("theme", "t", "Switch between the dark and light themes"),
-        Command("init", "", "Init: write devspace.toml for this project"),
-        Command("doctor", "", "Doctor: check the set-up"),
-        Command("clean", "", "Clean: delete what is kept for ended tasks"),
-        Command("stop", "", "Stop: pause every worker and end the supervisor"),
-        Command("other_command", "", "Run any other devspace command, such as login"),
-        Command("suspend", "ctrl+z", "Suspend the screen; the workers carry on"),
-        Command("quit", "q ctrl+c", "Quit"),
+        _bind("help", "?", "Show the keys"),
+        _bind("palette", "ctrl+p :", "Open the command palette", in_palette=False),
+        _bind("theme", "t", "Switch between the dark and light themes"),
+        _bind("init", "", "Init: write devspace.toml for this project"),
+        _bind("doctor", "", "Doctor: check the set-up"),
+        _bind("clean", "", "Clean: delete what is kept for ended tasks"),
+        _bind("stop", "", "Stop: pause every worker and end the supervisor"),
+        _bind("other_command", "", "Run any other devspace command, such as login"),
+        _bind("suspend", "ctrl+z", "Suspend the screen; the workers carry on"),
+        _bind("quit", "q ctrl+c", "Quit"),
     ),
 }
-COMMANDS = {command.name: command for group in GROUPS.values() for command in group}
+COMMANDS = {str(binding.id): binding for group in GROUPS.values() for binding in group}
 
 _NAMED = "enter|escape|tab|space|backspace|delete|insert|up|down|left|right|home|end|pageup|pagedown|comma|f\\d\\d?"
 _KEY = re.compile(rf"[^,]|(?:(?:ctrl|alt|shift|super)\+)*(?:{_NAMED}|[a-z0-9])")
@@ -104,18 +106,24 @@ class Keymap:
                     raise DevspaceError(f"screen.keys.{name}: {key!r} is not a key.", hint)
                 if owners.setdefault(key, name) != name:
                     raise DevspaceError(f"screen.keys gives {key!r} to both {owners[key]} and {name}.", "Change one.")
-        self.keys = {name: [key for key in one.key.split() if key not in owners] for name, one in COMMANDS.items()}
+        defaults = {name: one.key.removeprefix(UNBOUND + name).replace(",", " ") for name, one in COMMANDS.items()}
+        self.keys = {name: [key for key in keys.split() if key not in owners] for name, keys in defaults.items()}
         self.keys |= {name: keys.split() for name, keys in changes.items()}
+        self.changes = {name: ",".join(keys.split()) or UNBOUND + name for name, keys in changes.items()}
+        """For `App.set_keymap`."""
 
     def label(self, name: str) -> str:
         """The command's first key, as people write it. One with no key is reached through the palette."""
         keys = self.keys[name] or self.keys["palette"]
-        return _label(keys[0]) if keys else ""
+        return key_label(keys[0]) if keys else ""
 
     def labels(self, name: str) -> list[str]:
-        return [_label(key) for key in self.keys[name]]
+        return [key_label(key) for key in self.keys[name]]
 
 
-def _label(key: str) -> str:
-    parts = key.split("+") if len(key) > 1 else [key]
+def key_label(key: str) -> str:
+    """Takes a key as the configuration writes it, or as Textual names it."""
+    if key not in (*_LABELS, "enter", "backspace") and len(character := format_key(key)) == 1:
+        return character
+    parts = key.split("+")
     return "-".join(_LABELS.get(part, part.title() if len(part) > 1 else part) for part in parts)

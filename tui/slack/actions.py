@@ -30,7 +30,7 @@ from devspace.supervisor.workers.launcher import new_worker
 from devspace.tui.slack import attachments, wording
 from devspace.tui.slack.markup import escape
 from devspace.tui.slack.outbox import Button, Outbox
-from devspace.tui.slack.state import Request, Thread
+from devspace.tui.slack.state import Thread, UserRequest
 
 _PLAN = re.compile(r"plan\b:?\s+(.+)", re.IGNORECASE | re.DOTALL)
 _RECAP = 4000
@@ -48,11 +48,11 @@ class Reply:
     """To the thread's record, stored together with the message."""
 
 
-def again(request: Request, label: str) -> Button:
+def again(request: UserRequest, label: str) -> Button:
     return Button(label, request.action, request.arguments | {"again": True})
 
 
-def reply_name(request: Request) -> str:
+def reply_name(request: UserRequest) -> str:
     return f"{request.id}/reply"
 
 
@@ -62,7 +62,7 @@ class Action:
     slack: WebClient
     outbox: Outbox
     thread: Thread
-    request: Request
+    request: UserRequest
     cancel: threading.Event
     progress: Callable[[str], None]
 

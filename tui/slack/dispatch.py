@@ -14,7 +14,7 @@ from devspace.tui.slack.actions import Action, Reply, again, reply_name
 from devspace.tui.slack.intake import Users
 from devspace.tui.slack.markup import escape
 from devspace.tui.slack.outbox import Outbox
-from devspace.tui.slack.state import Request
+from devspace.tui.slack.state import UserRequest
 
 INTERRUPTED = "devspace was stopped before this was finished. Any work so far is kept."
 log = logging.getLogger("devspace.slack")
@@ -22,7 +22,7 @@ log = logging.getLogger("devspace.slack")
 
 @dataclass
 class _Running:
-    request: Request
+    request: UserRequest
     worker: threading.Thread | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
 
@@ -42,7 +42,7 @@ class Dispatcher:
             else:
                 self._conclude(request, Reply([INTERRUPTED], [again(request, "Continue")]), "Interrupted.")
 
-    def interrupt(self, request: Request) -> None:
+    def interrupt(self, request: UserRequest) -> None:
         """The part of a "stop" that cannot wait for its turn."""
         with self.state.transaction():
             waiting = self.state.requests("waiting", request.thread)
@@ -63,7 +63,7 @@ class Dispatcher:
                     running.worker = threading.Thread(target=self._work, args=(running,), daemon=True)
                     running.worker.start()
 
-    def wind_up(self) -> None:
+    def shut_down(self) -> None:
         """Cancel the jobs, and wait until their work is saved."""
         with self.state.transaction():
             self._leaving = True
@@ -73,7 +73,7 @@ class Dispatcher:
         for worker in filter(None, (one.worker for one in running)):
             worker.join()
 
-    def _drop(self, request: Request) -> None:
+    def _drop(self, request: UserRequest) -> None:
         if request.action == "message":
             self.state.finish(request)
         else:
@@ -91,7 +91,7 @@ class Dispatcher:
             with self.state.transaction():
                 del self._running[request.thread]
 
-    def _perform(self, request: Request, cancel: threading.Event) -> Reply:
+    def _perform(self, request: UserRequest, cancel: threading.Event) -> Reply:
         def progress(text: str) -> None:
             self.outbox.show(request.thread, f"{request.id}/progress", f"Working: {escape(text)}")
 
@@ -107,7 +107,7 @@ class Dispatcher:
             ending = "Cancelled" if cancel.is_set() else "Failed"
             return Reply([escape(str(error) or repr(error))], [again(request, "Try again")], ending)
 
-    def _conclude(self, request: Request, reply: Reply, last_progress: str) -> None:
+    def _conclude(self, request: UserRequest, reply: Reply, last_progress: str) -> None:
         """All at once, so that a crash can neither lose the reply nor repeat the request."""
         with self.state.transaction():
             if self.outbox.content(progress := f"{request.id}/progress"):

@@ -11,7 +11,7 @@ from devspace.tui.slack import attachments
 from devspace.tui.slack.api import Json
 from devspace.tui.slack.markup import as_typed, escape
 from devspace.tui.slack.outbox import Outbox
-from devspace.tui.slack.state import Request
+from devspace.tui.slack.state import UserRequest
 
 _FROM_A_PERSON = (None, "file_share", "thread_broadcast")
 _STOP = re.compile(r"[\s*_`:,]*(please\s+)?(stop|cancel)([\s,]+please)?[\s*_`.!]*", re.IGNORECASE)
@@ -34,7 +34,7 @@ class Users:
 class Intake:
     """Each method returns once its event is stored, and may be given the same event again."""
 
-    def __init__(self, outbox: Outbox, users: Users, own_id: str, on_stop: Callable[[Request], None]) -> None:
+    def __init__(self, outbox: Outbox, users: Users, own_id: str, on_stop: Callable[[UserRequest], None]) -> None:
         self.outbox, self.state, self.users, self.on_stop = outbox, outbox.state, users, on_stop
         self._mention = re.compile(rf"<@{re.escape(own_id)}(\|[^>]*)?>[:,]?")
 
@@ -46,7 +46,9 @@ class Intake:
         text, mentions = self._mention.subn("", event.get("text") or "")
         text, files = as_typed(text).strip(), attachments.essentials(event.get("files", ()))
         action = "stop" if _STOP.fullmatch(text) else "message"
-        request = Request(name, thread_id, float(event["ts"]), event["user"], action, {"text": text, "files": files})
+        request = UserRequest(
+            name, thread_id, float(event["ts"]), event["user"], action, {"text": text, "files": files}
+        )
         with self.state.transaction():
             thread = self.state.thread(thread_id)
             if not mentions and not (thread and request.time >= thread.began):
@@ -72,7 +74,7 @@ class Intake:
                 return
             button = content.buttons[int(pressed["action_id"].removeprefix("button-"))]
             thread = self.outbox.thread_of(name)
-            request = Request(f"{thread}:{moment}", thread, float(moment), user, button.action, button.arguments)
+            request = UserRequest(f"{thread}:{moment}", thread, float(moment), user, button.action, button.arguments)
             if self.state.knows(request.id):
                 return
             if user not in self.users:
@@ -82,7 +84,7 @@ class Intake:
             self.state.change(thread)
             self.state.add(request)
 
-    def _turn_away(self, request: Request, tell: bool) -> None:
+    def _turn_away(self, request: UserRequest, tell: bool) -> None:
         """Its id is kept, so that it is not taken up later if the user is added to the list."""
         self.state.finish(request)
         if tell:

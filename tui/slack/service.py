@@ -65,7 +65,7 @@ class Service:
                 loop.join()
         finally:
             self.stopping.set()
-            self.dispatcher.wind_up()
+            self.dispatcher.shut_down()
             socket.close()  # type: ignore[no-untyped-call]
         deadline = time.monotonic() + LAST_WORDS
         while self.sender.send_what_is_due() and time.monotonic() < deadline:

@@ -47,7 +47,7 @@ class Thread:
 
 
 @dataclass(frozen=True)
-class Request:
+class UserRequest:
     """A person's message, or their press of a button."""
 
     id: str
@@ -114,23 +114,23 @@ class State:
     def knows(self, request: str) -> bool:
         return bool(self.rows("SELECT 1 FROM requests WHERE id = ?", request))
 
-    def add(self, request: Request) -> None:
+    def add(self, request: UserRequest) -> None:
         row = (request.id, request.thread, request.time, json.dumps(asdict(request)))
         self.rows("INSERT INTO requests VALUES (?, ?, ?, 'waiting', ?)", *row)
 
-    def amend(self, request: Request) -> None:
+    def amend(self, request: UserRequest) -> None:
         query = "UPDATE requests SET record = ? WHERE id = ? AND stage = 'waiting'"
         self.rows(query, json.dumps(asdict(request)), request.id)
 
-    def requests(self, stage: str, thread: str | None = None) -> list[Request]:
+    def requests(self, stage: str, thread: str | None = None) -> list[UserRequest]:
         """Those that are "waiting" or "running", in the order in which they were made."""
         query = "SELECT record FROM requests WHERE stage = ? AND thread = coalesce(?, thread) ORDER BY time, rowid"
-        return [Request(**json.loads(record)) for (record,) in self.rows(query, stage, thread)]
+        return [UserRequest(**json.loads(record)) for (record,) in self.rows(query, stage, thread)]
 
-    def move(self, request: Request, stage: str) -> None:
+    def move(self, request: UserRequest, stage: str) -> None:
         self.rows("UPDATE requests SET stage = ? WHERE id = ?", stage, request.id)
 
-    def finish(self, request: Request) -> None:
+    def finish(self, request: UserRequest) -> None:
         """Only its id is kept, to know it if it is delivered again."""
         self.rows("REPLACE INTO requests VALUES (?, ?, ?, 'done', '')", request.id, request.thread, request.time)
 

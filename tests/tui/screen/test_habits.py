@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import signal
+import sys
 
 import pytest
 from rich.cells import cell_len
@@ -167,3 +168,47 @@ def test_the_configured_theme_is_used_and_can_be_switched(project, screen):
     assert light in terminal.text(colours=True) and dark not in terminal.text(colours=True)
     terminal.press("t")
     until(lambda: dark in (shown := terminal.text(colours=True)) and light not in shown, "the dark theme")
+
+
+def test_a_crash_is_reported_without_local_variables(project, screen):
+    program = """if True:
+        import os
+        from devspace.tui.screen import launch
+        from devspace.tui.screen.actions.general import GeneralActions
+        def crash(self):
+            key = os.environ["API_KEY"]
+            raise RuntimeError("out of order")
+        GeneralActions.theme = crash
+        raise SystemExit(launch.open_screen())
+    """
+    terminal = screen(sys.executable, "-c", program, API_KEY="made-up-key")
+    terminal.press("t")
+    assert terminal.status() == 1
+    terminal.see("RuntimeError: out of order")
+    assert not re.search("made-up-key|─ locals ─", terminal.tmux("capture-pane", "-p", "-S", "-"))
+
+
+def test_keys_can_be_swapped_removed_and_given_to_a_command_of_the_palette(project, screen):
+    project.configure(screen={"keys": {"spawn": "p", "plan": "n", "kill": "", "stop": "! f5", "log": "comma"}})
+    Client(project.repo).load(project.ledger("- [ ] [T-1] One\n"))
+    terminal = screen()
+    terminal.see("p spawn", "n plan", without=["kill"])
+    for keys, title in ((["k", "p"], "Spawn a worker"), (["!"], "Stop everything?"), (["F5"], "Stop everything?")):
+        terminal.press(*keys)
+        terminal.see(title, without=["Kill"])
+        terminal.escape(title)
+    terminal.press(",")
+    terminal.row("│ Log")
+
+
+def test_a_long_page_scrolls_by_key_and_wheel_and_follows_its_end(project, screen):
+    project.shell_agent("seq -f 'line %g.' 30; exec cat")
+    Client(project.repo).spawn("Count")
+    terminal = screen()
+    terminal.see("line 30.", without=["line 10."])
+    terminal.press("PageUp")
+    terminal.see("line 12.", without=["line 30."])
+    terminal.tmux("send-keys", "-l", "\x1b[<65;10;10M" * 10)
+    terminal.see("line 30.")
+    terminal.press("z", "Home")
+    terminal.see("line 1.")

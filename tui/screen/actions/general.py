@@ -5,13 +5,11 @@ from functools import partial
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import plural
-from devspace.tui.screen import looks
+from devspace.tui.screen import themes
 from devspace.tui.screen.actions.base import DEVSPACE, Actions
-from devspace.tui.screen.actions.rules import why_not
-from devspace.tui.screen.keys import COMMANDS
 from devspace.tui.screen.sources.board import is_live
 from devspace.tui.screen.sources.pages import Page
-from devspace.tui.screen.views.help import help_lines
+from devspace.tui.screen.views.details import help_lines
 from devspace.tui.screen.views.text import prose
 from devspace.tui.screen.widgets.dialogs import CANCEL, Choice, Dialog
 from devspace.tui.screen.widgets.palette import Palette
@@ -19,14 +17,15 @@ from devspace.tui.screen.widgets.palette import Palette
 
 class GeneralActions(Actions):
     async def help(self) -> None:
-        await self.app.ask(Dialog("Help: keys", lambda width: Page(help_lines(self.app.keymap, width)), large=True))
+        bindings = [active.binding for active in self.dashboard.active_bindings.values()]
+        read = partial(help_lines, bindings, self.app.keymap)
+        await self.app.ask(Dialog("Help: keys", lambda width: Page(read(width)), large=True))
 
     async def palette(self) -> None:
-        applies = {name: not why_not(name, self.dashboard.selected, self.board, self.app.keymap) for name in COMMANDS}
-        await self.app.ask(Palette(self.app.keymap, applies), self.app.perform)
+        await self.app.ask(Palette())
 
     def theme(self) -> None:
-        if looks.colourless():
+        if themes.colourless():
             self.dashboard.say("NO_COLOR is set, so the screen uses your terminal's own colours.", "warn")
         else:
             self.app.theme = "light" if self.app.theme == "dark" else "dark"

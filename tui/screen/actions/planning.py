@@ -132,7 +132,7 @@ class PlanningActions(Actions):
         self.goal, self.draft = "", None
         self._show_draft()
 
-    def wind_up(self) -> str:
+    def shut_down(self) -> str:
         """After the screen has closed: end the planner, and keep a plan that has been paid for."""
         if self.running:
             thread, cancel = self.running

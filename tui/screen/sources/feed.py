@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.config.loading import config_files, load_config
+from devspace.supervisor.config.schema import Alerts
 from devspace.supervisor.core.store import connect, read_log
 from devspace.supervisor.core.task import LogEntry
 from devspace.supervisor.system.errors import DevspaceError
@@ -21,7 +22,7 @@ STALE_AFTER = 30
 
 
 @dataclass(frozen=True)
-class News:
+class FeedUpdate:
     board: Board
     trouble: str
     """What is wrong with the supervisor or the connection to it."""
@@ -29,14 +30,18 @@ class News:
 
 class Feed(threading.Thread):
     def __init__(
-        self, client: Client, board: Board, show: Callable[[News], object], alert: Callable[[list[LogEntry]], None]
+        self,
+        client: Client,
+        board: Board,
+        show: Callable[[FeedUpdate], object],
+        alert: Callable[[list[LogEntry], Alerts], None],
     ) -> None:
         super().__init__(name="feed", daemon=True)
         self.client = client
         self.repo = client.repo
         self.show = show
         self.alert = alert
-        self.news = News(board, "")
+        self.latest = FeedUpdate(board, "")
         self.alerted = max((entry.number for entry in board.overview.recent), default=0)
         self.closed = False
         self.nudged = threading.Event()
@@ -55,10 +60,10 @@ class Feed(threading.Thread):
                 self._follow()
                 self._read("", version=None)
             except (DevspaceError, sqlite3.Error, OSError) as error:
-                self._publish(News(self.news.board, f"No supervisor: {error}"))
+                self._publish(FeedUpdate(self.latest.board, f"No supervisor: {error}"))
             # A supervisor that cannot stay up is not started over and over.
-            failures = 0 if self.news.board.stopped or time.monotonic() - began > 10 else failures + 1
-            self.nudged.wait(0.5 if self.news.board.stopped else min(0.1 * 2**failures, 10))
+            failures = 0 if self.latest.board.stopped or time.monotonic() - began > 10 else failures + 1
+            self.nudged.wait(0.5 if self.latest.board.stopped else min(0.1 * 2**failures, 10))
             self.nudged.clear()
             failures = min(failures, 10)
 
@@ -88,22 +93,22 @@ class Feed(threading.Thread):
             config = load_config(self.repo.project)
         except DevspaceError:
             # The supervisor keeps the last good one too, and says so in a notice.
-            config = self.news.board.config
+            config = self.latest.board.config
         board = read_board(self.repo, config)
         if board.overview.supervisor is None and not board.stopped:
             trouble = "The supervisor has ended. Starting it again…"
-        self._publish(News(board, trouble))
+        self._publish(FeedUpdate(board, trouble))
         self._pass_on_alerts(max((entry.number for entry in board.overview.recent), default=0))
 
-    def _publish(self, news: News) -> None:
-        if news != self.news:
-            self.news = news
-            self.show(news)
+    def _publish(self, update: FeedUpdate) -> None:
+        if update != self.latest:
+            self.latest = update
+            self.show(update)
 
     def _pass_on_alerts(self, newest: int) -> None:
         if newest > self.alerted:
             with closing(connect(self.repo, create=False)) as db:
                 entries = read_log(db, after=self.alerted)
             if alerts := [entry for entry in entries if entry.alert and entry.number <= newest]:
-                self.alert(alerts)
+                self.alert(alerts, self.latest.board.config.alerts)
         self.alerted = newest

@@ -30,7 +30,7 @@ reading_changes = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Request:
+class PageQuery:
     tab: str
     item: Item
     board: Board
@@ -50,13 +50,13 @@ class Page:
     """The line to bring into view at first."""
 
 
-def pace(request: Request) -> tuple[float, float]:
+def pace(query: PageQuery) -> tuple[float, float]:
     """Every other page changes only with the store, which asks for it again."""
-    item = request.item
+    item = query.item
     if isinstance(item, Path):
         return 2, 5
     if item.worker and item.worker.run.live:
-        return {"pane": (0.1, 0.1), "diff": (1.0, 5.0)}.get(request.tab, (60, 60))
+        return {"pane": (0.1, 0.1), "diff": (1.0, 5.0)}.get(query.tab, (60, 60))
     return 2, 60
 
 
@@ -68,7 +68,7 @@ class PageReader:
 
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
-        self.request: Request | None = None
+        self.page_query: PageQuery | None = None
         self.page = Page([])
         self.server: psutil.Process | None = None
         self.wakes: object = None
@@ -76,18 +76,18 @@ class PageReader:
         self.rest = 0.0
         """Grows while it is only other panes that wake the server."""
 
-    def __call__(self, request: Request) -> tuple[int, Page]:
-        if request is not self.request:
-            self.request, self.server = request, _server_of(request)
+    def __call__(self, query: PageQuery) -> tuple[int, Page]:
+        if query is not self.page_query:
+            self.page_query, self.server = query, _server_of(query)
         elif self.server:
             waited = time.monotonic() - self.read_at
             # Output can slip in between a capture and the count, so even a sleeping server is asked now and then.
             if waited < self.rest or (waited < 10 * self.rest and self._wakes() == self.wakes):
-                return request.visit, self.page
-        page = read_page(self.repo, request)
+                return query.visit, self.page
+        page = read_page(self.repo, query)
         self.rest = min(2 * self.rest + 0.02, 0.5) if page == self.page else 0
         self.page, self.wakes, self.read_at = page, self._wakes(), time.monotonic()
-        return request.visit, page
+        return query.visit, page
 
     def _wakes(self) -> object:
         with suppress(psutil.Error):
@@ -95,20 +95,20 @@ class PageReader:
         return None
 
 
-def _server_of(request: Request) -> psutil.Process | None:
-    if request.tab == "pane" and isinstance(task := request.item, Task) and task.worker and task.worker.run.pid:
+def _server_of(query: PageQuery) -> psutil.Process | None:
+    if query.tab == "pane" and isinstance(task := query.item, Task) and task.worker and task.worker.run.pid:
         with suppress(psutil.Error):
             return psutil.Process(task.worker.run.pid).parent()
     return None
 
 
-def read_page(repo: Repo, request: Request) -> Page:
+def read_page(repo: Repo, query: PageQuery) -> Page:
     try:
-        if isinstance(request.item, Path):
-            return _ledger(request.item, file_stamp(request.item), request.width)
-        return _READERS[request.tab](repo, request.item, request.board, request.width)
+        if isinstance(query.item, Path):
+            return _ledger(query.item, file_stamp(query.item), query.width)
+        return _READERS[query.tab](repo, query.item, query.board, query.width)
     except (DevspaceError, OSError, sqlite3.Error) as error:
-        return Page(prose(str(error), request.width, "bad"))
+        return Page(prose(str(error), query.width, "bad"))
 
 
 def read_diff(repo: Repo, task: Task, board: Board, width: int) -> Page:

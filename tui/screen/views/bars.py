@@ -42,7 +42,7 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
         [
             f"{states[State.LANDED]}/{states.total()} landed",
             (f"{at_work}/{plural(board.workers(sprint), 'worker')}", "faint"),
-            _mood(board, sprint),
+            _sprint_status(board, sprint),
         ]
     )
     title = f"{sprint.name}: {sprint.title}" if sprint.title not in ("", sprint.name) and width >= 140 else sprint.name
@@ -53,7 +53,7 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
     return spread(line(left, name, _progress(states, min(max(room, 6), 40)), " ", facts), right, width)
 
 
-def _mood(board: Board, sprint: Sprint) -> tuple[str, str]:
+def _sprint_status(board: Board, sprint: Sprint) -> tuple[str, str]:
     states = board.states[sprint.name]
     if states[State.LANDED] == states.total():
         return "done", "good"
@@ -84,8 +84,8 @@ def notices(banners: list[str], trouble: str, board: Board, keymap: Keymap, widt
     return [*(part for text in banners if text for part in prose(text, width, "gate")), *lines]
 
 
-def footer(board: Board, item: Item | None, keymap: Keymap, zoomed: bool, width: int) -> list[tuple[str, Text]]:
-    """The commands that apply now, as many as fit, each with its hint."""
+def footer(board: Board, item: Item | None, keymap: Keymap, zoomed: bool, width: int) -> dict[str, str]:
+    """The commands that apply now, as many as fit, each with its label."""
     sprint = board.sprint_of(item)
     labels = dict(_LABELS)
     if isinstance(item, Task):
@@ -96,15 +96,16 @@ def footer(board: Board, item: Item | None, keymap: Keymap, zoomed: bool, width:
     if sprint and is_running(sprint, board):
         labels["start"] = "pause"
     finished = sprint and not any(board.states[sprint.name][state] for state in (State.READY, State.RUNNING))
-    done = sprint and _mood(board, sprint)[0] == "done"
+    done = sprint and _sprint_status(board, sprint)[0] == "done"
     killed = isinstance(item, Task) and item.state == State.KILLED
     hints = {}
     for name in _FIRST_TO_STAY:
         wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "restore": killed, "start": not done}.get(
             name, True
         )
-        hint = line((keymap.label(name), "key"), " ", (labels.get(name, name), "faint"), "  ")
-        if wanted and keymap.keys[name] and not why_not(name, item, board, keymap) and hint.cell_len <= width + 2:
-            hints[name] = hint
-            width -= hint.cell_len
-    return [(name, hints[name]) for name in _FOOTER if name in hints]
+        label = labels.get(name, name)
+        needed = len(f"{keymap.label(name)} {label}")
+        if wanted and keymap.keys[name] and needed <= width and not why_not(name, item, board, keymap):
+            hints[name] = label
+            width -= needed + 2
+    return {name: hints[name] for name in _FOOTER if name in hints}

@@ -1,21 +1,24 @@
-"""What the tabs say in words: a task's facts and next step, events, and a ledger."""
+"""What the tabs say in words: a task's facts and next step, events, a ledger and the help."""
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 
 from rich.text import Text
+from textual.binding import Binding
 
 from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.core.task import LogEntry, Spec, Task
-from devspace.supervisor.spend.explain import count, dollars
+from devspace.supervisor.spend.explain import API_EQUIVALENT, count, dollars
 from devspace.supervisor.spend.totals import Totals
 from devspace.supervisor.system.text import plural
-from devspace.tui.screen.keys import Keymap
+from devspace.tui.screen.keys import GROUPS, UNBOUND, Keymap, key_label
 from devspace.tui.screen.sources.board import needs_person
 from devspace.tui.screen.views.rows import STATES, mark, reason
-from devspace.tui.screen.views.text import cell, clip, clock, fit, joined, line, prose, wrap
+from devspace.tui.screen.views.text import cell, clip, clock, fit, flow, heading, joined, line, prose, spread, wrap
 
 _COMMIT = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{28}\b")
+_MOST_USED = "spawn attach message diff approve resume kill plan start filter palette quit"
 _KIND_ROLES = {str(state): role for state, (_, role) in STATES.items()} | {"hand-back": "warn", "gate": "gate"}
 
 
@@ -133,3 +136,28 @@ def welcome_lines(keymap: Keymap, checked: bool, width: int) -> list[Text]:
         advice += " No check is set, so work lands untested: set `check` under [gate] in devspace.toml."
         advice += f" Init, in the palette ({keymap.label('palette')}), proposes one."
     return [*lines, line(), *(line(" ", part) for part in prose(advice, width - 1, "faint"))]
+
+
+def help_lines(bindings: list[Binding], keymap: Keymap, width: int) -> list[Text]:
+    def groups(titles: list[str], width: int) -> list[Text]:
+        lines = []
+        for title in titles:
+            lines.append(heading(title, width))
+            for command in GROUPS[title]:
+                bound = (one.key for one in bindings if one.id == command.id and not one.key.startswith(UNBOUND))
+                if keys := " ".join(map(key_label, bound)):
+                    lines += wrap(line((f"{keys:<13}", "key"), " ", command.tooltip), width, indent=14)
+            lines.append(line())
+        return lines
+
+    titles, half = list(GROUPS), width // 2 - 2
+    if width < 128:
+        # The whole list takes several pages here, so the first begins with what is used most.
+        hints = [line((keymap.label(name), "key"), f" {name}") for name in _MOST_USED.split()]
+        lines = [*flow(hints, width), line(), *groups(titles, width)]
+    else:
+        columns = zip_longest(groups(titles[:2], half), groups(titles[2:], half), fillvalue=line())
+        lines = [line(spread(left, line(), half + 4), right) for left, right in columns]
+    states = [line((f"{sign} {state}", role)) for state, (sign, role) in STATES.items()]
+    notes = f"{keymap.label('palette')} also has the commands with no key. {API_EQUIVALENT}"
+    return [*lines, *flow(states, width), line(), *prose(notes, width, "faint")]

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterable
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.text import Text
+from textual.renderables.sparkline import Sparkline
 
 from devspace.supervisor.system.text import one_line, printable
-from devspace.tui.screen.looks import painter
+from devspace.tui.screen.themes import styled_console
 
 Part = str | tuple[str, str] | Text
 """Plain text, text with its role, or a line."""
@@ -59,7 +60,7 @@ def wrap(text: Text, width: int, indent: int = 0) -> list[Text]:
     if text.cell_len <= width:
         return [text]
     lead, rest = text.divide([indent]) if indent else (line(), text)
-    lines = rest.wrap(painter(), max(width - lead.cell_len, 2))
+    lines = rest.wrap(styled_console(), max(width - lead.cell_len, 2))
     for part in lines:
         part.rstrip()
     return [line(" " * lead.cell_len if number else lead, part) for number, part in enumerate(lines)]
@@ -106,11 +107,9 @@ def meter(share: float, width: int, role: str) -> Text:
 
 
 def sparkline(values: list[float], width: int) -> str:
-    """The values, stretched or squeezed to the width."""
-    edges = [column * len(values) // width for column in range(width + 1)] if width > 0 else []
-    columns = [max(values[start : max(end, start + 1)]) for start, end in pairwise(edges)]
-    top = max(values) or 1
-    return "".join("▁▂▃▄▅▆"[max(1, round(value / top * 5)) if value else 0] for value in columns)
+    """Textual's scale begins at the least value, so without the zeros a steady rate would look like none."""
+    bars = styled_console().render(Sparkline([0.0] * len(values) + values, width=2 * width)) if width > 0 else ()
+    return "".join(bar.text for bar in bars)[width:]
 
 
 def age(seconds: float) -> str:

@@ -44,7 +44,7 @@ class Compose(Dialog):
         if choice.value == "agent":
             self.agents.append(self.agents.pop(0))
             self._offer()
-            self.draw()
+            self.refresh_bindings()
         elif choice is _NEW_LINE:
             self.write("\n")
         elif self.is_active:

@@ -3,23 +3,54 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
-from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
+from textual.binding import ActiveBinding, Binding, BindingType
 from textual.containers import Container
+from textual.screen import ModalScreen, Screen
 from textual.widget import Widget
-from textual.widgets import Input
+from textual.widgets import Footer, Input
 
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import one_line
 from devspace.tui.screen.sources.pages import Page
 from devspace.tui.screen.views.text import clip, line, prose
 from devspace.tui.screen.widgets.lines import Lines, Pager
-from devspace.tui.screen.widgets.modal import Modal
 
-_SCROLL = {"up": -1, "down": 1, "home": -(10**9), "end": 10**9}
-_TURN = {"pageup": -1, "pagedown": 1, "space": 1}
-_FILES = {"[": -1, "]": 1}
+
+class KeyFooter(Footer):
+    """Textual's is rebuilt at each change of screen, which loses a click, but never while the terminal lacks focus."""
+
+    shown: object = None
+
+    def bindings_changed(self, screen: Screen[object]) -> None:
+        if (shown := [one.binding for one in screen.active_bindings.values() if one.binding.show]) != self.shown:
+            self.shown = shown
+            super().bindings_changed(screen)
+            if not self.app.app_focus:
+                self.refresh(recompose=True)
+
+
+class Modal(ModalScreen[Any], inherit_bindings=False):
+    """A screen over the dashboard, which deals with each key in full before the next.
+
+    Textual passes keys through several queues. In a burst, as over a slow link, Enter or Backspace then overtakes the
+    text before it, and a message would be sent wrong.
+    """
+
+    async def take(self, event: events.Key | events.Paste) -> None:
+        if isinstance(event, events.Paste):
+            self.write(event.text)
+        elif self.focused and event.is_printable and event.character:
+            self.write(event.character)
+        elif active := self.active_bindings.get("escape" if event.key == "ctrl+c" else event.key):
+            await self.app.run_action(active.binding.action, active.node)
+
+    def write(self, text: str) -> None:
+        if isinstance(field := self.focused, Input):
+            field.replace(text if text == " " else one_line(text), *field.selection)
 
 
 @dataclass(frozen=True)
@@ -31,7 +62,7 @@ class Choice:
 
 
 CANCEL = Choice(("escape", "n"), "cancel", None)
-CLOSE = Choice(("escape", "q", "enter", "?"), "close", None)
+CLOSE = Choice(("escape", "q", "enter", "question_mark"), "close", None)
 
 
 def yes(label: str) -> Choice:
@@ -41,6 +72,17 @@ def yes(label: str) -> Choice:
 class Dialog(Modal):
     """A title, a page and some choices. Its result is the chosen one's value."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "scroll(-1)"),
+        Binding("down", "scroll(1)"),
+        Binding("home", "scroll(-1_000_000)"),
+        Binding("end", "scroll(1_000_000)"),
+        Binding("pageup", "turn(-1)"),
+        Binding("pagedown,space", "turn(1)", "scroll", key_display="↑↓ PgDn"),
+        Binding("[", "go_to_file(-1)"),
+        Binding("]", "go_to_file(1)", "files", key_display="[ ]"),
+    ]
+
     def __init__(
         self, title: str, body: str | Callable[[int], Page], choices: Sequence[Choice] = (CLOSE,), large: bool = False
     ) -> None:
@@ -49,10 +91,10 @@ class Dialog(Modal):
         self.heading = title
         self.body = body
         self.choices = list(choices)
-        self.pager = Pager("body")
-        self.hints = Lines("choices", self._click_choice)
-        self.places: list[tuple[int, int, Choice]] = []
+        self.title_lines = Lines("title")
+        self.pager = Pager()
         self.read_for = 0
+        self.scrolls = False
         self.ready = isinstance(body, str)
         """Nothing can be agreed to before it has been shown."""
 
@@ -60,7 +102,9 @@ class Dialog(Modal):
         return []
 
     def compose(self) -> ComposeResult:
-        yield Container(self.pager, *self.fields(), self.hints, id="box")
+        yield Container(
+            self.title_lines, self.pager, *self.fields(), Container(KeyFooter(compact=True), id="choices"), id="box"
+        )
 
     def on_lines_resized(self) -> None:
         self.draw()
@@ -69,34 +113,22 @@ class Dialog(Modal):
         self.draw()
 
     def draw(self) -> None:
-        if not (width := self.hints.size.width or self.query_one("#box").size.width):
+        if not (width := self.query_one("#box").size.width):
             return
-        pager = self.pager
-        pager.fixed = prose(clip(self.heading, 2 * width - 10), width, "bold")
+        page = self.pager.page
         if isinstance(self.body, str):
-            pager.page = Page(prose(self.body, width - 1) if self.body else [])
+            page = Page(prose(self.body, width - 1) if self.body else [])
         elif self.read_for != width:
             self.read_for = width
-            pager.page = pager.page if self.ready else Page([line(("Reading…", "faint"))])
+            page = page if self.ready else Page([line(("Reading…", "faint"))])
             threading.Thread(target=self._read, args=(self.body, width), daemon=True).start()
-        pager.fixed += [line()] * bool(pager.page.lines)
-        most = self.app.size.height - 6 - 11 * bool(self.query("TextArea"))
-        pager.styles.height = min(len(pager.fixed) + len(pager.page.lines), max(most, 3))
-        pager.draw()
-        self.hints.show_and_fit(self._hint_lines(width, scrolls=len(pager.fixed) + len(pager.page.lines) > most))
-
-    def _hint_lines(self, width: int, scrolls: bool) -> list[Text]:
-        lines, self.places = [line()], []
-        more = [Choice(("↑↓ PgDn",), "scroll", None)] * scrolls
-        more += [Choice(("[ ]",), "files", None)] * (scrolls and len(self.pager.page.stops) > 1)
-        for choice in (*self.choices, *more):
-            key = {"escape": "Esc", "enter": "Enter", "tab": "Tab", "ctrl+j": "Ctrl-j"}.get(choice.keys[0])
-            hint = line((key or choice.keys[0], "key"), f" {clip(choice.label, 40)}", "   ")
-            if lines[-1].cell_len + hint.cell_len > width + 3:
-                lines.append(line())
-            lines[-1].append(hint)
-            self.places += [(len(lines) - 1, lines[-1].cell_len, choice)] * (choice not in more)
-        return lines
+        title = prose(clip(self.heading, 2 * width - 10), width, "bold") + [line()] * bool(page.lines)
+        self.title_lines.show_and_fit(title)
+        most = self.app.size.height - 6 - 11 * bool(self.fields()) - len(title)
+        self.pager.styles.height = min(len(page.lines), max(most, 1))
+        self.pager.show(page)
+        self.scrolls = len(page.lines) > most
+        self.refresh_bindings()
 
     def _read(self, body: Callable[[int], Page], width: int) -> None:
         try:
@@ -107,33 +139,47 @@ class Dialog(Modal):
 
     def _take(self, page: Page, shown: bool, width: int) -> None:
         if width == self.read_for:
-            self.pager.page, self.ready = page, shown
+            self.ready = shown
+            self.pager.show(page)
             self.draw()
 
     def choose(self, choice: Choice) -> None:
         if self.is_active and (self.ready or choice.value is None):
             self.dismiss(choice.value)
 
-    def _click_choice(self, event: events.Click) -> None:
-        if choice := next((choice for y, end, choice in self.places if y == event.y and event.x < end), None):
-            self.choose(choice)
+    @property
+    def active_bindings(self) -> dict[str, ActiveBinding]:
+        """Textual binds keys to a class, and the choices differ from one dialog to the next."""
+        own = {
+            key: ActiveBinding(self, Binding(key, f"choose({number})", clip(choice.label, 40)), enabled=True)
+            for number, choice in enumerate(self.choices)
+            for key in choice.keys
+        }
+        return own | {key: active for key, active in super().active_bindings.items() if key not in own}
 
-    def press(self, key: str) -> bool:
-        if choice := next((choice for choice in self.choices if key in choice.keys), None):
-            self.choose(choice)
-        elif self.focused:
-            return False
-        elif key in _SCROLL:
-            self.pager.move(_SCROLL[key])
-        elif key in _TURN:
-            self.pager.turn(_TURN[key])
-        elif key in _FILES:
-            self.pager.go_to_file(_FILES[key])
-        return True
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action == "choose" or (self.scrolls and (action != "go_to_file" or len(self.pager.page.stops) > 1))
+
+    def action_choose(self, number: int) -> None:
+        self.choose(self.choices[number])
+
+    def action_scroll(self, lines: int) -> None:
+        self.pager.move(lines)
+
+    def action_turn(self, pages: int) -> None:
+        self.pager.turn(pages)
+
+    def action_go_to_file(self, step: int) -> None:
+        self.pager.go_to_file(step)
 
 
 class Filter(Modal):
     """Takes the footer's place, and filters as the person types. Enter keeps the filter, and Esc drops it."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,up,down", "close(True)", priority=True),
+        Binding("escape", "close(False)"),
+    ]
 
     def __init__(self, text: str, apply: Callable[[str], None]) -> None:
         super().__init__()
@@ -149,12 +195,10 @@ class Filter(Modal):
     def on_mount(self) -> None:
         self.set_focus(self.input)
 
-    def typed(self) -> None:
-        self.apply(self.input.value)
+    def on_input_changed(self) -> None:
+        if self.is_active:
+            self.apply(self.input.value)
 
-    def press(self, key: str) -> bool:
-        if key not in ("escape", "enter", "up", "down"):
-            return False
-        self.apply("" if key == "escape" else self.input.value)
+    def action_close(self, keep: bool) -> None:
+        self.apply(self.input.value if keep else "")
         self.dismiss()
-        return True

@@ -1,20 +1,21 @@
 """Widgets that show ready-made lines, and repaint only those that have changed."""
 
-from collections.abc import Callable
 from itertools import zip_longest
 
 from rich.text import Text
-from textual import events
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.message import Message
+from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
 
-from devspace.tui.screen.looks import painter
 from devspace.tui.screen.sources.pages import Page
-from devspace.tui.screen.views.text import line
+from devspace.tui.screen.themes import styled_console
 
-WHEEL_LINES = 3
+
+def _strip(widget: Widget, lines: list[Text], y: int) -> Strip:
+    strip = Strip(lines[y].render(styled_console(widget.app.theme)) if y < len(lines) else [])
+    return strip.adjust_cell_length(widget.size.width).apply_style(widget.rich_style)
 
 
 class Lines(Widget):
@@ -23,10 +24,9 @@ class Lines(Widget):
     class Resized(Message):
         pass
 
-    def __init__(self, id: str | None = None, clicked: Callable[[events.Click], object] | None = None) -> None:
+    def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.lines: list[Text] = []
-        self.clicked = clicked
 
     def show(self, lines: list[Text]) -> None:
         changed = [y for y, (old, new) in enumerate(zip_longest(self.lines, lines)) if old != new]
@@ -41,72 +41,47 @@ class Lines(Widget):
         self.show(lines)
 
     def render_line(self, y: int) -> Strip:
-        text = self.lines[y] if y < len(self.lines) else line()
-        strip = Strip(text.render(painter(self.app.theme)))
-        return strip.adjust_cell_length(self.size.width).apply_style(self.rich_style)
+        return _strip(self, self.lines, y)
 
     def on_resize(self) -> None:
         self.post_message(self.Resized())
 
-    async def on_click(self, event: events.Click) -> None:
-        if self.clicked:
-            self.app.call_next(self.clicked, event)
 
+class Pager(ScrollView, can_focus=False, inherit_bindings=False):
+    """Until a person scrolls, the page decides what is in view."""
 
-class Pager(Lines):
-    """A page that scrolls, below some lines that stay."""
+    ALLOW_SELECT = False
 
-    def __init__(self, id: str | None = None, clicked: Callable[[events.Click], object] | None = None) -> None:
-        super().__init__(id, clicked)
-        self.fixed: list[Text] = []
+    def __init__(self) -> None:
+        super().__init__()
         self.page = Page([])
-        self.top: int | None = None
-        """None until a person scrolls: the page then decides what is in view."""
+        self.home = 0
 
-    @property
-    def room(self) -> int:
-        return max(self.size.height - len(self.fixed), 1)
+    def show(self, page: Page, rewind: bool = False) -> None:
+        rewind = rewind or self.scroll_offset.y == min(self.home, self.max_scroll_y)
+        self.page, height = page, self.size.height
+        # A new size costs a layout, which pages that fit are spared.
+        self.virtual_size = Size(0, max(len(page.lines), height))
+        wanted = len(page.lines) if page.follow else page.focus - height // 2 if page.focus >= height else 0
+        self.home = min(wanted, self.max_scroll_y)
+        if rewind:
+            self.move(self.home - self.scroll_offset.y)
+        self.refresh()
 
-    @property
-    def text_width(self) -> int:
-        """The last column is the scroll bar's."""
-        return max(self.size.width - 1, 10)
+    def render_line(self, y: int) -> Strip:
+        return _strip(self, self.page.lines, self.scroll_offset.y + y)
 
-    @property
-    def first_line(self) -> int:
-        last_top = max(len(self.page.lines) - self.room, 0)
-        if self.top is not None:
-            return min(self.top, last_top)
-        if self.page.follow:
-            return last_top
-        return min(self.page.focus - self.room // 2, last_top) if self.page.focus >= self.room else 0
+    def on_resize(self) -> None:
+        self.show(self.page)
 
     def move(self, lines: int) -> None:
-        self.top = max(self.first_line + lines, 0)
-        if self.page.follow and self.top >= len(self.page.lines) - self.room:
-            self.top = None
-        self.draw()
+        if lines:
+            self.scroll_to(y=self.scroll_offset.y + lines, animate=False, force=True)
 
     def turn(self, pages: int) -> None:
-        self.move(pages * max(self.room - 1, 1))
+        self.move(pages * max(self.size.height - 1, 1))
 
     def go_to_file(self, step: int) -> None:
-        here = self.first_line
+        here = self.scroll_offset.y
         ahead = [stop - here for stop in (0, *self.page.stops) if (stop - here) * step > 0]
         self.move(min(ahead, key=abs, default=0))
-
-    def draw(self) -> None:
-        first, total, room = self.first_line, len(self.page.lines), self.room
-        shown = self.page.lines[first : first + room]
-        if total > room:
-            thumb = max(room * room // total, 1)
-            at = round((room - thumb) * first / (total - room))
-            for y in range(at, at + thumb):
-                shown[y] = line(shown[y], " " * (self.text_width - shown[y].cell_len), ("▐", "rule"))
-        self.show([*self.fixed, *shown])
-
-    def on_mouse_scroll_down(self) -> None:
-        self.move(WHEEL_LINES)
-
-    def on_mouse_scroll_up(self) -> None:
-        self.move(-WHEEL_LINES)

@@ -1,102 +1,56 @@
 """The command palette: every command by name, those that apply to the selected task first."""
 
-from collections.abc import Mapping
+import asyncio
+from functools import partial
+from typing import ClassVar
 
 from textual import events
-from textual.app import ComposeResult
-from textual.containers import Container
+from textual.binding import Binding, BindingType
+from textual.command import Command, CommandList, CommandPalette, Hit, Hits, Provider
+from textual.content import Content
 from textual.widgets import Input
 
-from devspace.tui.screen.keys import COMMANDS, Command, Keymap
-from devspace.tui.screen.views.text import line, spread
-from devspace.tui.screen.widgets.lines import Lines
-from devspace.tui.screen.widgets.modal import Modal
-
-_STEPS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
+from devspace.tui.screen.dashboard import Dashboard
+from devspace.tui.screen.keys import COMMANDS
+from devspace.tui.screen.widgets.dialogs import Modal
 
 
-class Palette(Modal):
-    """Its result is a command's name."""
-
-    def __init__(self, keymap: Keymap, applies: Mapping[str, bool]) -> None:
-        super().__init__()
-        self.keymap = keymap
-        self.applies = applies
-        self.input = Input(placeholder="Search the commands")
-        self.input.cursor_blink = False
-        self.list = Lines("matches", self._click)
-        self.place = ("", 0)
-        """The search, and the chosen match's place among its results."""
-
-    def compose(self) -> ComposeResult:
-        yield Container(self.input, self.list, id="box")
-
-    def on_mount(self) -> None:
-        self.set_focus(self.input)
-
-    @property
-    def matches(self) -> list[Command]:
+class Commands(Provider):
+    async def search(self, query: str) -> Hits:
         """A command that is named exactly comes first. Those with no key come early, as they are found only here."""
-        search = self.input.value.casefold().strip()
-        found = [
-            command
-            for command in COMMANDS.values()
-            if command.in_palette
-            and all(word in f"{command.name} {command.summary}".lower() for word in search.split())
-        ]
-        keys = self.keymap.keys
-        return sorted(found, key=lambda one: (one.name != search, not self.applies[one.name], bool(keys[one.name])))
+        dashboard, matcher, found = self.screen, self.matcher(query), []
+        assert isinstance(dashboard, Dashboard)
+        for name, binding in COMMANDS.items():
+            score = max(matcher.match(binding.tooltip), matcher.match(name)) if query else 1
+            if score and not binding.system:
+                key, applies = "".join(dashboard.keymap.labels(name)[:1]), not dashboard.why_not(name)
+                text = Content.assemble((f"{key:<7}", "bold $primary"), (binding.tooltip, "" if applies else "$faint"))
+                found.append(((name == query.casefold(), score, applies, not key), text, name))
+        for place, (_, text, name) in enumerate(sorted(found, key=lambda one: one[0], reverse=True), 1):
+            yield Hit(1 / place, text, partial(dashboard.perform, name))
 
-    @property
-    def index(self) -> int:
-        return self.place[1] if self.place[0] == self.input.value else 0
+    def discover(self) -> Hits:
+        return self.search("")
 
-    @property
-    def top(self) -> int:
-        return max(self.index - self.list.size.height + 1, 0)
 
-    def draw(self) -> None:
-        lines = []
-        for at, command in enumerate(self.matches):
-            words = line(("▌", "accent") if at == self.index else " ", command.summary)
-            text = spread(
-                words, line(("".join(self.keymap.labels(command.name)[:1]), "key"), " "), self.list.size.width
-            )
-            if not self.applies[command.name]:
-                text.stylize("faint", 1)
-            if at == self.index:
-                text.stylize_before("chosen")
-            lines.append(text)
-        self.list.show(lines[self.top :] or [line((" No command matches.", "faint"))])
+class Palette(CommandPalette, Modal):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", priority=True)]
+    searched = ""
 
-    def on_lines_resized(self) -> None:
-        self.draw()
+    def __init__(self) -> None:
+        super().__init__([Commands], placeholder="Search the commands")
 
-    def typed(self) -> None:
-        self.draw()
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self.searched = event.value
 
-    def _click(self, event: events.Click) -> None:
-        self._choose(self.top + event.y)
+    async def take(self, event: events.Key | events.Paste) -> None:
+        """Textual searches in the background, so a quick Enter would run a match for the text as it was before."""
+        if isinstance(event, events.Key) and event.key in ("enter", "up", "down"):
+            while self.is_active and (self.workers or self.searched != self.query_one(Input).value):
+                await asyncio.sleep(0.01)
+        await super().take(event)
 
-    def _choose(self, index: int) -> None:
-        if self.is_active and index < len(self.matches):
-            self.dismiss(self.matches[index].name)
-
-    def _move(self, step: int) -> None:
-        self.place = (self.input.value, max(min(self.index + step, len(self.matches) - 1), 0))
-        self.draw()
-
-    def on_mouse_scroll_down(self) -> None:
-        self._move(+1)
-
-    def on_mouse_scroll_up(self) -> None:
-        self._move(-1)
-
-    def press(self, key: str) -> bool:
-        if key in _STEPS:
-            self._move(_STEPS[key])
-        elif key == "enter":
-            self._choose(self.index)
-        elif key == "escape":
-            self.dismiss(None)
-        return key in (*_STEPS, "enter", "escape")
+    def action_choose(self) -> None:
+        if isinstance(option := self.query_one(CommandList).highlighted_option, Command):
+            self.dismiss()
+            self.app.call_next(option.hit.command)

@@ -11,7 +11,7 @@ from devspace.tui.screen.views.spend import spend_lines
 from devspace.tui.screen.widgets.dialogs import Dialog, Filter
 
 
-class LookingActions(Actions):
+class NavigationActions(Actions):
     def up(self) -> None:
         self._step(-1)
 
@@ -32,7 +32,7 @@ class LookingActions(Actions):
 
     def _step(self, rows: int) -> None:
         if self.dashboard.zoomed:
-            self.dashboard.detail.move(rows)
+            self.dashboard.pager.move(rows)
         else:
             self.dashboard.tasks.select(self.dashboard.tasks.index + rows)
 
@@ -59,16 +59,16 @@ class LookingActions(Actions):
         if self.dashboard.tab == tab:
             self.dashboard.show_tab(TABS[0], zoomed=False)
         else:
-            self.dashboard.show_tab(tab, self.dashboard.zoomed or self.dashboard.detail.room < 10)
+            self.dashboard.show_tab(tab, self.dashboard.zoomed or self.dashboard.pager.size.height < 10)
 
     def zoom(self) -> None:
         self.dashboard.show_tab(self.dashboard.tab, not self.dashboard.zoomed)
 
     def scroll_up(self) -> None:
-        self.dashboard.detail.turn(-1)
+        self.dashboard.pager.turn(-1)
 
     def scroll_down(self) -> None:
-        self.dashboard.detail.turn(+1)
+        self.dashboard.pager.turn(+1)
 
     def previous_file(self) -> None:
         self._go_to_file(-1)
@@ -78,7 +78,7 @@ class LookingActions(Actions):
 
     def _go_to_file(self, step: int) -> None:
         if self.dashboard.tab == "diff":
-            self.dashboard.detail.go_to_file(step)
+            self.dashboard.pager.go_to_file(step)
         else:
             self.dashboard.say(f"This moves between the files of a diff. {self.key('diff')} shows the diff.", "warn")
 

@@ -62,6 +62,7 @@ THEMES = [
         surface=colours["raised"],
         panel=colours["raised"],
         dark=name == "dark",
+        variables={"faint": colours["faint"], "chosen": colours["chosen"], "scrollbar": colours["rule"]},
     )
     for name, colours in _COLOURS.items()
 ]
@@ -79,15 +80,14 @@ def colourless() -> bool:
 
 
 @cache
-def painter(theme: str = PLAIN) -> Console:
+def styled_console(theme: str = PLAIN) -> Console:
     """A console that knows the roles. It only measures and styles text; it prints nothing."""
     inks = ("rule", "accent", "good", "warn", "bad", "gate", "faint")
     if colours := _COLOURS.get(theme):
         roles = {role: colours[role] for role in inks}
         roles |= {role: f"on {colours[role]}" for role in ("chosen", "added", "removed")}
         roles |= {"key": f"bold {colours['accent']}", "urgent": f"bold {colours['warn']}"}
-        roles |= {"tab": f"bold underline {colours['accent']}"}
     else:
         roles = dict.fromkeys((*inks, "added", "removed"), "none")
-        roles |= {"chosen": "reverse", "tab": "reverse", "key": "bold", "urgent": "bold"}
+        roles |= {"chosen": "reverse", "key": "bold", "urgent": "bold"}
     return Console(theme=Roles(roles, inherit=False), file=io.StringIO())
