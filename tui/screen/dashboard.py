@@ -243,7 +243,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         item, detail, width = self.selected, self.detail, self.detail.size.width
         old = self.page_query
         if not (old and item and (old.tab, identity(old.item)) == (self.tab, identity(item))):
-            self.pager.show(Page([]), rewind=True)
+            self.pager.show_page(Page([]), rewind=True)
             self.visits += 1
         query = PageQuery(self.tab, item, self.board, max(width - 1, 10), self.visits) if item and width else None
         if self._is_new(query):
@@ -296,7 +296,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
     def _take_page(self, answer: tuple[int, Page]) -> None:
         visit, page = answer
         if self.page_query and visit == self.visits:
-            self.pager.show(page)
+            self.pager.show_page(page)
             if isinstance(self.page_query.item, Task) and self.tab == "pane":
                 self.diff_sizes.touched[self.page_query.item.serial] = time.monotonic()
 
@@ -324,7 +324,9 @@ class Dashboard(Screen[None], inherit_bindings=False):
             self.draw()
 
     def on_screen_resume(self) -> None:
-        self.draw()
+        """Straight after the layout, so that the first frame is not spent on empty widgets."""
+        self.drawn_for = None
+        self.call_next(self.on_lines_resized)
 
     def on_task_list_selected(self, event: TaskList.Selected) -> None:
         self.draw()

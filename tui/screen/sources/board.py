@@ -50,6 +50,10 @@ class Board:
     """How many of each sprint's tasks are in each state."""
     needing: int
     """How many tasks need a person."""
+    at_work: Counter[str]
+    """How many of each sprint's tasks take up a worker."""
+    unfunded: Task | None
+    """The first task that its sprint's cap keeps from starting."""
     spend: dict[str, SprintSpend]
     stopped: bool
     """A person stopped the supervisor, and nothing has started it since."""
@@ -100,7 +104,10 @@ def read_board(repo: Repo, config: Config) -> Board:
     # A ledger that waits to be started matters more than tasks that are over.
     over = next((at for at, task in enumerate(tasks) if task.state in (State.LANDED, State.KILLED)), len(tasks))
     items: list[Item] = [*tasks[:over], *ledgers, *tasks[over:]]
-    return Board(overview, config, items, dict(states), sum(map(needs_person, tasks)), spend, stopped)
+    at_work = Counter(task.sprint for task in tasks if task.at_work)
+    unfunded = next((task for task in tasks if task.cause == Cause.CAP and task.state == State.READY), None)
+    needing = sum(map(needs_person, tasks))
+    return Board(overview, config, items, dict(states), needing, at_work, unfunded, spend, stopped)
 
 
 def was_stopped(db: sqlite3.Connection) -> bool:

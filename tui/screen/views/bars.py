@@ -37,11 +37,10 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
     if sprint is None:
         return spread(left, right, width)
     states = board.states[sprint.name]
-    at_work = sum(task.at_work for task in board.overview.tasks if task.sprint == sprint.name)
     facts = joined(
         [
             f"{states[State.LANDED]}/{states.total()} landed",
-            (f"{at_work}/{plural(board.workers(sprint), 'worker')}", "faint"),
+            (f"{board.at_work[sprint.name]}/{plural(board.workers(sprint), 'worker')}", "faint"),
             _sprint_status(board, sprint),
         ]
     )
@@ -75,8 +74,7 @@ def notices(banners: list[str], trouble: str, board: Board, keymap: Keymap, widt
     if board.stopped:
         start, resume = keymap.label("start"), keymap.label("resume")
         standing.insert(0, f"The supervisor was stopped. {start} carries on with a sprint, {resume} with one task.")
-    capped = (task for task in board.overview.tasks if task.cause == Cause.CAP and task.state == State.READY)
-    if task := next(capped, None):
+    if task := board.unfunded:
         standing.append(f"No task starts: {task.reason}. {keymap.label('resume')} on {task.id} grants more.")
     lines = [part for text in standing if text for part in prose(clip(f"! {text}", 2 * width - 12), width, "warn")]
     if len(lines) > 4:

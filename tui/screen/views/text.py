@@ -6,7 +6,6 @@ from itertools import accumulate
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.text import Text
-from textual.renderables.sparkline import Sparkline
 
 from devspace.supervisor.system.text import one_line, printable
 from devspace.tui.screen.themes import styled_console
@@ -108,6 +107,8 @@ def meter(share: float, width: int, role: str) -> Text:
 
 def sparkline(values: list[float], width: int) -> str:
     """Textual's scale begins at the least value, so without the zeros a steady rate would look like none."""
+    from textual.renderables.sparkline import Sparkline
+
     bars = styled_console().render(Sparkline([0.0] * len(values) + values, width=2 * width)) if width > 0 else ()
     return "".join(bar.text for bar in bars)[width:]
 

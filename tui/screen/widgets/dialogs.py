@@ -126,7 +126,7 @@ class Dialog(Modal):
         self.title_lines.show_and_fit(title)
         most = self.app.size.height - 6 - 11 * bool(self.fields()) - len(title)
         self.pager.styles.height = min(len(page.lines), max(most, 1))
-        self.pager.show(page)
+        self.pager.show_page(page)
         self.scrolls = len(page.lines) > most
         self.refresh_bindings()
 
@@ -140,7 +140,7 @@ class Dialog(Modal):
     def _take(self, page: Page, shown: bool, width: int) -> None:
         if width == self.read_for:
             self.ready = shown
-            self.pager.show(page)
+            self.pager.show_page(page)
             self.draw()
 
     def choose(self, choice: Choice) -> None:

@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 
+from rich.style import Style
 from rich.text import Text
 from textual.geometry import Region, Size
 from textual.message import Message
@@ -13,11 +14,6 @@ from devspace.tui.screen.sources.pages import Page
 from devspace.tui.screen.themes import styled_console
 
 
-def _strip(widget: Widget, lines: list[Text], y: int) -> Strip:
-    strip = Strip(lines[y].render(styled_console(widget.app.theme)) if y < len(lines) else [])
-    return strip.adjust_cell_length(widget.size.width).apply_style(widget.rich_style)
-
-
 class Lines(Widget):
     ALLOW_SELECT = False
 
@@ -27,12 +23,14 @@ class Lines(Widget):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.lines: list[Text] = []
+        self.base_style = Style()
 
     def show(self, lines: list[Text]) -> None:
-        changed = [y for y, (old, new) in enumerate(zip_longest(self.lines, lines)) if old != new]
+        top, (width, height) = self.scroll_offset.y, self.size
+        pairs = zip_longest(self.lines[top : top + height], lines[top : top + height])
         self.lines = lines
-        if changed:
-            self.refresh(*(Region(0, y, self.size.width, 1) for y in changed))
+        if changed := [Region(0, y, width, 1) for y, (old, new) in enumerate(pairs) if old != new]:
+            self.refresh(*changed)
 
     def show_and_fit(self, lines: list[Text]) -> None:
         """For a widget that is as tall as its text."""
@@ -40,39 +38,42 @@ class Lines(Widget):
             self.styles.height = len(lines)
         self.show(lines)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Textual works this out anew each time, which took most of the time of drawing a line.
+        self.base_style = self.rich_style
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        return _strip(self, self.lines, y)
+        if (at := self.scroll_offset.y + y) >= len(self.lines):
+            return Strip.blank(self.size.width, self.base_style)
+        strip = Strip(self.lines[at].render(styled_console(self.app.theme)))
+        return strip.adjust_cell_length(self.size.width).apply_style(self.base_style)
 
     def on_resize(self) -> None:
         self.post_message(self.Resized())
 
 
-class Pager(ScrollView, can_focus=False, inherit_bindings=False):
+class Pager(Lines, ScrollView, can_focus=False, inherit_bindings=False):
     """Until a person scrolls, the page decides what is in view."""
-
-    ALLOW_SELECT = False
 
     def __init__(self) -> None:
         super().__init__()
         self.page = Page([])
         self.home = 0
 
-    def show(self, page: Page, rewind: bool = False) -> None:
+    def show_page(self, page: Page, rewind: bool = False) -> None:
         rewind = rewind or self.scroll_offset.y == min(self.home, self.max_scroll_y)
         self.page, height = page, self.size.height
+        self.show(page.lines)
         # A new size costs a layout, which pages that fit are spared.
         self.virtual_size = Size(0, max(len(page.lines), height))
         wanted = len(page.lines) if page.follow else page.focus - height // 2 if page.focus >= height else 0
         self.home = min(wanted, self.max_scroll_y)
         if rewind:
             self.move(self.home - self.scroll_offset.y)
-        self.refresh()
-
-    def render_line(self, y: int) -> Strip:
-        return _strip(self, self.page.lines, self.scroll_offset.y + y)
 
     def on_resize(self) -> None:
-        self.show(self.page)
+        self.show_page(self.page)
 
     def move(self, lines: int) -> None:
         if lines:
