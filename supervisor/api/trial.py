@@ -90,7 +90,7 @@ class _Trial:
         if config.setup and not first:
             # A build that fails on the broken source would hide a check that cannot.
             config = replace(config, setup=f"{shlex.join(shell_command(config.setup))} || true")
-        setting = Setting(config, dict(os.environ), self.repo, copied_files(self.repo.root, config.copy))
+        setting = Setting(config, dict(os.environ), self.repo, copied_files(self.repo, config.copy))
         return self.checker.run(commit, setting, clean=first, on_step=on_step)
 
     def _show(self, step: Step) -> None:

@@ -12,7 +12,7 @@ from devspace.supervisor.config.schema import KNOWN_AGENTS, Config
 from devspace.supervisor.config.validation import BadKey, Key, build, suggestion
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import CONFIG_FILE
-from devspace.supervisor.system.textfile import read_text_file
+from devspace.supervisor.system.text import read_text_file
 
 # What `git check-ref-format --branch` refuses, and a leading + or -, which git would read as "force" or an option.
 _BAD_REF = re.compile(r"^[-+/]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|@\{|(?:^|/)\.|\.lock(?:/|$)|[/.]$|^@$|^HEAD$")

@@ -219,7 +219,7 @@ class Gate:
             ctx.post(partial(self._set_step, step))
 
         def make(name: str) -> Lander:
-            setting = Setting(config, environment, repo, copied_files(repo.root, config.copy))
+            setting = Setting(config, environment, repo, copied_files(repo, config.copy))
             branch, shared_target = Branch(ctx.repo, name), shared if name == sprint.target else None
             return Lander(
                 branch,

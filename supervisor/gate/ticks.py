@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from devspace.supervisor.ledger.editing import Edit, apply_edits
 from devspace.supervisor.system.git import NO_HOOKS, Git, Result
-from devspace.supervisor.system.textfile import TextFile
+from devspace.supervisor.system.text import TextFile
 
 # One character for each byte, so that the ledger's own encoding does not matter.
 _BYTES = "latin_1"

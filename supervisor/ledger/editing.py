@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.textfile import TextFile
+from devspace.supervisor.system.text import TextFile
 
 _LEASE_TRIES = 25
 

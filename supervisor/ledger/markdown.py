@@ -15,7 +15,7 @@ from devspace.supervisor.ledger.graph import find_cycle
 from devspace.supervisor.ledger.line import read_task
 from devspace.supervisor.ledger.scan import Item, Scan, scan
 from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.textfile import read_text_file
+from devspace.supervisor.system.text import read_text_file
 
 _FAULTS_SHOWN = 10
 _EDIT_TRIES = 20

@@ -159,7 +159,7 @@ def _thread_name(repo: Repo, job: Job) -> str:
 def _open_thread(repo: Repo, config: Config, job: Job, name: str) -> Thread:
     thread = threads.load(repo, name)
     if thread is None or not (thread.conversation or thread.used):
-        return Thread(name, job.agent or config.agent, job.in_place, str(repo.root), job.subfolder)
+        return Thread(name, job.agent or config.agent, job.in_place, str(repo.root), job.subfolder or repo.subfolder)
     if job.agent not in (None, thread.agent):
         raise DevspaceError(
             f"The thread {name!r} is a conversation with {thread.agent}, so {job.agent} cannot continue it.",

@@ -21,6 +21,8 @@ _SETTINGS = (
 )
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 """Given to `Git`, this also turns off the hooks that are set in git's configuration."""
+_BOOKKEEPING = ("fetch", "update-index", "update-ref")
+"""These never run hooks."""
 
 REPOSITORY_VARIABLES = frozenset(
     """GIT_DIR GIT_WORK_TREE GIT_COMMON_DIR GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES
@@ -28,6 +30,7 @@ REPOSITORY_VARIABLES = frozenset(
     GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS GIT_ICASE_PATHSPECS""".split()  # noqa: SIM905
 )
 """Inherited from a hook or an alias, these would point git at other files than those of the folder it runs in."""
+_ON_REQUEST = {"GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"}
 
 
 class GitError(DevspaceError):
@@ -60,13 +63,11 @@ class Git:
         import git
 
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        if NO_HOOKS[1] in args and _has_configured_hooks(os.environ.get("PATH")):
-            names = self.attempt("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$").out.split("\0")
-            settings += [word for name in names if name for word in ("-c", f"{name[:-5]}enabled=false")]
+        if NO_HOOKS[1] in args or _verb(args) in _BOOKKEEPING:
+            settings += [*NO_HOOKS, *self._without_configured_hooks()]
+        env = {name: value for name, value in (env or {}).items() if name not in REPOSITORY_VARIABLES - _ON_REQUEST}
         # GitPython can add to this process's environment, but not take from it.
-        unset = [
-            word for name in REPOSITORY_VARIABLES & os.environ.keys() - (env or {}).keys() for word in ("-u", name)
-        ]
+        unset = [word for name in REPOSITORY_VARIABLES & os.environ.keys() - env.keys() for word in ("-u", name)]
         program = ["env", *unset, "git"] if unset else ["git"]
         # -C, because GitPython falls back to the current directory when its own has been deleted.
         # A session of its own has no terminal to prompt on, and can be ended together with its ssh.
@@ -74,7 +75,7 @@ class Git:
             [*program, "-C", str(self.path), *settings, *args],
             istream=subprocess.PIPE,
             as_process=True,
-            env={**(env or {}), **_ENVIRONMENT},
+            env=env | _ENVIRONMENT,
             start_new_session=True,
         )
         process = handle.proc
@@ -87,6 +88,12 @@ class Git:
             process.wait()
             raise GitError(f"git {_verb(args)} gave no answer in {timeout:g} s.") from None
         return Result(process.returncode, os.fsdecode(out).removesuffix("\n"), err.decode(errors="replace").strip())
+
+    def _without_configured_hooks(self) -> list[str]:
+        if not _has_configured_hooks(os.environ.get("PATH")):
+            return []
+        keys = self.attempt("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$").out.split("\0")
+        return [word for key in keys if key for word in ("-c", f"{key.removesuffix('event')}enabled=false")]
 
     def run(self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 600) -> str:
         result = self.attempt(*args, stdin=stdin, env=env, timeout=timeout)

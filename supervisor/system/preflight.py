@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import OLDEST_VERSION, ask
-from devspace.supervisor.system.repo import Repo, data_home, nearest_existing
+from devspace.supervisor.system.repo import Repo, data_home, nearest_existing, slug
 
 OLDEST_TMUX = (3, 2)
 
@@ -18,7 +18,6 @@ OLDEST_TMUX = (3, 2)
 def require_ready(repo: Repo) -> None:
     require_git()
     require_commit(repo)
-    require_free_name(repo, "devspace/SPRINT/ID")
     require_tmux()
     if not os.access(folder := nearest_existing(data_home()), os.W_OK | os.X_OK):
         hint = "Make it writable, or set XDG_DATA_HOME to a folder that is."
@@ -39,6 +38,10 @@ def require_commit(repo: Repo) -> None:
     if not ask(repo.root, "rev-parse", "--verify", "--quiet", "HEAD^{commit}").ok:
         hint = 'Workers start from a commit. Make the first: git add -A && git commit --allow-empty -m "Start"'
         raise DevspaceError(f"{repo.root} has no commits yet.", hint)
+
+
+def require_branches_for(repo: Repo, sprint: str) -> None:
+    require_free_name(repo, f"devspace/{slug(sprint)}/ID")
 
 
 def require_free_name(repo: Repo, branch: str) -> None:

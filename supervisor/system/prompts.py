@@ -4,7 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from devspace.supervisor.system.textfile import read_text_file
+from devspace.supervisor.system.text import read_text_file
 
 OVERRIDES = ".devspace/templates"
 

@@ -9,14 +9,15 @@ from pathlib import Path, PurePosixPath
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces.global_rules import ignoring
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces.global_rules import ignoring, literal
 
 INCLUDE_FILE = ".worktreeinclude"
 _PERSONAL = ("CLAUDE.local.md", "AGENTS.override.md")
 _INSTRUCTIONS = (*_PERSONAL, "CLAUDE.md", "AGENTS.md", "GEMINI.md")
 
 
-def copied_files(checkout: Path, copy: Sequence[str]) -> list[str]:
+def copied_files(repo: Repo, copy: Sequence[str]) -> list[str]:
     """The untracked files that `copy` (paths, folders, globs) or .worktreeinclude names, and private instructions."""
     for entry in copy:
         if not entry or entry.startswith(("/", "~/")) or ".." in PurePosixPath(entry).parts:
@@ -24,7 +25,9 @@ def copied_files(checkout: Path, copy: Sequence[str]) -> list[str]:
                 f"copy names {entry!r}, which is not inside the repository.",
                 "In devspace.toml, give paths from the repository's root.",
             )
-    specs = [f":(glob){entry.rstrip('/')}{below}" for entry in copy for below in ("", "/**")]
+    checkout, starts = repo.root, {"", repo.subfolder and f"{literal(repo.subfolder)}/"}
+    entries = [start + entry.rstrip("/") for entry in copy for start in starts]
+    specs = [f":(glob){entry}{below}" for entry in entries for below in ("", "/**")]
     found = set(Git(checkout).paths("ls-files", "-z", "--others", "--", *specs) if specs else ())
     found |= _private_instructions(checkout)
     if (checkout / INCLUDE_FILE).is_file():
@@ -92,9 +95,10 @@ def record(worktree: Path, paths: set[str]) -> None:
     draft.replace(worktree.with_name("copied"))
 
 
-def bring(checkout: Path, worktree: Path, copy: Sequence[str]) -> None:
+def bring(repo: Repo, worktree: Path, copy: Sequence[str]) -> None:
     """Copy what the worktree lacks. A file that is there, tracked or edited, stays as it is."""
-    missing = [path for path in copied_files(checkout, copy) if not os.path.lexists(worktree / path)]
+    checkout = repo.root
+    missing = [path for path in copied_files(repo, copy) if not os.path.lexists(worktree / path)]
     if not missing:
         return
     tracked = set(Git(worktree).paths("ls-tree", "-rz", "--name-only", "HEAD"))

@@ -180,5 +180,5 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
     git.attempt(*PLAIN, "update-index", "-q", "--unmerged", "--refresh")
     kept.put_back(repo, folder, number)
     submodules.update(repo.root, folder.worktree)
-    bring(repo.root, folder.worktree, copy)
+    bring(repo, folder.worktree, copy)
     under_way.unlink()

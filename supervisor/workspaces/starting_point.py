@@ -1,14 +1,26 @@
 """Says which commit work starts from, and what the user's checkout has that it lacks."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.store import connect, read_sprint
 from devspace.supervisor.system.git import ask
 from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 from devspace.supervisor.system.text import one_line, plural
 from devspace.supervisor.workspaces.copies import INCLUDE_FILE, copied_files
 
 _NAMED = 3
+
+
+def where_work_starts(repo: Repo, name: str) -> str:
+    """For a sprint that has just been started."""
+    with closing(connect(repo, create=False)) as db:
+        sprint = read_sprint(db, name)
+    repo = replace(repo, subfolder=sprint.subfolder) if sprint else repo
+    return starting_point(repo, sprint.target if sprint else None, load_config(repo.project).copy)
 
 
 def starting_point(repo: Repo, branch: str | None, copy: Sequence[str]) -> str:
@@ -40,7 +52,7 @@ def _uncommitted(repo: Repo, copy: Sequence[str]) -> str:
     status = ask(repo.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all").out
     paths = [entry[3:] for entry in status.split("\0") if entry and not _is_ours(repo, repo.root / entry[3:])]
     if paths:
-        copied = set(copied_files(repo.root, copy))
+        copied = set(copied_files(repo, copy))
         paths = [path for path in paths if path.rstrip("/") not in copied]
     if not paths:
         return ""

@@ -41,7 +41,7 @@ class Workspace:
         """Make the worktree hold `commit` and the copied files, and nothing else."""
         self._make_folder(card)
         checkout.move_to(commit)
-        copies.bring(self.repo.root, self.folder.worktree, self.config.copy)
+        copies.bring(self.repo, self.folder.worktree, self.config.copy)
         self.cwd.mkdir(parents=True, exist_ok=True)
 
     def environment(self, inherited: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ def ensure(repo: Repo, folder: WorkerFolder, branch: str, start: str, copy: Sequ
     """Make or repair the worktree of a worker that has no processes. True if its files were checked out anew."""
     anew = check_out(repo, folder, branch, start)
     submodules.update(repo.root, folder.worktree)
-    copies.bring(repo.root, folder.worktree, copy)
+    copies.bring(repo, folder.worktree, copy)
     return anew
 
 

@@ -17,8 +17,8 @@ from devspace.supervisor.planning import planner
 from devspace.supervisor.planning.planner import Draft, Progress
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import duration
-from devspace.supervisor.system.textfile import read_text_file
+from devspace.supervisor.system.text import duration, read_text_file
+from devspace.supervisor.workspaces.starting_point import unseen_edits
 from devspace.tui.cli.arguments import FILE_OR_TEXT, command, yes_option
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.tasks import print_graph
@@ -33,6 +33,8 @@ from devspace.tui.cli.tasks import print_graph
 def plan(goal: tuple[str, ...], name: str | None, yes: bool) -> None:
     repo = Repo.find()
     config = load_config(repo.project)
+    if unseen := unseen_edits(repo, config.copy):
+        say(unseen)
     draft = planner.plan(repo, config, _goal(" ".join(goal)), name, _progress())
     _show(draft)
     if can_prompt() and not yes:

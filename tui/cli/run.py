@@ -18,6 +18,7 @@ from devspace.supervisor.sprints.report import build_report
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_ready
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces.starting_point import where_work_starts
 from devspace.tui.cli.arguments import COUNT, FILE, command
 from devspace.tui.cli.output import say
 from devspace.tui.cli.report import as_text
@@ -40,6 +41,7 @@ def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: boo
     def work() -> Exit:
         progress = Progress(repo, name)
         say(client.run(ledger, workers))
+        say(where_work_starts(repo, name))
         if detach:
             say("\n".join([*read_overview(repo, recent=0).notices, "To watch it, run: devspace"]))
             return Exit.OK

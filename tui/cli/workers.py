@@ -9,12 +9,13 @@ from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core.store import Store, connect
-from devspace.supervisor.core.task import Task
+from devspace.supervisor.core.task import AD_HOC, Task
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.preflight import require_ready
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.workspaces.starting_point import where_work_starts
 from devspace.tui.cli.arguments import (
     COUNT,
     Number,
@@ -54,6 +55,7 @@ def spawn(words: tuple[str, ...], agent: str | None, model: str | None) -> None:
     require_installed(adapter_for(agent or config.agent, config), os.environ, repo.project)
     key = Client(repo).spawn(text_of(words), agent, model)
     say(f"Spawned {key}. To watch it, run: devspace attach {key}")
+    say(where_work_starts(repo, AD_HOC))
 
 
 @command()

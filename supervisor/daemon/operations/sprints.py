@@ -11,6 +11,7 @@ from devspace.supervisor.github.pull_requests import open_pull_request
 from devspace.supervisor.sprints.ledgers import require_runnable
 from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.preflight import require_branches_for
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.cleaning import Cleaning
@@ -37,6 +38,7 @@ class SprintOperations(Operations):
     def _open(self, ledger: Path, repo: Repo) -> Sprint:
         """Refuses a sprint that could not start before it changes anything."""
         require_runnable(ledger, repo, self.caller.environment)
+        require_branches_for(repo, ledger.stem)
         return self.ledgers.open(ledger, repo)
 
     def _start(self, sprint: Sprint) -> str:

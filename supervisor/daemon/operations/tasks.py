@@ -11,6 +11,7 @@ from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.wording import short
 from devspace.supervisor.spend import caps
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.preflight import require_branches_for
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.agents import running_adapter
@@ -23,6 +24,7 @@ class TaskOperations(Operations):
         first, _, rest = checked(text, "task").partition("\n")
         config = self.ctx.config_at(self.caller.repo.project)
         require_installed(adapter_for(agent or config.agent, config), self.caller.environment, self.caller.repo.project)
+        require_branches_for(self.caller.repo, AD_HOC)
         sprint = self.ledgers.open_sprint(AD_HOC, None, self.caller.repo)
         title = one_line(first, 120)
         details = rest.strip() if title == first.strip() else f"{first}\n{rest}".strip()

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.preflight import require_free_name, require_ready
+from devspace.supervisor.system.preflight import require_free_name
 from devspace.supervisor.system.repo import Repo
 
 
@@ -13,6 +13,7 @@ def test_variables_inherited_from_a_hook_do_not_lead_to_another_repository(sandb
     os.environ["GIT_INDEX_FILE"] = str(other.repo.common / "index")
     assert Repo.find(project.root) == project.repo
     assert project.repo.git.run("ls-files", ":(glob)*.md") == "README.md"
+    assert project.repo.git.run("ls-files", env={"GIT_DIR": str(other.repo.common)}) == "README.md"
     assert project.repo.git.run("ls-files", env={"GIT_INDEX_FILE": os.environ["GIT_INDEX_FILE"]}) == "other.txt"
 
 
@@ -29,7 +30,26 @@ def test_branches_that_only_look_alike_are_not_in_the_way(project):
     for branch in ("devspace-x", "devspace/s/T-1", "devspace/s/T-10", "devspace/other"):
         project.git("branch", branch)
     require_free_name(project.repo, "devspace/s/T-1")
-    require_ready(project.repo)
     project.git("branch", "devspace-job")
     with pytest.raises(DevspaceError, match="devspace-job is in the way"):
         require_free_name(project.repo, "devspace-job/a")
+
+
+@pytest.mark.parametrize(
+    ("branch", "command"),
+    [
+        ("devspace", "run sprints/s.md"),
+        ("devspace/s", "run sprints/s.md"),
+        ("devspace", "spawn Work"),
+        ("devspace-job", "exec Work"),
+    ],
+)
+def test_a_command_names_the_branch_in_its_way_before_it_changes_or_starts_anything(project, branch, command):
+    project.shell_agent('touch "$OUT/started"')
+    ledger = project.ledger("- [ ] Work\n")
+    project.git("branch", branch)
+    refused = project.devspace(*command.split(), expect=2)
+    assert f"git branch -m {branch} " in refused.stderr
+    assert project.git("branch", "--format=%(refname:short)").split() == [branch, "main"]
+    assert ledger.read_text() == "- [ ] Work\n"
+    assert not (project.sandbox.path / "started").exists()

@@ -1,3 +1,5 @@
+import re
+
 from devspace.supervisor.workspaces.starting_point import starting_point, unseen_edits
 
 
@@ -26,3 +28,14 @@ def test_edits_and_commits_that_the_start_lacks_are_named(project):
         "and 2 commits of origin/main."
     )
     assert unseen_edits(project.repo, []).startswith(f"The planner sees {edits}. Workers will not")
+
+
+def test_run_spawn_and_plan_say_what_workers_will_not_see(project):
+    project.shell_agent("""touch "$DEVSPACE_TASK.txt" ||:; echo '{"tasks": [{"id": "T-1", "title": "Do it"}]}'""")
+    project.write("a.txt", "edited\n")
+    edits = "your uncommitted changes to a.txt."
+    assert f"The planner sees {edits}" in project.devspace("plan", "A goal").stdout
+    start = project.git("rev-parse", "HEAD")[:7]
+    said = project.devspace("run", project.ledger("- [ ] T-1 Work | agent: sh\n"), "--detach").stdout
+    assert re.search(rf"Workers start from sprint/s at \w+, which lacks {edits}", said)
+    assert f"at {start}, which lacks {edits}" in project.devspace("spawn", "Work").stdout

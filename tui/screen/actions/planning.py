@@ -108,7 +108,7 @@ class PlanningActions(Actions):
 
     def _edited(self, draft: "Draft") -> "Draft":
         from devspace.supervisor.planning import planner
-        from devspace.supervisor.system.textfile import read_text_file
+        from devspace.supervisor.system.text import read_text_file
 
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"{draft.name}.md")
