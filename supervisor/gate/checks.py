@@ -20,10 +20,13 @@ from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import duration, printable
+from devspace.supervisor.workspaces import caches
 from devspace.supervisor.workspaces.detached import Detached
 from devspace.supervisor.workspaces.folders import clear_away
+from devspace.supervisor.workspaces.installs import Install
 from devspace.supervisor.workspaces.ports import free_range
 from devspace.supervisor.workspaces.scripts import shell_command
+from devspace.supervisor.workspaces.warmth import vacate
 from devspace.supervisor.workspaces.workspace import Workspace
 
 KEPT_BYTES = 8000
@@ -104,17 +107,23 @@ class Checker:
         workspace.open_at(card, self._checkout, commit)
         variables = {"DEVSPACE_PORT": str(free_range()), "DEVSPACE_TASK": "gate"}
         commands = _Commands(workspace, workspace.environment(setting.environment, variables), interrupted)
-        steps = Step("install", config.install or ""), Step("setup", config.setup or "")
         self._swept = False
-        for step in (*steps, Step("check", config.gate.check or "")):
-            if not step.command:
-                continue
-            on_step(step)
-            began = time.monotonic()
-            verdict = commands.run(step.command)
-            on_step(replace(step, seconds=time.monotonic() - began, passed=verdict.passed))
-            if not verdict.passed:
-                return verdict
+
+        def install(line: str) -> bool:
+            if clean:
+                commands.run(line)
+                return False
+            reusable = Install(repo, self.folder, line, commands.environment)
+            return reusable.provide(lambda: commands.run(line), lambda: commands.wait_for(line))
+
+        try:
+            _take(Step("install", config.install or ""), install, on_step)
+            if config.cache and not clean:
+                caches.bring_in(repo, self.folder, config.cache, commit)
+            _take(Step("setup", config.setup or ""), commands.run, on_step)
+            _take(Step("check", config.gate.check or ""), commands.run, on_step)
+        except _Failed as failure:
+            return failure.verdict
         return Verdict(Colour.GREEN)
 
     def sweep(self) -> None:
@@ -125,8 +134,28 @@ class Checker:
 
     def discard(self) -> None:
         self.sweep()
+        vacate(self.folder, self.folder.worktree)
         self._checkout.remove()
-        clear_away(self.repo, self.folder.path)
+        clear_away(self.folder.path)
+
+
+class _Failed(Exception):
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+def _take(step: Step, action: Callable[[str], bool | None], on_step: Callable[[Step], None]) -> None:
+    """The action returns True if it had no need to run the command."""
+    if not step.command:
+        return
+    on_step(step)
+    began = time.monotonic()
+    try:
+        reused = bool(action(step.command))
+    except _Failed:
+        on_step(replace(step, seconds=time.monotonic() - began))
+        raise
+    on_step(replace(step, seconds=time.monotonic() - began, passed=True, reused=reused))
 
 
 class _Commands:
@@ -138,12 +167,12 @@ class _Commands:
         self._left = workspace.config.gate.timeout
         self._counted = time.monotonic()
 
-    def run(self, command: str) -> Verdict:
+    def run(self, command: str) -> None:
         argv = ["/bin/sh", "-c", 'exec "$@" 2>&1', "check", *shell_command(command)]
         child = Piped(argv, self.workspace.cwd, self.environment)
         tail: deque[str] = deque(maxlen=KEPT_LINES)
         try:
-            while (status := child.process.poll()) is None and self.has_time():
+            while (status := child.process.poll()) is None and self._has_time():
                 lines = child.lines(_POLL)
                 tail.extend(line[-2 * KEPT_BYTES :] for line in lines[-KEPT_LINES:])
                 if not lines:
@@ -157,14 +186,20 @@ class _Commands:
                     os.killpg(child.process.pid, signal.SIGKILL)
             tail.extend(child.last_lines())
         if status is None:
-            what = f"`{command}` hung: it timed out after {duration(self.workspace.config.gate.timeout)} (gate.timeout)"
-            return Verdict(Colour.HUNG, what, self._readable(tail))
+            raise self._hung(command, self._readable(tail))
         if status:
             how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
-            return Verdict(Colour.RED, f"`{command}` {how}", self._readable(tail))
-        return Verdict(Colour.GREEN)
+            raise _Failed(Verdict(Colour.RED, f"`{command}` {how}", self._readable(tail)))
 
-    def has_time(self) -> bool:
+    def wait_for(self, command: str) -> None:
+        if not self._has_time():
+            raise self._hung(command, "It was running in another workspace.")
+
+    def _hung(self, command: str, output: str) -> _Failed:
+        what = f"`{command}` hung: it timed out after {duration(self.workspace.config.gate.timeout)} (gate.timeout)"
+        return _Failed(Verdict(Colour.HUNG, what, output))
+
+    def _has_time(self) -> bool:
         if self.interrupted():
             raise Interrupted
         if (now := time.monotonic()) - self._counted >= _QUEUE_POLL:

@@ -12,7 +12,7 @@ from devspace.supervisor.gate.wording import sentence
 from devspace.supervisor.machines.claims import Change, RemoteState, SprintRefs
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces.trees import working_state
+from devspace.supervisor.workspaces.preview import working_state
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.workspaces import copies
+from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir, merging, private_index
 
 # Whatever the user's configuration says about merges.
@@ -43,9 +44,12 @@ def _rejoin(git: Git, branch: str) -> str:
 def commit_edits(worktree: Path, message: str) -> str:
     """Commit loose edits on HEAD, concluding any merge, and return HEAD."""
     git, directory, copied = Git(worktree), git_dir(worktree), copies.brought(worktree)
-    head, head_tree = git.run("rev-parse", "HEAD", "HEAD^{tree}").split()
+    was, head_tree = git.run("rev-parse", "HEAD", "HEAD^{tree}").split()
     with private_index(git, directory) as index:
-        index.add_everything(copied)
+        own = OwnWork(git)
+        own.add_to(index, copied)
+        if (head := own.history(was)) != was:
+            head_tree = git.run("rev-parse", f"{head}^{{tree}}")
         forced = copied and copied & set(
             index.paths("diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", head)
         )
@@ -55,7 +59,8 @@ def commit_edits(worktree: Path, message: str) -> str:
         if tree != head_tree or merged:
             parents = [head, *(other for other in merged if not git.is_ancestor(other, head))]
             commit = git.commit_tree(tree, parents, message)
-            git.run(*NO_HOOKS, "update-ref", "-m", "devspace: commit loose edits", "HEAD", commit, head)
+        if commit != was:
+            git.run(*NO_HOOKS, "update-ref", "-m", "devspace: commit loose edits", "HEAD", commit, was)
         # Replacing the index needs no lock, so one left by a killed git cannot hold up the submission.
         shutil.copy2(index.file, directory / "index.devspace")
         (directory / "index.devspace").replace(directory / "index")

@@ -36,7 +36,7 @@ class Detached:
 
     def remove(self) -> None:
         self._git_dir = ""
-        clear_away(self.repo, self.folder.worktree)
+        clear_away(self.folder.worktree)
         with registry(self.repo):
             self.repo.git.attempt("worktree", "remove", "--force", "--force", str(self.folder.worktree))
 

@@ -2,9 +2,10 @@
 
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.repo import data_home, private_dir
 from devspace.supervisor.workspaces.worktree import remove_tree
 
 
@@ -21,14 +22,40 @@ def is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def clear_away(repo: Repo, folder: Path) -> None:
+def files_in(path: Path) -> Iterator[Path]:
+    """The path itself, unless it is a folder."""
+    if not is_folder(path):
+        yield path
+        return
+    for parent, _, names in sorted(os.walk(path)):
+        yield from (Path(parent, name) for name in sorted(names))
+
+
+def lies_in(path: Path, folder: Path) -> bool:
+    """With no link on the way to it, through which a move or a removal would reach somewhere else."""
+    return folder in path.parents and path.parent.resolve() == folder.resolve() / path.parent.relative_to(folder)
+
+
+def move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
+
+
+def is_dependency_folder(path: Path) -> bool:
+    return path.name in ("node_modules", "__pypackages__") or os.path.lexists(path / "pyvenv.cfg")
+
+
+def clear_away(folder: Path) -> None:
     """Remove a folder. If that is not allowed, as for what a container wrote as root, move it out of the way."""
     try:
-        remove_tree(folder)
+        if is_folder(folder):
+            remove_tree(folder)
+        else:
+            folder.unlink(missing_ok=True)
     except OSError:
-        folder.rename(private_dir(repo.data_dir / "set-aside") / f"{folder.parent.name}-{time.time_ns()}")
+        folder.rename(private_dir(data_home() / "set-aside") / f"{folder.parent.name}-{time.time_ns()}")
 
 
-def set_aside(repo: Repo) -> list[Path]:
+def set_aside() -> list[Path]:
     """The folders that `clear_away` could not remove."""
-    return sorted(repo.data_dir.glob("set-aside/*"))
+    return sorted(data_home().glob("set-aside/*"))

@@ -14,8 +14,10 @@ from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces.copies import brought
+from devspace.supervisor.workspaces.folders import clear_away, is_folder
 from devspace.supervisor.workspaces.trees import git_dir, private_index
-from devspace.supervisor.workspaces.worktree import admin_dir, has_files, remove_tree
+from devspace.supervisor.workspaces.warmth import vacate
+from devspace.supervisor.workspaces.worktree import admin_dir, has_files
 
 _SUBMODULES = ".git-modules"
 
@@ -29,13 +31,13 @@ def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
     sizes: Counter[str] = Counter()
     for top in folder.path.glob("kept/*/*"):
         inside = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
-        files = inside if _is_folder(top) else [top]
+        files = inside if is_folder(top) else [top]
         sizes[top.name] += sum(path.lstat().st_size for path in files)
     return sorted(sizes.items())
 
 
 def discard_kept(folder: WorkerFolder) -> None:
-    remove_tree(folder.path / "kept")
+    clear_away(folder.path / "kept")
 
 
 def is_leaving(folder: WorkerFolder) -> bool:
@@ -47,7 +49,7 @@ def begin_leaving(repo: Repo, folder: WorkerFolder, number: str, landed: bool) -
     if not folder.path.exists():
         return
     paths, submodules = _to_keep(repo, folder.worktree, landed) if has_files(folder) else ([], not landed)
-    plan = {"number": number or "0", "paths": paths, "submodules": submodules}
+    plan = {"number": number or "0", "paths": paths, "submodules": submodules, "landed": landed}
     (folder.path / "leaving.json").write_text(json.dumps(plan))
     folder.worktree.mkdir(exist_ok=True)
     folder.worktree.rename(folder.path / "leaving")
@@ -71,7 +73,7 @@ def _to_keep(repo: Repo, worktree: Path, landed: bool) -> tuple[list[str], bool]
     around = {parent for path in unedited for parent in path.parents}
 
     def only_copies(path: Path) -> bool:
-        return all(map(only_copies, path.iterdir())) if path in around and _is_folder(path) else path in unedited
+        return all(map(only_copies, path.iterdir())) if path in around and is_folder(path) else path in unedited
 
     return nested + links + [path for path in loose if not only_copies(worktree / path)], bool(links)
 
@@ -101,7 +103,9 @@ def finish_leaving(folder: WorkerFolder) -> None:
     for path in plan["paths"]:
         if os.path.lexists(leaving / path):
             _move(leaving / path, place(folder, plan["number"]) / path)
-    remove_tree(leaving)
+    if plan.get("landed"):
+        vacate(folder, leaving)
+    clear_away(leaving)
     (folder.path / "leaving.json").unlink()
 
 
@@ -115,16 +119,12 @@ def put_back(repo: Repo, folder: WorkerFolder, number: str) -> None:
 
 def _move(source: Path, target: Path) -> None:
     """Folders that exist on both sides are joined."""
-    if _is_folder(source):
+    if is_folder(source):
         source.chmod(source.stat().st_mode | 0o700)
-    if _is_folder(source) and _is_folder(target):
+    if is_folder(source) and is_folder(target):
         for inner in list(source.iterdir()):
             _move(inner, target / inner.name)
         source.rmdir()
     else:
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(source, target)
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()

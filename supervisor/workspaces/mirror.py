@@ -5,14 +5,16 @@ import json
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
 
 from devspace.supervisor.system.folder import Card
 from devspace.supervisor.system.git import NO_HOOKS, Git
 from devspace.supervisor.system.repo import write_json
 from devspace.supervisor.workspaces import copies, marks, worktree
+from devspace.supervisor.workspaces.by_products import OwnWork
+from devspace.supervisor.workspaces.folders import clear_away, is_folder
 from devspace.supervisor.workspaces.marks import Mark
 from devspace.supervisor.workspaces.trees import git_dir
+from devspace.supervisor.workspaces.warmth import vacate
 from devspace.supervisor.workspaces.workspace import Workspace
 
 LARGEST_UNTRACKED = 100 << 20
@@ -64,7 +66,8 @@ class Mirror:
     def _remove(self) -> None:
         self._baseline_file.unlink(missing_ok=True)
         worktree.unregister(self.repo, self.folder)
-        worktree.remove_tree(self.tree)
+        vacate(self.folder, self.tree)
+        clear_away(self.tree)
         # A branch that outlived its worktree may hold an earlier job's work.
         ref = f"refs/heads/{self.branch}"
         if self.repo.git.is_ancestor(ref, "HEAD") or self._on_another_branch(ref):
@@ -78,13 +81,13 @@ class Mirror:
         entries = [(code, path) for code, path in marks.status(self.repo.root) if code != marks.IGNORED]
         # Removals first, so that no copy is written through a link that the user has replaced.
         for code, path in entries:
-            if "D" in code and not _is_folder(self.tree / path):
+            if "D" in code and not is_folder(self.tree / path):
                 (self.tree / path).unlink(missing_ok=True)
         for code, path in entries:
             source, copy = self.repo.root / path, self.tree / path
             wanted = source.is_file() and (code != "??" or source.stat().st_size <= LARGEST_UNTRACKED)
             if "D" not in code and (wanted or source.is_symlink()):
-                if _is_folder(copy):
+                if is_folder(copy):
                     shutil.rmtree(copy)
                 copy.unlink(missing_ok=True)
                 copy.parent.mkdir(parents=True, exist_ok=True)
@@ -99,7 +102,6 @@ class Mirror:
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin="\0".join([*loose, ""]))
         if not git.attempt("diff", "--cached", "--quiet").ok:
             git.run(*NO_HOOKS, "commit", "--quiet", "--no-gpg-sign", "--file=-", stdin=message, env=git.identity())
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+        head = git.run("rev-parse", "HEAD")
+        if (own := OwnWork(git).history(head)) != head:
+            git.run(*NO_HOOKS, "reset", "--quiet", own)

@@ -29,6 +29,15 @@ def free_range(holder: Path | None = None) -> int:
     raise DevspaceError("No range of ports is free.", "Run: devspace clean", Exit.FAILED)
 
 
+def range_of(holder: Path) -> int:
+    """The range that is reserved for a folder, reserving one if there is none."""
+    for mark in _mark(0).parent.iterdir():
+        with contextlib.suppress(OSError):
+            if mark.readlink() == holder:
+                return int(mark.name)
+    return free_range(holder)
+
+
 def release_range(first: int) -> None:
     _mark(first).unlink(missing_ok=True)
 

@@ -11,7 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.system.git import Git, Result
-from devspace.supervisor.workspaces.trees import working_state
+from devspace.supervisor.workspaces.by_products import OwnWork
+from devspace.supervisor.workspaces.copies import brought
+from devspace.supervisor.workspaces.trees import git_dir, merging, private_index
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,15 @@ class ScratchGit(Git):
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(f'"{store}"' for store in escaped),
         }
         return super().attempt(*args, stdin=stdin, env={**(env or {}), **stores}, timeout=timeout)
+
+
+def working_state(git: Git) -> tuple[str, list[str]]:
+    """The tree of all files as they are now, and the parents that a commit of it would have."""
+    directory, copied = git_dir(git.path), brought(git.path)
+    parents = [git.run("rev-parse", "HEAD"), *merging(directory)]
+    with private_index(git, directory) as index:
+        OwnWork(git).add_to(index, copied)
+        return index.tree(without=copied), parents
 
 
 def preview(common: Path, worktree: Path) -> tuple[ScratchGit, str]:

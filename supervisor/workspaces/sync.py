@@ -7,6 +7,7 @@ from pathlib import Path
 from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.git import Git, GitError
 from devspace.supervisor.workspaces import copies, submodules
+from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.commits import MERGE, commit_edits
 from devspace.supervisor.workspaces.global_rules import keeping_both_sides
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir
@@ -26,6 +27,7 @@ def merge_target(worktree: Path, target: str, union: Sequence[str]) -> list[str]
     commit_edits(worktree, "Save work before merging the target")
     git.attempt(*PLAIN, "cherry-pick", "--quit")  # That commit has concluded any pick or revert.
     copies.give_way(worktree, commit)
+    OwnWork(git).give_way(commit)
     # The name labels the conflict markers, unless a tag of that name would be taken for it.
     name = target if git.resolve(target) == commit else commit
     differing = git.paths("diff-tree", "-r", "-z", "--name-only", "HEAD", commit) if union else []

@@ -1,14 +1,15 @@
 """Turns a worktree's files into git objects, leaving out the files that were copied into it."""
 
+import contextlib
+import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
-from devspace.supervisor.workspaces.copies import brought
 
 # No hook or monitor runs, nothing is written beside the worker's index, and no file is refused for its name or endings.
 _OFF = ("core.fsmonitor", "core.splitIndex", "core.safecrlf", "core.protectNTFS")
@@ -46,12 +47,35 @@ class Index:
         if listed := "".join(f"{path}\0" for path in paths):
             self.run("update-index", "-z", *options, "--stdin", stdin=listed)
 
-    def add_everything(self, copied: Collection[str]) -> list[str]:
+    def add_everything(self, copied: Collection[str], skipped_folders: Collection[str] = ()) -> list[str]:
         """Like `git add -A`, less copied files and nested repositories. Returns those repositories."""
-        self.run("add", "--update")
-        new = [path for path in self.paths("ls-files", "-z", "-o", "--exclude-standard") if path not in copied]
-        self.update((path for path in new if not path.endswith("/")), "--add", "--remove", "--replace")
+        others, skipped = self.paths("ls-files", "-z", "-o", "--exclude-standard"), tuple(skipped_folders)
+        new = [path for path in others if path not in copied and not path.startswith(skipped)]
+        files = [path for path in new if not path.endswith("/")]
+        try:
+            self.run("add", "--update")
+            self.update(files, "--add", "--remove", "--replace")
+        except GitError as error:
+            try:
+                self._add_still_copies([*self.paths("diff-files", "-z", "--name-only"), *files])
+            except OSError:
+                raise error from None
         return [path[:-1] for path in new if path.endswith("/") and path[:-1] not in copied]
+
+    def _add_still_copies(self, paths: list[str]) -> None:
+        """git gives up on a file that changes while it reads, so let it read copies, which hold still."""
+        still = self.file.with_name("still")
+        still.mkdir(exist_ok=True)
+        submodules = [path for path in paths if os.path.lexists(self.git.path / path / ".git")]
+        files = dict.fromkeys(path for path in paths if path not in submodules)
+        for path in files:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, FileExistsError):
+                (still / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(self.git.path / path, still / path, follow_symlinks=False)
+        self.update(submodules)
+        there = (f"--git-dir={git_dir(self.git.path)}", "-C", str(still), "--work-tree=.")
+        listed = "".join(f"{path}\0" for path in files)
+        self.run(*there, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=listed)
 
     def tree(self, without: Collection[str] = ()) -> str:
         self.update(without, "--force-remove")
@@ -71,15 +95,6 @@ def private_index(git: Git, like: Path | None = None) -> Iterator[Index]:
         yield index
 
 
-def working_state(git: Git) -> tuple[str, list[str]]:
-    """The tree of all files as they are now, and the parents that a commit of it would have."""
-    directory, copied = git_dir(git.path), brought(git.path)
-    parents = [git.run("rev-parse", "HEAD"), *merging(directory)]
-    with private_index(git, directory) as index:
-        index.add_everything(copied)
-        return index.tree(without=copied), parents
-
-
 def merging(directory: Path) -> list[str]:
     """The commits that are being merged in this git directory."""
     heads = directory / "MERGE_HEAD"
@@ -90,18 +105,26 @@ def without_copied(git: Git, commit: str, copied: Collection[str]) -> str:
     """`commit`, or the same history less the copied files if a worker forced any into it."""
     if not copied:
         return commit
-    own = (commit, "--not", "--exclude=devspace/*", "--branches", "--exclude=*/devspace/*", "--remotes")
-    touched = git.paths("log", "-z", "-c", "--format=", "--name-only", "--no-renames", "--no-show-signature", *own)
+    others = ("--not", "--exclude=devspace/*", "--branches", "--exclude=*/devspace/*", "--remotes")
+    touched = git.paths(
+        "log", "-z", "-c", "--format=", "--name-only", "--no-renames", "--no-show-signature", commit, *others
+    )
     if not (forced := set(touched).intersection(copied)):
         return commit
+    return rewrite(git, commit, others, lambda index, _: index.update(forced, "--force-remove"))
+
+
+def rewrite(git: Git, commit: str, limits: tuple[str, ...], edit: Callable[[Index, str], None]) -> str:
+    """`commit` once `edit` has had each commit's files in an index, as far back as the `limits` of rev-list."""
     rewritten: dict[str, str] = {}
-    for line in git.run("rev-list", "--reverse", "--topo-order", "--parents", *own).splitlines():
+    for line in git.run("rev-list", "--reverse", "--topo-order", "--parents", commit, *limits).splitlines():
         old, *parents = line.split()
         fields = git.run("log", "-1", "--no-show-signature", "--format=%T%x00%an%x00%ae%x00%aI%x00%cI%x00%B", old)
         old_tree, name, email, authored, committed, message = fields.split("\0")
         with private_index(git) as index:
             index.run("read-tree", old)
-            tree = index.tree(without=forced)
+            edit(index, old)
+            tree = index.tree()
         if tree != old_tree or any(parent in rewritten for parent in parents):
             # The same input gives the same commit, so repeated snapshots share their history.
             people = {"NAME": name, "EMAIL": email, "DATE": authored}

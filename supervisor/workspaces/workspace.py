@@ -1,6 +1,6 @@
 """A workspace: a worktree at a commit, with its copied files, its dependencies and its environment."""
 
-import shlex
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +8,11 @@ from pathlib import Path
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.supervisor.workspaces import copies, worktree
+from devspace.supervisor.workspaces import by_products, copies, ports, set_up, worktree
 from devspace.supervisor.workspaces.detached import Detached
-from devspace.supervisor.workspaces.environment import worker_environment
+from devspace.supervisor.workspaces.environment import isolated, worker_environment
 from devspace.supervisor.workspaces.guard.install import install as install_guard
-from devspace.supervisor.workspaces.scripts import shell_command
+from devspace.supervisor.workspaces.warmth import vacate
 
 
 @dataclass(frozen=True)
@@ -32,36 +32,40 @@ class Workspace:
     def open(self, card: Card, start: str) -> bool:
         """Make or repair the worktree on the card's branch, cut from `start`. True if it was checked out anew."""
         self._make_folder(card)
+        set_up.fresh_mark(self.folder).unlink(missing_ok=True)
         if anew := worktree.ensure(self.repo, self.folder, card.branch, start, self.config.copy):
-            self._set_up_mark.unlink(missing_ok=True)
+            set_up.done_mark(self.folder).unlink(missing_ok=True)
+            by_products.forget(self.folder)
+            vacate(self.folder, None)
+            set_up.fresh_mark(self.folder).touch()
         self.cwd.mkdir(parents=True, exist_ok=True)
         return anew
 
     def open_at(self, card: Card, checkout: Detached, commit: str) -> None:
         """Make the worktree hold `commit` and the copied files, and nothing else."""
         self._make_folder(card)
+        vacate(self.folder, self.folder.worktree)
         checkout.move_to(commit)
         copies.bring(self.repo, self.folder.worktree, self.config.copy)
         self.cwd.mkdir(parents=True, exist_ok=True)
 
     def environment(self, inherited: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
         """For every command that runs here, given that of the shell that asked for it."""
-        environment = worker_environment(inherited, self.folder, variables)
+        if "DEVSPACE_PORT" not in variables:
+            variables = {**variables, "DEVSPACE_PORT": str(ports.range_of(self.folder.worktree))}
+        environment = worker_environment(isolated(inherited, self.repo, self.folder), self.folder, variables)
         card = self.folder.card()
+        # The guard keeps an agent to its branch. A check has neither.
         return environment | install_guard(self.folder, card, environment) if card.branch else environment
 
     def set_up_command(self) -> list[str] | None:
         """What must succeed before an agent starts here, run as the agent is. None once it has."""
-        scripts = [shlex.join(shell_command(line)) for line in (self.config.install, self.config.setup) if line]
-        if not scripts or self._set_up_mark.exists():
+        lines = self.config.install or "", self.config.setup or ""
+        if not any(lines) or set_up.done_mark(self.folder).exists():
             return None
-        return ["/bin/sh", "-c", " && ".join([*scripts, ': > "$0"']), str(self._set_up_mark)]
+        return [sys.executable, "-E", "-P", "-m", set_up.__name__, str(self.folder.path), *lines]
 
     def _make_folder(self, card: Card) -> None:
         private_dir(self.repo.data_dir)
         private_dir(self.folder.path)
         self.folder.write_card(card)
-
-    @property
-    def _set_up_mark(self) -> Path:
-        return self.folder.path / "set-up"

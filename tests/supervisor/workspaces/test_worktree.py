@@ -6,8 +6,8 @@ import pytest
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces import snapshots, worktree
+from devspace.supervisor.workspaces.preview import working_state
 from devspace.supervisor.workspaces.sync import merge_target
-from devspace.supervisor.workspaces.trees import working_state
 from tests.supervisor.workspaces.bench import Bench, advance_target, reachable
 
 
