@@ -61,7 +61,7 @@ def write_scene(project):
                 (folder.worktree / "NOTES.md").write_text("Prices are in cents.\n")
             task.summary = "Mapped the three payment paths" * (state == State.LANDED)
             task.status = status_of(state, cause, words)
-            if words or state != State.BLOCKED:
+            if state != State.BLOCKED:
                 store.log(state, words, task, alert=task.needs_person)
             task.since = now - 60 * number - 30
             store.save(task)

@@ -9,7 +9,7 @@ from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.transcript import STATUS_FILE
 from devspace.supervisor.agents.registry import adapter_for
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.core.schema import SPEND_TABLES
+from devspace.supervisor.core.schema import TABLES
 from devspace.supervisor.spend import meter
 from devspace.supervisor.spend.totals import task_totals
 
@@ -40,7 +40,7 @@ class Reader:
         environment = {"HOME": str(folder)}
         self.session = Session("s/T-1", folder, folder, folder, folder, None, ("hook",), self.config, environment)
         self.db = db or sqlite3.connect(":memory:", isolation_level=None)
-        self.db.executescript(SPEND_TABLES)
+        self.db.executescript(TABLES)
 
     def hook(self, name, conversation="c", **fields):
         path = str(self.folder / f"{conversation}.jsonl")
