@@ -73,11 +73,10 @@ def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
     folder.worktree.mkdir(exist_ok=True)
     if link.is_dir():
         link.rename(private_dir(folder.path / "kept/0") / f"replaced-git-{time.time_ns()}")
-    if not repo.git.resolve(f"refs/heads/{branch}"):
-        made = repo.git.attempt(*NO_HOOKS, "update-ref", f"refs/heads/{branch}", start, "")
-        if not made.ok:
-            require_free_name(repo, branch)
-            raise GitError(f"git cannot make the branch {branch}: {made.err}")
+    made = repo.git.attempt("update-ref", f"refs/heads/{branch}", start, "")
+    if not made.ok and not repo.git.resolve(f"refs/heads/{branch}"):
+        require_free_name(repo, branch)
+        raise GitError(f"git cannot make the branch {branch}: {made.err}")
     if (admin / "locked").exists() and _unfinished(folder).exists() and not (admin / "index").exists():
         unregister(repo, folder)
     with registry(repo):

@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 
@@ -53,3 +54,14 @@ def test_a_command_names_the_branch_in_its_way_before_it_changes_or_starts_anyth
     assert project.git("branch", "--format=%(refname:short)").split() == [branch, "main"]
     assert ledger.read_text() == "- [ ] Work\n"
     assert not (project.sandbox.path / "started").exists()
+
+
+def test_a_sprint_started_from_a_git_hook_works_in_its_own_worktrees(project):
+    project.shell_agent("touch made; git add made; git commit -qm Made")
+    project.configure(gate={"check": "git ls-files --error-unmatch made", "attempts": 1})
+    head, ledger = project.git("rev-parse", "main"), project.ledger("- [ ] T-1 Work\n")
+    hook = {"GIT_DIR": str(project.repo.common), "GIT_INDEX_FILE": str(project.repo.common / "index")}
+    with mock.patch.dict(project.env, hook):
+        project.devspace("run", ledger)
+    assert project.git("diff", "--name-only", "main", "sprint/s") == "made"
+    assert (project.git("rev-parse", "main"), project.git("status", "-s", "-uno")) == (head, "")
