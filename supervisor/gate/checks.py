@@ -67,6 +67,11 @@ class Setting:
     repo: Repo
     copied: list[str]
 
+    @property
+    def is_warm(self) -> bool:
+        """Whether anything is kept from one check to the next."""
+        return bool(self.config.install or self.config.cache)
+
 
 @dataclass(frozen=True)
 class Step:

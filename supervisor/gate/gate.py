@@ -10,6 +10,7 @@ from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import NOT_BEGUN, AtGate, HeldUp, InReview, State
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate import hand_back
+from devspace.supervisor.gate.base_check import BaseChecks
 from devspace.supervisor.gate.candidate import Refusal, Submission
 from devspace.supervisor.gate.checks import Checker, Setting
 from devspace.supervisor.gate.history import Landing, history_of, landing_message, record_landing
@@ -25,6 +26,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces.copies import copied_files
+from devspace.supervisor.workspaces.folders import set_aside_note
 
 _JOB = "gate"
 
@@ -45,6 +47,7 @@ class Gate:
         self._passed = Passed()
         self._watch = Watch(ctx)
         self._retries = Retries(ctx, self._watch)
+        self._base_checks = BaseChecks(ctx, self._watch)
         self._shipments: list[ShipRequest] = []
         self._running: _Running | None = None
         self._status = replace(ctx.store.gate_status(), step="idle", batch=[])
@@ -74,11 +77,16 @@ class Gate:
         if not ctx.stopping.is_set():
             line = sorted(filter(self._in_line, submitted), key=lambda task: task.since)
             self._retries.keep_only(submitted)
+            self._base_checks.steer(gate_is_wanted=bool(line or self._shipments))
             if not ctx.busy(_JOB):
                 self._start_next(line)
             for sprint in ctx.store.sprints.values():
                 self._watch.look(sprint)
         self._publish(submitted)
+
+    def check_base(self, sprint: Sprint) -> None:
+        """Check its target once a worker is at work, if the gate has nothing else to do."""
+        self._base_checks.ask(sprint.name)
 
     def try_again(self, task: Task) -> None:
         self._retries.forget(task)
@@ -118,9 +126,12 @@ class Gate:
             self._start_shipment(request)
         elif line:
             self._start_round([task for task in line if task.sprint == line[0].sprint])
+        elif base := self._base_checks.begin():
+            make_lander = self._lander_maker(base.sprint, lambda: self.ctx.stopping.is_set() or base.interrupted())
+            self._start(base.sprint, partial(base.run, make_lander), self._base_checks.end, self._base_checks.end)
         elif self._has_checkout and not any(map(self._on_its_way, self.ctx.store.tasks.values())):
             self._has_checkout = False
-            self.ctx.background(_JOB, self._checker.discard, lambda _: None, self._log_failure)
+            self.ctx.background(_JOB, self._checker.discard, lambda _: self._name_set_aside(), self._log_failure)
 
     def _on_its_way(self, task: Task) -> bool:
         """Whether the gate's checkout may soon be needed for it."""
@@ -130,6 +141,7 @@ class Gate:
     def _start_round(self, tasks: list[Task]) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[tasks[0].sprint]
         config = ctx.config(sprint.name)
+        self._base_checks.forget(sprint.name)
         # A round would only wait its turn behind fetches that get no answer.
         if why := self.sharing.cut_off(sprint.name):
             for task in tasks:
@@ -166,7 +178,7 @@ class Gate:
 
     def _start_shipment(self, request: ShipRequest) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[request.sprint]
-        make_lander = self._lander_maker(sprint, ctx.stopping.is_set)
+        make_lander = self._lander_maker(sprint, ctx.stopping.is_set, clean=True)
         remote = self.sharing.remote(sprint.name, ctx.config(sprint.name).gate.remote or "origin")
 
         def work() -> str:
@@ -198,13 +210,16 @@ class Gate:
             self._running = None
             self._set_step("idle")
             self._has_checkout = self._checker.folder.path.exists()
+            self._name_set_aside()
             callback(result)
 
         self._shown = sprint.name
         self._set_step("merging")
         self.ctx.background(_JOB, work_and_sweep, partial(end, then), partial(end, failed))
 
-    def _lander_maker(self, sprint: Sprint, interrupted: Callable[[], bool]) -> Callable[[str], Lander]:
+    def _lander_maker(
+        self, sprint: Sprint, interrupted: Callable[[], bool], clean: bool = False
+    ) -> Callable[[str], Lander]:
         """Reads the store now; the function that it returns is for the background thread."""
         ctx, config, repo = self.ctx, self.ctx.config(sprint.name), self.ctx.repo_of(sprint.name)
         environment = ctx.environment(sprint.name)
@@ -232,6 +247,7 @@ class Gate:
                 stepped,
                 moved,
                 interrupted,
+                clean,
             )
 
         return make
@@ -270,6 +286,9 @@ class Gate:
 
     def _set_last(self, text: str, ok: bool) -> None:
         self._status.last, self._status.last_ok = one_line(text, 500), ok
+
+    def _name_set_aside(self) -> None:
+        self.ctx.store.set_notice("set aside", set_aside_note(self.ctx.repo))
 
     def _log_failure(self, error: Exception) -> None:
         self.ctx.store.log("gate", f"The gate's checkout could not be removed: {sentence(error)}")

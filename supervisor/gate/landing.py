@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from devspace.supervisor.gate.checks import Checker, Colour, Interrupted, Setting, Verdict
+from devspace.supervisor.gate.checks import Checker, Colour, Interrupted, Setting, Step, Verdict
 from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.shared import SharedTarget
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
@@ -24,7 +24,7 @@ class Passed:
     """Candidates that passed and could not land yet, so that trying again does not check them again."""
 
     commits: dict[tuple[str, tuple[str, ...], str], str] = field(default_factory=dict)
-    verdicts: set[tuple[str, str | None, str | None]] = field(default_factory=set)
+    verdicts: set[tuple[object, ...]] = field(default_factory=set)
     refused: bool = False
 
 
@@ -44,6 +44,8 @@ class Lander:
     on_move: Callable[[str, str, str], None]
     """Given the branch, and its old and new commits."""
     interrupted: Callable[[], bool]
+    clean: bool = False
+    """Its checks use no earlier install and no `cache` folder."""
     checkout: Path | None = None
     """Where the branch is checked out, as of `open`."""
     _published: str = ""
@@ -72,15 +74,16 @@ class Lander:
             self.passed.commits[key] = self.branch.repo.git.commit_tree(tree, list(parents), message)
         return self.passed.commits[key]
 
-    def check(self, commit: str, step: str = "checking") -> Verdict:
+    def check(self, commit: str, step: str = "checking", follow: Callable[[Step], None] = lambda _: None) -> Verdict:
         config = self.setting.config
         if not config.gate.check:
             return Verdict(Colour.GREEN)
         self.on_step(step)
-        return self.checker.run(commit, self.setting, self.interrupted)
+        return self.checker.run(commit, self.setting, self.interrupted, clean=self.clean, on_step=follow)
 
     def check_candidate(self, commit: str) -> Verdict:
-        key = (commit, self.setting.config.setup, self.setting.config.gate.check)
+        config = self.setting.config
+        key = (commit, config.install, config.setup, config.gate.check, self.clean and self.setting.is_warm)
         verdict = Verdict(Colour.GREEN) if key in self.passed.verdicts else self.check(commit)
         if verdict.passed:
             self.passed.verdicts.add(key)

@@ -52,6 +52,10 @@ class Shipment:
                 tip = work if onto.branch == self.target.branch else onto.open()
                 commit = self._candidate(onto, tip, work)
                 if commit == tip:
+                    # What is about to go into a pull request has passed only warm checks so far.
+                    offered = onto is self.target and onto.setting.is_warm
+                    if offered and not (verdict := onto.check(tip)).passed:
+                        raise Obstacle(f"Nothing was shipped: checked from clean, {verdict.what}.", verdict.output)
                     return ""
                 onto.branch.require_room_for(onto.checkout, tip, commit, onto.ledgers)
                 if not (verdict := onto.check_candidate(commit)).passed:

@@ -20,6 +20,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, file_stamp
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import amendment
+from devspace.supervisor.workspaces.reach import require_isolation
 
 # An editor may write a file in several steps. It is read once it has stood still for this long.
 _SETTLE = 0.12
@@ -239,12 +240,14 @@ class Ledgers:
 
 
 def require_runnable(path: Path, repo: Repo, environment: Mapping[str, str]) -> None:
-    """Raises for a ledger that is faulty, or that names an agent which is unknown or not installed. Changes nothing."""
-    project, ledger = repo.at(path.parent).project, read_ledger(path)
+    """Raises for a faulty ledger, an agent that is unknown or not installed, or an unsafe command. Changes nothing."""
+    repo, ledger = repo.at(path.parent), read_ledger(path)
+    project = repo.project
     config = load_config(project)
     require_known_agents(path, ledger, agent_names(config))
     for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
         require_installed(adapter_for(agent, config), environment, project)
+    require_isolation(repo, config, environment)
 
 
 def ledger_topic(sprint: str) -> str:

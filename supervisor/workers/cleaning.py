@@ -1,7 +1,5 @@
 """`clean`: deletes what is kept for tasks that have ended. Whatever git can hold is saved under a ref first."""
 
-import shutil
-
 from devspace.supervisor.core.status import ENDED, State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Task
@@ -13,12 +11,15 @@ from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
-from devspace.supervisor.workspaces import snapshots
+from devspace.supervisor.workspaces import snapshots, warmth
+from devspace.supervisor.workspaces.folders import clear_away, set_aside_note
 
 
 def listing(repo: Repo, store: Store) -> list[str]:
     """What would be deleted. It needs no supervisor, so looking starts nothing."""
-    return _describe(_ended(store)) + jobs.leftovers(repo)
+    size = warmth.size(repo)
+    kept = [f"The installs and `cache` folders that keep workspaces warm ({size:,} bytes)"] if size else []
+    return _describe(_ended(store)) + jobs.leftovers(repo) + kept
 
 
 class Cleaning:
@@ -29,13 +30,25 @@ class Cleaning:
         self.workers = workers
         self.serials = [task.serial for task in _ended(ctx.store)]
         self.error: Exception | None = None
-        ctx.background(self, lambda: jobs.discard(ctx.repo), lambda _: None, self._failed)
+        self._begun_last_step = False
 
     def __call__(self) -> str | None:
         if self.error:
             raise DevspaceError(f"Cleaning stopped: {self.error}", status=Exit.FAILED)
         self._delete_folders()
+        # Last, since a landed task's worktree hands its packages on as it goes.
+        if not self.serials and not self._begun_last_step:
+            self._begun_last_step = True
+            self.ctx.background(self, self._delete_the_rest, self._name_set_aside, self._failed)
         return None if self.ctx.busy(self) or self.serials else "Deleted."
+
+    def _delete_the_rest(self) -> str:
+        jobs.discard(self.ctx.repo)
+        warmth.free(self.ctx.repo)
+        return set_aside_note(self.ctx.repo)
+
+    def _name_set_aside(self, note: str) -> None:
+        self.ctx.store.set_notice("set aside", note)
 
     def _failed(self, error: Exception) -> None:
         self.error = error
@@ -62,13 +75,8 @@ class Cleaning:
                 self.serials.remove(serial)
 
     def _remove(self, task: Task) -> None:
-        folder = task.begun.files
-
-        def remove() -> None:
-            snapshots.discard_kept(folder)
-            shutil.rmtree(folder.path)
-
-        self.ctx.background(job_key(task), remove, lambda _: None, self._failed)
+        folder = task.begun.files.path
+        self.ctx.background(job_key(task), lambda: clear_away(folder), lambda _: None, self._failed)
 
 
 def _ended(store: Store) -> list[Task]:

@@ -1,12 +1,16 @@
 """Looks at and removes what other programs have left on disk."""
 
 import os
+import shlex
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from devspace.supervisor.system.repo import data_home, private_dir
+from devspace.supervisor.system.repo import Repo, data_home, private_dir
 from devspace.supervisor.workspaces.worktree import remove_tree
+
+_SET_ASIDE = "set-aside"
 
 
 def stamp(path: Path | str) -> str:
@@ -53,9 +57,17 @@ def clear_away(folder: Path) -> None:
         else:
             folder.unlink(missing_ok=True)
     except OSError:
-        folder.rename(private_dir(data_home() / "set-aside") / f"{folder.parent.name}-{time.time_ns()}")
+        top = next((parent for parent in folder.parents if parent.parent == data_home()), folder.parent)
+        aside = folder.rename(private_dir(top / _SET_ASIDE) / f"{folder.parent.name}-{time.time_ns()}")
+        shutil.rmtree(aside, ignore_errors=True)
 
 
-def set_aside() -> list[Path]:
-    """The folders that `clear_away` could not remove."""
-    return sorted(data_home().glob("set-aside/*"))
+def set_aside_note(repo: Repo) -> str:
+    """Names what `clear_away` could not remove. Empty if there is nothing."""
+    folder = repo.data_dir / _SET_ASIDE
+    if not any(folder.glob("*")):
+        return ""
+    return (
+        f"A command left files that belong to another user, as containers do. They are set aside in {folder}. "
+        f"To remove them, run: sudo rm -r {shlex.quote(str(folder))}"
+    )

@@ -36,10 +36,6 @@ def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
     return sorted(sizes.items())
 
 
-def discard_kept(folder: WorkerFolder) -> None:
-    clear_away(folder.path / "kept")
-
-
 def is_leaving(folder: WorkerFolder) -> bool:
     return (folder.path / "leaving").exists()
 

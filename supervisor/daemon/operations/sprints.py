@@ -45,6 +45,8 @@ class SprintOperations(Operations):
         tasks, config = self.store.current(sprint.name), self.ctx.config(sprint.name)
         if not (_is_moving(sprint) and sprint.name in self.ctx.environments):
             self.ctx.environments[sprint.name] = self.caller.environment
+        if not _is_moving(sprint):
+            self.gate.check_base(sprint)
         for task in tasks:
             if isinstance(task.status, Paused | HeldUp) or (isinstance(task.status, Capped) and not self._at_cap(task)):
                 self._carry_on(task)

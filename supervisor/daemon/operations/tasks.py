@@ -17,6 +17,7 @@ from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workspaces import snapshots
+from devspace.supervisor.workspaces.reach import require_isolation
 
 
 class TaskOperations(Operations):
@@ -25,6 +26,7 @@ class TaskOperations(Operations):
         config = self.ctx.config_at(self.caller.repo.project)
         require_installed(adapter_for(agent or config.agent, config), self.caller.environment, self.caller.repo.project)
         require_branches_for(self.caller.repo, AD_HOC)
+        require_isolation(self.caller.repo, config, self.caller.environment)
         sprint = self.ledgers.open_sprint(AD_HOC, None, self.caller.repo)
         title = one_line(first, 120)
         details = rest.strip() if title == first.strip() else f"{first}\n{rest}".strip()

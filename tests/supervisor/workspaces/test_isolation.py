@@ -121,6 +121,15 @@ def test_a_line_that_names_the_checkout_or_its_environment_is_refused(project, s
     assert refusal.value.hint.endswith(f'{key} = "{mended}"')
 
 
+def test_run_and_spawn_refuse_before_anything_starts(project, sandbox):
+    editable(project, env := sandbox.path / "env")
+    project.shell_agent("touch $OUT/spent")
+    project.configure(gate={"check": f"{env}/bin/runner"})
+    for command in (("run", project.ledger("- [ ] T-1 Work\n")), ("spawn", "Work")):
+        assert 'check = "runner"' in project.devspace(*command, expect=2).stderr
+    assert project.git("branch", "--list", "devspace/*") == "" and not (sandbox.path / "spent").exists()
+
+
 def test_a_recipe_that_names_the_environment_is_refused_only_if_that_leads_to_the_checkout(project, sandbox):
     editable(project, env := sandbox.path / "env")
     project.commit({"Makefile": f"test:\n\t{env}/bin/runner\n"})

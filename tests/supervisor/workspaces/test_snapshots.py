@@ -10,6 +10,7 @@ import pytest
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces import snapshots
+from devspace.supervisor.workspaces.folders import clear_away
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target
 
@@ -109,7 +110,7 @@ def test_ignored_files_and_edited_copies_are_kept_until_discarded(project):
     worker.sh(f"{WORK}\necho A=2 >> .env; chmod a-w node_modules/x")
     ref = worker.retire()
     assert snapshots.kept_files(worker.folder) == [(".env", 10), ("deep", 4), ("node_modules", 6)]
-    snapshots.discard_kept(worker.folder)
+    clear_away(worker.folder.path / "kept")
     assert snapshots.kept_files(worker.folder) == []
     worker.restore(ref)
     assert worker.sh("cat new.txt .env") == "new\nKEY=1"

@@ -140,4 +140,6 @@ def test_a_folder_that_cannot_be_removed_is_set_aside(project):
 
     with mock.patch("os.unlink", unlink):
         checks.require_green()
-    assert [(path / "foreign/file").exists() for path in folders.set_aside()] == [True]
+    aside = project.repo.data_dir / "set-aside"
+    assert [path.name for path in aside.glob("*/*")] == ["foreign"]
+    assert f"set aside in {aside}" in folders.set_aside_note(project.repo)
