@@ -76,9 +76,9 @@ def available_actions(task: Task) -> Actions:
 
 def _why_not(action: Action, task: Task) -> Unavailable | None:
     status, worker = task.status, task.worker
+    standing = f"{task.state} ({task.reason})" if task.reason else task.state
 
     def because(conclusion: str, instead: Action | None = None) -> Unavailable:
-        standing = f"{task.state} ({task.reason})" if task.reason else task.state
         return Unavailable(f"{task.id} is {standing}, {conclusion}.", instead)
 
     if task.dropped and action not in (Action.KILL, Action.RESTORE, Action.ATTACH, Action.OPEN):
@@ -91,7 +91,8 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
         case Action.APPROVE | Action.REJECT if isinstance(status, AtDialog):
             return because("at its agent's own dialog, which only you may answer", Action.ATTACH)
         case Action.APPROVE | Action.REJECT if not task.awaits_decision:
-            return because("and needs no approval" if action is Action.APPROVE else "and waits for no decision")
+            rule = "Unless it is external or in review, a task needs no approval."
+            return Unavailable(f"{task.id} is {standing}: there is nothing to {action}. {rule}")
         case Action.RESUME if not (isinstance(status, Resumable | HeldUp) or task.state is State.FAILED):
             return because("so there is nothing to resume", _way_on(task))
         case Action.GRANT if task.state in (State.LANDED, State.KILLED):
@@ -106,7 +107,7 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
             return because("so there is nothing to kill here")
         case Action.RESTORE if not task.saved_ref:
             return Unavailable(f"No work of {task.id} has been saved.")
-        case Action.ATTACH if not (worker and worker.workspace and worker.run.number):
+        case Action.ATTACH if not (worker and worker.workspace and worker.run.live and worker.pane):
             return because("and has no pane" if worker else "and has not started", _way_on(task))
         case Action.OPEN if not task.workspace:
             return because("and has no worktree", _way_on(task))

@@ -25,7 +25,7 @@ from devspace.tui.screen.sources.feed import FeedUpdate
 from devspace.tui.screen.sources.pages import TABS, Page, PageQuery, PageReader, pace
 from devspace.tui.screen.sources.pollers import DiffSizes, LockReader, Locks, Poller
 from devspace.tui.screen.views import bars, details, panels
-from devspace.tui.screen.views.text import clip, heading, joined, line, prose
+from devspace.tui.screen.views.text import clip, heading, prose
 from devspace.tui.screen.widgets.dialogs import KeyFooter
 from devspace.tui.screen.widgets.lines import Lines, Pager
 from devspace.tui.screen.widgets.task_list import TaskList
@@ -254,9 +254,9 @@ class Dashboard(Screen[None], inherit_bindings=False):
             status = details.status_lines(item, self.board.overview.spend.get(item.serial), self.keymap, width, roomy)
             name = "" if roomy else clip(f"{item.id} {item.spec.title}", width - _TABS_WIDTH - 4)
             about = [heading(" " * (_TABS_WIDTH - 1), width, (name, "bold")), *status]
-        elif isinstance(item, Path):
-            keys = {"start": "start it", "attach": "load it without starting", "editor": "edit"}
-            steps = joined((line((self.keymap.label(name), "key"), f" {words}") for name, words in keys.items()), "  ")
+        elif item:
+            ledger = {"start": "start it", "attach": "load it without starting", "editor": "edit"}
+            steps = details.key_hints(ledger if isinstance(item, Path) else {"kill": "stop it"}, self.keymap)
             about = [heading(clip(item.name, width // 2), width), steps]
         else:
             about = []
@@ -271,7 +271,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         old = self.page_query
         if not query or not old or (query.visit, query.item, query.width) != (old.visit, old.item, old.width):
             return True
-        return query.board is not old.board and query.tab in ("graph", "history")
+        return query.board is not old.board and (query.tab in ("graph", "history") or not isinstance(query.item, Task))
 
     def _draw_timed_panels(self) -> None:
         parts, now = self.parts, time.time()

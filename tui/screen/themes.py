@@ -82,7 +82,7 @@ def colourless() -> bool:
 @cache
 def styled_console(theme: str = PLAIN) -> Console:
     """A console that knows the roles. It only measures and styles text; it prints nothing."""
-    inks = ("rule", "accent", "good", "warn", "bad", "gate", "faint")
+    inks = ("rule", "accent", "good", "warn", "bad", "gate", "cyan", "faint")
     if colours := _COLOURS.get(theme):
         roles = {role: colours[role] for role in inks}
         roles |= {role: f"on {colours[role]}" for role in ("chosen", "added", "removed")}

@@ -15,6 +15,7 @@ from devspace.supervisor.agents.events import Event
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import read_overview
 from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import ENDED, Cause, State
 from devspace.supervisor.core.store import connect
 from devspace.supervisor.core.task import Task
@@ -57,7 +58,7 @@ def reply_name(request: UserRequest) -> str:
 
 
 @dataclass
-class Action:
+class RequestHandler:
     repo: Repo
     slack: WebClient
     outbox: Outbox
@@ -175,7 +176,7 @@ class Action:
         chosen = (
             [task for task in tasks if task.id.casefold() == first]
             or [task for task in tasks if task.cause is Cause.QUESTION]
-            or [task for task in tasks if not task.at_gate and task.cause is not Cause.REMOTE]
+            or [task for task in tasks if not task.at_gate and Action.SEND in available_actions(task)]
         )
         if not chosen:
             return Reply(["All the work is at the gate. To send a task back, begin your reply with its id."])

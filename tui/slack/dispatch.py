@@ -10,7 +10,7 @@ from slack_sdk import WebClient
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import duration
-from devspace.tui.slack.actions import Action, Reply, again, reply_name
+from devspace.tui.slack.actions import Reply, RequestHandler, again, reply_name
 from devspace.tui.slack.intake import Users
 from devspace.tui.slack.markup import escape
 from devspace.tui.slack.outbox import Outbox
@@ -100,7 +100,7 @@ class Dispatcher:
         try:
             if request.user not in self.users:
                 raise DevspaceError("The person who asked for this is no longer listed in [chat] users.")
-            return Action(self.repo, self.slack, self.outbox, thread, request, cancel, progress).perform()
+            return RequestHandler(self.repo, self.slack, self.outbox, thread, request, cancel, progress).perform()
         except Exception as error:
             if not isinstance(error, DevspaceError):
                 log.exception("A request in %s failed", request.thread)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import Overview, read_overview
+from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import ENDED, Cause, State
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.queue.view import read_queues
@@ -19,11 +20,13 @@ from devspace.tui.slack import wording
 from devspace.tui.slack.markup import code_block, escape
 from devspace.tui.slack.outbox import Button, Outbox
 from devspace.tui.slack.state import Thread
+from devspace.tui.wording import spec_fields
 
 LONGEST_DIFF = 12_000
 MOST_RESTARTS = 10
 OUTDATED = "No longer needed."
 _SHOWN_TASKS = 12
+_HEADLINES = {Cause.CAP: "Cap reached", Cause.QUESTION: "Question", Cause.PROMPT: "Dialog open"}
 
 
 @dataclass
@@ -79,22 +82,26 @@ class Follower:
     def _ask(self, sprint: Sprint, task: Task | None) -> Ask:
         if task is None:
             return Ask(["The sprint is paused, with all work kept."], [_button("Resume", "start", sprint.name)])
-        title, reject = escape(f"{task.id} {one_line(task.spec.title)}"), _button("Reject", "reject", task.key)
+        title = escape(f"{task.id} {one_line(task.spec.title)}")
         if task.cause is Cause.APPROVAL:
-            sections = [f"*Approval needed.* {title} reaches outside the repository.", escape(task.spec.details)]
-            return Ask(sections, [_button("Approve", "approve", task.key, task.digest(sprint)), reject])
-        if task.cause is Cause.REVIEW:
+            fields = "\n".join(f"{name}: {value}" for name, value in spec_fields(task.spec).items())
+            lead = f"*Approval needed.* {escape(task.id)} reaches outside the repository."
+            sections = [lead, escape(task.brief(sprint)), escape(fields)]
+        elif task.cause is Cause.REVIEW:
             how = escape(f"To send it back with comments, begin a reply with {task.id}.")
             sections = [f"*Review needed.* {title}\n{escape(task.summary)}", *self._diff(sprint, task), how]
-            return Ask(sections, [_button("Approve", "approve", task.key, task.submitted), reject])
-        said = f"{title}: {escape(task.reason)}"
-        if task.cause is Cause.CAP:
-            return Ask([f"*Cap reached.* {said}"], [_button("Grant more and continue", "resume", task.key)])
-        if task.cause is Cause.QUESTION:
-            return Ask([f"*Question.* {said}\nReply here to answer."])
-        if task.cause is Cause.PROMPT:
-            return Ask([f"*Dialog open.* {said}\nTo answer it, run: {escape(f'devspace attach {task.key}')}"])
-        return Ask([f"*Stuck.* {said}"], [_button("Resume", "resume", task.key)])
+        else:
+            sections = [f"*{_HEADLINES.get(task.cause, 'Stuck')}.* {title}: {escape(task.reason)}"]
+        buttons = {
+            Action.APPROVE: _button("Approve", "approve", task.key, task.digest(sprint)),
+            Action.REJECT: _button("Reject", "reject", task.key),
+            Action.GRANT: _button("Grant more and continue", "resume", task.key),
+            Action.RESUME: _button("Resume", "resume", task.key),
+        }
+        hints = {Action.SEND: "Reply here to answer.", Action.ATTACH: f"To attach, run: devspace attach {task.key}"}
+        steps = available_actions(task).suggested
+        sections[-1] += "".join(f"\n{escape(hints[action])}" for action in steps if action in hints)
+        return Ask(sections, [buttons[action] for action in steps if action in buttons])
 
     def _diff(self, sprint: Sprint, task: Task) -> list[str]:
         diffs = file_diffs(self.repo, task, sprint.target)
@@ -124,7 +131,7 @@ def _waiting_for_a_person(sprint: Sprint, tasks: list[Task]) -> Iterator[tuple[o
     for task in tasks:
         if task.needs_person and task.state is not State.FAILED and task not in unstarted[1:]:
             granted = (task.extra_usd, task.extra_turns, sprint.extra_usd) if task.cause is Cause.CAP else ()
-            yield (task.serial, task.cause, task.since, task.spec.edition, task.submitted, granted), task
+            yield (task.serial, task.cause, task.since, task.digest(sprint), task.submitted, granted), task
 
 
 def _progress(tasks: list[Task], notices: list[str]) -> str:

@@ -1,10 +1,13 @@
 """Keys pressed in a real terminal, against a real supervisor with command agents."""
 
+import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from devspace.supervisor.api.client import Client
+from devspace.supervisor.system.presence import supervisor_pid
 from tests.support.waiting import until
 
 PANELS = ("e2e queue", "lock holder", "git gate", "token spend")
@@ -84,12 +87,12 @@ def test_a_failure_comes_first_with_its_reason_and_is_retried(project, screen):
     Client(project.repo).run(project.ledger("- [ ] [T-1] Steady\n- [ ] [T-2] Unlucky\n"))
     project.wait("T-2", "failed")
     terminal = screen()
-    rows = terminal.see("1 needs you", "out of luck", "r retry").split("\n")
+    rows = terminal.see("1 needs you", "out of luck", "R start afresh").split("\n")
     assert "✗ failed" in rows[2] and "T-2" in rows[2] and "T-1" in rows[3]
-    terminal.see("status 7", "r retry afresh")
+    terminal.see("status 7", "r carry on  R start afresh")
     coloured = next(row for row in terminal.text(colours=True).split("\n") if "out of luck" in row)
     assert coloured.count("\x1b[38;") >= 2
-    terminal.press("r")
+    terminal.press("R", "y")
     terminal.see("second try", without=["needs you"])
     assert project.task("T-2").state == "running"
 
@@ -184,3 +187,68 @@ def test_a_task_typed_just_before_quitting_is_not_lost(project, screen):
     terminal.press("n", "Last words", "Enter", "q", "q")
     assert terminal.status() == 0
     assert project.task("A-1").spec.title == "Last words"
+
+
+@pytest.mark.parametrize(("keys", "found"), [(["r"], "work kept"), (["c"], "work kept"), (["R", "y"], "work gone")])
+def test_resume_keeps_a_failed_tasks_work_and_retry_does_not(project, screen, keys, found):
+    project.shell_agent("""
+        if mkdir "$OUT/once"; then echo half > half.txt; exit 1; fi
+        if [ -e half.txt ]; then echo "work kept"; else echo "work gone"; fi; exec cat
+    """)
+    Client(project.repo).spawn("Stumble")
+    terminal = screen()
+    terminal.see("✗ failed")
+    terminal.press(*keys)
+    terminal.see(found, "● running")
+
+
+def test_an_approval_covers_the_sprints_text_as_it_was_shown(project, screen):
+    text = "# Release\nDeploy to {}.\n\n- [ ] [T-1] Deploy | external | timeout: 5m\n"
+    Client(project.repo).run(project.ledger(text.format("STAGING")))
+    terminal = screen()
+    terminal.see("1 needs you")
+    terminal.press("a")
+    terminal.row("│", "Deploy to STAGING.")
+    terminal.row("│", "timeout", "5m")
+    project.ledger(text.format("PRODUCTION"))
+    until(lambda: "PRODUCTION" in project.overview().sprints["s"].context, "the edit to be read")
+    terminal.press("y")
+    terminal.see("T-1 has changed since you looked at it")
+    assert project.task("T-1").state == "held"
+
+
+@pytest.mark.parametrize("command", ["exec", "plan"])
+def test_a_job_is_listed_and_can_be_stopped(project, screen, command):
+    project.shell_agent('touch "$OUT/began"; exec sleep 600')
+    terminal = screen()
+    job = project.start(command, "Count [b]sheep")
+    until((project.sandbox.path / "began").exists, "the agent to start")
+    terminal.row("▌●", "Count [b]sheep")
+    terminal.press("m")
+    terminal.see("runs without a pane", "k stop it")
+    terminal.press("k", "y")
+    terminal.see("Stopped the", "Nothing is running yet")
+    job.communicate()
+    assert job.returncode and not project.overview().jobs
+
+
+@pytest.mark.parametrize("ending", ["stop", "crash"])
+def test_opening_the_screen_starts_nothing_that_was_paused(project, screen, ending):
+    project.shell_agent('echo x > "$DEVSPACE_TASK.txt"; [ "$DEVSPACE_TASK" = T-1 ] || exec cat')
+    project.configure(workers=1, gate={"check": 'test ! -e T-1.txt || test -e "$OUT/pass" || sleep 600'})
+    client = Client(project.repo)
+    client.run(project.ledger("- [ ] [T-1] At the gate\n- [ ] [T-2] At work\n- [ ] [T-3] Not begun\n"))
+    project.wait("T-1", "landing")
+    project.wait("T-2", "running")
+    client.pause("s")
+    if ending == "stop":
+        client.stop()
+    else:
+        os.kill(supervisor_pid(project.repo), signal.SIGKILL)
+    (project.sandbox.path / "pass").touch()
+    terminal = screen()
+    terminal.press("+")
+    terminal.see("0/2 workers")
+    terminal.press("+")
+    terminal.see("0/3 workers")
+    assert [task.state for task in project.overview().tasks] == ["paused", "paused", "ready"]

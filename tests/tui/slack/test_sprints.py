@@ -24,9 +24,9 @@ def plan(sandbox, project):
         esac
     """)
 
-    def answer(*tasks):
+    def answer(*tasks, **fields):
         listed = [{"id": f"T-{n}", "files": [f"T-{n}.txt"], **task} for n, task in enumerate(tasks, 1)]
-        (sandbox.path / "plan.json").write_text(json.dumps({"title": "The shop", "tasks": listed}))
+        (sandbox.path / "plan.json").write_text(json.dumps({"title": "The shop", "tasks": listed, **fields}))
 
     return answer
 
@@ -109,4 +109,20 @@ def test_stop_caps_reviews_and_failures_are_buttons(sandbox, project, slack, pla
     ]
     project.devspace("approve", "T-1")
     until(lambda: not buttons(slack.wait(thread, "Review needed")), "the button to be withdrawn")
+    project.wait("T-1", "landed")
+
+
+def test_an_approval_shows_the_sprints_text_and_is_asked_again_when_that_changes(project, slack, plan):
+    plan({"title": "Deploy", "external": True}, context="Deploy to STAGING.")
+    connect(project, slack)
+    thread = slack.say("@devspace plan: release")
+    slack.press(slack.wait(thread, "Reply to change it"), "Start")
+    first = slack.wait(thread, "Approval needed")
+    assert "Deploy to STAGING." in json.dumps(first["blocks"]) and "files: T-1.txt" in json.dumps(first["blocks"])
+    ledger = project.root / "sprints/release.md"
+    ledger.write_text(ledger.read_text().replace("STAGING", "PRODUCTION"))
+    second = slack.wait(thread, "Deploy to PRODUCTION.")
+    until(lambda: not buttons(slack.wait(thread, "Approval needed")), "the first button to be withdrawn")
+    assert project.task("T-1").state == "held"
+    slack.press(second, "Approve")
     project.wait("T-1", "landed")

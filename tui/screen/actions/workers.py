@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.agents.registry import agent_names
-from devspace.supervisor.core.status import Cause, State
+from devspace.supervisor.core.actions import Action, available_actions
+from devspace.supervisor.core.status import Cause
 from devspace.supervisor.core.task import Task
+from devspace.supervisor.runs.registry import RunningJob
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.tmux import Tmux
 from devspace.tui.screen.actions.base import Actions
-from devspace.tui.screen.actions.rules import retries
 from devspace.tui.screen.sources.pages import Page, read_diff
 from devspace.tui.screen.views.details import outcome_lines, spec_lines
 from devspace.tui.screen.views.text import clip, line
@@ -40,7 +41,7 @@ class WorkerActions(Actions):
         from devspace.tui.screen.widgets.compose import Compose
 
         config, chosen = self.board.config, self.dashboard.selected
-        ready = chosen if isinstance(chosen, Task) and chosen.state == State.READY else None
+        ready = chosen if isinstance(chosen, Task) and Action.START in available_actions(chosen) else None
         body = f"It gets its own branch and worktree{f', and uses {model}' if model else ''}."
         body += f"\nOr leave this empty to start {ready.id} now: {clip(ready.spec.title, 60)}" if ready else ""
         agents = list(dict.fromkeys([config.agent, *agent_names(config)]))
@@ -69,7 +70,7 @@ class WorkerActions(Actions):
     def attach(self) -> None:
         if isinstance(item := self.dashboard.selected, Path):
             self.app.work(f"Loading {item.name}", partial(self.client.load, item))
-        elif item and item.worker:
+        elif isinstance(item, Task) and item.worker:
             self.app.lend_terminal(partial(Tmux(self.app.repo.tmux_socket).attach, item.worker.pane))
             self.dashboard.look_again(item)
 
@@ -83,19 +84,18 @@ class WorkerActions(Actions):
         await self.ask_text(f"Message to {task.id}: {task.spec.title}", body, "send", answered, self._draft(task.key))
 
     async def approve(self) -> None:
-        task, board, context = self.task, self.board, self.sprint.context
+        task, board, sprint = self.task, self.board, self.sprint
         review = task.cause == Cause.REVIEW
 
         def read(width: int) -> Page:
             if not review:
-                return Page(spec_lines(task.spec, width, context))
+                return Page(spec_lines(task.spec, width, sprint.context))
             lead, diff = [*outcome_lines(task, width), line()], read_diff(self.app.repo, task, board, width)
             return Page(lead + diff.lines, stops=[stop + len(lead) for stop in diff.stops])
 
         async def answered(answer: str) -> None:
             if answer == "yes":
-                seen = task.digest(board.overview.sprints[task.sprint])
-                self.app.work(f"Approving {task.id}", partial(self.client.approve, task.key, seen))
+                self.app.work(f"Approving {task.id}", partial(self.client.approve, task.key, task.digest(sprint)))
             else:
                 await self._reject(task)
 
@@ -120,15 +120,15 @@ class WorkerActions(Actions):
 
     async def resume(self) -> None:
         task = self.task
-        if retries(task):
-            self.app.work(f"Retrying {task.id}", partial(self.client.retry, task.key))
-        elif task.cause == Cause.CAP:
+        if Action.GRANT in available_actions(task).suggested:
             body = (
                 f"{task.reason}\nType dollars, such as 5, or turns, such as 50 turns. Empty grants one more allowance."
             )
             await self.ask_text(f"Grant {task.id} more?", body, "resume", partial(self._grant, task), lines=False)
         else:
             self.app.work(f"Resuming {task.id}", partial(self.client.resume, task.key))
+
+    carry_on = resume
 
     def _grant(self, task: Task, text: str) -> None:
         amount, in_turns, _ = text.lower().removeprefix("$").partition("t")
@@ -144,10 +144,11 @@ class WorkerActions(Actions):
         job = partial(self.client.retry, task.key)
         await self.confirm(f"Start {task.id} afresh?", body, "retry", f"Retrying {task.id}", job)
 
-    def carry_on(self) -> None:
-        self.app.work(f"Resuming {self.task.id}", partial(self.client.resume, self.task.key))
-
     async def kill(self) -> None:
+        if isinstance(run := self.dashboard.selected, RunningJob):
+            body, stop = f"{run.title}\nIts work so far is kept.", partial(self.client.kill, run.name)
+            await self.confirm(f"Stop the {run.role} {run.name}?", body, "stop", f"Stopping {run.name}", stop)
+            return
         task = self.task
         saved = "It has no work to save. It will not run, nor will what depends on it."
         if task.worker:

@@ -12,11 +12,12 @@ from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.core.store import connect
 from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.runs.registry import RunningJob
 from devspace.supervisor.spend.explain import Explanation, Scope, explain, series
 from devspace.supervisor.system.repo import Repo
 
-Item = Task | Path
-"""A row: a task, or a ledger that is not loaded yet."""
+Item = Task | RunningJob | Path
+"""A row: a task, a job or planner run, or a ledger that is not loaded yet."""
 
 SPARK_POINTS = 24
 
@@ -69,7 +70,9 @@ class Board:
         return sprint.workers or self.config.workers
 
 
-def identity(item: Item) -> int | Path:
+def identity(item: Item) -> int | str | Path:
+    if isinstance(item, RunningJob):
+        return item.name
     return item.serial if isinstance(item, Task) else item
 
 
@@ -103,10 +106,10 @@ def read_board(repo: Repo, config: Config) -> Board:
     ledgers = [path for path in ledger_files(repo) if path.stem not in states]
     # A ledger that waits to be started matters more than tasks that are over.
     over = next((at for at, task in enumerate(tasks) if task.state in (State.LANDED, State.KILLED)), len(tasks))
-    items: list[Item] = [*tasks[:over], *ledgers, *tasks[over:]]
+    needing = sum(map(needs_person, tasks))
+    items: list[Item] = [*tasks[:needing], *overview.jobs, *tasks[needing:over], *ledgers, *tasks[over:]]
     at_work = Counter(task.sprint for task in tasks if task.at_work)
     unfunded = next((task for task in tasks if task.cause == Cause.CAP and task.state == State.READY), None)
-    needing = sum(map(needs_person, tasks))
     return Board(overview, config, items, dict(states), needing, at_work, unfunded, spend, stopped)
 
 

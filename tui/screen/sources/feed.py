@@ -12,6 +12,7 @@ from devspace.supervisor.config.loading import config_files, load_config
 from devspace.supervisor.config.schema import Alerts
 from devspace.supervisor.core.store import connect, read_log
 from devspace.supervisor.core.task import LogEntry
+from devspace.supervisor.runs.registry import running_jobs
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import file_stamp
@@ -58,7 +59,8 @@ class Feed(threading.Thread):
             began = time.monotonic()
             try:
                 self._follow()
-                self._read("", version=None)
+                with closing(connect(self.repo, create=False)) as db:
+                    self._read("", db, version=None)
             except (DevspaceError, sqlite3.Error, OSError) as error:
                 self._publish(FeedUpdate(self.latest.board, f"No supervisor: {error}"))
             # A supervisor that cannot stay up is not started over and over.
@@ -78,14 +80,15 @@ class Feed(threading.Thread):
         with closing(connect(self.repo, create=False)) as db:
             while trouble is not None and not self.closed:
                 began = time.monotonic()
-                self._read(trouble, db.execute("PRAGMA data_version").fetchone())
+                self._read(trouble, db, db.execute("PRAGMA data_version").fetchone())
                 # A huge store is slow to read. Resting as long again leaves the interpreter free for the keys.
                 time.sleep(time.monotonic() - began)
                 trouble = next(changes, None)
 
-    def _read(self, trouble: str, version: object) -> None:
+    def _read(self, trouble: str, db: sqlite3.Connection, version: object) -> None:
         files = [file_stamp(path) for path in config_files(self.repo.project)]
-        source = (version, trouble, supervisor_pid(self.repo), files, ledger_files(self.repo))
+        # A job needs no supervisor, and one that is killed writes nothing.
+        source = (version, trouble, running_jobs(db), supervisor_pid(self.repo), files, ledger_files(self.repo))
         if source == self.read_from and time.monotonic() - self.read_at < STALE_AFTER:
             return
         self.read_from, self.read_at = source, time.monotonic()

@@ -14,6 +14,7 @@ from rich.text import Text
 from devspace.supervisor.core.status import ENDED, State
 from devspace.supervisor.core.store import connect, read_log
 from devspace.supervisor.core.task import Task
+from devspace.supervisor.runs.registry import RunningJob
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, file_stamp
 from devspace.supervisor.system.tmux import Tmux
@@ -53,7 +54,7 @@ class Page:
 def pace(query: PageQuery) -> tuple[float, float]:
     """Every other page changes only with the store, which asks for it again."""
     item = query.item
-    if isinstance(item, Path):
+    if not isinstance(item, Task):
         return 2, 5
     if item.worker and item.worker.run.live:
         return {"pane": (0.1, 0.1), "diff": (1.0, 5.0)}.get(query.tab, (60, 60))
@@ -103,10 +104,13 @@ def _server_of(query: PageQuery) -> psutil.Process | None:
 
 
 def read_page(repo: Repo, query: PageQuery) -> Page:
+    item, board, width = query.item, query.board, query.width
     try:
-        if isinstance(query.item, Path):
-            return _ledger(query.item, file_stamp(query.item), query.width)
-        return _READERS[query.tab](repo, query.item, query.board, query.width)
+        if isinstance(item, Path):
+            return _ledger(item, file_stamp(item), width)
+        if isinstance(item, RunningJob):
+            return Page(details.job_lines(item, board.overview.job_spend.get(item.name), width))
+        return _READERS[query.tab](repo, item, board, width)
     except (DevspaceError, OSError, sqlite3.Error) as error:
         return Page(prose(str(error), query.width, "bad"))
 

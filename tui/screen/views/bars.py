@@ -1,13 +1,14 @@
 """The lines above and below everything else: the sprint's progress, standing notices, and the keys."""
 
 from collections import Counter
+from pathlib import Path
 
 from rich.text import Text
 
-from devspace.supervisor.core.status import Cause, State
+from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.system.text import plural
-from devspace.tui.screen.actions.rules import is_running, retries, why_not
+from devspace.tui.screen.actions.rules import is_running, next_steps, why_not
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item
 from devspace.tui.screen.views.text import clip, joined, line, prose, spread
@@ -20,14 +21,14 @@ _PROGRESS = (
     ("┄", "rule", (State.READY, State.BLOCKED, State.KILLED)),
 )
 _FOOTER = (
-    *("spawn", "attach", "message", "diff", "approve", "resume", "start_task", "restore", "kill"),
+    *("spawn", "attach", "message", "diff", "approve", "resume", "start_task", "restore", "retry", "kill"),
     *("plan", "start", "ship", "next_tab", "zoom", "back", "filter", "palette", "help", "quit"),
 )
 _FIRST_TO_STAY = (
     *("help", "quit", "back", "approve", "resume", "spawn", "attach", "kill", "start", "message", "start_task"),
-    *("restore", "ship", "diff", "plan", "filter", "next_tab", "zoom", "palette"),
+    *("restore", "retry", "ship", "diff", "plan", "filter", "next_tab", "zoom", "palette"),
 )
-_LABELS = {"start_task": "start now", "next_tab": "next tab", "palette": "more"}
+_LABELS = {"next_tab": "next tab", "palette": "more"}
 
 
 def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Text:
@@ -85,25 +86,19 @@ def notices(banners: list[str], trouble: str, board: Board, keymap: Keymap, widt
 def footer(board: Board, item: Item | None, keymap: Keymap, zoomed: bool, width: int) -> dict[str, str]:
     """The commands that apply now, as many as fit, each with its label."""
     sprint = board.sprint_of(item)
-    labels = dict(_LABELS)
-    if isinstance(item, Task):
-        labels |= {"resume": "retry"} if retries(item) else {}
-        labels |= {"approve": "review"} if item.cause == Cause.REVIEW else {}
-    elif item:
-        labels["attach"] = "load"
+    steps = next_steps(item) if isinstance(item, Task) else {}
+    labels = _LABELS | steps | ({"attach": "load"} if isinstance(item, Path) else {})
     if sprint and is_running(sprint, board):
         labels["start"] = "pause"
     finished = sprint and not any(board.states[sprint.name][state] for state in (State.READY, State.RUNNING))
     done = sprint and _sprint_status(board, sprint)[0] == "done"
-    killed = isinstance(item, Task) and item.state == State.KILLED
+    wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "start": not done}
+    wanted |= {name: name in steps for name in ("start_task", "restore", "retry")}
     hints = {}
     for name in _FIRST_TO_STAY:
-        wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "restore": killed, "start": not done}.get(
-            name, True
-        )
         label = labels.get(name, name)
         needed = len(f"{keymap.label(name)} {label}")
-        if wanted and keymap.keys[name] and needed <= width and not why_not(name, item, board, keymap):
+        if wanted.get(name, True) and keymap.keys[name] and needed <= width and not why_not(name, item, board, keymap):
             hints[name] = label
             width -= needed + 2
     return {name: hints[name] for name in _FOOTER if name in hints}

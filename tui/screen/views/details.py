@@ -7,41 +7,26 @@ from itertools import zip_longest
 from rich.text import Text
 from textual.binding import Binding
 
-from devspace.supervisor.core.status import Cause, State
+from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import LogEntry, Spec, Task
+from devspace.supervisor.runs.registry import RunningJob
 from devspace.supervisor.spend.explain import API_EQUIVALENT, count, dollars
 from devspace.supervisor.spend.totals import Totals
 from devspace.supervisor.system.text import plural
+from devspace.tui.screen.actions.rules import next_steps
 from devspace.tui.screen.keys import GROUPS, UNBOUND, Keymap, key_label
 from devspace.tui.screen.sources.board import needs_person
 from devspace.tui.screen.views.rows import STATES, mark, reason
 from devspace.tui.screen.views.text import cell, clip, clock, fit, flow, heading, joined, line, prose, spread, wrap
+from devspace.tui.wording import spec_fields
 
 _COMMIT = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{28}\b")
 _MOST_USED = "spawn attach message diff approve resume kill plan start filter palette quit"
 _KIND_ROLES = {str(state): role for state, (_, role) in STATES.items()} | {"hand-back": "warn", "gate": "gate"}
 
 
-def next_step(task: Task, keymap: Keymap) -> Text:
-    """What a person can do about a task that does not move by itself."""
-    by_cause = {
-        Cause.APPROVAL: {"approve": "approve", "reject": "reject"},
-        Cause.REVIEW: {"approve": "review", "reject": "send back"},
-        Cause.PROMPT: {"attach": "attach"},
-        Cause.QUESTION: {"message": "answer", "attach": "attach"},
-        Cause.GATE: {"resume": "submit again"},
-        Cause.REMOTE: {"retry": "take it over"} if task.state != State.RUNNING else {},
-        Cause.CAP: {"resume": "grant more"},
-        Cause.STALL: {"attach": "attach", "resume": "restart its agent"},
-    }
-    by_state = {
-        State.FAILED: {"resume": "retry afresh", "carry_on": "carry on from here"},
-        State.KILLED: {"resume": "retry"} | ({"restore": "restore its work"} if task.saved_ref else {}),
-        State.PAUSED: {"resume": "resume"},
-        State.READY: {"start_task": "start now"},
-    }
-    steps = by_cause.get(task.cause, by_state.get(task.state, {}))
-    return joined((line((keymap.label(name), "key"), f" {words}") for name, words in steps.items()), "  ")
+def key_hints(labels: Mapping[str, str], keymap: Keymap) -> Text:
+    return joined((line((keymap.label(name), "key"), f" {words}") for name, words in labels.items()), "  ")
 
 
 def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, roomy: bool) -> list[Text]:
@@ -56,7 +41,7 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
             facts += [dollars(totals.usd), plural(totals.turns, "turn"), context]
         lines += [fit(joined((clip(fact, width), "faint") for fact in facts), width)] * bool(facts)
     sign, role = mark(task)
-    step = next_step(task, keymap)
+    step = key_hints(next_steps(task), keymap)
     if step or (task.reason and task.state not in (State.RUNNING, State.LANDED)):
         words = clip(reason(task) or task.state, (5 if roomy else 2) * (width - 10) - step.cell_len)
         *first, last = wrap(line((f"{sign} ", role), (words, role if needs_person(task) else "")), width, indent=2)
@@ -69,19 +54,15 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
 
 def spec_lines(spec: Spec, width: int, context: str = "") -> list[Text]:
     """All that the ledger says of a task."""
-    fields = {
-        "depends": ", ".join(spec.depends),
-        "files": ", ".join(spec.files),
-        "agent": spec.agent,
-        "model": spec.model,
-        "category": spec.category,
-        "priority": {1: "high", -1: "low"}.get(spec.priority),
-        "budget": spec.budget and dollars(spec.budget),
-        "flags": ", ".join(["external"] * spec.external + ["heavy"] * spec.heavy),
-    }
     lines = prose(spec.title, width, "bold") + (prose(spec.details, width) if spec.details else [])
-    lines += _fields(fields, width)
-    return [*lines, line(), *prose(context, width, "faint")] if context else lines
+    lines += _fields(spec_fields(spec), width)
+    return [*lines, line(), heading("the sprint's text", width), *prose(context, width)] if context else lines
+
+
+def job_lines(job: RunningJob, totals: Totals | None, width: int) -> list[Text]:
+    spent = totals and f"{dollars(totals.usd)} in {plural(totals.turns, 'turn')}"
+    fields = {"agent": job.agent, "sprint": job.sprint, "started": clock(job.started_at), "spend": spent}
+    return prose(job.title, width, "bold") + _fields(fields, width)
 
 
 def outcome_lines(task: Task, width: int) -> list[Text]:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.core.task import Task
+from devspace.supervisor.runs.registry import RunningJob
 from devspace.supervisor.spend.explain import count, dollars
 from devspace.supervisor.spend.totals import Totals
 from devspace.tui.screen.sources.board import Board, Item, needs_person
@@ -80,13 +81,17 @@ def cost(totals: Totals | None) -> str:
     return f"${totals.usd:.0f}" if totals.usd >= 99.995 else dollars(round(totals.usd, 2))
 
 
-def name_of(task: Task, board: Board) -> str:
-    return task.key if len(board.states) > 1 else task.id
+def name_of(item: Item, board: Board) -> str:
+    if isinstance(item, Task):
+        return item.key if len(board.states) > 1 else item.id
+    return item.stem if isinstance(item, Path) else item.name.partition("#")[0]
 
 
 def matches(item: Item, words: list[str]) -> bool:
     if isinstance(item, Path):
         text = f"ledger {item.name}"
+    elif isinstance(item, RunningJob):
+        text = f"running {item.role} {item.name} {item.title} {item.agent}"
     else:
         agent = item.worker.conversation.agent if item.worker else item.spec.agent or ""
         text = f"{item.key} {item.state} {item.spec.title} {doing(item)[0]} {agent} {item.spec.category or ''}"
@@ -104,7 +109,7 @@ class Columns:
 
     @classmethod
     def fitting(cls, items: list[Item], board: Board, width: int) -> "Columns":
-        names = (name_of(item, board) if isinstance(item, Task) else item.stem for item in items)
+        names = (name_of(item, board) for item in items)
         name = min(max(map(cell_len, names), default=4), width // 5)
         figures = width >= 70
         room = max(width - _STATE - name - 5 - figures * (_DIFF + _AGE + _SPEND + 3), 2)
@@ -134,6 +139,12 @@ def row(item: Item, board: Board, columns: Columns, size: "DiffSize | None", cho
         text = line(pointer, ("≡ ledger  ", "accent"), cell(item.stem, columns.name), " ")
         rest = columns.title + columns.doing + 2 + columns.figures * (_DIFF + _AGE + _SPEND + 3)
         text.append(cell(f"sprints/{item.name}, not started", rest), "faint")
+    elif isinstance(item, RunningJob):
+        text = line(pointer, (cell(f"● {item.role}", _STATE), "cyan"), " ")
+        text.append(cell(name_of(item, board), columns.name) + " ", "faint")
+        text.append(cell(item.title, columns.title + columns.doing + 2 + columns.figures * (_DIFF + 1)))
+        if columns.figures:
+            text.append(_age_and_cost(age(now - item.started_at), board.overview.job_spend.get(item.name)))
     else:
         sign, role = mark(item)
         words, words_role = doing(item)
@@ -154,11 +165,14 @@ def row(item: Item, board: Board, columns: Columns, size: "DiffSize | None", cho
         if columns.figures:
             begun = item.started_at or needs_person(item)
             waited = age(now - (item.started_at if item.state == State.RUNNING else item.since)) if begun else ""
-            spent = cell(cost(board.overview.spend.get(item.serial)), _SPEND, right=True)
-            text = line(text, " ", (cell(waited, _AGE, right=True), "faint"), " ", spent)
+            text.append(_age_and_cost(waited, board.overview.spend.get(item.serial)))
     if chosen:
         text.stylize_before("chosen")
     return text
+
+
+def _age_and_cost(waited: str, totals: Totals | None) -> Text:
+    return line(" ", (cell(waited, _AGE, right=True), "faint"), " ", cell(cost(totals), _SPEND, right=True))
 
 
 def _diff(size: "DiffSize | None") -> Text:

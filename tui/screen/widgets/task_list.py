@@ -15,7 +15,7 @@ from devspace.tui.screen.sources.board import Board, Item, identity, needs_perso
 from devspace.tui.screen.sources.pollers import Locks
 from devspace.tui.screen.views.details import welcome_lines
 from devspace.tui.screen.views.panels import lock_turns
-from devspace.tui.screen.views.rows import Columns, column_heading, matches, row
+from devspace.tui.screen.views.rows import Columns, column_heading, matches, name_of, row
 from devspace.tui.screen.views.text import clip, heading, line
 from devspace.tui.screen.widgets.lines import Lines
 
@@ -66,7 +66,7 @@ class TaskList(Lines):
         if not self.pinned and isinstance(now, Task) and now.state not in UNDER_WAY and not needs_person(now):
             self.index = 0
         for at, item in enumerate(self.items if self.awaited else ()):
-            if self.awaited in ((item.key, item.sprint) if isinstance(item, Task) else (item.stem,)):
+            if self.awaited in ((item.key, item.sprint) if isinstance(item, Task) else (name_of(item, board),)):
                 self.index, self.awaited = at, ""
                 break
 
