@@ -45,7 +45,6 @@ _BROKEN = "<?php )]} broken on purpose, by devspace doctor --try\n"
 """A syntax error in each of those languages."""
 _SMALLEST_SHARE = 0.2
 """A language with less of the source than this is not tried."""
-_SHOWN_LINES = 25
 
 
 def try_commands(repo: Repo, report: Callable[[Finding], None], begin: Callable[[str], None]) -> None:
@@ -102,7 +101,7 @@ class _Trial:
     def _failure(self, verdict: Verdict) -> Finding:
         step = self.steps[-1]
         advice = [
-            *verdict.output.split("\n")[-_SHOWN_LINES:],
+            verdict.output,
             f"Correct `{step.name}` in devspace.toml, or the project.",
         ]
         proposal = propose(self.repo)
