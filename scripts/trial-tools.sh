@@ -24,7 +24,7 @@ if ! cat "$managers/requirements.txt" "$managers/package.json" | cmp -s - "$tool
     .venv/bin/python -m venv "$tools/python"
     "$tools/python/bin/pip" install -q -r "$managers/requirements.txt"
     # The trials' own projects install from these, so that they need no network.
-    "$tools/python/bin/pip" download -q -d "$tools/wheels" setuptools wheel hatchling editables poetry-core pytest
+    "$tools/python/bin/pip" download -q -d "$tools/wheels" setuptools wheel hatchling editables poetry-core pytest colorama
     cp "$managers/package.json" "$tools/"
     npm install --prefix "$tools" --no-package-lock --no-audit --no-fund
     cat "$managers/requirements.txt" "$managers/package.json" >"$tools/installed"

@@ -44,11 +44,9 @@ def isolated(inherited: Mapping[str, str], repo: Repo, folder: WorkerFolder) -> 
     lay_over(python, overlay, redirection, inherited.get("PATH", ""))
     replaced = Path(python.prefix, "bin").resolve() if python.is_venv else None
     rest = [entry for entry in path.split(os.pathsep) if Path(entry).resolve() != replaced]
-    environment |= {
-        "PATH": os.pathsep.join([str(overlay / "bin"), *rest]),
-        "PIP_REQUIRE_VIRTUALENV": "1",
-        "PIP_USER": "0",
-    }
+    environment |= {"PATH": os.pathsep.join([str(overlay / "bin"), *rest]), "PIP_USER": "0"}
+    if not (overlay / "bin/pip").exists():
+        environment["PIP_REQUIRE_VIRTUALENV"] = "1"  # Any pip on PATH is then that of some other Python.
     # uv and Poetry install into the active environment, though not into conda's base.
     if inherited.get("VIRTUAL_ENV") or (inherited.get("CONDA_PREFIX") and inherited.get("CONDA_DEFAULT_ENV") != "base"):
         environment["VIRTUAL_ENV"] = str(overlay)

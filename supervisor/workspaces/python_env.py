@@ -146,7 +146,9 @@ def _link_programs(python: Python, programs: Path, path: str) -> None:
     earlier = os.pathsep.join(folders_before) if own.intersection(path.split(os.pathsep)) else ""
     folders = b"|".join(re.escape(os.fsencode(folder)) for folder in {*own, str(Path(python.executable).parent)})
     names_it = re.compile(rb"#!(/bin/sh\n'''exec')? ?['\"]?(%b)/(python|pypy)" % folders)
-    for script in (entry for folder in python.scripts for entry in sorted(Path(folder).glob("*"))):
+    # A system's own packages put their scripts beside the interpreter.
+    places = dict.fromkeys([*reversed(python.scripts), str(Path(python.executable).parent)])
+    for script in (entry for folder in places for entry in Path(folder).glob("*")):
         twin = programs / script.name
         if os.path.lexists(twin) or not script.is_file() or not os.access(script, os.R_OK | os.X_OK):
             continue

@@ -3,20 +3,24 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from devspace.supervisor.config.detection.proposal import propose
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 from devspace.supervisor.system.shell import simple_commands
+from devspace.supervisor.workspaces.copies import copied_files
 from devspace.supervisor.workspaces.python_env import Python, ask_python, users_python
 from devspace.supervisor.workspaces.redirection import Redirection, checkouts, within
 
 _FULL_PATH = r"""(?<![\w.$/}})*])(?:{names}|~(?=/)|\$HOME|\$\{{HOME\}}|(?=/))[^\s:;,'"=&|()<>]*"""
 _INSTALLS = re.compile(r"\b(pip[\d.]*|poetry|uv pip) +(un)?install\b|\buv (pip )?sync\b.*--active|setup\.py +develop")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _ONLY_READ = frozenset({"cp", "rsync", "cat"})
 
 
@@ -26,20 +30,39 @@ def require_isolation(repo: Repo, config: Config, environment: Mapping[str, str]
     for key, line in lines.items():
         if line:
             _screen_line(repo, key, line, environment)
-    if (
-        not config.gate.check
-        or config.install
-        or config.setup
-        or re.search(r"\b(uv|tox|nox|hatch)\b", config.gate.check)
-    ):
+    if config.gate.check and not (config.install or config.setup):
+        _require_no_installed_copy(repo, config.gate.check, environment)
+        _require_own_tools(repo, config, environment)
+
+
+def _require_no_installed_copy(repo: Repo, check: str, environment: Mapping[str, str]) -> None:
+    finds_source = "PYTHONPATH" in environment or re.search(r"\b(PYTHONPATH|uv|tox|nox|hatch)\b", check)
+    if finds_source or not (repo.project / "src").is_dir() or not _is_python(repo):
         return
-    if (repo.project / "src").is_dir() and "PYTHONPATH" not in {*environment, *re.findall(r"\w+", config.gate.check)}:
-        python = users_python(environment, repo.project) if _is_python(repo) else None
-        if python and (copy := next(_installed_copies(python, repo), None)):
-            raise DevspaceError(
-                f"{python.prefix} holds a copy of this project ({copy}), and the check would test that.",
-                _to_write("install", "python -m pip install --no-deps -e ."),
-            )
+    python = users_python(environment, repo.project)
+    if python and (copy := next(_installed_copies(python, repo), None)):
+        raise DevspaceError(
+            f"{python.prefix} holds a copy of this project ({copy}), and the check would test that.",
+            _to_write("install", "python -m pip install --no-deps -e ."),
+        )
+
+
+def _require_own_tools(repo: Repo, config: Config, environment: Mapping[str, str]) -> None:
+    """A search path is redirected to the worktree, which lacks what git does not track."""
+    programs = (command.words[0] for command in simple_commands(config.gate.check or ""))
+    found = (shutil.which(name, path=environment.get("PATH")) for name in programs if "/" not in name)
+    folders = [Path(program).parent for program in found if program]
+    folders += map(Path, environment.get("NODE_PATH", "").split(os.pathsep))
+    for folder in (folder.resolve() for folder in folders if folder.is_absolute() and folder.exists()):
+        is_environment = any((folder.parent / mark).exists() for mark in _ENVIRONMENT_MARKS)
+        if not folder.is_relative_to(repo.root) or is_environment or _is_project_file(repo, folder):
+            continue
+        name = str(folder.relative_to(repo.root)).removesuffix("/.bin")
+        if not any(path.startswith(f"{name}/") for path in copied_files(repo, config.copy)):
+            hint = f"In {CONFIG_FILE} write: copy = {json.dumps([*config.copy, name])}"
+            if name.endswith("node_modules") and (install := propose(repo).install):
+                hint = _to_write("install", install)
+            raise DevspaceError(f"`check` relies on {folder}, which only your checkout has.", hint)
 
 
 def _screen_line(repo: Repo, key: str, line: str, environment: Mapping[str, str]) -> None:
@@ -85,7 +108,7 @@ def _full_paths(repo: Repo, script: str, environment: Mapping[str, str]) -> Iter
 def _endangered_environment(repo: Repo, path: Path, script: str, environment: Mapping[str, str]) -> Path | None:
     """The Python environment that `path` is a program of, if that leads to the checkout or is installed into."""
     prefix = path.parent.parent if path.parent.name == "bin" else path.parent if path.name == "bin" else path
-    if not any(os.path.exists(prefix / mark) for mark in ("pyvenv.cfg", "conda-meta")):  # noqa: PTH110
+    if not any(os.path.exists(prefix / mark) for mark in _ENVIRONMENT_MARKS):  # noqa: PTH110
         if not re.fullmatch(r"python[\d.]*|pytest", path.name) or not _is_python(repo):
             return None
         python = ask_python(

@@ -121,6 +121,19 @@ def test_a_line_that_names_the_checkout_or_its_environment_is_refused(project, s
     assert refusal.value.hint.endswith(f'{key} = "{mended}"')
 
 
+def test_a_check_that_needs_the_checkouts_untracked_tools_is_refused(project):
+    project.commit({"package.json": "{}", "package-lock.json": "{}"})
+    config = Config(gate=GateSettings(check="runner"))
+    for folder, line in (("node_modules/.bin", 'install = "npm ci'), ("tools", 'copy = ["tools"]')):
+        project.write(f"{folder}/runner", "#!/bin/sh\n").chmod(0o755)
+        env = project.env | {"PATH": f"{project.root}/{folder}:{project.env['PATH']}"}
+        with pytest.raises(DevspaceError, match="only your checkout has") as refusal:
+            require_isolation(project.repo, config, env)
+        assert line in refusal.value.hint
+    require_isolation(project.repo, Config(gate=config.gate, copy=("tools",)), env)
+    Checks(project, "runner", env, copy=("tools",)).require_green()
+
+
 def test_run_and_spawn_refuse_before_anything_starts(project, sandbox):
     editable(project, env := sandbox.path / "env")
     project.shell_agent("touch $OUT/spent")

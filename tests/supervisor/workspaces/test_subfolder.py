@@ -75,8 +75,7 @@ def test_the_planner_reads_and_writes_in_the_subfolder(project):
 
 
 def test_e2e_has_the_subfolders_settings_in_a_worker_and_in_the_check(project):
-    e2e = "cd ../..; devspace e2e -- sh -c 'test -s \"$MAIN/apps/web/e2e.pid\"'"
-    project.env["MAIN"] = str(project.root)
+    e2e = f"cd ../..; devspace e2e -- sh -c 'test -s {project.root}/apps/web/e2e.pid'"
     project.shell_agent(f"touch made; {e2e}")
     web = settle(project, e2e={"pid_file": "e2e.pid"}, gate={"check": e2e, "attempts": 1})
     project.devspace("run", ledger(project, "- [ ] T-1 Test it\n"), cwd=web)
