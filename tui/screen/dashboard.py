@@ -66,7 +66,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.locks = Locks()
         self.hints: dict[str, str] = {}
         """The commands in the footer, with their labels."""
-        self.seconds = 0
+        self.clock: Timer | None = None
         self.shape: object = None
         self.drawn_for: object = None
         self.bars_due = False
@@ -79,7 +79,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.tabs = Tabs(*(Tab(tab, id=tab) for tab in TABS))
         self.tabs.can_focus = False
         self.tabs.styles.width = _TABS_WIDTH
-        self.footer = KeyFooter(compact=True)
+        self.footer_row = Container(id="footer")
 
         self.diff_sizes = DiffSizes(repo)
         self.page_poller = Poller(PageReader(repo), partial(self.call_later, self._take_page), pace)
@@ -96,16 +96,16 @@ class Dashboard(Screen[None], inherit_bindings=False):
         yield parts["message"]
         locks = Container(parts["queue"], parts["holder"], id="locks")
         yield Container(locks, parts["gate"], parts["spend"], id="panels")
-        yield Container(id="footer")
+        yield self.footer_row
 
     def on_mount(self) -> None:
-        self.set_interval(1, self._tick)
+        self.set_interval(_AGES_EVERY, lambda: self.tasks.draw(self.sizes, self.locks, self.keymap))
 
     async def _mount_bars(self) -> None:
         """Their twenty widgets would delay the first frame."""
         with self.prevent(Tabs.TabActivated):
             await self.detail.mount(self.tabs)
-        await self.query_one("#footer").mount(self.footer)
+        await self.footer_row.mount(KeyFooter(compact=True))
         self.refresh_bindings()
         self.draw()
 
@@ -262,7 +262,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
             about = []
         self.parts["about"].show_and_fit(about)
         self.tabs.display = isinstance(item, Task)
-        if self.tabs.is_mounted:
+        if self.tabs.is_mounted and self.tabs.active != self.tab:
             with self.prevent(Tabs.TabActivated):
                 self.tabs.active = self.tab
 
@@ -278,20 +278,18 @@ class Dashboard(Screen[None], inherit_bindings=False):
         parts["queue"].show(panels.e2e_queue(self.locks, *parts["queue"].size, now))
         parts["holder"].show(panels.lock_holder(self.locks, *parts["holder"].size, now))
         parts["gate"].show(panels.git_gate(self.board, *parts["gate"].size, now))
+        # Only while there are seconds to count, so that an idle screen sleeps.
+        counting = self.locks.busy or self.board.overview.gate.step != "idle"
+        if counting and not self.clock:
+            self.clock = self.set_interval(1, self._draw_timed_panels)
+        elif self.clock and not counting:
+            self.clock.stop()
+            self.clock = None
 
     def _draw_message(self) -> None:
         text, role = self.message
         sign = "✗ " if role == "bad" else ""
         self.parts["message"].show_and_fit(prose(sign + text, self.app.size.width - 2, role)[:5] if text else [])
-
-    def _tick(self) -> None:
-        self.seconds += 1
-        if not self.parts["spend"].size:
-            return
-        if self.seconds % _AGES_EVERY == 0:
-            self.tasks.draw(self.sizes, self.locks, self.keymap)
-        if self.locks.busy or self.board.overview.gate.step != "idle":
-            self._draw_timed_panels()
 
     def _take_page(self, answer: tuple[int, Page]) -> None:
         visit, page = answer
