@@ -18,7 +18,7 @@ from textual.screen import Screen
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
-from devspace.tui.screen import alerts, themes
+from devspace.tui.screen import themes
 from devspace.tui.screen.actions.general import GeneralActions
 from devspace.tui.screen.actions.navigation import NavigationActions
 from devspace.tui.screen.actions.planning import PlanningActions
@@ -55,7 +55,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
         self.client = Client(repo)
         self.keymap = Keymap(board.config.screen.keys)
         self.dashboard = Dashboard(repo, board, self.keymap, banner, self.perform)
-        self.feed = Feed(self.client, board, partial(self.call_later, self._take_update), alerts.announce)
+        self.feed = Feed(self.client, board, partial(self.call_later, self._take_update))
         self.planning = PlanningActions(self)
         groups = (
             WorkerActions(self),

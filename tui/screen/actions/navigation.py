@@ -1,7 +1,7 @@
 """Moving about, and what can be read without changing anything."""
 
 from contextlib import closing
-from functools import partial
+from functools import partial, partialmethod
 
 from devspace.supervisor.core.store import connect
 from devspace.supervisor.spend.explain import explain
@@ -12,23 +12,11 @@ from devspace.tui.screen.widgets.dialogs import Dialog, Filter
 
 
 class NavigationActions(Actions):
-    def up(self) -> None:
-        self._step(-1)
-
-    def down(self) -> None:
-        self._step(+1)
-
     def page_up(self) -> None:
         self._step(-self.dashboard.tasks.room)
 
     def page_down(self) -> None:
         self._step(self.dashboard.tasks.room)
-
-    def first(self) -> None:
-        self._step(-(10**9))
-
-    def last(self) -> None:
-        self._step(10**9)
 
     def _step(self, rows: int) -> None:
         if self.dashboard.zoomed:
@@ -36,30 +24,29 @@ class NavigationActions(Actions):
         else:
             self.dashboard.tasks.select(self.dashboard.tasks.index + rows)
 
+    up = partialmethod(_step, -1)
+    down = partialmethod(_step, +1)
+    first = partialmethod(_step, -(10**9))
+    last = partialmethod(_step, 10**9)
+
     async def filter(self) -> None:
         self.dashboard.show_tab(self.dashboard.tab, zoomed=False)
         await self.app.ask(Filter(self.dashboard.tasks.filter, self.dashboard.set_filter))
 
-    def next_tab(self) -> None:
-        self._turn_tab(+1)
-
-    def previous_tab(self) -> None:
-        self._turn_tab(-1)
-
     def _turn_tab(self, step: int) -> None:
         self.dashboard.show_tab(TABS[(TABS.index(self.dashboard.tab) + step) % len(TABS)], self.dashboard.zoomed)
 
-    def diff(self) -> None:
-        self._toggle("diff")
-
-    def graph(self) -> None:
-        self._toggle("graph")
+    next_tab = partialmethod(_turn_tab, +1)
+    previous_tab = partialmethod(_turn_tab, -1)
 
     def _toggle(self, tab: str) -> None:
         if self.dashboard.tab == tab:
             self.dashboard.show_tab(TABS[0], zoomed=False)
         else:
             self.dashboard.show_tab(tab, self.dashboard.zoomed or self.dashboard.pager.size.height < 10)
+
+    diff = partialmethod(_toggle, "diff")
+    graph = partialmethod(_toggle, "graph")
 
     def zoom(self) -> None:
         self.dashboard.show_tab(self.dashboard.tab, not self.dashboard.zoomed)
@@ -70,17 +57,14 @@ class NavigationActions(Actions):
     def scroll_down(self) -> None:
         self.dashboard.pager.turn(+1)
 
-    def previous_file(self) -> None:
-        self._go_to_file(-1)
-
-    def next_file(self) -> None:
-        self._go_to_file(+1)
-
     def _go_to_file(self, step: int) -> None:
         if self.dashboard.tab == "diff":
             self.dashboard.pager.go_to_file(step)
         else:
             self.dashboard.say(f"This moves between the files of a diff. {self.key('diff')} shows the diff.", "warn")
+
+    previous_file = partialmethod(_go_to_file, -1)
+    next_file = partialmethod(_go_to_file, +1)
 
     def back(self) -> None:
         if self.dashboard.tasks.filter and not self.dashboard.zoomed:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from functools import partial
+from functools import partial, partialmethod
 from pathlib import Path
 
 from devspace.supervisor.api.overview import read_overview
@@ -24,12 +24,6 @@ class SprintActions(Actions):
         else:
             self.app.work(f"Starting {self.sprint.name}", partial(self.client.start, self.sprint.name))
 
-    def more_workers(self) -> None:
-        self._change_workers(+1)
-
-    def fewer_workers(self) -> None:
-        self._change_workers(-1)
-
     def _change_workers(self, step: int) -> None:
         name, default = self.sprint.name, self.board.config.workers
 
@@ -40,6 +34,9 @@ class SprintActions(Actions):
                 return self.client.set_workers(name, (stored or default) + step)
 
         self.app.work("", change)
+
+    more_workers = partialmethod(_change_workers, +1)
+    fewer_workers = partialmethod(_change_workers, -1)
 
     async def ship(self) -> None:
         sprint, states = self.sprint, self.board.states[self.sprint.name]

@@ -34,9 +34,6 @@ class WorkerActions(Actions):
         self.unsent = (purpose, text)
         self.app.work(doing, job, accepted, must_finish=True)
 
-    def _say(self, answer: str) -> None:
-        self.dashboard.say(answer)
-
     async def spawn(self, model: str | None = None) -> None:
         from devspace.tui.screen.widgets.compose import Compose
 
@@ -58,7 +55,7 @@ class WorkerActions(Actions):
 
     def _spawned(self, key: str) -> None:
         self.dashboard.reveal(key)
-        self._say(f"Spawned {key}. {self.key('attach')} attaches to it, and Ctrl-q comes back.")
+        self.dashboard.say(f"Spawned {key}. {self.key('attach')} attaches to it, and Ctrl-q comes back.")
 
     async def spawn_with_model(self) -> None:
         body = "Give the name that the agent's own --model option takes."
@@ -79,7 +76,7 @@ class WorkerActions(Actions):
         body = task.reason if task.cause == Cause.QUESTION else "It arrives once, and never answers a dialog."
 
         def answered(text: str) -> None:
-            self._submit(task.key, text, "Sending", partial(self.client.send, task.key, text), self._say)
+            self._submit(task.key, text, "Sending", partial(self.client.send, task.key, text), self.dashboard.say)
 
         await self.ask_text(f"Message to {task.id}: {task.spec.title}", body, "send", answered, self._draft(task.key))
 
@@ -113,7 +110,9 @@ class WorkerActions(Actions):
             return
 
         def answered(text: str) -> None:
-            self._submit(task.key, text, "Sending back", partial(self.client.reject, task.key, text), self._say)
+            self._submit(
+                task.key, text, "Sending back", partial(self.client.reject, task.key, text), self.dashboard.say
+            )
 
         title = f"Send {task.id} back: what should change?"
         await self.ask_text(title, "Its worker gets your comments.", "send back", answered, self._draft(task.key))

@@ -1,11 +1,14 @@
-"""Follows the supervisor from a thread, and keeps one running unless a person stopped it."""
+"""Follows the supervisor from a thread, rings for its alerts, and keeps one running unless a person stopped it."""
 
+import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.config.loading import config_files, load_config
@@ -16,6 +19,8 @@ from devspace.supervisor.runs.registry import running_jobs
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import file_stamp
+from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.tmux import Tmux
 from devspace.tui.screen.sources.board import Board, ledger_files, read_board, was_stopped
 
 STALE_AFTER = 30
@@ -30,18 +35,11 @@ class FeedUpdate:
 
 
 class Feed(threading.Thread):
-    def __init__(
-        self,
-        client: Client,
-        board: Board,
-        show: Callable[[FeedUpdate], object],
-        alert: Callable[[list[LogEntry], Alerts], None],
-    ) -> None:
+    def __init__(self, client: Client, board: Board, show: Callable[[FeedUpdate], object]) -> None:
         super().__init__(name="feed", daemon=True)
         self.client = client
         self.repo = client.repo
         self.show = show
-        self.alert = alert
         self.latest = FeedUpdate(board, "")
         self.alerted = max((entry.number for entry in board.overview.recent), default=0)
         self.closed = False
@@ -113,5 +111,33 @@ class Feed(threading.Thread):
             with closing(connect(self.repo, create=False)) as db:
                 entries = read_log(db, after=self.alerted)
             if alerts := [entry for entry in entries if entry.alert and entry.number <= newest]:
-                self.alert(alerts, self.latest.board.config.alerts)
+                _announce(alerts, self.latest.board.config.alerts)
         self.alerted = newest
+
+
+def _announce(entries: list[LogEntry], settings: Alerts) -> None:
+    """One ring and one notification for all that came at once. It works while a person is attached."""
+    if settings.bell:
+        _write("\a")
+    if not settings.terminal:
+        return
+    first = entries[0]
+    more = f" (and {len(entries) - 1} more)" if len(entries) > 1 else ""
+    subject = f"{first.task} {first.kind}: " if first.task else ""
+    notification = f"\x1b]9;devspace: {one_line(subject + first.text)}{more}\x1b\\"
+    socket, pane = os.environ.get("TMUX", "").rsplit(",", 2)[0], os.environ.get("TMUX_PANE")
+    if not (socket and pane):
+        _write(notification)
+        return
+    # tmux swallows the notification, so it goes straight to the terminals that show this session.
+    for terminal in Tmux(Path(socket)).terminals(pane):
+        with suppress(OSError), os.fdopen(os.open(terminal, os.O_WRONLY | os.O_NOCTTY), "wb") as file:
+            file.write(notification.encode())
+
+
+def _write(text: str) -> None:
+    """Through the buffer that Textual draws with, whose lock keeps this out of the middle of a frame."""
+    assert sys.__stderr__
+    with suppress(OSError):
+        sys.__stderr__.buffer.write(text.encode())
+        sys.__stderr__.buffer.flush()
