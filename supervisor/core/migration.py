@@ -9,12 +9,19 @@ Json = dict[str, Any]
 
 def to_format_2(db: sqlite3.Connection) -> None:
     """Format 1 had one flat record for a task and one for its worker. The caller holds a transaction."""
-    for serial, record in db.execute("SELECT * FROM tasks").fetchall():
-        db.execute("UPDATE tasks SET record = ? WHERE serial = ?", (json.dumps(_task(json.loads(record))), serial))
+    paused = set()
     for name, record in db.execute("SELECT * FROM sprints").fetchall():
         sprint = json.loads(record)
         sprint["remote_usd"] = sprint.pop("elsewhere_usd")
         db.execute("UPDATE sprints SET record = ? WHERE name = ?", (json.dumps(sprint), name))
+        if sprint["paused"]:
+            paused.add(name)
+    for serial, record in db.execute("SELECT * FROM tasks").fetchall():
+        task = json.loads(record)
+        # A pause used to pass over work that the gate had held up, which the next supervisor would then land.
+        if task["cause"] == "gate" and task["sprint"] in paused and not task["wanted"]:
+            task |= {"state": "paused", "cause": "stop", "reason": "paused by a person"}
+        db.execute("UPDATE tasks SET record = ? WHERE serial = ?", (json.dumps(_task(task)), serial))
 
 
 def _task(old: Json) -> Json:
