@@ -1,0 +1,38 @@
+"""A whole supervisor in the test's own process, which moves only when it is told to."""
+
+import os
+import time
+
+from devspace.supervisor.daemon.main import Supervisor
+from devspace.supervisor.daemon.operations.base import Caller
+from devspace.supervisor.daemon.operations.sprints import SprintOperations
+from devspace.supervisor.daemon.operations.tasks import TaskOperations
+from tests.support.waiting import until
+
+
+class InProcess(Supervisor):
+    def __init__(self, project, ledger):
+        super().__init__(project.repo)
+        self.project, dispatch = project, self.dispatch
+        parts = (self.ctx, dispatch.ledgers, dispatch.workers, self.gate, Caller(project.repo, {**os.environ}))
+        self.tasks, self.sprints = TaskOperations(*parts), SprintOperations(*parts)
+        self.sprints.load(str(project.ledger(ledger)))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.steps[-1].stop.set()
+        self._wind_up()
+
+    def until(self, condition, rounds=True):
+        """Without `rounds`, it only does what other threads ask of the store's."""
+
+        def turn():
+            if rounds:
+                self._round()
+            self._run_calls(until=time.monotonic() + 0.01)
+            assert not self.trouble
+            return condition()
+
+        return until(turn, lambda: self.store.current(), timeout=30)
