@@ -117,10 +117,10 @@ def wait_for_budget(task: Task, reason: str) -> Unfunded:
 
 @_from(Ready | Unfunded)
 def start(task: Task, keep_wanted: bool) -> Running:
-    """A run that is still live gives way to a new one."""
+    """A run that is still live gives way to a new one, and how it ended no longer counts."""
     task.wanted &= keep_wanted
     task.begun.run.end()
-    task.begun.report = None
+    task.begun.report = task.begun.run.exited = None
     return Running()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.status import Asking, Running, Stalled, State
+from devspace.supervisor.core.status import Asking, AtDialog, Running, Stalled, State
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Done, Run, Worker
 from devspace.supervisor.system.processes import end_all
@@ -71,10 +71,16 @@ class Workers:
             return False
         if task.at_work and messages.has_waking(self.store, task):
             return False
+        # A pause leaves a task with a question as it is, and must hold it all the same.
+        if isinstance(task.status, Asking) and not self._may_move(task):
+            return False
         if run.idle or not run.live:
             return True
         grace = _DONE_GRACE_WITH_HOOKS if running_adapter(self.ctx, task).has_hooks else _DONE_GRACE
         return task.state is not State.WAITING and time.time() > max(worker.report.at, run.progress_at) + grace
+
+    def _may_move(self, task: Task) -> bool:
+        return task.wanted or not self.store.sprints[task.sprint].paused
 
     def _deliver(self, task: Task) -> None:
         """Messages for an agent that no hook is about to reach."""
@@ -86,7 +92,7 @@ class Workers:
                 self._add_to_prompt_file(task)
         elif run.live and run.heard_from and run.to_type:
             self._type_prompt(task)
-        elif messages.has_waking(self.store, task) and (task.wanted or not self.store.sprints[task.sprint].paused):
+        elif messages.has_waking(self.store, task) and self._may_move(task):
             quiet = run.idle and time.time() - run.progress_at > _QUIET_BEFORE_WAKING
             if isinstance(task.status, Asking) or not run.live or quiet:
                 task.wanted = True
@@ -151,6 +157,8 @@ class Workers:
                 messages.requeue(self.store, task)
                 if run.exited and task.at_work:
                     setbacks.after_exit(self.ctx, task, run.exited, screen)
+                elif isinstance(task.status, AtDialog):
+                    transitions.ask(self.store, task, "its agent was ended with a dialog open; resume it, or kill it")
                 self.store.save(task)
 
         self._slowly(task, end, ended, "could not be ended")

@@ -6,7 +6,7 @@ from pathlib import Path
 from devspace.supervisor.agents.adapter import HookCall, Json, Moment, Verdict
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.status import Killed, Landed, Remote, State
+from devspace.supervisor.core.status import Asking, Killed, Landed, Remote, State
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Done, Exited, Question
 from devspace.supervisor.runs import inbox
@@ -64,6 +64,8 @@ class Listener:
             if note.run is None and not (task.at_work or task.at_gate):
                 messages.discard(self.store, task)
                 transitions.finish_by_hand(self.store, task)
+            elif note.run is None and isinstance(task.status, Asking):
+                transitions.work(self.store, task)
         elif note.kind == "blocked":
             worker.report = Question(one_line(note.text, 2000))
             if task.state is State.RUNNING:

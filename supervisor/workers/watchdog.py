@@ -124,7 +124,8 @@ class Watchdog:
         serial, run, pane = task.serial, task.begun.run.number, task.begun.pane
 
         def answered(answer: T) -> None:
-            if (task := live_task(self.ctx, serial, run)) and isinstance(task.status, Running | Stalled):
+            task = live_task(self.ctx, serial, run)
+            if task and task.keeps_agent and isinstance(task.status, Running | Stalled):
                 then(task, answer)
 
         if not self.ctx.busy(("pane", pane)):
