@@ -173,8 +173,8 @@ class _Commands:
         self._counted = time.monotonic()
 
     def run(self, command: str) -> None:
-        argv = ["/bin/sh", "-c", 'exec "$@" 2>&1', "check", *shell_command(command)]
-        child = Piped(argv, self.workspace.cwd, self.environment)
+        *shell, script = shell_command(command)
+        child = Piped([*shell, f"exec 2>&1; {script}"], self.workspace.cwd, self.environment)
         tail: deque[str] = deque(maxlen=KEPT_LINES)
         try:
             while (status := child.process.poll()) is None and self._has_time():
@@ -183,13 +183,14 @@ class _Commands:
                 if not lines:
                     # Its output closes a moment before it can be waited for.
                     with contextlib.suppress(subprocess.TimeoutExpired):
-                        child.process.wait(0.002)
+                        child.process.wait(0.02)
         finally:
             if child.process.poll() is None:
                 end_all(self._owner, grace=2)
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.process.pid, signal.SIGKILL)
             tail.extend(child.last_lines())
+            tail.extend(child.errors.splitlines())  # The shell's own, about a first line that it cannot read.
         if status is None:
             raise self._hung(command, self._readable(tail))
         if status:

@@ -9,23 +9,24 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder
-from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.git import without_repository
 from devspace.supervisor.system.repo import Repo, data_home, private_dir
 from devspace.supervisor.workspaces.python_env import Python, lay_over, users_python
 from devspace.supervisor.workspaces.redirection import Redirection, checkouts
 
 # These describe the terminal and folder of the command that started the sprint, not the worker's.
 _NOT_INHERITED = frozenset({"TMUX", "TMUX_PANE", "PWD", "OLDPWD", "COLUMNS", "LINES"})
-# Each would send a tool to the user's repository, or have it write where the user's own builds and packages are.
+# Each would have a tool write where the user's own builds and packages are.
 _LEAD_AWAY = re.compile(
-    r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE)|CARGO_(BUILD_)?(TARGET|BUILD)_DIR"
+    r"CARGO_(BUILD_)?(TARGET|BUILD)_DIR"
     r"|PIP_(TARGET|PREFIX|ROOT|PYTHON)|UV_(PROJECT_ENVIRONMENT|SYSTEM_PYTHON)|npm_config_local_prefix|INIT_CWD|_"
 )
 # The user's own state and logins, wherever they are kept.
 _NEVER_REDIRECTED = re.compile(
     r"HOME|TMPDIR|SHELL|SSH_AUTH_SOCK|CLAUDE_CONFIG_DIR|(CODEX|GEMINI_CLI)_HOME|(XDG|DEVSPACE)_.*"
 )
-_PYTHON_FILES = ("*.py", "*pyproject.toml", "*requirements*.txt", "*Pipfile")
+_PYTHON_FILE = re.compile(r".*\.py|pyproject\.toml|.*requirements.*\.txt|Pipfile")
+_PYTHON_DEPTH = 4
 
 
 def isolated(inherited: Mapping[str, str], repo: Repo, folder: WorkerFolder) -> dict[str, str]:
@@ -34,7 +35,7 @@ def isolated(inherited: Mapping[str, str], repo: Repo, folder: WorkerFolder) -> 
     redirection = _redirection(inherited, repo, folder, python)
     environment = {
         name: value if _NEVER_REDIRECTED.fullmatch(name) else redirection.text(value)
-        for name, value in inherited.items()
+        for name, value in without_repository(inherited).items()
         if not _LEAD_AWAY.fullmatch(name)
     }
     environment |= _tool_settings(inherited, repo, folder)
@@ -44,9 +45,9 @@ def isolated(inherited: Mapping[str, str], repo: Repo, folder: WorkerFolder) -> 
     lay_over(python, overlay, redirection, inherited.get("PATH", ""))
     replaced = Path(python.prefix, "bin").resolve() if python.is_venv else None
     rest = [entry for entry in path.split(os.pathsep) if Path(entry).resolve() != replaced]
-    environment |= {"PATH": os.pathsep.join([str(overlay / "bin"), *rest]), "PIP_USER": "0"}
-    if not (overlay / "bin/pip").exists():
-        environment["PIP_REQUIRE_VIRTUALENV"] = "1"  # Any pip on PATH is then that of some other Python.
+    environment["PATH"] = os.pathsep.join([str(overlay / "bin"), *rest])
+    # An agent's shell may read a start-up file that puts the user's own pip first again.
+    environment |= {"PIP_REQUIRE_VIRTUALENV": "1", "PIP_USER": "0"}
     # uv and Poetry install into the active environment, though not into conda's base.
     if inherited.get("VIRTUAL_ENV") or (inherited.get("CONDA_PREFIX") and inherited.get("CONDA_DEFAULT_ENV") != "base"):
         environment["VIRTUAL_ENV"] = str(overlay)
@@ -65,7 +66,13 @@ def overlay_of(folder: WorkerFolder) -> Path:
 def _needs_python(inherited: Mapping[str, str], folder: WorkerFolder) -> bool:
     if inherited.get("VIRTUAL_ENV") or inherited.get("CONDA_PREFIX") or overlay_of(folder).exists():
         return True
-    return bool(Git(folder.worktree).run("ls-files", "--", *_PYTHON_FILES))
+    return _has_python_files(folder.worktree, _PYTHON_DEPTH)
+
+
+def _has_python_files(folder: Path, depth: int) -> bool:
+    _, inner, files = next(os.walk(folder), ("", [], []))
+    below = (folder / name for name in inner if depth and name[0] != "." and name != "node_modules")
+    return any(map(_PYTHON_FILE.fullmatch, files)) or any(_has_python_files(path, depth - 1) for path in below)
 
 
 def _redirection(inherited: Mapping[str, str], repo: Repo, folder: WorkerFolder, python: Python | None) -> Redirection:

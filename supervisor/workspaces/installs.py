@@ -75,7 +75,8 @@ class Install:
                     record = json.loads((result / "record.json").read_text())
                     original = Original(**record["original"])
                     if inputs.digest(record["sources"]) == record["digest"] and self._has_room(original, record):
-                        self._put(result, original, None)
+                        with _restored_on_failure(overlay_of(self.folder)):
+                            self._put(result, original, None)
                         return True
                 except (OSError, ValueError):
                     clear_away(result)  # Damaged. The command will make it again.
@@ -183,6 +184,22 @@ def _prune(store: Path, kept: int) -> None:
         for result in sorted(store.glob("*-*"), key=lambda path: -path.stat().st_mtime_ns)[kept:]:
             (result / "record.json").unlink(missing_ok=True)
             clear_away(result)
+
+
+@contextlib.contextmanager
+def _restored_on_failure(overlay: Path) -> Iterator[None]:
+    """Without its overlay, the command would install into the user's own Python."""
+    clear_away(bare := overlay.with_suffix(".bare"))
+    if overlay.exists():
+        overlay.rename(bare)
+    try:
+        yield
+    except BaseException:
+        if bare.exists():
+            clear_away(overlay)
+            bare.rename(overlay)
+        raise
+    clear_away(bare)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 from devspace.supervisor.system.shell import simple_commands
-from devspace.supervisor.workspaces.copies import copied_files
+from devspace.supervisor.workspaces.copies import INCLUDE_FILE, copied_files
 from devspace.supervisor.workspaces.python_env import Python, ask_python, users_python
 from devspace.supervisor.workspaces.redirection import Redirection, checkouts, within
 
@@ -30,9 +30,24 @@ def require_isolation(repo: Repo, config: Config, environment: Mapping[str, str]
     for key, line in lines.items():
         if line:
             _screen_line(repo, key, line, environment)
+    if config.copy or (repo.root / INCLUDE_FILE).exists():
+        _require_no_copied_environment(repo, config)
     if config.gate.check and not (config.install or config.setup):
         _require_no_installed_copy(repo, config.gate.check, environment)
         _require_own_tools(repo, config, environment)
+
+
+def _require_no_copied_environment(repo: Repo, config: Config) -> None:
+    for path in map(Path, copied_files(repo, config.copy)):
+        if path.name == "pyvenv.cfg":
+            raise DevspaceError(
+                f"{path.parent} would be copied into each worktree, but its scripts would still use and change yours.",
+                f"Take it out of `copy` or {INCLUDE_FILE}. {_to_install(repo)}",
+            )
+
+
+def _to_install(repo: Repo) -> str:
+    return _to_write("install", propose(repo).install or "THE COMMAND THAT INSTALLS THE DEPENDENCIES")
 
 
 def _require_no_installed_copy(repo: Repo, check: str, environment: Mapping[str, str]) -> None:
@@ -60,8 +75,8 @@ def _require_own_tools(repo: Repo, config: Config, environment: Mapping[str, str
         name = str(folder.relative_to(repo.root)).removesuffix("/.bin")
         if not any(path.startswith(f"{name}/") for path in copied_files(repo, config.copy)):
             hint = f"In {CONFIG_FILE} write: copy = {json.dumps([*config.copy, name])}"
-            if name.endswith("node_modules") and (install := propose(repo).install):
-                hint = _to_write("install", install)
+            if name.endswith("node_modules"):
+                hint = _to_install(repo)
             raise DevspaceError(f"`check` relies on {folder}, which only your checkout has.", hint)
 
 
@@ -71,7 +86,12 @@ def _screen_line(repo: Repo, key: str, line: str, environment: Mapping[str, str]
             bin_folder = re.escape(text[: text.rfind("/bin/") + 5] if "/bin/" in text else text)
             mended = re.sub(rf"(\.|source) +{bin_folder}activate *(&&|;|\n) *|{bin_folder}", "", line)
             raise _environment_refusal(f"`{key}`", text, prefix, _to_write(key, mended))
-        if _is_project_file(repo, path) and not _is_only_read(text, line):
+        if _is_only_read(text, line):
+            continue
+        if "node_modules" in path.parts and within(path, checkouts(repo)):
+            message = f"`{key}` names {text}, so it would use and change the packages in your checkout."
+            raise DevspaceError(message, f"Use the worktree's own. {_to_install(repo)}")
+        if _is_project_file(repo, path):
             mended = line.replace(text, os.path.relpath(path, repo.project))
             raise DevspaceError(
                 f"`{key}` names {text}, so it would use your checkout in place of the work.", _to_write(key, mended)

@@ -1,4 +1,5 @@
 from devspace.supervisor.core.status import State
+from tests.supervisor.workspaces.places import Checks
 from tests.support.waiting import until
 
 WAITS = 'until test -e "$OUT/go"; do sleep 0.05; done; touch mended'
@@ -13,6 +14,10 @@ def test_a_red_base_is_told_while_the_workers_work(project, sandbox):
         (sandbox.path / "go").touch()
         assert run.wait() == 0
     assert project.landed() == ["s/T-1"] and project.overview().notices == []
+
+
+def test_a_check_that_the_shell_cannot_read_says_why(project):
+    assert "syntax error" in Checks(project, "echo )").verdict().output.lower()
 
 
 def test_the_notice_goes_once_the_check_is_mended(project):

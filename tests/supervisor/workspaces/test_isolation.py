@@ -134,6 +134,16 @@ def test_a_check_that_needs_the_checkouts_untracked_tools_is_refused(project):
     Checks(project, "runner", env, copy=("tools",)).require_green()
 
 
+def test_borrowing_the_checkouts_packages_is_refused(project):
+    project.commit({"package.json": "{}", "package-lock.json": "{}"})
+    project.write("node_modules/dep/index.js", "")
+    project.write(".venv/pyvenv.cfg", "")
+    for config in (Config(copy=(".venv",)), Config(setup=f"ln -s {project.root}/node_modules .")):
+        with pytest.raises(DevspaceError, match="use and change") as refusal:
+            require_isolation(project.repo, config, project.env)
+        assert 'install = "npm ci' in refusal.value.hint
+
+
 def test_run_and_spawn_refuse_before_anything_starts(project, sandbox):
     editable(project, env := sandbox.path / "env")
     project.shell_agent("touch $OUT/spent")

@@ -91,6 +91,16 @@ def test_a_failed_install_is_not_kept_and_a_damaged_result_is_made_again(project
     assert installs_run() == 3
 
 
+def test_an_install_that_replaces_a_damaged_result_still_has_its_own_python(project, installs_run):
+    project.commit({"app.py": ""})
+    install = f'{INSTALL}\ntest "$(command -v python)" = "$DEVSPACE_WORKER/python/bin/python"'
+    Place(project, install=install).set_up()
+    next(installs.store_of(project.repo).glob("*/files/python/pyvenv.cfg")).unlink()
+    Place(project, "T-2", install=install).set_up()
+    Place(project, "T-3", install=install).set_up().sh(f"{INTACT}; python -c 'import pytest'")
+    assert installs_run() == 2
+
+
 def test_a_link_into_a_package_managers_own_cache_is_broken(project, sandbox, installs_run):
     (sandbox.home / "cached").write_text("1\n")
     Place(project, install='mkdir built; ln "$HOME/cached" built/file').set_up().sh("echo 2 >> built/file")
