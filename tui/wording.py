@@ -1,8 +1,8 @@
-"""Wording that the screen and Slack share."""
+"""Wording that the commands, the screen and Slack share."""
 
-from devspace.supervisor.core.task import Spec
-from devspace.supervisor.spend.explain import dollars
-from devspace.supervisor.system.text import duration
+from devspace.supervisor.api.basics import duration
+from devspace.supervisor.api.spend import dollars
+from devspace.supervisor.api.tasks import Spec
 
 
 def spec_fields(spec: Spec) -> dict[str, str]:

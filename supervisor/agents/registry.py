@@ -6,8 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from devspace.supervisor.agents.adapter import Adapter
-from devspace.supervisor.agents.adapter import locate as locate
+from devspace.supervisor.agents.adapter import Adapter, locate
 from devspace.supervisor.config.schema import KNOWN_AGENTS, AgentSettings, Config
 from devspace.supervisor.system.errors import DevspaceError
 

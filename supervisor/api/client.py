@@ -127,13 +127,17 @@ class Client:
             self._await_exit(pid)
         return " ".join(said) or "Nothing is running."
 
+    def is_in_worker(self) -> bool:
+        """Whether this process belongs to a worker, a job or a check, none of which may steer."""
+        from devspace.supervisor.system.processes import started_by_worker
+
+        return started_by_worker(self.repo, os.getpid())
+
     def _overview(self) -> Overview:
         return read_overview(self.repo, recent=0)
 
     def _stop_jobs(self, jobs: list[RunningJob]) -> str:
-        from devspace.supervisor.system.processes import started_by_worker
-
-        if started_by_worker(self.repo, os.getpid()):
+        if self.is_in_worker():
             raise DevspaceError("Only a person may stop a job, not a worker.", "To ask, run: devspace blocked REASON")
         stop_jobs(jobs)
         return f"Stopped {', '.join(f'the {job.role} {job.name}' for job in jobs)}."

@@ -185,11 +185,6 @@ class Task(Record):
         """A copy, for showing."""
         return replace(self, worker=replace(self.begun, run=replace(self.begun.run, activity=activity)))
 
-    def brief(self, sprint: "Sprint") -> str:
-        """What a person approves in an external task."""
-        context = sprint.context and f"\nThe sprint's text, which its worker is also given:\n{sprint.context}"
-        return "\n".join(filter(None, (f"{self.key}: {self.spec.title}", self.spec.details, context)))
-
     def digest(self, sprint: "Sprint") -> str:
         """Of all that approving it would approve: the commit under review, or all that its worker would be told."""
         if isinstance(self.status, InReview):

@@ -1,13 +1,13 @@
 """The step that keeps the store's tasks in line with the ledgers, and ticks what has landed."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
 
-from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
+from devspace.supervisor.agents.registry import agent_names
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Failed, Killed, Paused, State
@@ -20,7 +20,6 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, file_stamp
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import amendment
-from devspace.supervisor.workspaces.reach import require_isolation
 
 # An editor may write a file in several steps. It is read once it has stood still for this long.
 _SETTLE = 0.12
@@ -237,17 +236,6 @@ class Ledgers:
         elif begun and task.state in UNDER_WAY | NOT_BEGUN:
             transitions.remove(self.store, task)
         self.store.save(task)
-
-
-def require_runnable(path: Path, repo: Repo, environment: Mapping[str, str]) -> None:
-    """Raises for a faulty ledger, an agent that is unknown or not installed, or an unsafe command. Changes nothing."""
-    repo, ledger = repo.at(path.parent), read_ledger(path)
-    project = repo.project
-    config = load_config(project)
-    require_known_agents(path, ledger, agent_names(config))
-    for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
-        require_installed(adapter_for(agent, config), environment, project)
-    require_isolation(repo, config, environment)
 
 
 def ledger_topic(sprint: str) -> str:

@@ -15,8 +15,7 @@ from typing import Any
 
 import click
 
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.text import printable
+from devspace.supervisor.api.basics import DevspaceError, printable
 
 COMPLETION_VARIABLE = "_DEVSPACE_COMPLETE"
 
@@ -84,8 +83,8 @@ def _completing(names: Callable[[], list[str]]) -> Callable[[click.Context, clic
 
 @_completing
 def complete_tasks() -> list[str]:
-    from devspace.supervisor.core.store import Store, connect
-    from devspace.supervisor.system.repo import Repo
+    from devspace.supervisor.api.basics import Repo
+    from devspace.supervisor.api.tasks import Store, connect
 
     with contextlib.closing(connect(Repo.find(), create=False)) as db:
         tasks = Store(db).current()
@@ -95,9 +94,9 @@ def complete_tasks() -> list[str]:
 
 @_completing
 def complete_agents() -> list[str]:
-    from devspace.supervisor.agents.registry import agent_names
-    from devspace.supervisor.config.loading import load_config
-    from devspace.supervisor.system.repo import Repo
+    from devspace.supervisor.api.agents import agent_names
+    from devspace.supervisor.api.basics import Repo
+    from devspace.supervisor.api.config import load_config
 
     return agent_names(load_config(Repo.find().project))
 

@@ -1,14 +1,10 @@
 """The commands by which a person decides: approve, reject, ship, stop, clean."""
 
-import os
-
 import click
 
+from devspace.supervisor.api.basics import Exit, Repo
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.system.errors import Exit
-from devspace.supervisor.system.processes import started_by_worker
-from devspace.supervisor.system.repo import Repo
 from devspace.tui.cli.arguments import (
     FILE_OR_TEXT,
     command,
@@ -20,6 +16,7 @@ from devspace.tui.cli.arguments import (
 )
 from devspace.tui.cli.output import can_prompt, confirm, say
 from devspace.tui.cli.workers import client_for, find_task
+from devspace.tui.wording import spec_fields
 
 
 @command()
@@ -28,12 +25,14 @@ from devspace.tui.cli.workers import client_for, find_task
 def approve(task: str, yes: bool) -> Exit:
     client = client_for(task)
     seen = None
-    if can_prompt() and not yes and not started_by_worker(client.repo, os.getpid()):
+    if can_prompt() and not yes and not client.is_in_worker():
         client.connect_pid()
         found = find_task(client.repo, task)
         sprint = read_overview(client.repo, recent=0).sprints[found.sprint]
         if found.awaits_decision and not found.at_gate:
-            say(found.brief(sprint))
+            fields = [f"{name}: {value}" for name, value in spec_fields(found.spec).items()]
+            context = sprint.context and f"\nThe sprint's text, which its worker is also given:\n{sprint.context}"
+            say("\n".join(filter(None, (f"{found.key}: {found.spec.title}", found.spec.details, *fields, context))))
             if not confirm("Approve one run of this text?"):
                 return Exit.NEEDS_PERSON
         seen = found.digest(sprint)

@@ -5,11 +5,9 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.agents.adapter import Finding
+from devspace.supervisor.api.agents import Finding
+from devspace.supervisor.api.basics import DevspaceError, Repo, plural
 from devspace.supervisor.api.doctor import examine
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import plural
 from devspace.tui.cli.arguments import command, json_option
 from devspace.tui.cli.output import print_json, say
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import select
 import signal
 import sys
@@ -15,8 +14,8 @@ from typing import Any
 
 import click
 
-from devspace.supervisor.runs import images
-from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.api.basics import DevspaceError, Exit
+from devspace.supervisor.api.jobs import images
 from devspace.tui.cli.arguments import COUNT, FILE, Command, Number, agent_option, command
 
 LONGEST_PROMPT = 10 << 20
@@ -83,10 +82,10 @@ def exec(
     verbose: bool,
     **job_fields: Any,
 ) -> int:
-    from devspace.supervisor.config.loading import load_config
-    from devspace.supervisor.runs.job import Job, Outcome, run_job
-    from devspace.supervisor.system.processes import started_by_worker
-    from devspace.supervisor.system.repo import Repo
+    from devspace.supervisor.api.basics import Repo
+    from devspace.supervisor.api.client import Client
+    from devspace.supervisor.api.config import load_config
+    from devspace.supervisor.api.jobs import Job, Outcome, run_job
     from devspace.tui.cli.exec_output import Printer
 
     if len(prompts) > 1:
@@ -94,7 +93,7 @@ def exec(
     if job_fields["in_place"] and job_fields["read_only"]:
         raise DevspaceError("--in-place and --read-only cannot be used together.", "Leave one out.")
     repo, here = Repo.find(), Path.cwd().resolve()
-    if started_by_worker(repo, os.getpid()):
+    if Client(repo).is_in_worker():
         raise DevspaceError("A worker or job cannot start a job, which would spend outside its own caps.")
     if "" in (job_fields["conversation"], job_fields["agent"]):
         raise DevspaceError("--resume and --agent need a value.", "If it comes from a variable, that is empty.")

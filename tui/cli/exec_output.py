@@ -7,11 +7,10 @@ import time
 import uuid
 from pathlib import Path
 
-from devspace.supervisor.agents.adapter import Json
-from devspace.supervisor.agents.events import Event, Kind, Tool
-from devspace.supervisor.runs.job import JobResult, Outcome
-from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.system.text import one_line, plural, printable
+from devspace.supervisor.api.agents import Event, Json, Kind, Tool
+from devspace.supervisor.api.basics import one_line, plural, printable
+from devspace.supervisor.api.jobs import JobResult, Outcome
+from devspace.supervisor.api.spend import Totals
 
 # subtype, stop_reason, terminal_reason. Claude Code calls a failed request a "success" with is_error set.
 _ENDINGS = {

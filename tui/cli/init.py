@@ -7,12 +7,9 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.config.detection.project import Proposal
-from devspace.supervisor.config.detection.proposal import locate_project, propose, write_config
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.config.schema import Config
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import CONFIG_FILE
+from devspace.supervisor.api.basics import CONFIG_FILE, DevspaceError
+from devspace.supervisor.api.config import Config, load_config
+from devspace.supervisor.api.proposal import Proposal, locate_project, propose, write_config
 from devspace.tui.cli.arguments import command, yes_option
 from devspace.tui.cli.doctor import Report
 from devspace.tui.cli.output import can_prompt, say

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.runs import inbox
-from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.supervisor.api.basics import DevspaceError, Exit
+from devspace.supervisor.api.inbox import FOLDER_VARIABLE, Card, WorkerFolder, inbox
 from devspace.tui.cli.arguments import command, text_argument, text_of
 from devspace.tui.cli.output import say
 
@@ -45,8 +44,8 @@ def done(words: tuple[str, ...], open_points: tuple[str, ...]) -> None:
     if FOLDER_VARIABLE in os.environ:
         say("Submitted. End your turn now. If the gate sends the work back, you will be told.")
     else:
+        from devspace.supervisor.api.basics import Repo
         from devspace.supervisor.api.client import Client
-        from devspace.supervisor.system.repo import Repo
 
         Client(Repo.of(card)).connect_pid()
         say(f"Submitted {card.task}. To follow it, run: devspace status")
@@ -61,8 +60,7 @@ def blocked(words: tuple[str, ...]) -> None:
 
 @command()
 def sync() -> Exit:
-    from devspace.supervisor.workers.instructions import conflict_note
-    from devspace.supervisor.workspaces.sync import merge_target
+    from devspace.supervisor.api.worktrees import conflict_note, merge_target
 
     folder = _own_folder()
     card = folder.card()

@@ -6,12 +6,8 @@ from typing import Any, NoReturn
 
 import click
 
-from devspace.supervisor.config.schema import LockSettings
-from devspace.supervisor.queue.line import E2E
-from devspace.supervisor.queue.local_config import config_here
-from devspace.supervisor.queue.turn import DEFAULT_TIMEOUT, Request, take_turn
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.text import printable
+from devspace.supervisor.api.basics import DevspaceError, printable
+from devspace.supervisor.api.turns import DEFAULT_TIMEOUT, E2E, LockSettings, Request, config_here, take_turn
 from devspace.tui.cli.arguments import COUNT, FILE_OR_TEXT, Number, command
 
 _EPILOG = "Exit status: the command's own, or 3 if the lock was refused or timed out. `devspace queue` shows the line."

@@ -7,13 +7,17 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.agents import homes
-from devspace.supervisor.agents.adapter import Adapter
-from devspace.supervisor.agents.registry import adapter_for, agent_names, locate, require_installed
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.supervisor.workspaces.environment import with_additions
+from devspace.supervisor.api.agents import (
+    Adapter,
+    adapter_for,
+    agent_names,
+    homes,
+    locate,
+    require_installed,
+    with_additions,
+)
+from devspace.supervisor.api.basics import DevspaceError, Exit, Repo, private_dir
+from devspace.supervisor.api.config import load_config
 from devspace.tui.cli.arguments import FILE_OR_TEXT, command, complete_agents
 from devspace.tui.cli.output import can_prompt, say
 

@@ -8,8 +8,7 @@ import sys
 
 import click
 
-from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.text import printable
+from devspace.supervisor.api.basics import DevspaceError, Exit, printable
 from devspace.tui.cli.arguments import COMPLETION_VARIABLE
 
 # Each command's module, which has a function of the command's name, and its summary.
@@ -112,8 +111,8 @@ def devspace(ctx: click.Context) -> int | None:
             os.environ.pop(variable, None)
     if name:
         return None
+    from devspace.supervisor.api.basics import Repo
     from devspace.supervisor.api.client import Client
-    from devspace.supervisor.system.repo import Repo
     from devspace.tui.screen.launch import open_screen
 
     repo = Repo.find()

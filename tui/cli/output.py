@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from devspace.supervisor.system.text import one_line, printable
+from devspace.supervisor.api.basics import one_line, printable
 
 _MOST_FITTED_ROWS = 500
 _NARROWEST_COLUMN = 16

@@ -11,14 +11,10 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.config.schema import Config
-from devspace.supervisor.planning import planner
-from devspace.supervisor.planning.planner import Draft, Progress
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import duration, read_text_file
-from devspace.supervisor.workspaces.starting_point import unseen_edits
+from devspace.supervisor.api.basics import DevspaceError, Repo, duration, read_text_file
+from devspace.supervisor.api.config import Config, load_config
+from devspace.supervisor.api.planning import Draft, Progress, planner
+from devspace.supervisor.api.sprints import unseen_edits
 from devspace.tui.cli.arguments import FILE_OR_TEXT, command, yes_option
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.tasks import print_graph

@@ -6,11 +6,16 @@ from datetime import datetime
 
 import click
 
-from devspace.supervisor.queue.history import Hold, holds_between, parse_moment
-from devspace.supervisor.queue.local_config import config_here
-from devspace.supervisor.queue.outside import find_runs
-from devspace.supervisor.queue.view import QueueView, read_queues
-from devspace.supervisor.system.text import duration
+from devspace.supervisor.api.basics import duration
+from devspace.supervisor.api.queue import (
+    Hold,
+    QueueView,
+    config_here,
+    find_runs,
+    holds_between,
+    parse_moment,
+    read_queues,
+)
 from devspace.tui.cli.arguments import command, json_option
 from devspace.tui.cli.output import print_json, say, table
 

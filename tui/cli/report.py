@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.sprints.report import (
+from devspace.supervisor.api.basics import Repo, one_line, printable
+from devspace.supervisor.api.sprints import (
     Report,
     as_markdown,
     build_report,
@@ -15,8 +16,6 @@ from devspace.supervisor.sprints.report import (
     standing,
     title,
 )
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import one_line, printable
 from devspace.tui.cli.arguments import FILE, command
 from devspace.tui.cli.output import say, table
 

@@ -9,16 +9,12 @@ from pathlib import Path
 
 import click
 
+from devspace.supervisor.api.basics import DevspaceError, Exit, Repo
 from devspace.supervisor.api.client import MOST_RESTARTS, Client
+from devspace.supervisor.api.config import require_ready
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.core.status import State
-from devspace.supervisor.core.store import connect, read_log, read_note, read_sprint
-from devspace.supervisor.sprints.ledgers import require_runnable
-from devspace.supervisor.sprints.report import build_report
-from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.preflight import require_ready
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workspaces.starting_point import where_work_starts
+from devspace.supervisor.api.sprints import build_report, require_runnable, where_work_starts
+from devspace.supervisor.api.tasks import State, connect, read_log, read_note, read_sprint
 from devspace.tui.cli.arguments import COUNT, FILE, command
 from devspace.tui.cli.output import say
 from devspace.tui.cli.report import as_text

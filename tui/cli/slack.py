@@ -12,8 +12,7 @@ from typing import NoReturn
 
 import click
 
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.api.basics import DevspaceError, Repo, private_dir
 from devspace.tui.cli.arguments import command
 from devspace.tui.cli.output import say
 

@@ -10,15 +10,27 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.core.store import Store, connect
-from devspace.supervisor.spend.breakdown import SPLITS, ModelResult, Row, compare_models, labels, split
-from devspace.supervisor.spend.explain import API_EQUIVALENT, Explanation, Scope, count, dollars, explain, shares
-from devspace.supervisor.spend.meter import reprice
-from devspace.supervisor.spend.totals import Totals, grouped
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import one_line, plural
+from devspace.supervisor.api.basics import DevspaceError, Repo, one_line, plural
+from devspace.supervisor.api.config import load_config
+from devspace.supervisor.api.spend import (
+    API_EQUIVALENT,
+    SPLITS,
+    Explanation,
+    ModelResult,
+    Row,
+    Scope,
+    Totals,
+    compare_models,
+    count,
+    dollars,
+    explain,
+    grouped,
+    labels,
+    reprice,
+    shares,
+    split,
+)
+from devspace.supervisor.api.tasks import Store, connect
 from devspace.tui.cli.arguments import FILE_OR_TEXT, command, json_option, task_argument
 from devspace.tui.cli.output import print_json, say, table
 

@@ -6,16 +6,21 @@ from operator import attrgetter
 
 import click
 
+from devspace.supervisor.api.basics import Repo, one_line
 from devspace.supervisor.api.overview import Overview, read_overview
-from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.status import ENDED, State
-from devspace.supervisor.core.store import Store, connect, read_log
-from devspace.supervisor.core.task import LogEntry, Task
-from devspace.supervisor.runs.registry import RunningJob
-from devspace.supervisor.spend.explain import dollars
-from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import one_line
+from devspace.supervisor.api.spend import Totals, dollars
+from devspace.supervisor.api.tasks import (
+    ENDED,
+    Action,
+    LogEntry,
+    RunningJob,
+    State,
+    Store,
+    Task,
+    available_actions,
+    connect,
+    read_log,
+)
 from devspace.tui.cli.arguments import COUNT, command, json_option, task_argument
 from devspace.tui.cli.output import print_json, say, table
 

@@ -5,14 +5,11 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.agents.registry import agent_names
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.core.task import Spec
-from devspace.supervisor.ledger.graph import critical_path, levels
-from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import duration, one_line, plural
+from devspace.supervisor.api.agents import agent_names
+from devspace.supervisor.api.basics import DevspaceError, Repo, duration, one_line, plural
+from devspace.supervisor.api.config import load_config
+from devspace.supervisor.api.ledgers import critical_path, levels, read_ledger, require_known_agents
+from devspace.supervisor.api.tasks import Spec
 from devspace.tui.cli.arguments import FILE, command, json_option
 from devspace.tui.cli.output import print_json, say, table
 

@@ -5,17 +5,12 @@ from contextlib import closing
 
 import click
 
-from devspace.supervisor.agents.registry import adapter_for, require_installed
+from devspace.supervisor.api.agents import adapter_for, require_installed
+from devspace.supervisor.api.basics import DevspaceError, Repo
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.core.store import Store, connect
-from devspace.supervisor.core.task import AD_HOC, Task
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.preflight import require_ready
-from devspace.supervisor.system.presence import supervisor_pid
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.tmux import Tmux
-from devspace.supervisor.workspaces.starting_point import where_work_starts
+from devspace.supervisor.api.config import load_config, require_ready
+from devspace.supervisor.api.sprints import where_work_starts
+from devspace.supervisor.api.tasks import AD_HOC, Store, Task, Tmux, connect, supervisor_pid
 from devspace.tui.cli.arguments import (
     COUNT,
     Number,

@@ -15,9 +15,8 @@ from textual.screen import Screen
 from textual.timer import Timer
 from textual.widgets import Tab, Tabs
 
-from devspace.supervisor.core.status import NOT_BEGUN
-from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.api.basics import Repo
+from devspace.supervisor.api.tasks import NOT_BEGUN, Sprint, Task
 from devspace.tui.screen.actions import rules
 from devspace.tui.screen.keys import COMMANDS, Keymap
 from devspace.tui.screen.sources.board import Board, Item, identity
@@ -31,7 +30,7 @@ from devspace.tui.screen.widgets.lines import Lines, Pager
 from devspace.tui.screen.widgets.task_list import TaskList
 
 if TYPE_CHECKING:
-    from devspace.supervisor.workspaces.diffs import DiffSize
+    from devspace.supervisor.api.worktrees import DiffSize
 
 WIDE = 150
 """From this many columns, the tabs are beside the tasks and not below them."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from textual.binding import Binding
 from textual.keys import format_key
 
-from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.api.basics import DevspaceError
 
 UNBOUND = "unbound_"
 """Begins the name of a key that no keyboard has. Textual can give keys only to a binding that has one already."""

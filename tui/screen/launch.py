@@ -4,11 +4,9 @@ import gc
 import os
 import signal
 
-from devspace.supervisor.agents.registry import adapter_for, require_installed
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.preflight import require_ready
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.api.agents import adapter_for, require_installed
+from devspace.supervisor.api.basics import DevspaceError, Exit, Repo
+from devspace.supervisor.api.config import load_config, require_ready
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.screen.sources.board import read_board
 

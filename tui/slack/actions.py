@@ -11,23 +11,15 @@ from typing import Any
 
 from slack_sdk import WebClient
 
-from devspace.supervisor.agents.events import Event
+from devspace.supervisor.api.agents import Event
+from devspace.supervisor.api.basics import Repo, plural, private_dir
 from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.config import load_config, require_ready
+from devspace.supervisor.api.jobs import Job, Outcome, new_worker, run_job, store_image, threads
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.status import ENDED, Cause, State
-from devspace.supervisor.core.store import connect
-from devspace.supervisor.core.task import Task
-from devspace.supervisor.planning import planner
-from devspace.supervisor.runs import threads
-from devspace.supervisor.runs.images import store_image
-from devspace.supervisor.runs.job import Job, Outcome, run_job
-from devspace.supervisor.spend.totals import sprint_totals
-from devspace.supervisor.system.preflight import require_ready
-from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.supervisor.system.text import plural
-from devspace.supervisor.workers.launcher import new_worker
+from devspace.supervisor.api.planning import planner
+from devspace.supervisor.api.spend import sprint_totals
+from devspace.supervisor.api.tasks import ENDED, Action, Cause, State, Task, available_actions, connect
 from devspace.tui.slack import attachments, wording
 from devspace.tui.slack.markup import escape
 from devspace.tui.slack.outbox import Button, Outbox

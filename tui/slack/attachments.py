@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from slack_sdk import WebClient
 
-from devspace.supervisor.runs import images
-from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.api.basics import DevspaceError
+from devspace.supervisor.api.jobs import images
 from devspace.tui.slack import api
 from devspace.tui.slack.api import Json
 

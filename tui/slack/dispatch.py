@@ -7,9 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from slack_sdk import WebClient
 
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import duration
+from devspace.supervisor.api.basics import DevspaceError, Repo, duration
 from devspace.tui.slack.actions import Reply, RequestHandler, again, reply_name
 from devspace.tui.slack.intake import Users
 from devspace.tui.slack.markup import escape

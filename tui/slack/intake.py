@@ -4,9 +4,8 @@ import contextlib
 import re
 from collections.abc import Callable
 
-from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.api.basics import DevspaceError, Repo
+from devspace.supervisor.api.config import load_config
 from devspace.tui.slack import attachments
 from devspace.tui.slack.api import Json
 from devspace.tui.slack.markup import as_typed, escape

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 
-from devspace.supervisor.system.text import printable
+from devspace.supervisor.api.basics import printable
 
 SECTION_BYTES = 2900
 """Slack takes 3,000 characters in a section. Bytes are safe however it counts them."""

@@ -12,8 +12,7 @@ from slack_bolt import Ack, App
 from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_sdk import WebClient
 
-from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.api.basics import DevspaceError, Exit, Repo
 from devspace.tui.slack import api
 from devspace.tui.slack.api import Json
 from devspace.tui.slack.catch_up import catch_up

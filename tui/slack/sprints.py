@@ -5,17 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from devspace.supervisor.api.basics import Repo, one_line, plural
 from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.jobs import IN_QUEUE
 from devspace.supervisor.api.overview import Overview, read_overview
-from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.status import ENDED, Cause, State
-from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.queue.view import read_queues
-from devspace.supervisor.runs.headless import IN_QUEUE
-from devspace.supervisor.sprints.report import build_report
-from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import one_line, plural
-from devspace.supervisor.workspaces.diffs import file_diffs
+from devspace.supervisor.api.queue import read_queues
+from devspace.supervisor.api.sprints import build_report
+from devspace.supervisor.api.tasks import ENDED, Action, Cause, Sprint, State, Task, available_actions
+from devspace.supervisor.api.worktrees import file_diffs
 from devspace.tui.slack import wording
 from devspace.tui.slack.markup import code_block, escape
 from devspace.tui.slack.outbox import Button, Outbox

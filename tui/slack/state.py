@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.api.basics import DevspaceError, Repo, private_dir
 
 VERSION = 1
 _TABLES = """

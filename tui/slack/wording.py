@@ -5,14 +5,12 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from devspace.supervisor.agents.events import Event, Kind
-from devspace.supervisor.planning.planner import Draft
-from devspace.supervisor.runs.headless import IN_QUEUE
-from devspace.supervisor.runs.job import JobResult
-from devspace.supervisor.spend.explain import count, dollars
-from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.sprints.report import Report
-from devspace.supervisor.system.text import one_line, plural
+from devspace.supervisor.api.agents import Event, Kind
+from devspace.supervisor.api.basics import one_line, plural
+from devspace.supervisor.api.jobs import IN_QUEUE, JobResult
+from devspace.supervisor.api.planning import Draft
+from devspace.supervisor.api.spend import Totals, count, dollars
+from devspace.supervisor.api.sprints import Report
 from devspace.tui.slack.markup import FENCE, code_block, escape
 
 ASKS_FOR_PLAN = "NEEDS-A-PLAN"

@@ -8,7 +8,7 @@ from devspace.supervisor.core.status import Capped, HeldUp, Paused, State, Unsta
 from devspace.supervisor.core.task import AD_HOC, Sprint
 from devspace.supervisor.daemon.operations.base import Later, Operations, Outcome
 from devspace.supervisor.github.pull_requests import open_pull_request
-from devspace.supervisor.sprints.ledgers import require_runnable
+from devspace.supervisor.sprints.preflight import require_runnable
 from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.preflight import require_branches_for

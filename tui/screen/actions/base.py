@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.api.basics import DevspaceError
+from devspace.supervisor.api.tasks import Sprint, Task
 from devspace.tui.screen.sources.board import Board
 from devspace.tui.screen.sources.pages import Page
 from devspace.tui.screen.views.terminal import terminal_lines

@@ -3,8 +3,7 @@
 import shlex
 from functools import partial
 
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.api.basics import DevspaceError, plural
 from devspace.tui.screen import themes
 from devspace.tui.screen.actions.base import DEVSPACE, Actions
 from devspace.tui.screen.sources.board import is_live

@@ -3,8 +3,8 @@
 from contextlib import closing
 from functools import partial, partialmethod
 
-from devspace.supervisor.core.store import connect
-from devspace.supervisor.spend.explain import explain
+from devspace.supervisor.api.spend import explain
+from devspace.supervisor.api.tasks import connect
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.sources.pages import TABS, Page, read_events
 from devspace.tui.screen.views.spend import spend_lines

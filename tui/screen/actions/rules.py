@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.status import State
-from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.api.tasks import Action, Sprint, State, Task, available_actions
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item
 

@@ -5,9 +5,9 @@ import threading
 from functools import partial, partialmethod
 from pathlib import Path
 
+from devspace.supervisor.api.basics import plural
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.core.status import State
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.api.tasks import State
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.actions.rules import is_running
 from devspace.tui.screen.widgets.dialogs import CANCEL, Choice, Dialog, yes

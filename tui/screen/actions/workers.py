@@ -5,13 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from devspace.supervisor.agents.registry import agent_names
-from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.status import Cause
-from devspace.supervisor.core.task import Task
-from devspace.supervisor.runs.registry import RunningJob
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.api.agents import agent_names
+from devspace.supervisor.api.basics import DevspaceError
+from devspace.supervisor.api.tasks import Action, Cause, RunningJob, Task, Tmux, available_actions
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.sources.pages import Page, read_diff
 from devspace.tui.screen.views.details import outcome_lines, spec_lines

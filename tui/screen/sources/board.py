@@ -7,14 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from devspace.supervisor.api.basics import Repo
+from devspace.supervisor.api.config import Config
 from devspace.supervisor.api.overview import Overview, read_overview
-from devspace.supervisor.config.schema import Config
-from devspace.supervisor.core.status import Cause, State
-from devspace.supervisor.core.store import connect
-from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.runs.registry import RunningJob
-from devspace.supervisor.spend.explain import Explanation, Scope, explain, series
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.api.spend import Explanation, Scope, explain, series
+from devspace.supervisor.api.tasks import Cause, RunningJob, Sprint, State, Task, connect
 
 Item = Task | RunningJob | Path
 """A row: a task, a job or planner run, or a ledger that is not loaded yet."""

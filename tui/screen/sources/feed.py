@@ -10,17 +10,10 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from devspace.supervisor.api.basics import DevspaceError, file_stamp, one_line
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.config.loading import config_files, load_config
-from devspace.supervisor.config.schema import Alerts
-from devspace.supervisor.core.store import connect, read_log
-from devspace.supervisor.core.task import LogEntry
-from devspace.supervisor.runs.registry import running_jobs
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.presence import supervisor_pid
-from devspace.supervisor.system.repo import file_stamp
-from devspace.supervisor.system.text import one_line
-from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.api.config import Alerts, config_files, load_config
+from devspace.supervisor.api.tasks import LogEntry, Tmux, connect, read_log, running_jobs, supervisor_pid
 from devspace.tui.screen.sources.board import Board, ledger_files, read_board, was_stopped
 
 STALE_AFTER = 30

@@ -11,13 +11,8 @@ from pathlib import Path
 import psutil
 from rich.text import Text
 
-from devspace.supervisor.core.status import ENDED, State
-from devspace.supervisor.core.store import connect, read_log
-from devspace.supervisor.core.task import Task
-from devspace.supervisor.runs.registry import RunningJob
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo, file_stamp
-from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.api.basics import DevspaceError, Repo, file_stamp
+from devspace.supervisor.api.tasks import ENDED, RunningJob, State, Task, Tmux, connect, read_log
 from devspace.tui.screen.sources.board import Board, Item
 from devspace.tui.screen.views import details
 from devspace.tui.screen.views.terminal import terminal_lines
@@ -116,7 +111,7 @@ def read_page(repo: Repo, query: PageQuery) -> Page:
 
 
 def read_diff(repo: Repo, task: Task, board: Board, width: int) -> Page:
-    from devspace.supervisor.workspaces.diffs import file_diffs
+    from devspace.supervisor.api.worktrees import file_diffs
     from devspace.tui.screen.views.diff import diff_lines
 
     with reading_changes:
@@ -180,7 +175,7 @@ def _graph(repo: Repo, task: Task, board: Board, width: int) -> Page:
 
 @lru_cache(maxsize=1)
 def _ledger(path: Path, stamp: object, width: int) -> Page:
-    from devspace.supervisor.ledger.markdown import read_ledger
+    from devspace.supervisor.api.ledgers import read_ledger
 
     ledger = read_ledger(path)
     return Page(details.ledger_lines(ledger.title, ledger.tasks, width) or [line(("It has no tasks.", "faint"))])

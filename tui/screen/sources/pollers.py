@@ -11,17 +11,14 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import psutil
 
-from devspace.supervisor.config.schema import E2eSettings
-from devspace.supervisor.core.status import State
-from devspace.supervisor.core.task import Task
-from devspace.supervisor.queue.outside import find_runs
-from devspace.supervisor.queue.view import Entry, QueueView, read_queues
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.api.basics import DevspaceError, Repo
+from devspace.supervisor.api.config import E2eSettings
+from devspace.supervisor.api.queue import Entry, QueueView, find_runs, read_queues
+from devspace.supervisor.api.tasks import State, Task
 from devspace.tui.screen.sources.pages import reading_changes
 
 if TYPE_CHECKING:
-    from devspace.supervisor.workspaces.diffs import DiffSize
+    from devspace.supervisor.api.worktrees import DiffSize
 
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
@@ -136,7 +133,7 @@ class DiffSizes:
         return task.state not in (State.LANDED, State.KILLED) and self._age(task) >= min(rest, 240)
 
     def _measure(self, task: Task, target: str) -> None:
-        from devspace.supervisor.workspaces.diffs import diff_size
+        from devspace.supervisor.api.worktrees import diff_size
 
         before, stamp, began = self.known.get(task.serial), self._stamp(task), time.thread_time()
         try:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from rich.text import Text
 
-from devspace.supervisor.core.status import State
-from devspace.supervisor.core.task import AD_HOC, Sprint, Task
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.api.basics import plural
+from devspace.supervisor.api.tasks import AD_HOC, Sprint, State, Task
 from devspace.tui.screen.actions.rules import is_running, next_steps, why_not
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item

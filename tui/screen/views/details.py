@@ -7,12 +7,9 @@ from itertools import zip_longest
 from rich.text import Text
 from textual.binding import Binding
 
-from devspace.supervisor.core.status import State
-from devspace.supervisor.core.task import LogEntry, Spec, Task
-from devspace.supervisor.runs.registry import RunningJob
-from devspace.supervisor.spend.explain import API_EQUIVALENT, count, dollars
-from devspace.supervisor.spend.totals import Totals
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.api.basics import plural
+from devspace.supervisor.api.spend import API_EQUIVALENT, Totals, count, dollars
+from devspace.supervisor.api.tasks import LogEntry, RunningJob, Spec, State, Task
 from devspace.tui.screen.actions.rules import next_steps
 from devspace.tui.screen.keys import GROUPS, UNBOUND, Keymap, key_label
 from devspace.tui.screen.sources.board import needs_person

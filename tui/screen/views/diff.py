@@ -7,8 +7,8 @@ from rich.style import Style
 from rich.syntax import Syntax
 from rich.text import Span, Text
 
-from devspace.supervisor.system.text import plural
-from devspace.supervisor.workspaces.diffs import FileDiff
+from devspace.supervisor.api.basics import plural
+from devspace.supervisor.api.worktrees import FileDiff
 from devspace.tui.screen.views.text import clip, fold, heading, line, prose, spread
 
 MOST_LINES = 20_000

@@ -4,10 +4,9 @@ from collections import defaultdict
 
 from rich.text import Text
 
-from devspace.supervisor.core.status import State
-from devspace.supervisor.core.task import Task
-from devspace.supervisor.ledger.graph import critical_path, levels
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.api.basics import plural
+from devspace.supervisor.api.ledgers import critical_path, levels
+from devspace.supervisor.api.tasks import State, Task
 from devspace.tui.screen.views.rows import mark
 from devspace.tui.screen.views.text import cell, clip, fit, joined, line, wrap
 

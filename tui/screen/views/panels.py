@@ -4,12 +4,10 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from devspace.supervisor.core.status import State
-from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.queue.view import Entry
-from devspace.supervisor.spend.caps import WARN_AT, sprint_cap, task_cap
-from devspace.supervisor.spend.explain import Share, count, dollars, shares
-from devspace.supervisor.system.text import duration, plural
+from devspace.supervisor.api.basics import duration, plural
+from devspace.supervisor.api.queue import Entry
+from devspace.supervisor.api.spend import WARN_AT, Share, count, dollars, shares, sprint_cap, task_cap
+from devspace.supervisor.api.tasks import Sprint, State, Task
 from devspace.tui.screen.sources.board import Board, Item
 from devspace.tui.screen.sources.pollers import Locks
 from devspace.tui.screen.views.rows import cost

@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 from rich.text import Text
 
-from devspace.supervisor.core.status import Cause, State
-from devspace.supervisor.core.task import Task
-from devspace.supervisor.runs.registry import RunningJob
-from devspace.supervisor.spend.explain import count, dollars
-from devspace.supervisor.spend.totals import Totals
+from devspace.supervisor.api.spend import Totals, count, dollars
+from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task
 from devspace.tui.screen.sources.board import Board, Item, needs_person
 from devspace.tui.screen.views.text import age, cell, fit, line
 
 if TYPE_CHECKING:
-    from devspace.supervisor.workspaces.diffs import DiffSize
+    from devspace.supervisor.api.worktrees import DiffSize
 
 STATES = {
     State.BLOCKED: ("·", "faint"),

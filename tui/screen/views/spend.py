@@ -2,10 +2,9 @@
 
 from rich.text import Text
 
-from devspace.supervisor.core.task import Task
-from devspace.supervisor.spend.caps import sprint_cap, task_cap
-from devspace.supervisor.spend.explain import API_EQUIVALENT, Explanation, count, dollars
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.api.basics import plural
+from devspace.supervisor.api.spend import API_EQUIVALENT, Explanation, count, dollars, sprint_cap, task_cap
+from devspace.supervisor.api.tasks import Task
 from devspace.tui.screen.sources.board import Board
 from devspace.tui.screen.views.panels import round_dollars
 from devspace.tui.screen.views.text import cell, clip, heading, line, meter, prose

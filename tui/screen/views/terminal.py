@@ -6,7 +6,7 @@ from functools import lru_cache
 from rich.style import Style
 from rich.text import Span, Text
 
-from devspace.supervisor.system.text import printable
+from devspace.supervisor.api.basics import printable
 from devspace.tui.screen.views.text import fold, line, wrap
 
 _COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")

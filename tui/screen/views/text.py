@@ -7,7 +7,7 @@ from itertools import accumulate
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.text import Text
 
-from devspace.supervisor.system.text import one_line, printable
+from devspace.supervisor.api.basics import one_line, printable
 from devspace.tui.screen.themes import styled_console
 
 Part = str | tuple[str, str] | Text

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textual.widget import Widget
 from textual.widgets import TextArea
 
-from devspace.supervisor.system.text import printable
+from devspace.supervisor.api.basics import printable
 from devspace.tui.screen.widgets.dialogs import Choice, Dialog
 
 _NEW_LINE = Choice(("ctrl+j", "shift+enter", "alt+enter"), "new line", "")

@@ -13,8 +13,7 @@ from textual.screen import ModalScreen, Screen
 from textual.widget import Widget
 from textual.widgets import Footer, Input
 
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.text import one_line
+from devspace.supervisor.api.basics import DevspaceError, one_line
 from devspace.tui.screen.sources.pages import Page
 from devspace.tui.screen.views.text import clip, line, prose
 from devspace.tui.screen.widgets.lines import Lines, Pager

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from textual import events
 from textual.message import Message
 
-from devspace.supervisor.core.status import UNDER_WAY
-from devspace.supervisor.core.task import Task
+from devspace.supervisor.api.tasks import UNDER_WAY, Task
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item, identity, needs_person
 from devspace.tui.screen.sources.pollers import Locks
@@ -23,7 +22,7 @@ from devspace.tui.screen.views.text import clip, heading, line
 from devspace.tui.screen.widgets.lines import Lines
 
 if TYPE_CHECKING:
-    from devspace.supervisor.workspaces.diffs import DiffSize
+    from devspace.supervisor.api.worktrees import DiffSize
 
 
 class TaskList(Lines):

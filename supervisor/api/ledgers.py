@@ -1,0 +1,6 @@
+"""Reading a ledger, and its graph."""
+
+# mypy: implicit-reexport
+# ruff: noqa: F401
+from devspace.supervisor.ledger.graph import critical_path, levels
+from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents

@@ -1,0 +1,8 @@
+"""Looking at the machine's locks."""
+
+# mypy: implicit-reexport
+# ruff: noqa: F401
+from devspace.supervisor.queue.history import Hold, holds_between, parse_moment
+from devspace.supervisor.queue.local_config import config_here
+from devspace.supervisor.queue.outside import find_runs
+from devspace.supervisor.queue.view import Entry, QueueView, read_queues

@@ -1,0 +1,11 @@
+"""Tasks, what may be done to them, their panes, and reading the store."""
+
+# mypy: implicit-reexport
+# ruff: noqa: F401
+from devspace.supervisor.core.actions import Action, available_actions
+from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Cause, State
+from devspace.supervisor.core.store import Store, connect, read_log, read_note, read_sprint
+from devspace.supervisor.core.task import AD_HOC, LogEntry, Spec, Sprint, Task
+from devspace.supervisor.runs.registry import RunningJob, running_jobs
+from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.tmux import Tmux

@@ -1,0 +1,21 @@
+"""What must hold before a sprint starts. `run` asks before it starts a supervisor, which asks again."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
+from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces.reach import require_isolation
+
+
+def require_runnable(path: Path, repo: Repo, environment: Mapping[str, str]) -> None:
+    """Raises for a faulty ledger, an agent that is unknown or not installed, or an unsafe command. Changes nothing."""
+    repo, ledger = repo.at(path.parent), read_ledger(path)
+    project = repo.project
+    config = load_config(project)
+    require_known_agents(path, ledger, agent_names(config))
+    for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
+        require_installed(adapter_for(agent, config), environment, project)
+    require_isolation(repo, config, environment)
