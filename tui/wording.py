@@ -2,7 +2,7 @@
 
 from devspace.supervisor.api.basics import duration
 from devspace.supervisor.api.spend import dollars
-from devspace.supervisor.api.tasks import Spec
+from devspace.supervisor.api.tasks import Spec, Sprint, Task
 
 
 def spec_fields(spec: Spec) -> dict[str, str]:
@@ -19,3 +19,10 @@ def spec_fields(spec: Spec) -> dict[str, str]:
         "flags": ", ".join(["external"] * spec.external + ["heavy"] * spec.heavy),
     }
     return {name: value for name, value in fields.items() if value}
+
+
+def approval_text(task: Task, sprint: Sprint) -> str:
+    """All that a person approves in an external task."""
+    fields = [f"{name}: {value}" for name, value in spec_fields(task.spec).items()]
+    context = sprint.context and f"\nThe sprint's text, which its worker is also given:\n{sprint.context}"
+    return "\n".join(filter(None, (f"{task.key}: {task.spec.title}", task.spec.details, *fields, context)))

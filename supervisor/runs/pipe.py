@@ -11,6 +11,7 @@ from pathlib import Path
 TICK = 0.1
 """The longest wait for output, in seconds."""
 _KEPT_ERRORS = 4000
+_LONGEST_LINE = 64 << 20
 
 
 class Piped:
@@ -71,3 +72,4 @@ class Piped:
             elif key.data is not None:
                 key.data.extend(data)
         del self._errors[:-_KEPT_ERRORS]
+        del self._output[:-_LONGEST_LINE]

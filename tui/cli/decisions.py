@@ -16,7 +16,7 @@ from devspace.tui.cli.arguments import (
 )
 from devspace.tui.cli.output import can_prompt, confirm, say
 from devspace.tui.cli.workers import client_for, find_task
-from devspace.tui.wording import spec_fields
+from devspace.tui.wording import approval_text
 
 
 @command()
@@ -30,9 +30,7 @@ def approve(task: str, yes: bool) -> Exit:
         found = find_task(client.repo, task)
         sprint = read_overview(client.repo, recent=0).sprints[found.sprint]
         if found.awaits_decision and not found.at_gate:
-            fields = [f"{name}: {value}" for name, value in spec_fields(found.spec).items()]
-            context = sprint.context and f"\nThe sprint's text, which its worker is also given:\n{sprint.context}"
-            say("\n".join(filter(None, (f"{found.key}: {found.spec.title}", found.spec.details, *fields, context))))
+            say(approval_text(found, sprint))
             if not confirm("Approve one run of this text?"):
                 return Exit.NEEDS_PERSON
         seen = found.digest(sprint)

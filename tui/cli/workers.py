@@ -5,11 +5,8 @@ from contextlib import closing
 
 import click
 
-from devspace.supervisor.api.agents import adapter_for, require_installed
 from devspace.supervisor.api.basics import DevspaceError, Repo
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.api.config import load_config, require_ready
-from devspace.supervisor.api.sprints import where_work_starts
 from devspace.supervisor.api.tasks import AD_HOC, Store, Task, Tmux, connect, supervisor_pid
 from devspace.tui.cli.arguments import (
     COUNT,
@@ -44,6 +41,10 @@ def client_for(task: str) -> Client:
 @agent_option(help="instead of the configured agent")
 @click.option("--model", metavar="MODEL", help="instead of the agent's own model")
 def spawn(words: tuple[str, ...], agent: str | None, model: str | None) -> None:
+    from devspace.supervisor.api.agents import adapter_for, require_installed
+    from devspace.supervisor.api.config import load_config, require_ready
+    from devspace.supervisor.api.sprints import where_work_starts
+
     repo = Repo.find()
     require_ready(repo)
     config = load_config(repo.project)

@@ -17,7 +17,7 @@ from devspace.tui.slack import wording
 from devspace.tui.slack.markup import code_block, escape
 from devspace.tui.slack.outbox import Button, Outbox
 from devspace.tui.slack.state import Thread
-from devspace.tui.wording import spec_fields
+from devspace.tui.wording import approval_text
 
 LONGEST_DIFF = 12_000
 MOST_RESTARTS = 10
@@ -81,9 +81,8 @@ class Follower:
             return Ask(["The sprint is paused, with all work kept."], [_button("Resume", "start", sprint.name)])
         title = escape(f"{task.id} {one_line(task.spec.title)}")
         if task.cause is Cause.APPROVAL:
-            fields = "\n".join(f"{name}: {value}" for name, value in spec_fields(task.spec).items())
             lead = f"*Approval needed.* {escape(task.id)} reaches outside the repository."
-            sections = [lead, escape(task.brief(sprint)), escape(fields)]
+            sections = [lead, escape(approval_text(task, sprint))]
         elif task.cause is Cause.REVIEW:
             how = escape(f"To send it back with comments, begin a reply with {task.id}.")
             sections = [f"*Review needed.* {title}\n{escape(task.summary)}", *self._diff(sprint, task), how]
