@@ -64,7 +64,7 @@ class Listener:
             if note.run is None and not (task.at_work or task.at_gate):
                 messages.discard(self.store, task)
                 transitions.finish_by_hand(self.store, task)
-            elif note.run is None and isinstance(task.status, Asking):
+            elif note.run is None and isinstance(task.status, Asking) and not messages.has_waking(self.store, task):
                 transitions.work(self.store, task)
         elif note.kind == "blocked":
             worker.report = Question(one_line(note.text, 2000))

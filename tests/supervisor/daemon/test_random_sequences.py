@@ -22,7 +22,10 @@ echo "$DEVSPACE_TASK $$ $(grep -o "$DEVSPACE_TASK-wording-[0-9]*" "$DEVSPACE_WOR
 until [ -e "$OUT/order-$$" ]; do [ -e "$OUT/go" ] && exit 0; sleep 0.1; done
 . "$OUT/order-$$"
 """
-ENDINGS = ["exit 0"] * 4 + ["touch bad", "exit 1", "kill -9 $$", "devspace blocked Why"]
+OVERSPEND = (
+    """echo '{"id": "'$$'", "model": "claude-opus-5-6", "input": 500000}' >> "$DEVSPACE_USAGE_FILE"; sleep 600"""
+)
+ENDINGS = ["exit 0"] * 4 + ["touch bad", "exit 1", "kill -9 $$", "devspace blocked Why", OVERSPEND]
 TASKS = {"T-1": "", "T-2": "", "T-3": " | depends: T-1", "X-1": " | external"}
 SETTING_OFF = (Action.START, Action.SEND, Action.APPROVE, Action.REJECT, Action.RESUME, Action.RETRY)
 
@@ -32,7 +35,8 @@ class Sequence:
         self.project, self.client, self.dice = project, Client(project.repo), random.Random(seed)
         self.out = project.sandbox.path
         project.shell_agent(AGENT)
-        project.configure(workers=3, gate={"check": "test ! -e bad", "attempts": 2, "review": seed % 2 == 1})
+        gate = {"check": f"test ! -e bad && test ! -e {self.out}/broken", "attempts": 2, "review": seed % 2 == 1}
+        project.configure(workers=3, gate=gate, budget={"task_usd": 1, "sprint_usd": 5})
         self.wording = dict.fromkeys(TASKS, 0)
         self.ledger = project.ledger("".join(map(self.entry, TASKS)))
         self.approvals = Counter()
@@ -52,6 +56,7 @@ class Sequence:
 
     def step(self):
         moves = {self.end_agent: 9, self.act: 9, self.edit: 4, self.run: 3, self.halt: 2, self.crash: 1, self.rest: 5}
+        moves[self.break_or_mend_the_check] = 1
         (move,) = self.dice.choices(list(moves), list(moves.values()))
         print(move.__name__, move() or "", [f"{task.id} {task.state}" for task in self.project.overview().tasks])
         self.check()
@@ -70,6 +75,10 @@ class Sequence:
     def crash(self):
         self.client.connect_pid()
         self.project.kill_supervisor()
+
+    def break_or_mend_the_check(self):
+        flag = self.out / "broken"
+        flag.unlink() if flag.exists() else flag.touch()
 
     def rest(self):
         """Until the supervisor has caught up, and only agents and people are left to move."""
@@ -141,6 +150,7 @@ class Sequence:
     def finish(self):
         """Agents now succeed, and a person does whatever is asked of them: then every task must land."""
         (self.out / "go").touch()
+        (self.out / "broken").unlink(missing_ok=True)
         for _ in range(12):
             self.run()
             until(lambda: self.project.overview().sprints["s"].settled, lambda: f"rest: {self.project.overview()}")
@@ -171,10 +181,10 @@ class Sequence:
         assert {f"work-{pid}" for _, pid, _ in self.starts()} <= kept, "work was lost"
 
 
-QUICK = range(2)
+QUICK = range(3)
 
 
-@pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(seed, marks=pytest.mark.trial) for seed in range(2, 40))])
+@pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(seed, marks=pytest.mark.trial) for seed in range(3, 40))])
 def test_whatever_happens_the_invariants_hold(project, seed):
     sequence = Sequence(project, seed)
     for _ in range(40 if seed in QUICK else 80):
