@@ -7,6 +7,8 @@ import pytest
 
 from devspace.tui.cli.main import COMMANDS, load_command
 
+pytestmark = pytest.mark.quick
+
 
 def read(line):
     name, *words = shlex.split(line)
