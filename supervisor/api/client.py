@@ -73,9 +73,13 @@ class Client:
 
     def kill(self, task: str) -> str:
         """Returns once the work is saved and the processes have ended. `task` may also name a running job."""
-        if jobs := [job for job in self._overview().jobs if task in (job.name, job.name.rpartition("#")[0])]:
+        if jobs := self.jobs_called(task):
             return self._stop_jobs(jobs)
         return self._call("kill", task=task)
+
+    def jobs_called(self, name: str) -> list[RunningJob]:
+        """The running job of that name, or those of that thread."""
+        return [job for job in self._overview().jobs if name in (job.name, job.name.rsplit("#", 1)[0])]
 
     def retry(self, task: str) -> str:
         """Save the task's work and start it afresh."""

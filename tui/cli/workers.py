@@ -77,7 +77,8 @@ def send(task: str, words: tuple[str, ...]) -> None:
 @command()
 @task_argument()
 def kill(task: str) -> None:
-    say(client_for(task).kill(task))
+    client = Client(Repo.find())
+    say((client if client.jobs_called(task) else client_for(task)).kill(task))
 
 
 @command()

@@ -2,7 +2,6 @@
 
 import pytest
 
-from devspace.supervisor.api.client import Client
 from tests.supervisor.runs.conftest import waits_for
 from tests.support.claude import scripted_claude
 from tests.support.waiting import until
@@ -31,8 +30,8 @@ def test_it_is_shown_while_it_runs_and_can_be_stopped(project, sandbox, command,
         assert job["name"] in project.devspace("status").stdout
         assert f"{job['name']} running" in project.devspace("log").stdout
 
-        said = Client(project.repo).kill(job["name"]) if ending == "kill" else project.devspace("stop").stdout
-        assert job["name"] in said
+        project.devspace("kill", "", expect=2)
+        assert job["name"] in project.devspace(ending, *[job["name"]] * (ending == "kill")).stdout
         assert not sandbox.processes("sh")
         caller.communicate()
     assert caller.returncode and not sandbox.processes() and not project.overview().jobs
