@@ -18,7 +18,7 @@ from devspace.supervisor.system import preflight
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.system.text import one_line, plural
-from devspace.supervisor.workspaces.copies import copied_files
+from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.scripts import shell_command
 
 _LANGUAGES = {
@@ -89,7 +89,7 @@ class _Trial:
         if config.setup and not first:
             # A build that fails on the broken source would hide a check that cannot.
             config = replace(config, setup=f"{shlex.join(shell_command(config.setup))} || true")
-        setting = Setting(config, dict(os.environ), self.repo, copied_files(self.repo, config.copy))
+        setting = Setting(config, dict(os.environ), self.repo, named_files(self.repo, config.copy))
         return self.checker.run(commit, setting, clean=first, on_step=on_step)
 
     def _show(self, step: Step) -> None:

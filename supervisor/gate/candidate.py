@@ -1,7 +1,7 @@
 """Builds the commit that would land a task, with no checkout, and refuses work that must not land."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.gate.history import TRAILER
@@ -23,6 +23,8 @@ class Submission:
     commit: str
     message: str
     needs_review: bool = False
+    copied: frozenset[str] = frozenset()
+    """The private files that its worktree was given."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def draft(git: Git, tip: str, submission: Submission, rules: Rules) -> Draft | R
         if git.attempt("merge-base", tip, submission.commit).status == 1:
             return _unrelated(git, tip, rules.target)
         raise
+    rules = replace(rules, copied={*rules.copied, *submission.copied})
     removed = _removed_lines(git, tip, merged.tree)
     faults = _trespasses(submission.spec, removed, rules)
     if not merged.clean:

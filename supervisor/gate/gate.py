@@ -25,7 +25,7 @@ from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workspaces.copies import copied_files
+from devspace.supervisor.workspaces.copies import brought, named_files
 from devspace.supervisor.workspaces.folders import set_aside_note
 
 _JOB = "gate"
@@ -159,6 +159,7 @@ class Gate:
                 task.submitted,
                 landing_message(task),
                 needs_review=config.gate.review and not task.reviewed,
+                copied=frozenset(brought(task.worker.files.worktree) if task.worker else ()),
             )
             for task in tasks
         ]
@@ -234,7 +235,7 @@ class Gate:
             ctx.post(partial(self._set_step, step))
 
         def make(name: str) -> Lander:
-            setting = Setting(config, environment, repo, copied_files(repo, config.copy))
+            setting = Setting(config, environment, repo, named_files(repo, config.copy))
             branch, shared_target = Branch(ctx.repo, name), shared if name == sprint.target else None
             return Lander(
                 branch,

@@ -1,10 +1,12 @@
 """Starts a run of a worker: its workspace and instructions, then its pane."""
 
+import os
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from devspace.supervisor.agents.adapter import Json
+from devspace.supervisor.agents.adapter import Adapter, Json
 from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import kind_of, require_installed
 from devspace.supervisor.core import messages, transitions
@@ -233,11 +235,20 @@ def _prepare(plan: Plan) -> Prepared:
     news = "\n\n".join(notes)
     folder.instructions.write_text(plan.instructions, errors="replace")
     prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, news))))
-    session.environment = workspace.environment(session.environment, plan.variables)
+    inherited, session.environment = session.environment, workspace.environment(session.environment, plan.variables)
+    _keep_in_reach(plan.agent.adapter, inherited, session.environment)
     orders, launch = plan.agent.launch(prompt, inbox_dir(repo.common))
     if launch.typed:
         folder.typed.write_text(launch.typed, errors="replace")
     return Prepared(replace(orders, setup=workspace.set_up_command()), base, news, bool(launch.typed), session.memory)
+
+
+def _keep_in_reach(adapter: Adapter, inherited: Mapping[str, str], environment: Mapping[str, str]) -> None:
+    """The worker's PATH leads to its worktree, which lacks an agent that is installed in the user's checkout."""
+    program, *arguments = adapter.command
+    users, own = (shutil.which(program, path=one.get("PATH") or os.defpath) for one in (inherited, environment))
+    if users and not own:
+        adapter.command = (users, *arguments)
 
 
 def _write_prompt(plan: Plan, folder: WorkerFolder, news: str) -> str:

@@ -18,7 +18,12 @@ _INSTRUCTIONS = (*_PERSONAL, "CLAUDE.md", "AGENTS.md", "GEMINI.md")
 
 
 def copied_files(repo: Repo, copy: Sequence[str]) -> list[str]:
-    """The untracked files that `copy` (paths, folders, globs) or .worktreeinclude names, and private instructions."""
+    """What an agent's worktree gets: the named files, and private instructions."""
+    return sorted({*named_files(repo, copy), *_private_instructions(repo.root)})
+
+
+def named_files(repo: Repo, copy: Sequence[str]) -> list[str]:
+    """The untracked files that `copy` (paths, folders, globs) or .worktreeinclude names."""
     for entry in copy:
         if not entry or entry.startswith(("/", "~/")) or ".." in PurePosixPath(entry).parts:
             raise DevspaceError(
@@ -29,7 +34,6 @@ def copied_files(repo: Repo, copy: Sequence[str]) -> list[str]:
     entries = [start + entry.rstrip("/") for entry in copy for start in starts]
     specs = [f":(glob){entry}{below}" for entry in entries for below in ("", "/**")]
     found = set(Git(checkout).paths("ls-files", "-z", "--others", "--", *specs) if specs else ())
-    found |= _private_instructions(checkout)
     if (checkout / INCLUDE_FILE).is_file():
         found |= _included(checkout)
     return sorted({path.rstrip("/") for path in found})
@@ -95,10 +99,9 @@ def record(worktree: Path, paths: set[str]) -> None:
     draft.replace(worktree.with_name("copied"))
 
 
-def bring(repo: Repo, worktree: Path, copy: Sequence[str]) -> None:
+def bring(checkout: Path, worktree: Path, paths: Sequence[str]) -> None:
     """Copy what the worktree lacks. A file that is there, tracked or edited, stays as it is."""
-    checkout = repo.root
-    missing = [path for path in copied_files(repo, copy) if not os.path.lexists(worktree / path)]
+    missing = [path for path in paths if os.path.lexists(checkout / path) and not os.path.lexists(worktree / path)]
     if not missing:
         return
     tracked = set(Git(worktree).paths("ls-tree", "-rz", "--name-only", "HEAD"))

@@ -11,7 +11,7 @@ from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo, slug
 from devspace.supervisor.workspaces import kept, submodules
-from devspace.supervisor.workspaces.copies import bring, brought
+from devspace.supervisor.workspaces.copies import bring, brought, copied_files
 from devspace.supervisor.workspaces.kept import kept_files as kept_files
 from devspace.supervisor.workspaces.trees import (
     PLAIN,
@@ -179,5 +179,5 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
     git.attempt(*PLAIN, "update-index", "-q", "--unmerged", "--refresh")
     kept.put_back(repo, folder, number)
     submodules.update(repo.root, folder.worktree)
-    bring(repo, folder.worktree, copy)
+    bring(repo.root, folder.worktree, copied_files(repo, copy))
     under_way.unlink()

@@ -41,13 +41,12 @@ class Workspace:
         self.cwd.mkdir(parents=True, exist_ok=True)
         return anew
 
-    def open_at(self, card: Card, checkout: Detached, commit: str, has_copies: bool) -> None:
+    def open_at(self, card: Card, checkout: Detached, commit: str, copied: list[str]) -> None:
         """Make the worktree hold `commit` and the copied files, and nothing else."""
         self._make_folder(card)
         vacate(self.folder, self.folder.worktree)
         checkout.move_to(commit)
-        if has_copies:
-            copies.bring(self.repo, self.folder.worktree, self.config.copy)
+        copies.bring(self.repo.root, self.folder.worktree, copied)
         self.cwd.mkdir(parents=True, exist_ok=True)
 
     def environment(self, inherited: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ import shutil
 import stat
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,9 +22,12 @@ from devspace.supervisor.workspaces.trees import PLAIN, has_index
 
 def ensure(repo: Repo, folder: WorkerFolder, branch: str, start: str, copy: Sequence[str]) -> bool:
     """Make or repair the worktree of a worker that has no processes. True if its files were checked out anew."""
-    anew = check_out(repo, folder, branch, start)
+    with ThreadPoolExecutor(1) as pool:
+        # The search walks the whole of the user's checkout, which the agent need not wait for as well.
+        copied = pool.submit(copied_files, repo, copy)
+        anew = check_out(repo, folder, branch, start)
     submodules.update(repo.root, folder.worktree)
-    copies.bring(repo, folder.worktree, copy)
+    copies.bring(repo.root, folder.worktree, copied.result())
     return anew
 
 

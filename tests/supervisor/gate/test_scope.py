@@ -5,6 +5,7 @@ from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import AtGate, Cause, State
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.workspaces import copies
 
 MARKED = "<<<<<<< HEAD\nmine\n=======\ntheirs\n>>>>>>> sprint/s\n"
 
@@ -65,6 +66,18 @@ def test_a_slip_that_was_undone_stays_out_of_history_too(gate, project, slip):
     assert task.state is State.LANDED and "a" in rig.files()
     history = project.git("log", "-p", "sprint/s")
     assert "SECRET" not in history and "<<<<<<<" not in history
+
+
+@pytest.mark.parametrize("undone", [False, True])
+def test_what_a_worker_was_given_stays_private_though_the_user_no_longer_has_it(gate, project, undone):
+    rig = gate(check=None)
+    slip = rig.commit({"CLAUDE.local.md": "SECRET"})
+    task = rig.submit("T-1", {"a": ""} | ({"CLAUDE.local.md": None} if undone else {}), slip)
+    task.worker.files.path.mkdir(exist_ok=True)
+    copies.record(task.worker.files.worktree, {"CLAUDE.local.md"})
+    rig.settle()
+    assert task.state is State.LANDED if undone else "commits private files" in task.reason
+    assert "SECRET" not in project.git("log", "-p", "sprint/s")
 
 
 def test_text_that_only_looks_like_a_conflict_lands(gate, project):

@@ -108,3 +108,15 @@ def test_a_failure_does_not_quote_an_earlier_run(project):
     project.devspace("resume", "T-1")
     project.devspace("run", ledger, expect=1)
     assert project.task("T-1").reason == "the agent exited with status 7"
+
+
+def test_an_agent_that_only_the_checkout_has_starts_in_a_worker(project):
+    project.commit({".gitignore": "node_modules\n"})
+    agent = project.write("node_modules/.bin/helper", '#!/bin/sh\necho "$PATH" > path.txt\n')
+    agent.chmod(0o755)
+    project.env["PATH"] = f"{agent.parent}:{project.env['PATH']}"
+    project.configure(agent="mine", agents={"mine": {"command": ["helper"]}})
+
+    project.devspace("run", project.ledger("- [ ] [T-1] Write a file\n"))
+
+    assert str(agent.parent) not in project.git("show", "sprint/s:path.txt")

@@ -6,7 +6,7 @@ from devspace.supervisor.config.schema import Config, GateSettings
 from devspace.supervisor.gate.checks import Checker, Setting
 from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.workspaces import commits, snapshots
-from devspace.supervisor.workspaces.copies import copied_files
+from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.workspace import Workspace
 
 
@@ -45,7 +45,7 @@ class Checks:
     def __init__(self, project, check, env=None, **settings):
         self.project, self.checker = project, Checker(project.repo)
         config = Config(gate=GateSettings(check=check), **settings)
-        self.setting = Setting(config, project.env | (env or {}), project.repo, copied_files(project.repo, config.copy))
+        self.setting = Setting(config, project.env | (env or {}), project.repo, named_files(project.repo, config.copy))
         self.steps = []
 
     def verdict(self, commit="main", **options):
