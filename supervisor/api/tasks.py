@@ -1,4 +1,4 @@
-"""Tasks, what may be done to them, their panes, and reading the store."""
+"""Tasks, what may be done to them, and reading the store."""
 
 # mypy: implicit-reexport
 # ruff: noqa: F401
@@ -8,4 +8,3 @@ from devspace.supervisor.core.store import Store, connect, read_log, read_note, 
 from devspace.supervisor.core.task import AD_HOC, LogEntry, Spec, Sprint, Task
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.system.presence import supervisor_pid
-from devspace.supervisor.system.tmux import Tmux

@@ -60,7 +60,7 @@ def blocked(words: tuple[str, ...]) -> None:
 
 @command()
 def sync() -> Exit:
-    from devspace.supervisor.api.worktrees import conflict_note, merge_target
+    from devspace.supervisor.api.sync import conflict_note, merge_target
 
     folder = _own_folder()
     card = folder.card()

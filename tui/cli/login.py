@@ -7,17 +7,10 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.api.agents import (
-    Adapter,
-    adapter_for,
-    agent_names,
-    homes,
-    locate,
-    require_installed,
-    with_additions,
-)
+from devspace.supervisor.api.agents import Adapter, adapter_for, agent_names, locate, require_installed
 from devspace.supervisor.api.basics import DevspaceError, Exit, Repo, private_dir
 from devspace.supervisor.api.config import load_config
+from devspace.supervisor.api.login import homes, with_additions
 from devspace.tui.cli.arguments import FILE_OR_TEXT, command, complete_agents
 from devspace.tui.cli.output import can_prompt, say
 

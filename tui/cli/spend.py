@@ -11,24 +11,18 @@ from pathlib import Path
 import click
 
 from devspace.supervisor.api.basics import DevspaceError, Repo, one_line, plural
+from devspace.supervisor.api.breakdown import SPLITS, ModelResult, Row, compare_models, labels, reprice, split
 from devspace.supervisor.api.config import load_config
 from devspace.supervisor.api.spend import (
     API_EQUIVALENT,
-    SPLITS,
     Explanation,
-    ModelResult,
-    Row,
     Scope,
     Totals,
-    compare_models,
     count,
     dollars,
     explain,
     grouped,
-    labels,
-    reprice,
     shares,
-    split,
 )
 from devspace.supervisor.api.tasks import Store, connect
 from devspace.tui.cli.arguments import FILE_OR_TEXT, command, json_option, task_argument

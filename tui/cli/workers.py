@@ -7,7 +7,8 @@ import click
 
 from devspace.supervisor.api.basics import DevspaceError, Repo
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.api.tasks import AD_HOC, Store, Task, Tmux, connect, supervisor_pid
+from devspace.supervisor.api.panes import Tmux
+from devspace.supervisor.api.tasks import AD_HOC, Store, Task, connect, supervisor_pid
 from devspace.tui.cli.arguments import (
     COUNT,
     Number,

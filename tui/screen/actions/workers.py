@@ -7,7 +7,8 @@ from pathlib import Path
 
 from devspace.supervisor.api.agents import agent_names
 from devspace.supervisor.api.basics import DevspaceError
-from devspace.supervisor.api.tasks import Action, Cause, RunningJob, Task, Tmux, available_actions
+from devspace.supervisor.api.panes import Tmux
+from devspace.supervisor.api.tasks import Action, Cause, RunningJob, Task, available_actions
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.sources.pages import Page, read_diff
 from devspace.tui.screen.views.details import outcome_lines, spec_lines

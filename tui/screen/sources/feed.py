@@ -13,7 +13,8 @@ from pathlib import Path
 from devspace.supervisor.api.basics import DevspaceError, file_stamp, one_line
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.config import Alerts, config_files, load_config
-from devspace.supervisor.api.tasks import LogEntry, Tmux, connect, read_log, running_jobs, supervisor_pid
+from devspace.supervisor.api.panes import Tmux
+from devspace.supervisor.api.tasks import LogEntry, connect, read_log, running_jobs, supervisor_pid
 from devspace.tui.screen.sources.board import Board, ledger_files, read_board, was_stopped
 
 STALE_AFTER = 30

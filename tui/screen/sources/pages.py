@@ -12,7 +12,8 @@ import psutil
 from rich.text import Text
 
 from devspace.supervisor.api.basics import DevspaceError, Repo, file_stamp
-from devspace.supervisor.api.tasks import ENDED, RunningJob, State, Task, Tmux, connect, read_log
+from devspace.supervisor.api.panes import Tmux
+from devspace.supervisor.api.tasks import ENDED, RunningJob, State, Task, connect, read_log
 from devspace.tui.screen.sources.board import Board, Item
 from devspace.tui.screen.views import details
 from devspace.tui.screen.views.terminal import terminal_lines

@@ -5,8 +5,9 @@ from dataclasses import replace
 from rich.text import Text
 
 from devspace.supervisor.api.basics import duration, plural
+from devspace.supervisor.api.caps import WARN_AT, sprint_cap, task_cap
 from devspace.supervisor.api.queue import Entry
-from devspace.supervisor.api.spend import WARN_AT, Share, count, dollars, shares, sprint_cap, task_cap
+from devspace.supervisor.api.spend import Share, count, dollars, shares
 from devspace.supervisor.api.tasks import Sprint, State, Task
 from devspace.tui.screen.sources.board import Board, Item
 from devspace.tui.screen.sources.pollers import Locks

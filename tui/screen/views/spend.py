@@ -3,7 +3,8 @@
 from rich.text import Text
 
 from devspace.supervisor.api.basics import plural
-from devspace.supervisor.api.spend import API_EQUIVALENT, Explanation, count, dollars, sprint_cap, task_cap
+from devspace.supervisor.api.caps import sprint_cap, task_cap
+from devspace.supervisor.api.spend import API_EQUIVALENT, Explanation, count, dollars
 from devspace.supervisor.api.tasks import Task
 from devspace.tui.screen.sources.board import Board
 from devspace.tui.screen.views.panels import round_dollars

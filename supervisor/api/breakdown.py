@@ -1,0 +1,6 @@
+"""Spend split by task, model or day, at today's configured prices."""
+
+# mypy: implicit-reexport
+# ruff: noqa: F401
+from devspace.supervisor.spend.breakdown import SPLITS, ModelResult, Row, compare_models, labels, split
+from devspace.supervisor.spend.meter import reprice
