@@ -93,6 +93,19 @@ def complete_tasks() -> list[str]:
 
 
 @_completing
+def _complete_jobs() -> list[str]:
+    from devspace.supervisor.api.basics import Repo
+    from devspace.supervisor.api.tasks import connect, running_jobs
+
+    with contextlib.closing(connect(Repo.find(), create=False)) as db:
+        return [job.name for job in running_jobs(db)]
+
+
+def complete_tasks_and_jobs(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    return complete_tasks(ctx, param, typed) + _complete_jobs(ctx, param, typed)
+
+
+@_completing
 def complete_agents() -> list[str]:
     from devspace.supervisor.api.agents import agent_names
     from devspace.supervisor.api.basics import Repo
@@ -115,6 +128,16 @@ agent_option = partial(click.option, "--agent", metavar="NAME", shell_complete=c
 def task_argument(required: bool = True, help: str = "T-101, or SPRINT/T-101") -> Decorator:
     metavar = "ID" if required else "[ID]"
     return click.argument("task", metavar=metavar, required=required, shell_complete=complete_tasks, help=help)
+
+
+def refuse_job(db: sqlite3.Connection, name: str) -> None:
+    """`status` lists jobs among the tasks, so "there is no such task" would read as untrue."""
+    from devspace.supervisor.api.tasks import running_jobs
+
+    for job in running_jobs(db):
+        if job.name == name:
+            hint = f"It has no pane and takes no messages. To stop it, run: devspace kill {shlex.quote(name)}"
+            raise DevspaceError(f"{name} is a {job.role}, not a task.", hint)
 
 
 def text_argument(name: str, purpose: str, required: bool = True) -> Decorator:

@@ -21,7 +21,7 @@ from devspace.supervisor.api.tasks import (
     connect,
     read_log,
 )
-from devspace.tui.cli.arguments import COUNT, command, json_option, task_argument
+from devspace.tui.cli.arguments import COUNT, command, json_option, refuse_job, task_argument
 from devspace.tui.cli.output import print_json, say, table
 
 _COMMANDS = {Action.GRANT: "resume"}
@@ -144,6 +144,8 @@ def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
 @json_option
 def log(task: str | None, last: int | None, as_json: bool) -> None:
     with closing(connect(Repo.find(), create=False)) as db:
+        if task:
+            refuse_job(db, task)
         entries = read_log(db, task=Store(db).find(task) if task else None, last=last or -1)
     if as_json:
         print_json([vars(entry) for entry in entries])

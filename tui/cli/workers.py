@@ -14,6 +14,8 @@ from devspace.tui.cli.arguments import (
     Number,
     agent_option,
     command,
+    complete_tasks_and_jobs,
+    refuse_job,
     sprint_name,
     task_argument,
     text_argument,
@@ -26,14 +28,17 @@ _DOLLARS = Number("an amount above zero", lambda text: float(text.removeprefix("
 
 def find_task(repo: Repo, name: str) -> Task:
     with closing(connect(repo, create=False)) as db:
+        refuse_job(db, name)
         return Store(db).find(name)
 
 
 def client_for(task: str) -> Client:
     """An unknown task is refused without starting a supervisor."""
     client = Client(Repo.find())
-    if supervisor_pid(client.repo) is None:
-        find_task(client.repo, task)
+    with closing(connect(client.repo, create=False)) as db:
+        refuse_job(db, task)
+        if supervisor_pid(client.repo) is None:
+            Store(db).find(task)
     return client
 
 
@@ -76,7 +81,7 @@ def send(task: str, words: tuple[str, ...]) -> None:
 
 
 @command()
-@task_argument()
+@click.argument("task", metavar="ID", shell_complete=complete_tasks_and_jobs, help="T-101, SPRINT/T-101, or a job")
 def kill(task: str) -> None:
     client = Client(Repo.find())
     say((client if client.jobs_called(task) else client_for(task)).kill(task))
