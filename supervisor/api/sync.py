@@ -3,4 +3,5 @@
 # mypy: implicit-reexport
 # ruff: noqa: F401
 from devspace.supervisor.workers.instructions import conflict_note
+from devspace.supervisor.workspaces.set_up import update_dependencies
 from devspace.supervisor.workspaces.sync import merge_target

@@ -48,11 +48,11 @@ class ByProducts:
 def recorded(folder: WorkerFolder) -> Iterator[None]:
     """Note what is written meanwhile, and what an earlier try that was cut short wrote."""
     if not (folder.path / _BEFORE).exists():
-        write_json(folder.path / _BEFORE, vars(_uncommitted(folder.worktree)))
+        write_json(folder.path / _BEFORE, vars(_differences(folder.worktree)))
     try:
         yield
     finally:
-        before, now, known = ByProducts.of(folder, _BEFORE), _uncommitted(folder.worktree), ByProducts.of(folder)
+        before, now, known = ByProducts.of(folder, _BEFORE), _differences(folder.worktree), ByProducts.of(folder)
         # A file that was edited before holds work, whatever set-up has added to it.
         known.files |= {
             path: entry for path, entry in now.files.items() if before.files.get(path) in (None, known.files.get(path))
@@ -67,14 +67,16 @@ def forget(folder: WorkerFolder) -> None:
         (folder.path / name).unlink(missing_ok=True)
 
 
-def _uncommitted(worktree: Path) -> ByProducts:
+def _differences(worktree: Path) -> ByProducts:
+    """From the target, so that work counts as an edit whether or not it is committed."""
+    base = OwnWork(Git(worktree)).base() or "HEAD"
     with private_index(Git(worktree), git_dir(worktree)) as index:
         tops = index.paths("ls-files", "-z", "--others", "--directory", "--exclude-standard", "--no-empty-directory")
         folders = [path for path in tops if path.endswith("/") and is_dependency_folder(worktree / path)]
         loose = index.paths("ls-files", "-z", "--modified", "--others", "--exclude-standard")
         paths = (path for path in loose if not path.endswith("/") and not path.startswith(tuple(folders)))
         index.update(paths, "--add", "--remove", "--replace", "--info-only")
-        return ByProducts({change.path: change.new for change in _changes(index, "HEAD")}, folders)
+        return ByProducts({change.path: change.new for change in _changes(index, base)}, folders)
 
 
 class OwnWork:
@@ -88,7 +90,7 @@ class OwnWork:
     def add_to(self, index: Index, copied: set[str]) -> None:
         """Add all of the worktree's files to the index, except that each by-product is as the target has it."""
         index.add_everything(copied, self.by_products.folders)
-        if base := self._base("HEAD", *merging(git_dir(self.git.path))):
+        if base := self.base():
             changes = _changes(index, base)
             self.by_products.files |= {change.path: change.new for change in self._incidental_locks(changes)}
             self._undo(index, changes)
@@ -115,6 +117,10 @@ class OwnWork:
                 (self.git.path / path).unlink()
             listed = "".join(f"{path}\0" for path in tracked)
             self.git.run(*PLAIN, "checkout-index", "--force", "--index", "-z", "--stdin", stdin=listed)
+
+    def base(self) -> str:
+        """The newest of the target's commits that the worktree holds, if only by a merge that is under way."""
+        return self._base("HEAD", *merging(git_dir(self.git.path)))
 
     def _base(self, *commits: str) -> str:
         """The newest of the target's commits that these contain."""

@@ -64,6 +64,8 @@ def commit_edits(worktree: Path, message: str) -> str:
         # Replacing the index needs no lock, so one left by a killed git cannot hold up the submission.
         shutil.copy2(index.file, directory / "index.devspace")
         (directory / "index.devspace").replace(directory / "index")
-    for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD"):
+    for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE"):
         (directory / name).unlink(missing_ok=True)
+    # These are refs, and so no files in a reftable.
+    git.attempt(*NO_HOOKS, "update-ref", "--no-deref", "--stdin", stdin="delete CHERRY_PICK_HEAD\ndelete REVERT_HEAD\n")
     return commit

@@ -1,5 +1,6 @@
 """Runs `install` and `setup` for a worker or a job. A program of its own, to be started just as the agent is."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,10 +10,14 @@ from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.repo import Repo, write_json
 from devspace.supervisor.workspaces import by_products
+from devspace.supervisor.workspaces.install_inputs import MANIFEST
 from devspace.supervisor.workspaces.installs import Install
 from devspace.supervisor.workspaces.scripts import shell_command
+
+_INSTALLED = "installed-from.json"
 
 
 def done_mark(folder: WorkerFolder) -> Path:
@@ -24,17 +29,43 @@ def fresh_mark(folder: WorkerFolder) -> Path:
     return folder.path / "fresh"
 
 
-def set_up(folder: WorkerFolder, install: str, setup: str) -> None:
+def is_outdated(folder: WorkerFolder) -> bool:
+    """Whether a manifest or a lock file has changed since `install` ran, and none of them is in conflict."""
+    if not (done_mark(folder).exists() and (folder.path / _INSTALLED).exists()):
+        return False
+    installed = json.loads((folder.path / _INSTALLED).read_text())
+    manifests = _manifests(folder, installed["line"])
+    return manifests != installed["manifests"] and all(" 0\t" in entry for entry in manifests)
+
+
+def _manifests(folder: WorkerFolder, install: str) -> list[str]:
+    """Their entries in the index, with those of the files that the line names."""
+    named = {Path(word).name for word in install.split()}
+    entries = Git(folder.worktree).paths("ls-files", "-z", "--stage")
+    return [one for one in entries if MANIFEST.search(path := one.partition("\t")[2]) or Path(path).name in named]
+
+
+def _note_installed(folder: WorkerFolder, install: str) -> None:
+    write_json(folder.path / _INSTALLED, {"line": install, "manifests": _manifests(folder, install)})
+
+
+def _leave_guard(folder: WorkerFolder) -> dict[str, str]:
+    """Our own git is not the agent's, so it goes round the guard. Returns the agent's environment."""
     environment = dict(os.environ)
-    # Our own git is not the agent's, so it goes round the guard.
     os.environ.pop("GIT_CONFIG_PARAMETERS", None)
     os.environ["PATH"] = environment["PATH"].removeprefix(f"{folder.bin}{os.pathsep}")
+    return environment
+
+
+def set_up(folder: WorkerFolder, install: str, setup: str) -> None:
+    environment = _leave_guard(folder)
 
     def run(script: str) -> None:
         subprocess.run(shell_command(script), env=environment, check=True)
 
     fresh = fresh_mark(folder).exists()
     fresh_mark(folder).unlink(missing_ok=True)
+    (folder.path / _INSTALLED).unlink(missing_ok=True)
     with by_products.recorded(folder):
         if install and fresh:
             waiting = cache(lambda: print("devspace: waiting for the same install in another workspace", flush=True))
@@ -44,13 +75,39 @@ def set_up(folder: WorkerFolder, install: str, setup: str) -> None:
             run(install)
         if setup:
             run(setup)
+    if install:
+        _note_installed(folder, install)
     done_mark(folder).touch()
+
+
+def update_dependencies(folder: WorkerFolder) -> bool:
+    """Run `install` again if it is outdated. For a process in the workspace's environment. False if it failed."""
+    if not is_outdated(folder):
+        return True
+    install = json.loads((folder.path / _INSTALLED).read_text())["line"]
+    environment, cwd = _leave_guard(folder), folder.worktree / folder.card().subfolder
+    print("devspace: a manifest or a lock file has changed, so `install` runs again", flush=True)
+    with by_products.recorded(folder):
+        status = subprocess.run(shell_command(install), cwd=cwd, env=environment, check=False).returncode
+    if status:
+        print(f"devspace: `install` exited with status {status}. Mend the cause, then run: devspace sync", flush=True)
+    else:
+        _note_installed(folder, install)
+    return not status
+
+
+def _main(folder: WorkerFolder, install: str, setup: str) -> None:
+    if done_mark(folder).exists():
+        # The agent starts even if this fails: the cause may be its own edit, which it is there to mend.
+        update_dependencies(folder)
+    else:
+        set_up(folder, install, setup)
 
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        set_up(WorkerFolder(Path(sys.argv[1])), *sys.argv[2:])
+        _main(WorkerFolder(Path(sys.argv[1])), *sys.argv[2:])
     except subprocess.CalledProcessError as failure:
         sys.exit(failure.returncode if failure.returncode > 0 else 128 - failure.returncode)
     except (DevspaceError, OSError) as error:

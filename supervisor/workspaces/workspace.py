@@ -59,9 +59,9 @@ class Workspace:
         return environment | install_guard(self.folder, card, environment) if card.branch else environment
 
     def set_up_command(self) -> list[str] | None:
-        """What must succeed before an agent starts here, run as the agent is. None once it has."""
+        """What must succeed before an agent starts here, run as the agent is. None if nothing is due."""
         lines = self.config.install or "", self.config.setup or ""
-        if not any(lines) or set_up.done_mark(self.folder).exists():
+        if not any(lines) or (set_up.done_mark(self.folder).exists() and not set_up.is_outdated(self.folder)):
             return None
         return [sys.executable, "-E", "-P", "-m", set_up.__name__, str(self.folder.path), *lines]
 

@@ -60,10 +60,12 @@ def blocked(words: tuple[str, ...]) -> None:
 
 @command()
 def sync() -> Exit:
-    from devspace.supervisor.api.sync import conflict_note, merge_target
+    from devspace.supervisor.api.sync import conflict_note, merge_target, update_dependencies
 
     folder = _own_folder()
     card = folder.card()
     conflicts = merge_target(folder.worktree, card.target, card.union)
     say(conflict_note(card.target, conflicts))
-    return Exit.FAILED if conflicts else Exit.OK
+    # A person's shell is not the workspace's environment, and would install into their own.
+    installed = FOLDER_VARIABLE not in os.environ or update_dependencies(folder)
+    return Exit.OK if installed and not conflicts else Exit.FAILED

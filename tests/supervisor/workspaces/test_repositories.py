@@ -125,7 +125,10 @@ def test_workers_in_a_reftable_start_together_recover_and_are_guarded(reftable):
     stamp = Branch(reftable.repo, "sprint/s").stamp()
     advance_target(reftable, {"data.txt": "theirs\n"})
     assert Branch(reftable.repo, "sprint/s").stamp() != stamp
-    worker.sh("! git cherry-pick sprint/s; echo theirs > data.txt")
+    worker.sh("! git cherry-pick sprint/s; echo both > data.txt")
+    worker.commit_all()
+    assert worker.attempt("git rev-parse --verify CHERRY_PICK_HEAD").returncode
+    worker.sh("echo theirs > data.txt")
     assert merge_target(worker.tree, "sprint/s", []) == []
     before = worker.state()
     worker.restore(worker.retire())
