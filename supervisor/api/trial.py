@@ -143,7 +143,12 @@ class _Trial:
     def _break(self, language: str, files: list[str], main: bool) -> Finding:
         what = f"{plural(len(files), f'{language} file')} broken"
         self.begin(f"the same with {what}, such as {one_line(files[0])}")
-        verdict = self._check(self._commit_breaking(files), first=False)
+        broken = self._commit_breaking(files)
+        verdict = self._check(broken, first=False)
+        if not verdict.passed and self.steps[-1].name == "install":
+            # In a sprint, the install of a sound commit may serve this one, and then only the check stops it.
+            self._check(self.head, first=False)
+            verdict = self._check(broken, first=False)
         if verdict.passed:
             fix = (
                 "It does not test the workspace's source. See that it reports a failure by its exit status, and reads "

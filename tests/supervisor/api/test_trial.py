@@ -51,6 +51,16 @@ def test_a_build_that_fails_does_not_stand_in_for_the_check(project):
     assert "problem: The check stays green" in tried(project, 2)
 
 
+def test_an_install_that_fails_does_not_stand_in_for_the_check(project):
+    project.configure(install="python3 -Bc 'import app' && touch installed", gate={"check": "true"})
+    assert "problem: The check stays green" in tried(project, 2)
+
+
+def test_an_install_that_runs_again_for_the_source_is_what_stops_it(project):
+    project.configure(install="python3 -Bc 'import app' && mkdir dist && touch dist/app", gate={"check": "true"})
+    assert "note: install fails" in tried(project)
+
+
 def test_a_second_language_that_goes_unchecked_is_a_warning(project):
     project.commit({"more.py": "", "web/app.js": ""})
     project.configure(gate={"check": "python3 test_app.py"})
