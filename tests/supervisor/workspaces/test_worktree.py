@@ -208,3 +208,12 @@ def test_a_branch_in_the_way_of_a_workers_is_bad_input_and_not_a_crash(project):
     with pytest.raises(DevspaceError, match="Your branch devspace/s is in the way") as raised:
         Bench(project).open()
     assert raised.value.status == 2
+
+
+@pytest.mark.parametrize(("command", "ref"), [("cherry-pick", "CHERRY_PICK_HEAD"), ("revert", "REVERT_HEAD")])
+def test_submitting_concludes_a_pick_or_a_revert(project, worker, command, ref):
+    advance_target(project, {"b.txt": "theirs\n"})
+    worker.sh(f"echo mine > b.txt; git commit -qam Mine; git {command} sprint/s ||:; git rev-parse --verify {ref}")
+    worker.sh("echo both > b.txt")
+    worker.commit_all()
+    assert worker.attempt(f"git rev-parse --verify {ref}").returncode
