@@ -5,11 +5,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from devspace.supervisor.queue.folder import Folder, lock_dir
+from devspace.supervisor.queue.folder import Folder
 from devspace.supervisor.queue.line import E2E, Line, is_frozen, names_in_use
 from devspace.supervisor.queue.tickets import Entry
-
-__all__ = ["Entry", "QueueView", "lock_dir", "read_queues", "reading"]
 
 
 @dataclass(frozen=True)

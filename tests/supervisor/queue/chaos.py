@@ -57,7 +57,8 @@ def run(seed, turns, frozen_after, lock):
     line.FROZEN_AFTER = frozen_after
     importlib.import_module("devspace.supervisor.queue.member").HEARTBEAT = min(1, frozen_after / 4)
     importlib.import_module("devspace.tui.cli.lock")
-    from devspace.supervisor.queue.view import lock_dir, read_queues
+    from devspace.supervisor.queue.folder import lock_dir
+    from devspace.supervisor.queue.view import read_queues
 
     chance, counts = random.Random(seed), Counter()
     living, thaw_at, harmed, number = {}, {}, set(), 0

@@ -10,7 +10,8 @@ from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import GateStatus, Spec, Sprint
 from devspace.supervisor.core.worker import Worker, Worktree
-from devspace.supervisor.queue.view import Entry, QueueView
+from devspace.supervisor.queue.tickets import Entry
+from devspace.supervisor.queue.view import QueueView
 from devspace.supervisor.spend.meter import Payer, record
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.tui.screen.sources.pollers import Locks
