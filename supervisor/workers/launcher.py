@@ -24,7 +24,7 @@ from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import instructions, setbacks
 from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workspaces import ports, sync
+from devspace.supervisor.workspaces import caches, ports, sync
 from devspace.supervisor.workspaces.workspace import Workspace
 
 # Linux refuses an argument of 128 kB.
@@ -235,7 +235,8 @@ def _prepare(plan: Plan) -> Prepared:
     news = "\n\n".join(notes)
     folder.instructions.write_text(plan.instructions, errors="replace")
     prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, news))))
-    inherited, session.environment = session.environment, workspace.environment(session.environment, plan.variables)
+    inherited = session.environment
+    session.environment = workspace.environment(inherited, plan.variables | caches.unshared(repo, folder))
     _keep_in_reach(plan.agent.adapter, inherited, session.environment)
     orders, launch = plan.agent.launch(prompt, inbox_dir(repo.common))
     if launch.typed:

@@ -1,6 +1,7 @@
 """One worker: spawn, kill, restore, clean, stalls and timeouts."""
 
 import psutil
+import pytest
 
 from tests.support.agents import PATIENT, await_start, is_alive, let_go, started
 from tests.support.waiting import until
@@ -120,3 +121,17 @@ def test_an_agent_that_only_the_checkout_has_starts_in_a_worker(project):
     project.devspace("run", project.ledger("- [ ] [T-1] Write a file\n"))
 
     assert str(agent.parent) not in project.git("show", "sprint/s:path.txt")
+
+
+@pytest.mark.parametrize("variable", ["TURBO_CACHE_DIR", "NX_CACHE_DIRECTORY"])
+def test_a_pass_that_a_worker_cached_is_not_replayed_to_the_gate(project, variable):
+    project.commit({".gitignore": ".turbo\n.nx\n", "nx.json": "{}"})
+    shared = project.sandbox.path / "shared-cache"
+    cache = f'"${{{variable}:-{shared}}}"'
+    project.shell_agent(f"touch broken; mkdir -p {cache}; touch {cache}/passed")
+    project.configure(gate={"check": f"test -e {cache}/passed || test ! -e broken", "attempts": 1})
+
+    project.devspace("run", project.ledger("- [ ] [T-1] Break it\n"), expect=None)
+
+    assert "fails the check" in project.task("T-1").reason
+    assert not shared.exists()
