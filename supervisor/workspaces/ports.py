@@ -3,6 +3,7 @@
 import contextlib
 import random
 import socket
+from itertools import chain
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError, Exit
@@ -15,7 +16,8 @@ _FIRST_PORTS = range(20000, 32000, RANGE_SIZE)
 
 def free_range(holder: Path | None = None) -> int:
     """The first port of a range that nothing uses. It stays reserved while the `holder` folder exists."""
-    for first in random.sample(_FIRST_PORTS, len(_FIRST_PORTS)):
+    start = random.randrange(len(_FIRST_PORTS))
+    for first in chain(_FIRST_PORTS[start:], _FIRST_PORTS[:start]):
         mark = _mark(first)
         if mark.exists() or not all(_is_free(first + n) for n in range(RANGE_SIZE)):
             continue
