@@ -76,7 +76,7 @@ def available_actions(task: Task) -> Actions:
 
 def _why_not(action: Action, task: Task) -> Unavailable | None:
     status, worker = task.status, task.worker
-    standing = f"{task.state} ({task.reason})" if task.reason else task.state
+    standing = f"{task.state} ({task.reason})" if task.reason and task.state not in task.reason else task.state
 
     def because(conclusion: str, instead: Action | None = None) -> Unavailable:
         return Unavailable(f"{task.id} is {standing}, {conclusion}.", instead)

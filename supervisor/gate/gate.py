@@ -184,9 +184,9 @@ class Gate:
 
         def work() -> str:
             shipment = Shipment(sprint, make_lander(sprint.target))
-            if request.offer:
-                return request.offer(shipment, remote)
-            return shipment.ship(make_lander(sprint.source or sprint.target))
+            source = sprint.source or sprint.target
+            said = request.offer(shipment, remote) if request.offer else shipment.ship(make_lander(source))
+            return "\n".join([said, *shipment.notes])
 
         def shipped(text: str) -> None:
             self._set_last(text, ok=True)

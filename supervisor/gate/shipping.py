@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from devspace.supervisor.core.status import State
@@ -28,6 +28,8 @@ class Shipment:
 
     sprint: Sprint
     target: Lander
+    notes: list[str] = field(default_factory=list)
+    """To add to that."""
 
     @property
     def _git(self) -> Git:
@@ -50,25 +52,41 @@ class Shipment:
             try:
                 work = self.target.open()
                 tip = work if onto.branch == self.target.branch else onto.open()
-                commit = self._candidate(onto, tip, work)
+                commit = self._passing(onto, tip, work)
                 if commit == tip:
                     # What is about to go into a pull request has passed only warm checks so far.
                     offered = onto is self.target and onto.setting.is_warm
                     if offered and not (verdict := onto.check(tip)).passed:
                         raise Obstacle(f"Nothing was shipped: checked from clean, {verdict.what}.", verdict.output)
                     return ""
-                onto.branch.require_room_for(onto.checkout, tip, commit, onto.ledgers)
-                if not (verdict := onto.check_candidate(commit)).passed:
-                    raise self._refusal(onto, tip, verdict)
                 onto.advance(tip, commit)
                 return commit
             except Moved:
                 continue
         raise onto.keeps_moving()
 
-    def _candidate(self, onto: Lander, tip: str, work: str) -> str:
-        git, sprint = self._git, self.sprint
+    def _passing(self, onto: Lander, tip: str, work: str) -> str:
+        """The commit to move to. A check that lints every Markdown file may refuse the ledger, which then stays out."""
         ledger = self._ledger()
+        commit, ticked = self._candidates(onto, tip, work, ledger)
+        if ticked == tip:
+            return tip
+        onto.branch.require_room_for(onto.checkout, tip, ticked, onto.ledgers)
+        if (verdict := onto.check_candidate(ticked)).passed:
+            return ticked
+        if (
+            verdict.colour is Colour.RED
+            and commit
+            and commit not in (tip, ticked)
+            and onto.check_candidate(commit).passed
+        ):
+            self.notes.append(f"{ledger} is left uncommitted, because with it {verdict.what}.")
+            return commit
+        raise self._refusal(onto, tip, verdict)
+
+    def _candidates(self, onto: Lander, tip: str, work: str, ledger: str | None) -> tuple[str | None, str]:
+        """Without the ticked ledger, unless it takes that to resolve the merge, and with it."""
+        git, sprint, is_whole = self._git, self.sprint, True
         parents: tuple[str, ...]
         if git.is_ancestor(work, tip):
             parents, tree = (tip,), f"{tip}^{{tree}}"
@@ -83,12 +101,17 @@ class Shipment:
                     f"Nothing was shipped. Merge {sprint.source} into {sprint.target}, then ship again.",
                     Exit.FAILED,
                 )
-            parents, tree = (tip, work), merged.tree
-        ticked = self._with_ledger(tree, ledger) if ledger else git.run("rev-parse", tree)
-        if len(parents) == 1 and ticked == git.run("rev-parse", tree):
-            return parents[0]
+            parents, tree, is_whole = (tip, work), merged.tree, merged.clean
+        plain = git.run("rev-parse", tree)
         subject = f"Ship {sprint.target}" if len(parents) > 1 else f"Tick the ledger of {sprint.name}"
-        return onto.commit(ticked, parents, f"{subject}\n\nDevspace-Ship: {sprint.name}\n")
+
+        def commit(tree: str) -> str:
+            is_there = len(parents) == 1 and tree == plain
+            return (
+                parents[0] if is_there else onto.commit(tree, parents, f"{subject}\n\nDevspace-Ship: {sprint.name}\n")
+            )
+
+        return commit(plain) if is_whole else None, commit(self._with_ledger(plain, ledger) if ledger else plain)
 
     def _ledger(self) -> str | None:
         """The ledger's path, unless it is not the kind of file that belongs in this repository."""

@@ -13,6 +13,7 @@ from typing import NoReturn
 import psutil
 
 from devspace.supervisor.queue.line import HOLDS_VARIABLE
+from devspace.supervisor.system.processes import is_running
 
 PASSED_ON = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2})
 _CANNOT_RUN, _NOT_FOUND = 126, 127
@@ -42,13 +43,6 @@ def become(argv: list[str], tell: Callable[[str], None]) -> NoReturn:
             os.execv("/bin/sh", ["sh", shutil.which(argv[0]) or argv[0], *argv[1:]])
         tell(f"{argv[0]} cannot be run: {error.strerror}.")
         os._exit(_NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_RUN)
-
-
-def is_running(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
 
 
 def started_under(token: str, group: int | None = None) -> list[psutil.Process]:

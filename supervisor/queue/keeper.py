@@ -16,6 +16,7 @@ from devspace.supervisor.queue.marks import Kind
 from devspace.supervisor.queue.member import Member
 from devspace.supervisor.queue.pid_file import PidFile
 from devspace.supervisor.queue.tickets import Ticket
+from devspace.supervisor.system.processes import is_running
 
 # The wrapper sends its ticket when the turn comes. After that, each message is one of these.
 READY, OVERTIME, CLEANING_UP = b"r", b"o", b"c"
@@ -103,7 +104,7 @@ class _Watch:
             return self._descriptor in select.select([self._descriptor, *unless_readable], [], [], seconds)[0]
         assert self._process
         deadline = time.monotonic() + seconds
-        while command.is_running(self._process):
+        while is_running(self._process):
             if time.monotonic() > deadline or select.select(unless_readable, [], [], 0.02)[0]:
                 return False
         return True

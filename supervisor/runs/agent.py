@@ -1,6 +1,8 @@
 """An agent in its workspace, be it a worker's or a job's: how it starts, and what its hooks are told."""
 
-from collections.abc import Callable
+import os
+import shutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,8 +59,12 @@ class Agent:
     guarded: bool = True
     """False in the user's own checkout, where git is theirs to use."""
 
-    def launch(self, prompt: str, inbox: Path, headless: Headless | None = None) -> tuple[Orders, Launch]:
+    def launch(
+        self, prompt: str, inbox: Path, inherited: Mapping[str, str], headless: Headless | None = None
+    ) -> tuple[Orders, Launch]:
+        """`inherited` is the environment of the person's own shell."""
         session = self.session
+        self._keep_in_reach(inherited)
         launch = self.adapter.headless(session, prompt, headless) if headless else self.adapter.launch(session, prompt)
         environment = with_additions(session.environment, launch.environment)
         return Orders(launch.argv, str(session.cwd), environment, str(inbox)), launch
@@ -78,6 +84,14 @@ class Agent:
         if reply is None:
             request.hold()
         return reply is None or request.reply(reply.encode(errors="replace"))
+
+    def _keep_in_reach(self, inherited: Mapping[str, str]) -> None:
+        """The workspace's PATH leads to its worktree, which lacks an agent that is installed in the user's checkout."""
+        program, *arguments = self.adapter.command
+        paths = (one.get("PATH") or os.defpath for one in (inherited, self.session.environment))
+        users, own = (shutil.which(program, path=path) for path in paths)
+        if users and not own:
+            self.adapter.command = (users, *arguments)
 
     def _priced(self, reading: Reading) -> Reading:
         for model in {usage.model for usage in reading.usage} - self.session.config.prices.keys():

@@ -175,7 +175,7 @@ class Attempt:
     def run(self, pipes: PipedRun, prompt: str, options: Headless) -> Event:
         """The COMPLETED event. Any other ending raises Stopped."""
         self.agent.session.hook = hook_command(pipes.socket)
-        orders, launch = self.agent.launch(prompt, pipes.inbox, options)
+        orders, launch = self.agent.launch(prompt, pipes.inbox, os.environ, options)
         self._on_progress()
         try:
             pipes.run(orders, launch.stdin, lambda lines: self._attend(lines, pipes.status is None), self._answer)

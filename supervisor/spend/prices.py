@@ -1,16 +1,25 @@
 """What tokens cost: the configuration's price for the model, or else that of genai-prices."""
 
+import calendar
 import functools
+import json
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from devspace.supervisor.config.schema import Price
 from devspace.supervisor.core.schema import NANO
 
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+Tiers = list[tuple[int, float]]
+"""Dollars per million tokens for a prompt above each size, largest first. Empty where no price is listed."""
+Schedule = list[tuple[int, list[list[Tiers]]]]
+"""From each date on, newest first: for each slot of a day, the rates for each kind of token."""
 
+_DAY = 86_400
+_SLOT = 1800
+"""Off-peak prices begin and end on the half hour."""
 FAST = ":fast"
 """Ends a model's name when it ran in its dearer fast mode."""
 
@@ -29,35 +38,56 @@ def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Pr
 
 def load_price(model: str) -> None:
     """The slow part of `cost`, which a thread can do ahead of it."""
-    _find(model.removesuffix(FAST))
+    _listed(model)
 
 
 def _list_price(model: str, time: float, prompt: int) -> Price | None:
-    """The library's own sum does not split by kind of token, so this takes its rates."""
-    if (known := _find(model.removesuffix(FAST))) is None:
+    if not (slots := next((slots for since, slots in _listed(model) if time >= since), None)):
         return None
-    variant = {"speed": "fast"} if model.endswith(FAST) else None
-    listed = vars(known.get_prices(datetime.fromtimestamp(time, UTC), variant))
-    names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
-    input_rate, output_rate, *cache_rates = (_rate(listed.get(name), prompt) for name in names)
+    # Past a tier's start, the whole request pays that tier's rate.
+    rates = (
+        next((rate for start, rate in tiers if prompt > start), None) for tiers in slots[int(time % _DAY // _SLOT)]
+    )
+    input_rate, output_rate, *cache_rates = rates
     return None if input_rate is None or output_rate is None else Price(input_rate, output_rate, *cache_rates)
 
 
-def _rate(listed: Any, prompt: int) -> float | None:
-    """Past a tier's start, the whole request pays that tier's rate."""
-    if listed is None:
-        return None
-    if not hasattr(listed, "tiers"):
-        return float(listed)
-    return float(next((tier.price for tier in reversed(listed.tiers) if prompt > tier.start), listed.base))
-
-
 @functools.cache
-def _find(model: str) -> "ModelInfo | None":
-    # Tens of megabytes, which a supervisor with no usage to price never pays.
+def _listed(model: str) -> Schedule:
+    """Asked of another process, since the library would keep 19 MB in this one all night."""
+    argv = [sys.executable, "-E", "-P", "-m", __name__]
+    answer = subprocess.run(argv, input=json.dumps(model).encode(), stdout=subprocess.PIPE, check=True, cwd="/")
+    schedule: Schedule = json.loads(answer.stdout)
+    return schedule
+
+
+def _look_up(model: str) -> Schedule:
+    """The library's own sum does not split by kind of token."""
     import genai_prices
 
     try:
-        return genai_prices.calc_price(genai_prices.Usage(), model).model
+        known = genai_prices.calc_price(genai_prices.Usage(), model.removesuffix(FAST)).model
     except LookupError:
-        return None
+        return []
+    variant = {"speed": "fast"} if model.endswith(FAST) else None
+    names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
+
+    def rates(time: int) -> list[Tiers]:
+        listed = vars(known.get_prices(datetime.fromtimestamp(time, UTC), variant))
+        return [_tiers(listed.get(name)) for name in names]
+
+    conditional = [*(known.prices if isinstance(known.prices, list) else ()), *(known.price_variants or ())]
+    dates = filter(None, (getattr(price.constraint, "start_date", None) for price in conditional))
+    starts = sorted({0, *(calendar.timegm(date.timetuple()) for date in dates)}, reverse=True)
+    return [(since, [rates(since + second) for second in range(0, _DAY, _SLOT)]) for since in starts]
+
+
+def _tiers(listed: Any) -> Tiers:
+    if listed is None:
+        return []
+    higher = [(tier.start, float(tier.price)) for tier in reversed(getattr(listed, "tiers", ()))]
+    return [*higher, (-1, float(getattr(listed, "base", listed)))]
+
+
+if __name__ == "__main__":
+    print(json.dumps(_look_up(json.load(sys.stdin))))

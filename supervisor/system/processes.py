@@ -43,18 +43,18 @@ def end_all(owner: str, grace: float = 5) -> None:
                     process.terminate()
                     process.resume()
         _await_exit(found, time.monotonic() + 1 if insist else deadline)
-        for process in filter(_alive, found):
+        for process in filter(is_running, found):
             with contextlib.suppress(psutil.Error):
                 process.kill()
 
 
 def _await_exit(processes: list[psutil.Process], deadline: float) -> None:
     # Not psutil.wait_procs: it would reap our own children and take their exit status.
-    while any(map(_alive, processes)) and time.monotonic() < deadline:
+    while any(map(is_running, processes)) and time.monotonic() < deadline:
         time.sleep(0.01)
 
 
-def _alive(process: psutil.Process) -> bool:
+def is_running(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

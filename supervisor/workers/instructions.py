@@ -3,6 +3,7 @@
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.task import Spec, Sprint, Task
 from devspace.supervisor.system.prompts import render
+from devspace.supervisor.workspaces.install_inputs import MANIFEST
 from devspace.supervisor.workspaces.ports import RANGE_SIZE
 
 REMINDER = (
@@ -55,7 +56,8 @@ def conflict_note(target: str, files: list[str]) -> str:
     if not files:
         return f"{target} has been merged into your branch."
     listed = "".join(f"\n- {name}" for name in files)
-    return f"{target} has been merged into your branch. Resolve these conflicts, keeping both sides' intent:{listed}"
+    note = f"{target} has been merged into your branch. Resolve these conflicts, keeping both sides' intent:{listed}"
+    return note + "\nThen run `devspace sync`, which installs what they name." * any(map(MANIFEST.search, files))
 
 
 def _result(task: Task) -> str:

@@ -1,12 +1,10 @@
 """Starts a run of a worker: its workspace and instructions, then its pane."""
 
-import os
-import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from devspace.supervisor.agents.adapter import Adapter, Json
+from devspace.supervisor.agents.adapter import Json
 from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import kind_of, require_installed
 from devspace.supervisor.core import messages, transitions
@@ -24,7 +22,7 @@ from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import instructions, setbacks
 from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workspaces import caches, ports, sync
+from devspace.supervisor.workspaces import ports, sync
 from devspace.supervisor.workspaces.workspace import Workspace
 
 # Linux refuses an argument of 128 kB.
@@ -236,20 +234,11 @@ def _prepare(plan: Plan) -> Prepared:
     folder.instructions.write_text(plan.instructions, errors="replace")
     prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, news))))
     inherited = session.environment
-    session.environment = workspace.environment(inherited, plan.variables | caches.unshared(repo, folder))
-    _keep_in_reach(plan.agent.adapter, inherited, session.environment)
-    orders, launch = plan.agent.launch(prompt, inbox_dir(repo.common))
+    session.environment = workspace.environment(inherited, plan.variables)
+    orders, launch = plan.agent.launch(prompt, inbox_dir(repo.common), inherited)
     if launch.typed:
         folder.typed.write_text(launch.typed, errors="replace")
     return Prepared(replace(orders, setup=workspace.set_up_command()), base, news, bool(launch.typed), session.memory)
-
-
-def _keep_in_reach(adapter: Adapter, inherited: Mapping[str, str], environment: Mapping[str, str]) -> None:
-    """The worker's PATH leads to its worktree, which lacks an agent that is installed in the user's checkout."""
-    program, *arguments = adapter.command
-    users, own = (shutil.which(program, path=one.get("PATH") or os.defpath) for one in (inherited, environment))
-    if users and not own:
-        adapter.command = (users, *arguments)
 
 
 def _write_prompt(plan: Plan, folder: WorkerFolder, news: str) -> str:

@@ -19,18 +19,6 @@ def store_of(repo: Repo) -> Path:
     return repo.data_dir / "caches"
 
 
-def unshared(repo: Repo, folder: WorkerFolder) -> dict[str, str]:
-    """Variables that keep a task runner's results in the worktree. Left alone, all worktrees share the user's.
-
-    A pass that a worker got by patching node_modules would then be replayed to the gate, which would run no test.
-    """
-    variables = {"TURBO_CACHE_DIR": ".turbo/cache"}
-    # Lerna reads this too, and its users do not ignore .nx.
-    if any((folder.worktree / place / "nx.json").exists() for place in ("", repo.subfolder)):
-        variables["NX_CACHE_DIRECTORY"] = ".nx/cache"
-    return variables
-
-
 def bring_in(repo: Repo, folder: WorkerFolder, patterns: Sequence[str], commit: str) -> None:
     """Move in what earlier checks built, if that may serve for `commit`."""
     store, taken, checks = store_of(repo) / slug(f"project-{repo.subfolder}"), folder.path / "cache", 0

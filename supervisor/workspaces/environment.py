@@ -94,7 +94,12 @@ def _tool_settings(inherited: Mapping[str, str], repo: Repo, folder: WorkerFolde
         "COMPOSE_PROJECT_NAME": f"devspace-{name}-{hashlib.sha256(bytes(folder.path)).hexdigest()[:8]}",
         "POETRY_VIRTUALENVS_IN_PROJECT": "true",
         "PIPENV_VENV_IN_PROJECT": "1",
+        # In a cache that worktrees share, a pass that a worker got by patching node_modules is replayed to the gate.
+        "TURBO_CACHE_DIR": ".turbo/cache",
     }
+    # Lerna reads this too, and its users do not ignore .nx.
+    if any((place / "nx.json").exists() for place in (project, folder.worktree)):
+        settings["NX_CACHE_DIRECTORY"] = ".nx/cache"
     # With hard links, an edit to an installed file would also be one to the shared cache and to the user's own copy.
     if sys.platform == "linux" or "UV_LINK_MODE" in inherited:
         settings["UV_LINK_MODE"] = "copy"

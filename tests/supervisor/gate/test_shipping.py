@@ -92,3 +92,16 @@ def test_a_pull_request_lists_results_and_open_points(gate, project, sandbox):
 
     script(gh, "echo 'To get started, run: gh auth login' >&2; exit 4")
     assert "gh auth login" in rig.ship(pull_request=True).message
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_ledger_that_the_check_refuses_is_left_out(gate, project, moved):
+    rig = gate(check="! ls sprints/*.md 2>/dev/null")
+    ledger = project.ledger("- [x] [T-1] Do T-1\n")
+    rig.submit("T-1", {"a": "1"}, done=True)
+    rig.settle()
+    if moved:
+        project.commit({"mine": ""})
+    said = rig.ship()
+    assert "Shipped" in said and "sprints/s.md is left uncommitted" in said
+    assert "a" in rig.files("main") and "sprints/s.md" not in rig.files("main") and ledger.exists()

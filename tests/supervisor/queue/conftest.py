@@ -9,8 +9,8 @@ import psutil
 import pytest
 import tomli_w
 
-from devspace.supervisor.queue.command import is_running
 from devspace.supervisor.queue.view import read_queues
+from devspace.supervisor.system.processes import is_running
 from tests.support.sandbox import DEVSPACE
 from tests.support.waiting import until
 

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from devspace.supervisor.queue.command import is_running
+from devspace.supervisor.system.processes import is_running
 from tests.supervisor.queue.conftest import in_turn, keeper_of, kill
 from tests.support.waiting import until
 

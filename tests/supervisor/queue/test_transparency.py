@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from devspace.supervisor.queue.command import is_running
+from devspace.supervisor.system.processes import is_running
 from tests.support.sandbox import DEVSPACE
 from tests.support.waiting import until
 

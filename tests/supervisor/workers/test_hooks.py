@@ -42,7 +42,7 @@ def at_work(supervisor, name):
     return lambda: exchange(str(project.repo.socket), f"hook {task.serial} 1 call\n{json.dumps(payload)}".encode())
 
 
-@pytest.mark.parametrize(("owner", "slow"), [(ClaudeAdapter, "follow"), (agent, "refusal"), (prices, "_find")])
+@pytest.mark.parametrize(("owner", "slow"), [(ClaudeAdapter, "follow"), (agent, "refusal"), (prices, "_listed")])
 def test_while_one_workers_hook_is_slow_anothers_is_answered(project, monkeypatch, owner, slow):
     original, entered, let_go = getattr(owner, slow), threading.Event(), threading.Event()
 
