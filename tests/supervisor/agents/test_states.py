@@ -243,6 +243,11 @@ def test_doctors_advice_on_trust_holds_in_a_bare_repository_with_sibling_worktre
     project.git("worktree", "add", "-q", str(project.root), "main", cwd=bare)
     (moved / "devspace.toml").rename(project.root / "devspace.toml")
     project.repo = Repo(project.root, bare)
+    if agent.name == "claude":
+        # It keeps the answer to its dialog under the bare repository's path, and doctor must look there.
+        assert f"does not trust {project.root}" in project.devspace("doctor", expect=None).stdout
+        for state in project.sandbox.path.rglob(".claude.json"):
+            state.write_text(state.read_text().replace(json.dumps(str(project.root)), json.dumps(str(bare))))
     assert f"trusts {project.root}" in project.devspace("doctor", expect=None).stdout
     start(project, agent.script("work", [bash("touch made"), *finish()]))
     project.wait("T-1", "landed")
