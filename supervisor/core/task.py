@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
 import msgspec
@@ -31,6 +32,12 @@ AD_HOC = "adhoc"
 """The sprint, with no ledger, that holds the tasks made by `spawn`."""
 
 
+_ALWAYS_APPROVED = (
+    *("id", "title", "details", "done", "depends", "files", "priority"),
+    *("agent", "model", "category", "budget", "timeout", "heavy", "external"),
+)
+
+
 @dataclass(frozen=True)
 class Spec:
     """A task as the ledger states it."""
@@ -51,12 +58,47 @@ class Spec:
     """Seconds."""
     heavy: bool = False
     external: bool = False
+    touches: tuple[str, ...] = ()
+    """Where it is expected to work. Unlike `files`, never a reason to refuse it."""
+    verify: str | None = None
+    """A command that must pass on the merged commit."""
+    drops_tests: bool = False
+
+    @property
+    def footprint(self) -> tuple[str, ...]:
+        """What the scheduler takes it to occupy."""
+        return self.touches or self.files
 
     @property
     def edition(self) -> str:
         """Tells this task from another that is later given the same id."""
         words = f"{self.title} {self.details}".split()
         return hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()[:12]
+
+
+class Flag(StrEnum):
+    """What a person should know about a task's work, riskiest first."""
+
+    CHECK_EDITED = "check-edited"
+    TESTS_DROPPED = "tests-dropped"
+    NO_CHANGE = "no-change"
+    UNCHECKED = "unchecked"
+    VERIFY_PROVES_NOTHING = "verify-proves-nothing"
+    LEFT_OUT = "left-out"
+    TESTS_EDITED = "tests-edited"
+    FLAKY = "flaky"
+    OUTSIDE_TOUCHES = "outside-touches"
+
+
+class Evidence(Record):
+    """What one stage found about a task's latest submission."""
+
+    stage: str
+    text: str
+    """One line."""
+    flag: Flag | None = None
+    details: str = ""
+    """A command's output, or lines of the diff."""
 
 
 class Task(Record):
@@ -86,6 +128,7 @@ class Task(Record):
     check_output: str = ""
     summary: str = ""
     open_points: list[str] = msgspec.field(default_factory=list)
+    evidence: list[Evidence] = msgspec.field(default_factory=list)
     saved_ref: str = ""
     extra_usd: float = 0
     extra_turns: int = 0
@@ -181,6 +224,10 @@ class Task(Record):
     def conflicts(self) -> dict[str, list[str]]:
         return self.workspace.conflicts if self.workspace else {}
 
+    @property
+    def flags(self) -> list[Flag]:
+        return [flag for flag in Flag if any(found.flag is flag for found in self.evidence)]
+
     def with_activity(self, activity: str) -> "Task":
         """A copy, for showing."""
         return replace(self, worker=replace(self.begun, run=replace(self.begun.run, activity=activity)))
@@ -189,7 +236,9 @@ class Task(Record):
         """Of all that approving it would approve: the commit under review, or all that its worker would be told."""
         if isinstance(self.status, InReview):
             return self.status.commit
-        text = json.dumps([vars(self.spec) | {"done": False, "external": True}, sprint.context])
+        # A field that is not in use is left out, so that an approval given before the field existed still holds.
+        told = {name: value for name, value in vars(self.spec).items() if value or name in _ALWAYS_APPROVED}
+        text = json.dumps([told | {"done": False, "external": True}, sprint.context])
         return hashlib.sha256(text.encode()).hexdigest()
 
     def needs_approval(self, sprint: "Sprint") -> bool:

@@ -34,8 +34,8 @@ def choose(ready: Sequence[Task], under_way: Sequence[Task], chains: Mapping[int
 
     choice = Choice()
     free, heavy_may_start = dict(room.sprints), room.heavy
-    running = [task for task in under_way if task.state == State.RUNNING and task.spec.files]
-    unlanded = [task for task in (*under_way, *filter(_begun, ready)) if task.spec.files]
+    running = [task for task in under_way if task.state == State.RUNNING and task.spec.footprint]
+    unlanded = [task for task in (*under_way, *filter(_begun, ready)) if task.spec.footprint]
 
     def obstacle(task: Task) -> str:
         if not task.wanted and task.sprint not in free:
@@ -55,7 +55,7 @@ def choose(ready: Sequence[Task], under_way: Sequence[Task], chains: Mapping[int
             choice.why_not[task.serial] = reason
             continue
         choice.start.append(task)
-        if task.spec.files:
+        if task.spec.footprint:
             running.append(task)
         if task.sprint in free:
             free[task.sprint] -= 1
@@ -69,6 +69,6 @@ def _begun(task: Task) -> bool:
 
 def _shared_files(task: Task, others: Iterable[Task]) -> str:
     for other in others:
-        if overlap(task.spec.files, other.spec.files):
+        if overlap(task.spec.footprint, other.spec.footprint):
             return f"shares files with {other.id if other.sprint == task.sprint else other.key}"
     return ""

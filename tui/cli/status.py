@@ -128,6 +128,7 @@ def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
         "cause": task.cause or None,
         "activity": task.activity,
         "agent": (worker and worker.conversation.agent) or task.spec.agent,
+        "flags": task.flags,
         "attempts": task.attempts,
         "summary": task.summary,
         "open_points": task.open_points,
