@@ -8,6 +8,7 @@ from devspace.supervisor.config.schema import KNOWN_AGENTS
 from devspace.supervisor.ledger.scopes import alternatives
 
 ID = r"[A-Z][A-Z0-9]{0,15}-[0-9]{1,9}[A-Z]?"
+CODE_SPAN = r"(?P<fence>`++)(?P<code>.+?)(?<!`)(?P=fence)(?!`)"
 EXTERNAL = ("external", "外部")
 PRIORITIES = {"high": 1, "normal": 0, "medium": 0, "low": -1, "高": 1, "中": 0, "低": -1}
 
@@ -82,6 +83,15 @@ def read_pattern(text: str) -> str:
     return pattern
 
 
+def _command(value: str) -> str:
+    found = re.match(CODE_SPAN, value)
+    command = found["code"] if found and found.end() == len(value) else ""
+    if not command.strip():
+        raise LineError("`verify` takes one command in backticks, as in verify: `make test`.")
+    # As in Markdown, a space on each side lets the command itself begin or end with a backtick.
+    return command[1:-1] if command[0] == command[-1] == " " else command
+
+
 def _priority(value: str) -> int:
     if plain(value) not in PRIORITIES:
         raise LineError(f"{value!r} is not a priority. Write high, normal or low.")
@@ -136,6 +146,8 @@ def _flag(value: str) -> bool:
 READERS: dict[str, Callable[[str], object]] = {
     "depends": _depends,
     "files": _files,
+    "touches": _files,
+    "verify": _command,
     "priority": _priority,
     "agent": _agent,
     "model": _name,
@@ -144,8 +156,11 @@ READERS: dict[str, Callable[[str], object]] = {
     "timeout": _timeout,
     "heavy": _flag,
     "external": _flag,
+    "drops-tests": _flag,
 }
-FLAGS = ("heavy", "external")
+FLAGS = ("heavy", "external", "drops-tests")
+EVERYDAY_WORDS = ("touches", "verify", "drops-tests")
+"""Titles and acceptance criteria use these too, so what only resembles them is text."""
 NAMES = {name: name for name in READERS} | {
     "depends on": "depends",
     "依存": "depends",

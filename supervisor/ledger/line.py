@@ -10,6 +10,8 @@ from typing import Any
 
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.ledger.fields import (
+    CODE_SPAN,
+    EVERYDAY_WORDS,
     EXTERNAL,
     FLAGS,
     ID,
@@ -25,6 +27,8 @@ LONGEST_LINE = 10_000
 
 _SPECIAL = r"[\\|｜:：<`(（\[]"
 _LITERAL = re.compile(rf"\\({_SPECIAL})|(?<![A-Za-z0-9`])(`+)(?!`)[^`]+\2(?![A-Za-z0-9`])")
+# A command may hold backticks and backslashes of its own.
+_OPAQUE = re.compile(rf"{_LITERAL.pattern}|(?P<key>[|｜]\s*+[*_]{{0,2}}(?i:verify)[*_\s]*+[:：][*\s]*+){CODE_SPAN}")
 _BRACKETED = re.compile(r"([*_`]{0,2})[\[［【]([^\]］】]*)[\]］】]\1(?:[:：]|(?![(\[]))")
 _BARE_ID = re.compile(r"([*_`]{0,2})([Tt]-[0-9]{1,9})\1(?:[:：]|(?=\s|$))")
 _FIELD = re.compile(r"[*_]{0,2}([^:：]*?)[*_]{0,2}\s?[:：](?!//)(?:\*\*(?=\s))?(.*)")
@@ -75,9 +79,14 @@ def read_task(text: str) -> dict[str, Any]:
 def has_fields(text: str) -> bool:
     """Does a checklist item carry a field, or something meant as one?"""
     try:
-        return any(_read_field(part.strip(), spaced=False) for part in re.split("[|｜]", _masked(text))[1:])
+        parts = (part.strip() for part in re.split("[|｜]", _masked(text))[1:])
+        return any(_read_field(part, spaced=False) for part in parts if not _is_everyday(part))
     except LineError:
         return True
+
+
+def _is_everyday(part: str) -> bool:
+    return plain(part).partition(":")[0].strip("*_ ") in EVERYDAY_WORDS
 
 
 def is_stray_field(line: str) -> bool:
@@ -94,7 +103,9 @@ def format_task(spec: Spec) -> str:
     """The task as ledger text, ending in a newline."""
     values = {
         "depends": ", ".join(spec.depends),
-        "files": ", ".join(f"`{path}`" if re.search(r"[\s,，、;|｜:：]", path) else path for path in spec.files),
+        "files": _listed(spec.files),
+        "touches": _listed(spec.touches),
+        "verify": spec.verify and _code_span(spec.verify),
         "priority": {1: "high", -1: "low"}.get(spec.priority),
         "agent": spec.agent,
         "model": spec.model,
@@ -104,9 +115,19 @@ def format_task(spec: Spec) -> str:
     }
     parts = [f"- [{'x' if spec.done else ' '}] [{spec.id}] {_quoted(spec.title)}"]
     parts += [f"{name}: {value}" for name, value in values.items() if value]
-    parts += [flag for flag in FLAGS if getattr(spec, flag)]
+    parts += [flag for flag in FLAGS if getattr(spec, flag.replace("-", "_"))]
     details = f"{textwrap.indent(spec.details, '  ')}\n" if spec.details else ""
     return f"{' | '.join(parts)}\n{details}"
+
+
+def _listed(paths: tuple[str, ...]) -> str:
+    return ", ".join(f"`{path}`" if re.search(r"[\s,，、;|｜:：]", path) else path for path in paths)
+
+
+def _code_span(code: str) -> str:
+    fence = "`" + max(re.findall("`+", code), default="")
+    padding = " " if {code[0], code[-1]} & {"`", " "} else ""
+    return f"{fence}{padding}{code}{padding}{fence}"
 
 
 def _quoted(title: str) -> str:
@@ -117,7 +138,7 @@ def _quoted(title: str) -> str:
 
 def _masked(text: str) -> str:
     """`text` with its escaped characters and code spans blanked out, keeping every position."""
-    return _LITERAL.sub(lambda found: "\0" * len(found[0]), text)
+    return _OPAQUE.sub(lambda found: (found["key"] or "").ljust(len(found[0]), "\0"), text)
 
 
 def _without_comment(text: str) -> str:
@@ -148,7 +169,8 @@ def _read_field(part: str, spaced: bool) -> tuple[str, Any] | None:
     found = _FIELD.fullmatch(part)
     if found and (name := NAMES.get(plain(found[1]))):
         value = found[2].strip()
-        if run_in := _NEXT_FIELD.search(words := plain(_masked(value))) or _RUN_IN.search(words):
+        words = "" if name == "verify" else plain(_masked(value))
+        if run_in := _NEXT_FIELD.search(words) or _RUN_IN.search(words):
             raise LineError(f"{run_in[0]!r} has run into the field `{name}`. Put a | before it.")
         return name, READERS[name](value)
     if meant := _resembles(bare, plain(found[1]) if found else None):
@@ -167,14 +189,15 @@ def _resembles(text: str, key: str | None) -> str | None:
         return "depends"
     if text.startswith(("外部", "依存")):
         return text[:2]
-    meant = looks_like(words[0], *NAMES) if words[0] != "internal" else None
+    meant = looks_like(words[0], *(NAMES.keys() - EVERYDAY_WORDS)) if words[0] != "internal" else None
     # A longer phrase is prose, such as "| file names are kept", unless it could be the approval mark.
     return meant if key is not None or len(text.split()) <= 2 or meant in ("external", "depends") else None
 
 
 def _add_field(fields: dict[str, Any], name: str, value: Any) -> None:
+    key = name.replace("-", "_")
     if isinstance(value, tuple):
-        value = tuple(dict.fromkeys(fields.get(name, ()) + value))
-    elif fields.get(name, value) != value:
+        value = tuple(dict.fromkeys(fields.get(key, ()) + value))
+    elif fields.get(key, value) != value:
         raise LineError(f"`{name}` is given twice, with different values. Keep one.")
-    fields[name] = value
+    fields[key] = value
