@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.secrets import mask
 
 LARGEST_MB = 16
 _ENCODINGS = ["utf_8", "utf_16", "euc_jp", "cp932", "cp1252", "utf_16_le"]
@@ -48,6 +49,8 @@ def printable(text: str) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(printable(text).split())
+    if len(line) > limit:
+        line = mask(line)  # What is left of a secret after the cut could not be recognised later.
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
