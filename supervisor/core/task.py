@@ -90,6 +90,10 @@ class Flag(StrEnum):
     OUTSIDE_TOUCHES = "outside-touches"
 
 
+SUBMISSION = "submission"
+"""The stage of evidence that came with the worker's commit. The gate keeps that, and renews the rest."""
+
+
 class Evidence(Record):
     """What one stage found about a task's latest submission."""
 

@@ -5,7 +5,7 @@ Each function returns the new status. Decorated, it takes the store first, and s
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import UnionType
 from typing import Concatenate, ParamSpec
 
@@ -39,7 +39,7 @@ from devspace.supervisor.core.status import (
     Working,
 )
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import Task
+from devspace.supervisor.core.task import Evidence, Task
 from devspace.supervisor.core.worker import Worktree
 from devspace.supervisor.system.text import one_line
 
@@ -170,8 +170,8 @@ def fail(task: Task, reason: str) -> Failed:
 
 
 @_from(Working | Submitted)
-def submit(task: Task, commit: str) -> AtGate:
-    worker = task.begun
+def submit(task: Task, commit: str, evidence: Sequence[Evidence] = ()) -> AtGate:
+    worker, task.evidence = task.begun, [*evidence]
     worker.report, worker.setbacks.crashes, worker.run.activity = None, 0, ""
     return AtGate(commit, task.reviewed and commit == task.submitted)
 
@@ -180,8 +180,8 @@ def submit(task: Task, commit: str) -> AtGate:
 
 
 @_from(Submitted)
-def await_review(task: Task, reason: str) -> InReview:
-    return InReview(task.submitted, reason=reason)
+def await_review(task: Task, reason: str, doubted: bool = False) -> InReview:
+    return InReview(task.submitted, doubted, reason=reason)
 
 
 @_from(InReview)
@@ -237,7 +237,7 @@ def retry(task: Task) -> Ready:
     """Its work is saved, and it starts afresh. What it has spent still counts."""
     if task.worker:
         task.worker.start_over = True
-    task.attempts, task.open_points = 0, []
+    task.attempts, task.open_points, task.evidence = 0, [], []
     task.summary = task.check_output = task.approval = ""
     return Ready(reason="retried by a person")
 

@@ -52,6 +52,12 @@ class Verdict:
     what: str = ""
     """Such as "`npm test` exited with status 1"."""
     output: str = ""
+    flake: "Verdict | None" = None
+    """A failure on the same files, which have passed since."""
+
+    @property
+    def hung(self) -> bool:
+        return self.colour is Colour.HUNG
 
     @property
     def passed(self) -> bool:
@@ -101,9 +107,10 @@ class Checker:
         interrupted: Callable[[], bool] = lambda: False,
         *,
         clean: bool = False,
+        command: str | None = None,
         on_step: Callable[[Step], None] = lambda _: None,
     ) -> Verdict:
-        """With `clean`, neither an earlier install nor the `cache` folders serve."""
+        """With `clean`, neither an earlier install nor the `cache` folders serve. `command` stands in for the check."""
         self.sweep()
         repo, config = setting.repo, setting.config
         workspace = Workspace(repo, self.folder, config)
@@ -126,7 +133,7 @@ class Checker:
             if config.cache and not clean:
                 caches.bring_in(repo, self.folder, config.cache, commit)
             _take(Step("setup", config.setup or ""), commands.run, on_step)
-            _take(Step("check", config.gate.check or ""), commands.run, on_step)
+            _take(Step("check", command or config.gate.check or ""), commands.run, on_step)
         except _Failed as failure:
             return failure.verdict
         return Verdict(Colour.GREEN)

@@ -1,21 +1,22 @@
 """The gate's step: gathers what is waiting to land, runs one round at a time, and records what comes of it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import NOT_BEGUN, AtGate, HeldUp, InReview, State
-from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.core.task import SUBMISSION, Evidence, Sprint, Task
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.base_check import BaseChecks
-from devspace.supervisor.gate.candidate import Refusal, Submission
+from devspace.supervisor.gate.candidate import Submission
 from devspace.supervisor.gate.checks import Checker, Setting
-from devspace.supervisor.gate.history import Landing, history_of, landing_message, record_landing
+from devspace.supervisor.gate.history import Landing, history_of, record_landing
 from devspace.supervisor.gate.landing import Lander, Passed
-from devspace.supervisor.gate.merge_queue import ForReview, Obstructed, Outcome, Round, Undecided
+from devspace.supervisor.gate.merge_queue import Round
+from devspace.supervisor.gate.outcomes import ForReview, Objection, Obstructed, Outcome, Refusal, Undecided
 from devspace.supervisor.gate.retries import Retries, landing_settings
 from devspace.supervisor.gate.shared import Claim, Machines
 from devspace.supervisor.gate.shipping import Offer, Shipment, ShipRequest
@@ -25,7 +26,7 @@ from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workspaces.copies import brought, named_files
+from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.folders import set_aside_note
 
 _JOB = "gate"
@@ -103,7 +104,8 @@ class Gate:
     def _in_line(self, task: Task) -> bool:
         ctx = self.ctx
         moving = task.wanted or not ctx.store.sprints[task.sprint].paused
-        if isinstance(task.status, InReview) and moving and not ctx.config(task.sprint).gate.review:
+        routine = isinstance(task.status, InReview) and not task.status.doubted
+        if routine and moving and not ctx.config(task.sprint).gate.review:
             transitions.rejoin_line(ctx.store, task, "review is no longer required")
         return isinstance(task.status, AtGate) or (isinstance(task.status, HeldUp) and self._retries.is_due(task))
 
@@ -151,18 +153,7 @@ class Gate:
             # Work that is obstructed stays shown as waiting, so that each retry does not alert again.
             if isinstance(task.status, HeldUp) and not self._retries.obstructed(task):
                 self.try_again(task)
-        submissions = [
-            Submission(
-                task.serial,
-                task.key,
-                task.spec,
-                task.submitted,
-                landing_message(task),
-                needs_review=config.gate.review and not task.reviewed,
-                copied=frozenset(brought(task.worker.files.worktree) if task.worker else ()),
-            )
-            for task in tasks
-        ]
+        submissions = [Submission.of(task) for task in tasks]
         round_ = Round(submissions, lambda *news: ctx.post(partial(self._record, config, *news)))
         running = _Running(sprint.name, config, round_)
         make_lander = self._lander_maker(
@@ -253,29 +244,34 @@ class Gate:
 
         return make
 
-    def _record(self, config: Config, submission: Submission, outcome: Outcome) -> None:
+    def _record(
+        self, config: Config, submission: Submission, outcome: Outcome, evidence: Sequence[Evidence] | None = None
+    ) -> None:
         store = self.ctx.store
+        # For a landing git is the truth, whatever became of the task in the instant that the branch was moving.
+        task = store.tasks[submission.serial] if isinstance(outcome, Landing) else self._still_submitted(submission)
+        if task is None:
+            return
+        if evidence is not None:
+            task.evidence = [*(found for found in submission.evidence if found.stage == SUBMISSION), *evidence]
         if isinstance(outcome, Landing):
-            # Git is the truth, whatever became of the task in the instant that the branch was moving.
-            task = store.tasks[submission.serial]
             target = store.sprints[task.sprint].target
             unchecked = "" if config.gate.check else " (unchecked)"
             record_landing(store, task, outcome, f"landed on {target}{unchecked} as {short(outcome.commit)}")
             self._set_last(f"{task.id} landed on {target}{unchecked}.", ok=True)
-        elif current := self._still_submitted(submission):
-            self._record_setback(config, current, outcome)
+        else:
+            self._record_setback(config, task, outcome)
 
-    def _record_setback(
-        self, config: Config, task: Task, outcome: Refusal | ForReview | Undecided | Obstructed | Claim
-    ) -> None:
+    def _record_setback(self, config: Config, task: Task, outcome: Objection | Claim) -> None:
         store = self.ctx.store
         match outcome:
             case Refusal():
                 hand_back.refuse(store, task, outcome, config.gate.attempts)
                 self._set_last(f"{task.id} {outcome.reason}", ok=False)
-            case ForReview():
-                reason = f"ready for review: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
-                transitions.await_review(store, task, reason)
+            case ForReview(doubt):
+                why = f"{one_line(doubt, 300)}; review it" if doubt else "ready for review"
+                reason = f"{why}: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
+                transitions.await_review(store, task, reason, doubted=bool(doubt))
             case Claim():
                 self.sharing.give_way(task, outcome)
             case Undecided() | Obstructed():

@@ -3,20 +3,20 @@
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Task
-from devspace.supervisor.gate.candidate import Refusal
+from devspace.supervisor.gate.outcomes import Refusal
 from devspace.supervisor.system.text import plural
 
 _SUBMIT_AGAIN = "When it is put right, submit it again with `devspace done`."
 
 
 def refuse(store: Store, task: Task, refusal: Refusal, attempts: int) -> None:
-    """Use up one attempt. After the last, the task fails and its worktree is left as it is."""
-    task.attempts += 1
+    """After its last attempt, the task fails and its worktree is left as it is."""
+    task.attempts += refusal.uses_attempt
     task.check_output = refusal.output
-    count = f"attempt {task.attempts} of {max(attempts, task.attempts)}"
+    count = f"attempt {task.attempts} of {max(attempts, task.attempts)}" if refusal.uses_attempt else "no attempt used"
     text = f"devspace did not land your work ({count}).\n\n{refusal.message}\n\n{_SUBMIT_AGAIN}"
     with store.transaction():
-        if task.attempts < attempts:
+        if task.attempts < attempts or not refusal.uses_attempt:
             _send_back(store, task, text, f"{refusal.reason} ({count})")
         else:
             # Kept for whoever resumes the task.

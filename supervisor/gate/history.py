@@ -17,7 +17,8 @@ from devspace.supervisor.system.text import one_line, printable
 
 TRAILER = "Devspace-Task:"
 _EDITION = "Devspace-Edition:"
-_TRAILERS = re.compile(rf"\n\n{TRAILER} (.+)\n{_EDITION} (\w+)\n*\Z")
+_BATCHED = "Devspace-Batched: true"
+_TRAILERS = re.compile(rf"\n\n{TRAILER} (.+)\n{_EDITION} (\w+)(?:\n{_BATCHED})?\n*\Z")
 _OPEN_POINTS = "\n\nOpen points:\n"
 _INDENT = "  "
 
@@ -41,8 +42,13 @@ def landing_message(task: Task) -> str:
     if task.open_points:
         message += _OPEN_POINTS + "\n".join(f"- {' '.join(printable(point).split())}" for point in task.open_points)
     # People also find landings with `git log --grep`, which matches anywhere in a message.
-    message = re.sub(r"(?i)(devspace)-(task|edition)", r"\1 \2", message)
+    message = re.sub(r"(?i)(devspace)-(task|edition|batched)", r"\1 \2", message)
     return f"{message}\n\n{TRAILER} {task.key}\n{_EDITION} {task.spec.edition}\n"
+
+
+def in_batch(message: str) -> str:
+    """Marks a landing that was checked only together with later ones, for `git bisect` to skip."""
+    return f"{message}{_BATCHED}\n"
 
 
 def record_landing(store: Store, task: Task, landing: Landing, reason: str) -> None:

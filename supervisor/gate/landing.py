@@ -1,11 +1,12 @@
 """The way onto one branch: fetch, check, push, move. Tasks and shipments both go through it."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from devspace.supervisor.gate.checks import Checker, Colour, Interrupted, Setting, Step, Verdict
+from devspace.supervisor.gate.flakes import Flakes
 from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.shared import SharedTarget
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
@@ -24,7 +25,8 @@ class Passed:
     """Candidates that passed and could not land yet, so that trying again does not check them again."""
 
     commits: dict[tuple[str, tuple[str, ...], str], str] = field(default_factory=dict)
-    verdicts: set[tuple[object, ...]] = field(default_factory=set)
+    verdicts: dict[Hashable, Verdict] = field(default_factory=dict)
+    flakes: Flakes = field(default_factory=Flakes)
     refused: bool = False
 
 
@@ -74,20 +76,40 @@ class Lander:
             self.passed.commits[key] = self.branch.repo.git.commit_tree(tree, list(parents), message)
         return self.passed.commits[key]
 
-    def check(self, commit: str, step: str = "checking", follow: Callable[[Step], None] = lambda _: None) -> Verdict:
+    def check(
+        self,
+        commit: str,
+        step: str = "checking",
+        follow: Callable[[Step], None] = lambda _: None,
+        *,
+        command: str | None = None,
+        confirm: bool = True,
+    ) -> Verdict:
+        """`command` stands in for the check. Without `confirm`, a red verdict may be a flake: blame nobody for it."""
         config = self.setting.config
-        if not config.gate.check:
+        if not (command := command or config.gate.check):
             return Verdict(Colour.GREEN)
         self.on_step(step)
-        return self.checker.run(commit, self.setting, self.interrupted, clean=self.clean, on_step=follow)
 
-    def check_candidate(self, commit: str) -> Verdict:
-        config = self.setting.config
-        key = (commit, config.install, config.setup, config.gate.check, self.clean and self.setting.is_warm)
-        verdict = Verdict(Colour.GREEN) if key in self.passed.verdicts else self.check(commit)
+        def run() -> Verdict:
+            return self.checker.run(
+                commit, self.setting, self.interrupted, clean=self.clean, command=command, on_step=follow
+            )
+
+        def subject() -> Hashable:
+            return self.branch.repo.git.run("rev-parse", f"{commit}^{{tree}}"), self._commands(command)
+
+        return self.passed.flakes.judge(run, subject, confirm)
+
+    def check_candidate(self, commit: str, confirm: bool = True) -> Verdict:
+        key = (commit, self._commands(self.setting.config.gate.check))
+        verdict = self.passed.verdicts.get(key) or self.check(commit, confirm=confirm)
         if verdict.passed:
-            self.passed.verdicts.add(key)
+            self.passed.verdicts[key] = verdict
         return verdict
+
+    def _commands(self, check: str | None) -> Hashable:
+        return self.setting.config.install, self.setting.config.setup, check, self.clean and self.setting.is_warm
 
     def advance(self, old: str, new: str, tasks: Collection[str] = ()) -> None:
         """Move the branch to a commit that passed, and drop the claims on the tasks that it lands."""

@@ -1,56 +1,28 @@
 """One round of the merge queue: check what is waiting together, halve a red batch, land the innocent."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
-from devspace.supervisor.gate.candidate import Refusal, Rules, Submission, draft
-from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
-from devspace.supervisor.gate.history import History, Landing, landing_of
+from devspace.supervisor.core.task import Evidence
+from devspace.supervisor.gate.candidate import Candidate, Submission
+from devspace.supervisor.gate.checks import Interrupted, Verdict
+from devspace.supervisor.gate.history import History, landing_of
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
-from devspace.supervisor.gate.shared import Claim, ClaimLost
+from devspace.supervisor.gate.outcomes import Obstructed, Outcome, Refusal
+from devspace.supervisor.gate.shared import ClaimLost
+from devspace.supervisor.gate.stages import approval, check, merge
+from devspace.supervisor.gate.stages.order import AFTER_CHECK, BEFORE_CHECK, pass_through
 from devspace.supervisor.gate.target import Moved
-from devspace.supervisor.gate.wording import sentence, short
+from devspace.supervisor.gate.wording import sentence
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import CONFIG_FILE
 
-
-@dataclass(frozen=True)
-class ForReview:
-    pass
-
-
-@dataclass(frozen=True)
-class Undecided:
-    """The check cannot speak for or against the work until the target or the check changes."""
-
-    reason: str
-    output: str
-    tip: str
-    hung: bool
-
-
-@dataclass(frozen=True)
-class Obstructed:
-    reason: str
-
-
-Outcome = Landing | Refusal | ForReview | Undecided | Obstructed | Claim
-"""A claim is that of the machine that has taken the task over."""
-
-
-@dataclass(frozen=True)
-class Link:
-    """A submission, as a commit on top of those before it in the batch."""
-
-    submission: Submission
-    commit: str
+Report = Callable[[Submission, Outcome, Sequence[Evidence] | None], None]
+"""With no evidence if the stages did not run, so that what is known already stands."""
 
 
 class Round:
     """Runs in a background thread, and reports each outcome as soon as it is known."""
 
-    def __init__(self, submissions: Sequence[Submission], report: Callable[[Submission, Outcome], None]) -> None:
+    def __init__(self, submissions: Sequence[Submission], report: Report) -> None:
         self.submissions = submissions
         self._pending = {submission.serial: submission for submission in submissions}
         self.batch: list[Submission] = []
@@ -58,7 +30,8 @@ class Round:
         self.withdrawn: set[int] = set()
         """Any thread may add the serial of a task that must not land after all."""
         self._report = report
-        self._verdicts: dict[str, Verdict] = {}
+        self._targets: dict[str, Verdict] = {}
+        """How the target fares on its own, at each tip where that is known."""
 
     @property
     def unfinished(self) -> bool:
@@ -95,101 +68,113 @@ class Round:
     def waiting(self) -> list[Submission]:
         return [submission for serial, submission in self._pending.items() if serial not in self.withdrawn]
 
-    def _settle(self, submission: Submission, outcome: Outcome) -> None:
+    def _settle(self, submission: Submission, outcome: Outcome, evidence: Sequence[Evidence] | None = None) -> None:
         del self._pending[submission.serial]
-        self._report(submission, outcome)
+        self._report(submission, outcome, evidence)
 
-    def _chain(self, tip: str) -> list[Link]:
-        lander, setting = self._lander, self._lander.setting
-        config_file = str(Path(setting.repo.subfolder, CONFIG_FILE))
-        rules = Rules(lander.branch.name, setting.config.gate.union, lander.ledgers, set(setting.copied), config_file)
-        lander.on_step("merging")
-        chain: list[Link] = []
+    def _chain(self, tip: str) -> list[Candidate]:
+        """What is waiting and passes the stages before the check, each merged on top of the last."""
+        chain: list[Candidate] = []
         for submission in self.waiting():
             if landing := self._history.at(tip).get((submission.spec.id, submission.spec.edition)):
                 self._settle(submission, landing)
                 continue
             # On a red target, halving finds nothing. Each is tried alone, in case it is the mend.
-            if chain and tip in self._verdicts and not self._verdicts[tip].passed:
+            if chain and tip in self._targets and not self._targets[tip].passed:
                 break
+            if chain and self._awaits_review(submission) != self._awaits_review(chain[0].submission):
+                continue
             try:
-                self._extend(chain, tip, submission, rules)
+                self._extend(chain, tip, submission)
             except DevspaceError as error:
                 self._settle(submission, Obstructed(sentence(error)))
         return chain
 
-    def _extend(self, chain: list[Link], tip: str, submission: Submission, rules: Rules) -> None:
-        lander = self._lander
-        onto = chain[-1].commit if chain and not submission.needs_review else tip
-        drafted = draft(lander.branch.repo.git, onto, submission, rules)
-        if isinstance(drafted, Refusal):
-            # What it clashes with may never land, so it waits for the batch before it.
-            if onto == tip:
-                self._settle(submission, drafted)
-        elif submission.needs_review:
-            self._settle(submission, ForReview())
-        else:
-            lander.branch.require_room(lander.checkout, drafted.changed, tip)
-            chain.append(Link(submission, lander.commit(drafted.tree, drafted.parents, submission.message)))
+    def _awaits_review(self, submission: Submission) -> bool:
+        """Such work will not land in this round, so it shares no batch with work that may."""
+        return self._lander.setting.config.gate.review and not submission.approved
 
-    def _search(self, tip: str, chain: list[Link]) -> None:
+    def _extend(self, chain: list[Candidate], tip: str, submission: Submission) -> None:
+        lander, self.batch = self._lander, [*(link.submission for link in chain), submission]
+        lander.on_step("merging")
+        candidate = merge.candidate_for(submission, lander, tip, chain[-1].commit(batched=True) if chain else tip)
+        if isinstance(candidate, Refusal):
+            self._settle(submission, candidate, [])
+        elif objection := pass_through(BEFORE_CHECK, candidate):
+            # What it clashes with may never land, so it waits for the batch before it.
+            if not chain:
+                self._settle(submission, objection, candidate.evidence)
+        else:
+            if not self._awaits_review(submission):
+                lander.branch.require_room(lander.checkout, list(candidate.changed), tip)
+            chain.append(candidate)
+
+    def _search(self, tip: str, chain: list[Candidate]) -> None:
         """Land all of the chain, or all before the first link that fails, and judge that one."""
         verdict = self._check(chain)
         if verdict.passed:
-            self._land(tip, chain)
+            self._finish(tip, chain, verdict)
             return
         # Every halving of a hang costs a whole timeout, so first see whether the work has any part in it.
-        if verdict.colour is Colour.HUNG and self._target_verdict(tip).colour is Colour.HUNG:
+        if verdict.hung and self._target_verdict(tip).hung:
             for link in chain:
-                self._judge(tip, link.submission, verdict)
+                self._blame(tip, link, verdict)
             return
-        while len(chain) > 1:
-            front, back = chain[: len(chain) // 2], chain[len(chain) // 2 :]
-            if (on_front := self._check(front)).passed:
-                self._land(tip, front)
-                tip, chain = front[-1].commit, back
+        good, bad, on_good = 0, len(chain), verdict
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            if (on_middle := self._check(chain[:middle])).passed:
+                good, on_good = middle, on_middle
             else:
-                chain, verdict = front, on_front
-        self._judge(tip, chain[0].submission, verdict)
+                bad, verdict = middle, on_middle
+        # Only the suspect is checked again, and nothing lands until that has explained the failure.
+        if not verdict.hung and (verdict := self._check(chain[:bad])).passed:
+            self._finish(tip, chain[:bad], verdict)
+        elif not good:
+            self._blame(tip, chain[0], verdict)
+        elif landed := self._finish(tip, chain[:good], on_good):
+            self._blame(landed, chain[good], verdict)
 
-    def _check(self, chain: list[Link]) -> Verdict:
+    def _check(self, chain: list[Candidate]) -> Verdict:
         self.batch = [link.submission for link in chain]
         if self.batch_is_stale():
             raise Interrupted
-        verdict = self._verdicts[chain[-1].commit] = self._lander.check_candidate(chain[-1].commit)
-        return verdict
+        return self._lander.check_candidate(chain[-1].commit(), confirm=False)
 
     def _target_verdict(self, tip: str) -> Verdict:
-        if tip not in self._verdicts:
-            self._verdicts[tip] = self._lander.check(tip, "checking the target")
-        return self._verdicts[tip]
+        if tip not in self._targets:
+            self._targets[tip] = self._lander.check(tip, "checking the target")
+        return self._targets[tip]
 
-    def _land(self, tip: str, chain: list[Link]) -> None:
+    def _blame(self, tip: str, link: Candidate, verdict: Verdict) -> None:
+        link.tip = tip
+        self._settle(link.submission, check.failed(link, verdict, self._target_verdict(tip)), link.evidence)
+
+    def _finish(self, tip: str, chain: list[Candidate], verdict: Verdict) -> str | None:
+        """Take a green chain through the last stages. Returns the new tip, unless one of them objects."""
+        self.batch = [link.submission for link in chain]
+        for link in chain:
+            check.passed(link, verdict, together=len(chain))
+            if objection := pass_through(AFTER_CHECK, link) or approval.judge(link):
+                self._settle(link.submission, objection, link.evidence)
+                # The others were checked with this one, and must be checked again without it.
+                if not self._awaits_review(link.submission):
+                    return None
+        if self._awaits_review(chain[0].submission):
+            return None
+        new = self._land(tip, chain)
+        self._targets[new] = Verdict(verdict.colour)
+        return new
+
+    def _land(self, tip: str, chain: list[Candidate]) -> str:
         if self._lander.interrupted():
             raise Interrupted
-        self._lander.advance(tip, chain[-1].commit, [link.submission.spec.id for link in chain])
+        commits = [*(link.onto for link in chain[1:]), chain[-1].commit()]
+        self._lander.advance(tip, commits[-1], [link.spec.id for link in chain])
         self.batch = []
         landed = {}
-        for link in chain:
-            spec = link.submission.spec
-            landed[spec.id, spec.edition] = landing_of(link.commit, link.submission.message)
-            self._settle(link.submission, landed[spec.id, spec.edition])
-        self._history.extend(tip, chain[-1].commit, landed)
-
-    def _judge(self, tip: str, submission: Submission, verdict: Verdict) -> None:
-        target, alone = self._lander.branch.name, self._target_verdict(tip)
-        again = f"To try again now, run: devspace resume {submission.key}"
-        outcome: Outcome
-        if not alone.passed:
-            state = "already red" if alone.colour is Colour.RED else "not passing"
-            reason = f"The target {target} is {state} at {short(tip)}, without this task: {alone.what}. {again}"
-            outcome = Undecided(reason, alone.output, tip, alone.colour is Colour.HUNG)
-        elif verdict.colour is Colour.HUNG:
-            outcome = Undecided(f"The check {verdict.what}. {again}", verdict.output, tip, hung=True)
-        else:
-            message = (
-                f"Merged with {target}, your work fails: {verdict.what}. {target} passes without it. "
-                f"The end of the output:\n\n{verdict.output}"
-            )
-            outcome = Refusal(f"fails the check: {verdict.what}", message, verdict.output)
-        self._settle(submission, outcome)
+        for link, commit in zip(chain, commits, strict=True):
+            landing = landed[link.spec.id, link.spec.edition] = landing_of(commit, link.submission.message)
+            self._settle(link.submission, landing, link.evidence)
+        self._history.extend(tip, commits[-1], landed)
+        return commits[-1]

@@ -10,7 +10,7 @@ from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import HeldUp
 from devspace.supervisor.core.task import Task
-from devspace.supervisor.gate.merge_queue import Obstructed, Undecided
+from devspace.supervisor.gate.outcomes import Obstructed, Undecided
 from devspace.supervisor.gate.target import KEEP_TRYING
 from devspace.supervisor.gate.watch import Watch
 from devspace.supervisor.workers.context import Context

@@ -92,7 +92,7 @@ def test_a_red_batch_is_halved_and_the_innocent_land(gate, project):
     assert (culprit.state, culprit.attempts, culprit.submitted) == (State.READY, 1, "")
     assert culprit.workspace.merge_target and "the useful end" in culprit.check_output
     assert "the useful end\nbad" in rig.told(culprit)
-    assert len(rig.checks()) == 5
+    assert len(rig.checks()) == 6
 
 
 def test_a_conflict_with_work_that_then_fails_is_no_conflict(gate):
