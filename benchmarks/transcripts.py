@@ -51,7 +51,8 @@ def write_transcript(home, megabytes):
 
 
 def read_cold(folder):
-    db = sqlite3.connect(folder / f"{uuid.uuid4()}.db", isolation_level=None)
+    (state := folder / str(uuid.uuid4()) / "devspace").mkdir(parents=True)
+    db = sqlite3.connect(state / "state.db", isolation_level=None)
     db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
     reader = Reader(folder, db=db)
     reader.hook("SessionStart", source="resume")

@@ -4,6 +4,7 @@
 # ruff: noqa: F401
 from devspace.supervisor.spend.explain import (
     API_EQUIVALENT,
+    ASSUMED_RATE,
     Explanation,
     Scope,
     Share,
@@ -12,5 +13,6 @@ from devspace.supervisor.spend.explain import (
     explain,
     series,
     shares,
+    spent_dollars,
 )
 from devspace.supervisor.spend.totals import Totals, grouped, sprint_totals

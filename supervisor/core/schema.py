@@ -26,7 +26,7 @@ KINDS = ("input", "output", "cache_read", "cache_write_5m", "cache_write_1h")
 AMOUNTS = (*KINDS, *(f"{kind}_cost" for kind in KINDS), "reported_cost", "turns", "unpriced")
 """The columns that add up. `reported_cost` is what a CLI reported without tokens. `unpriced` is 0 or 1 in `usage`."""
 
-_PAYER = ("serial", "sprint", "task", "role", "agent", "attempt", "model")
+PAYER = ("serial", "sprint", "task", "role", "agent", "attempt", "model")
 # Planner runs and jobs belong to no stored task, and have the serial 0.
 _COLUMNS = f"""serial INTEGER NOT NULL, sprint TEXT NOT NULL, task TEXT NOT NULL, role TEXT NOT NULL,
     agent TEXT NOT NULL, attempt INTEGER NOT NULL, model TEXT NOT NULL,
@@ -37,15 +37,15 @@ CREATE TABLE IF NOT EXISTS usage (id TEXT PRIMARY KEY, time REAL NOT NULL, {_COL
 CREATE INDEX IF NOT EXISTS usage_by_time ON usage (time);
 CREATE INDEX IF NOT EXISTS usage_by_task ON usage (serial, time);
 CREATE INDEX IF NOT EXISTS usage_unpriced ON usage (model) WHERE unpriced;
-CREATE TABLE IF NOT EXISTS usage_sums ({_COLUMNS}, PRIMARY KEY ({", ".join(_PAYER)}));
+CREATE TABLE IF NOT EXISTS usage_sums ({_COLUMNS}, PRIMARY KEY ({", ".join(PAYER)}));
 CREATE INDEX IF NOT EXISTS usage_sums_by_sprint ON usage_sums (sprint);
 CREATE TRIGGER IF NOT EXISTS usage_added AFTER INSERT ON usage BEGIN
-    INSERT INTO usage_sums VALUES ({", ".join(f"new.{name}" for name in (*_PAYER, *AMOUNTS))})
-    ON CONFLICT ({", ".join(_PAYER)})
+    INSERT INTO usage_sums VALUES ({", ".join(f"new.{name}" for name in (*PAYER, *AMOUNTS))})
+    ON CONFLICT ({", ".join(PAYER)})
     DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in AMOUNTS)};
 END;
 CREATE TRIGGER IF NOT EXISTS usage_changed AFTER UPDATE ON usage BEGIN
     UPDATE usage_sums SET {", ".join(f"{name} = {name} + new.{name} - old.{name}" for name in AMOUNTS)}
-    WHERE {" AND ".join(f"{name} = old.{name}" for name in _PAYER)};
+    WHERE {" AND ".join(f"{name} = old.{name}" for name in PAYER)};
 END;
 """

@@ -164,10 +164,20 @@ class Store:
         return found[0]
 
     def add(self, sprint: str, spec: Spec, position: int) -> Task:
-        (last,) = self.db.execute("SELECT coalesce(max(serial), 0) FROM tasks").fetchone()
-        task = Task(last + 1, sprint, spec, position, since=time.time(), external=spec.external)
+        task = Task(
+            self._serial_for(sprint, spec.id), sprint, spec, position, since=time.time(), external=spec.external
+        )
         self.save(task)
         return task
+
+    def _serial_for(self, sprint: str, name: str) -> int:
+        """Spend that outlived a lost store goes back to the ledger's task that spent it, and to no other."""
+        orphaned = "sprint = ? AND task = ? AND serial > 0 AND serial NOT IN (SELECT serial FROM tasks)"
+        (old,) = self.db.execute(f"SELECT max(serial) FROM usage_sums WHERE {orphaned}", (sprint, name)).fetchone()
+        if old and sprint in self.sprints and self.sprints[sprint].ledger:
+            return int(old)
+        highest = (self.db.execute(f"SELECT max(serial) FROM {table}").fetchone() for table in ("tasks", "usage_sums"))
+        return int(max(serial or 0 for (serial,) in highest)) + 1
 
     def save(self, task: Task) -> None:
         self.db.execute("REPLACE INTO tasks VALUES (?, ?)", (task.serial, encode(task)))

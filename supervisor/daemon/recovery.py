@@ -9,6 +9,7 @@ from pathlib import Path
 
 from devspace.supervisor.core.store import Store, connect, is_damage, read_note, store_file
 from devspace.supervisor.runs.inbox import inbox_dir
+from devspace.supervisor.spend.backup import backup_file, restore
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo, private_dir
@@ -18,20 +19,23 @@ from devspace.supervisor.workspaces.worktree import admin_dir
 
 
 def open_store(repo: Repo) -> Store:
+    backup = backup_file(repo.common)
     if damage := _find_damage(repo):
         aside = _set_aside(repo, "damaged")
     elif _is_a_copy(repo):
         for link in repo.common.glob("worktrees/devspace-*/gitdir"):
             if not Path(link.read_text()).is_relative_to(repo.data_dir):
                 shutil.rmtree(link.parent)
-        _set_aside(repo, "copied")
+        with contextlib.suppress(FileNotFoundError):
+            backup.replace(_set_aside(repo, "copied") / backup.name)
     store = Store(connect(repo))
+    restore(store.db, again=not backup.exists())
     _follow_checkouts(repo, store)
     store.set_note("common", str(repo.common))
     if not store.tasks:
         for place in _secure_unknown_workers(repo):
             store.log("saved", f"work that the store did not know of is in {place}")
-    rebuilt = "Each sprint is rebuilt from git and its ledger when it is next run; recorded spend is not."
+    rebuilt = "Each sprint is rebuilt from git and its ledger when it is next run. Its spend still counts."
     store.set_notice("store", damage and f"The store was damaged ({damage}) and is now in {aside}. {rebuilt}")
     private_dir(inbox_dir(repo.common))
     return store

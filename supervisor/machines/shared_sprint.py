@@ -208,7 +208,7 @@ class SharedSprint:
         commit, told = self._fetched.state.spend.get(self.refs.owner, ("", 0.0))
         working = any(task.state is State.RUNNING and not isinstance(task.status, Remote) for task in tasks)
         if push or not working or time.monotonic() - self._spend_at >= min(SPEND_INTERVAL, self._lease / 3):
-            spent = round(sprint_totals(self.ctx.store.db, self.refs.sprint).priced_usd, 4)
+            spent = round(sprint_totals(self.ctx.store.db, self.refs.sprint).counted_usd, 4)
             push.spend = (commit, spent) if spent > told else None
         return push
 

@@ -2,15 +2,15 @@
 
 import math
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.core.worker import Worker
-from devspace.supervisor.spend.explain import dollars
-from devspace.supervisor.spend.meter import Payer, Usage, record, reprice
+from devspace.supervisor.spend.explain import dollars, spent_dollars
+from devspace.supervisor.spend.meter import Payer, Usage, bring_up_to_date, record
 from devspace.supervisor.spend.totals import Totals, job_totals, sprint_totals, task_totals
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import plural
@@ -48,9 +48,9 @@ class Allowance:
         return task_totals(self.db, serial) if serial else job_totals(self.db, self.payer.task)
 
     def reached(self) -> Limit | None:
-        reprice(self.db, self.config.prices)
+        bring_up_to_date(self.db, self.config.prices)
         spent = self.spent()
-        if spent.priced_usd >= self.cap.usd:
+        if spent.counted_usd >= self.cap.usd:
             return Limit.DOLLARS
         if spent.turns >= self.cap.turns:
             return Limit.TURNS
@@ -60,7 +60,7 @@ class Allowance:
         """Why no further request may be made. Empty if one may."""
         match self.reached():
             case Limit.DOLLARS:
-                return f"reached its cap of {dollars(self.cap.usd)} ({dollars(self.spent().priced_usd)} spent)"
+                return _reached(self.cap.usd, self.spent())
             case Limit.TURNS:
                 return f"reached its cap of {plural(self.cap.turns, 'turn')}"
             case Limit.SPRINT if self.sprint:
@@ -87,17 +87,17 @@ def over_cap(store: Store, task: Task, config: Config) -> str:
 
 
 def sprint_over_cap(db: sqlite3.Connection, sprint: Sprint, config: Config) -> str:
-    reprice(db, config.prices)
+    bring_up_to_date(db, config.prices)
     spent, cap = _sprint_spend(db, sprint), sprint_cap(sprint, config)
-    return f"the sprint reached its cap of {dollars(cap)} ({dollars(spent)} spent)" if spent >= cap else ""
+    return f"the sprint {_reached(cap, spent)}" if spent.counted_usd >= cap else ""
 
 
 def warn(store: Store, task: Task, config: Config) -> None:
     """Alert once as the task or its sprint passes 80% of a cap. A raised cap warns again."""
     spent, cap = task_totals(store.db, task.serial), task_cap(task, config)
     near = ""
-    if spent.priced_usd >= WARN_AT * cap.usd:
-        near = f"has spent {dollars(spent.priced_usd)} of its {dollars(cap.usd)} cap"
+    if spent.counted_usd >= WARN_AT * cap.usd:
+        near = f"has spent {spent_dollars(spent)} of its {dollars(cap.usd)} cap"
     elif spent.turns >= WARN_AT * cap.turns:
         near = f"has used {spent.turns} turns of its cap of {cap.turns}"
     if task.warned != bool(near):
@@ -109,12 +109,12 @@ def warn(store: Store, task: Task, config: Config) -> None:
 
     sprint = store.sprints[task.sprint]
     total, limit = _sprint_spend(store.db, sprint), sprint_cap(sprint, config)
-    if sprint.warned != (total >= WARN_AT * limit):
+    if sprint.warned != (total.counted_usd >= WARN_AT * limit):
         sprint.warned = not sprint.warned
         with store.transaction():
             store.save_sprint(sprint)
             if sprint.warned:
-                text = f"past 80%: the sprint has spent {dollars(total)} of its {dollars(limit)} cap"
+                text = f"past 80%: the sprint has spent {spent_dollars(total)} of its {dollars(limit)} cap"
                 store.log("budget", text, sprint=sprint.name, alert=True)
 
 
@@ -127,11 +127,11 @@ def grant(store: Store, task: Task, config: Config, usd: float | None = None, tu
         raise DevspaceError("Only an amount above zero can be granted.", "For example: --usd 5, or --turns 100")
     sprint = store.sprints[task.sprint]
     spent, cap = task_totals(store.db, task.serial), task_cap(task, config)
-    sprint_excess = _sprint_spend(store.db, sprint) - sprint_cap(sprint, config)
+    sprint_excess = _sprint_spend(store.db, sprint).counted_usd - sprint_cap(sprint, config)
     granted = []
-    if spent.priced_usd >= cap.usd or (usd and sprint_excess < 0):
+    if spent.counted_usd >= cap.usd or (usd and sprint_excess < 0):
         more = usd or _budget(task, config)
-        task.extra_usd += more + max(0, spent.priced_usd - cap.usd)
+        task.extra_usd += more + max(0, spent.counted_usd - cap.usd)
         granted.append(f"{dollars(more)} more (cap {dollars(task_cap(task, config).usd)})")
     if spent.turns >= cap.turns or turns:
         more_turns = turns or config.budget.task_turns
@@ -160,5 +160,12 @@ def _dollar_cap(allowance: float, extra: float) -> float:
     return round(allowance + extra, 9)
 
 
-def _sprint_spend(db: sqlite3.Connection, sprint: Sprint) -> float:
-    return sprint_totals(db, sprint.name).priced_usd + sprint.remote_usd
+def _sprint_spend(db: sqlite3.Connection, sprint: Sprint) -> Totals:
+    """With the dollars of other machines."""
+    here = sprint_totals(db, sprint.name)
+    return replace(here, priced_usd=here.priced_usd + sprint.remote_usd)
+
+
+def _reached(cap: float, spent: Totals) -> str:
+    caveat = ", at a high estimate for a model with no price; see `devspace spend`" if spent.is_estimate else ""
+    return f"reached its cap of {dollars(cap)} ({spent_dollars(spent)} spent{caveat})"

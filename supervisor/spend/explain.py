@@ -4,14 +4,13 @@ import sqlite3
 import time
 from dataclasses import dataclass
 
-from devspace.supervisor.core.schema import AMOUNTS, NANO
-from devspace.supervisor.spend.totals import Totals, grouped, summed
+from devspace.supervisor.core.schema import NANO
+from devspace.supervisor.spend.totals import ASSUMED_RATES, COST, Totals, grouped, summed
 from devspace.supervisor.system.text import plural
 
 BURN_WINDOW = 600
 API_EQUIVALENT = "Costs are at API prices. On a subscription they are the API equivalent, not a charge."
-
-_COST = " + ".join(name for name in AMOUNTS if name.endswith("_cost"))
+ASSUMED_RATE = f"${ASSUMED_RATES['input']} per million tokens in and ${ASSUMED_RATES['output']} out"
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def burn_rate(db: sqlite3.Connection, scope: Scope = EVERYTHING) -> float:
     """Dollars an hour. Work that began within the window is measured since it began, or over a minute at least."""
     where, values = scope.where
     now = time.time()
-    query = f"SELECT total({_COST}), min(time) FROM usage WHERE time > ? AND {where}"
+    query = f"SELECT total({COST}), min(time) FROM usage WHERE time > ? AND {where}"
     recent, first = db.execute(query, (now - BURN_WINDOW, *values)).fetchone()
     return float(recent / NANO * 3600 / max(now - first, 60)) if recent else 0.0
 
@@ -86,7 +85,7 @@ def series(db: sqlite3.Connection, scope: Scope = EVERYTHING, points: int = 20, 
     """Dollars spent in each of the last `points` spans of `step` seconds, oldest first: for a sparkline."""
     where, values = scope.where
     start = time.time() - points * step
-    query = f"""SELECT min(CAST((time - ?) / ? AS INTEGER), ?) AS span, total({_COST})
+    query = f"""SELECT min(CAST((time - ?) / ? AS INTEGER), ?) AS span, total({COST})
         FROM usage WHERE time >= ? AND {where} GROUP BY span"""
     spans = dict(db.execute(query, (start, step, points - 1, start, *values)))
     return [spans.get(span, 0) / NANO for span in range(points)]
@@ -115,10 +114,17 @@ def driver(totals: Totals, hand_backs: Totals, of: str = "the cost") -> str:
     return f"The largest driver, at {causes[cause] / totals.usd:.0%} of {of}, is {cause}."
 
 
-def dollars(usd: float | None) -> str:
-    """A small cost gets more places, so that it never reads as nothing."""
+def spent_dollars(totals: Totals) -> str:
+    """What caps count, marked if any of it is an estimate."""
+    return dollars(totals.counted_usd, totals.is_estimate)
+
+
+def dollars(usd: float | None, estimate: bool = False) -> str:
+    """A small cost gets more places, so that it never reads as nothing. An estimate is ~$1.20, and at least a cent."""
     if usd is None:
         return "unpriced"
+    if estimate:
+        return f"~${max(usd, 0.01):,.2f}"
     if 0 < usd < 0.0001:
         return "<$0.0001"
     return f"${usd:.4f}".rstrip("0") if 0 < usd < 0.00995 else f"${usd:,.2f}"

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from devspace.supervisor.config.schema import Price
 from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO
-from devspace.supervisor.spend.prices import cost
+from devspace.supervisor.spend import backup
+from devspace.supervisor.spend.prices import cost, has_price
 
 _STORED = f"SELECT model, time, reported_cost, {', '.join(KINDS)} FROM usage WHERE id = ?"
-_SAVE = f"""INSERT INTO usage VALUES ({", ".join("?" * (9 + len(AMOUNTS)))})
-    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in AMOUNTS)}"""
+_SAVE = f"""{backup.INSERT}
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in AMOUNTS)} RETURNING *"""
 _REPRICE = f"UPDATE usage SET {', '.join(f'{kind}_cost = ?' for kind in KINDS)}, unpriced = 0 WHERE id = ?"
 
 
@@ -62,12 +63,22 @@ def record(db: sqlite3.Connection, payer: Payer, usage: Usage, prices: Mapping[s
     nothing = [0] * len(KINDS)
     costs = nothing if usage.usd is not None and not any(tokens) else cost(model, time, tokens, prices)
     who = (payer.serial or 0, payer.sprint, payer.task, payer.role, payer.agent, payer.attempt, model)
-    db.execute(_SAVE, (usage.id, time, *who, *tokens, *(costs or nothing), reported, usage.usd is None, costs is None))
+    row = (usage.id, time, *who, *tokens, *(costs or nothing), reported, usage.usd is None, costs is None)
+    backup.back_up(db, db.execute(_SAVE, row).fetchall())
+
+
+def bring_up_to_date(db: sqlite3.Connection, prices: Mapping[str, Price]) -> None:
+    """Comes before a cap is judged. Cheap when there is nothing to do."""
+    backup.restore(db)
+    reprice(db, prices)
 
 
 def reprice(db: sqlite3.Connection, prices: Mapping[str, Price]) -> None:
-    """Price what was stored as unpriced, now that the configuration knows the model. Cheap when there is none."""
-    for model in prices:
+    """Price what was stored as unpriced, now that the configuration or the price list knows the model."""
+    for (model,) in db.execute("SELECT DISTINCT model FROM usage_sums WHERE unpriced").fetchall():
+        if not has_price(model, prices):
+            continue
         query = f"SELECT id, time, {', '.join(KINDS)} FROM usage WHERE unpriced AND model = ?"
         for name, time, *tokens in db.execute(query, (model,)).fetchall():
-            db.execute(_REPRICE, (*(cost(model, time, tokens, prices) or ()), name))
+            if costs := cost(model, time, tokens, prices):
+                db.execute(_REPRICE, (*costs, name))

@@ -1,6 +1,7 @@
 """What tokens cost: the configuration's price for the model, or else that of genai-prices."""
 
 import calendar
+import contextlib
 import functools
 import json
 import subprocess
@@ -22,6 +23,9 @@ _SLOT = 1800
 """Off-peak prices begin and end on the half hour."""
 FAST = ":fast"
 """Ends a model's name when it ran in its dearer fast mode."""
+FLEX = ":flex"
+"""Likewise for OpenAI's cheaper, slower service tier."""
+_VARIANTS = {FAST: {"speed": "fast", "service_tier": "priority"}, FLEX: {"service_tier": "flex"}}
 
 
 def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Price]) -> list[int] | None:
@@ -34,6 +38,10 @@ def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Pr
     write_1h = write if price.cache_write_1h is None else price.cache_write_1h
     rates = (price.input, price.output, read, write, write_1h)
     return [round(count * rate * (NANO / 1_000_000)) for count, rate in zip(tokens, rates, strict=True)]
+
+
+def has_price(model: str, prices: Mapping[str, Price]) -> bool:
+    return model in prices or bool(_listed(model))
 
 
 def load_price(model: str) -> None:
@@ -63,13 +71,10 @@ def _listed(model: str) -> Schedule:
 
 def _look_up(model: str) -> Schedule:
     """The library's own sum does not split by kind of token."""
-    import genai_prices
-
-    try:
-        known = genai_prices.calc_price(genai_prices.Usage(), model.removesuffix(FAST)).model
-    except LookupError:
+    suffix = next(filter(model.endswith, _VARIANTS), "")
+    if not (known := _find(model.removesuffix(suffix))):
         return []
-    variant = {"speed": "fast"} if model.endswith(FAST) else None
+    variant = _VARIANTS.get(suffix)
     names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 
     def rates(time: int) -> list[Tiers]:
@@ -80,6 +85,19 @@ def _look_up(model: str) -> Schedule:
     dates = filter(None, (getattr(price.constraint, "start_date", None) for price in conditional))
     starts = sorted({0, *(calendar.timegm(date.timetuple()) for date in dates)}, reverse=True)
     return [(since, [rates(since + second) for second in range(0, _DAY, _SLOT)]) for since in starts]
+
+
+def _find(name: str) -> Any:
+    """The library tells a model's maker from its name, but not a reseller, whose price may be higher."""
+    import genai_prices
+
+    # Vertex's paths and Bedrock's ARNs end in the model's name.
+    last = name.rpartition("/")[2]
+    places = [(name, None), *[(name, "openrouter")] * ("/" in name), (last, None), *[(last, "aws")] * ("." in last)]
+    for model, provider in places:
+        with contextlib.suppress(LookupError):
+            return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider).model
+    return None
 
 
 def _tiers(listed: Any) -> Tiers:

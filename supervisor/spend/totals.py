@@ -5,9 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from devspace.supervisor.core.schema import AMOUNTS, NANO
+from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO, PAYER
 
-_SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in AMOUNTS)
+ASSUMED_RATES = dict(zip(KINDS, (15, 75, 1.5, 18.75, 30), strict=True))
+"""Dollars per million tokens for a model that has no price: above those of the agent CLIs' own models."""
+ASSUMED_TURN_USD = 0.25
+"""For a turn of which no log tells the model or the tokens."""
+UNKNOWN_MODEL = "unknown"
+
+COST = " + ".join(name for name in AMOUNTS if name.endswith("_cost"))
+_BY_TOKENS = " + ".join(f"{kind} * {round(rate * NANO / 1_000_000)}" for kind, rate in ASSUMED_RATES.items())
+_ASSUMED = f"max({_BY_TOKENS}, (model = '{UNKNOWN_MODEL}') * turns * {round(ASSUMED_TURN_USD * NANO)})"
+# Worked out on reading, so it needs no stored figure. Only a sum of priced and unpriced responses is taken apart.
+_ESTIMATE = f"""CASE WHEN NOT unpriced THEN 0 WHEN {COST} = 0 THEN {_ASSUMED} ELSE (
+    SELECT sum({_ASSUMED}) FROM usage WHERE unpriced AND {" AND ".join(f"{name} = spent.{name}" for name in PAYER)}
+) END"""
+_SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in (*AMOUNTS, _ESTIMATE))
 
 
 @dataclass(frozen=True)
@@ -21,7 +34,7 @@ class Totals:
     usd: float | None = 0.0
     """None if any of it is unpriced."""
     priced_usd: float = 0.0
-    """The part that has a price, which is what dollar caps count."""
+    """The part that has a price."""
     cache_write_1h: int = 0
     """A part of `cache_write`."""
     input_usd: float = 0.0
@@ -30,6 +43,17 @@ class Totals:
     cache_write_usd: float = 0.0
     reported_usd: float = 0.0
     """What the CLI reported without its tokens."""
+    estimated_usd: float = 0.0
+    """The part that has no price, at ASSUMED_RATES."""
+
+    @property
+    def counted_usd(self) -> float:
+        """What dollar caps count."""
+        return round(self.priced_usd + self.estimated_usd, 9)
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.usd is None
 
     @property
     def tokens(self) -> int:
@@ -60,7 +84,7 @@ def job_totals(db: sqlite3.Connection, task: str) -> Totals:
 
 
 def summed(db: sqlite3.Connection, where: str = "1", values: Sequence[object] = ()) -> Totals:
-    return _totals(db.execute(f"SELECT {_SUMS} FROM usage_sums WHERE {where}", values).fetchone())
+    return _totals(db.execute(f"SELECT {_SUMS} FROM usage_sums AS spent WHERE {where}", values).fetchone())
 
 
 def grouped(
@@ -72,12 +96,13 @@ def grouped(
 ) -> dict[tuple[Any, ...], Totals]:
     """`columns` and `where` are SQL, and so are never a person's text."""
     keys, count = ", ".join(columns), len(columns)
-    rows = db.execute(f"SELECT {keys}, {_SUMS} FROM {table} WHERE {where} GROUP BY {keys} ORDER BY {keys}", values)
+    query = f"SELECT {keys}, {_SUMS} FROM {table} AS spent WHERE {where} GROUP BY {keys} ORDER BY {keys}"
+    rows = db.execute(query, values)
     return {row[:count]: _totals(row[count:]) for row in rows}
 
 
 def _totals(row: Sequence[int]) -> Totals:
-    sums = dict(zip(AMOUNTS, row, strict=True))
+    sums = dict(zip((*AMOUNTS, "estimate"), row, strict=True))
     usd = sum(amount for name, amount in sums.items() if name.endswith("_cost")) / NANO
     return Totals(
         input=sums["input"],
@@ -93,4 +118,5 @@ def _totals(row: Sequence[int]) -> Totals:
         cache_read_usd=sums["cache_read_cost"] / NANO,
         cache_write_usd=(sums["cache_write_5m_cost"] + sums["cache_write_1h_cost"]) / NANO,
         reported_usd=sums["reported_cost"] / NANO,
+        estimated_usd=sums["estimate"] / NANO,
     )

@@ -11,10 +11,20 @@ from pathlib import Path
 import click
 
 from devspace.supervisor.api.basics import DevspaceError, Repo, one_line, plural
-from devspace.supervisor.api.breakdown import SPLITS, ModelResult, Row, compare_models, labels, reprice, split
+from devspace.supervisor.api.breakdown import (
+    SPLITS,
+    ModelResult,
+    Row,
+    compare_models,
+    labels,
+    reprice,
+    show_if_lost,
+    split,
+)
 from devspace.supervisor.api.config import load_config
 from devspace.supervisor.api.spend import (
     API_EQUIVALENT,
+    ASSUMED_RATE,
     Explanation,
     Scope,
     Totals,
@@ -23,6 +33,7 @@ from devspace.supervisor.api.spend import (
     explain,
     grouped,
     shares,
+    spent_dollars,
 )
 from devspace.supervisor.api.tasks import Store, connect
 from devspace.tui.cli.arguments import FILE_OR_TEXT, command, json_option, task_argument
@@ -40,6 +51,7 @@ def spend(task: str | None, sprint: str | None, by: str, as_json: bool, as_csv: 
         raise DevspaceError("--json and --csv cannot be used together.", "Leave one out.")
     repo = Repo.find()
     with closing(connect(repo, create=False)) as db:
+        show_if_lost(db, repo.common)
         reprice(db, load_config(repo.project).prices)
         db.execute("BEGIN")
         store = Store(db)
@@ -79,6 +91,8 @@ def _fields(totals: Totals) -> dict[str, object]:
         **{f"{share.kind.replace(' ', '_')}_usd": share.usd for share in shares(totals)},
         "reported_usd": totals.reported_usd,
         "priced_usd": totals.priced_usd,
+        "estimated_usd": totals.estimated_usd,
+        "counted_usd": totals.counted_usd,
     }
 
 
@@ -143,13 +157,15 @@ def _print_report(rows: list[Row], by: str, explanation: Explanation, models: li
     say()
     for model in explanation.unpriced_models:
         table_name = f"[prices.{json.dumps(model, ensure_ascii=False)}]"
-        say(f"{one_line(model)} has no price, so only the turn cap limits it. Add {table_name} to devspace.toml.")
+        say(f"{one_line(model)} has no price. Add {table_name} to devspace.toml.")
+    if totals.is_estimate:
+        say(f"Until then, caps count it at a high estimate, {ASSUMED_RATE}: {spent_dollars(totals)} in all.")
     say(API_EQUIVALENT)
 
 
 def _cells(totals: Totals) -> list[object]:
     kinds = (count(share.tokens) + (f" {dollars(share.usd)}" if share.usd else "") for share in shares(totals))
-    return [totals.turns, count(totals.context_per_turn), *kinds, _cost(totals)]
+    return [totals.turns, count(totals.context_per_turn), *kinds, spent_dollars(totals)]
 
 
 def _cost(totals: Totals) -> str:

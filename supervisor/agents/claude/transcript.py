@@ -21,6 +21,7 @@ from devspace.supervisor.agents.logs import (
     timestamp,
     token_count,
 )
+from devspace.supervisor.spend.totals import UNKNOWN_MODEL
 
 STATUS_FILE = "claude-status.json"
 _INTERRUPTION = "[Request interrupted by user"
@@ -79,12 +80,12 @@ def new_usage(session: Session) -> Iterator[Usage]:
 
 
 def _missing_turns(session: Session) -> Iterator[Usage]:
-    """If the transcript is off, or its format has changed, hooks still count turns: unpriced, but capped."""
+    """If the transcript is off, or its format has changed, hooks still count turns: each at an estimate."""
     for calls in session.memory.get("unlogged_turns", {}).values():
         if len(calls) >= (1 if session.memory.get("logs_nothing") else _MISSING_AFTER):
             session.memory["logs_nothing"] = True
             while calls:
-                yield Usage(f"missing {calls.pop()}", "unknown", time.time())
+                yield Usage(f"missing {calls.pop()}", UNKNOWN_MODEL, time.time())
 
 
 def _is_behind(session: Session, calls: list[str] | None, since: float | None) -> bool:

@@ -75,6 +75,8 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
     session.memory |= {
         "launched": time.time(),
         "model": model,
+        "service_tier": as_text(own.get("service_tier")),
+        "tiers": {},
         "restricted": [*restricted_prefixes(folder), *restricted_prefixes(session.cwd / ".codex")],
         "person_approves": own.get("approvals_reviewer") in (None, "user"),
     }

@@ -7,8 +7,11 @@ from pathlib import Path
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.events import Event, Kind, Usage, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_text, new_records, parse, timestamp, token_count
+from devspace.supervisor.spend.prices import FAST, FLEX
 
-_WANTED = (b'"token_usage_record"', b'"task_complete"', b'"used_percent"')
+_SETTINGS = b'"thread_settings_applied"'
+_WANTED = (b'"token_usage_record"', b'"task_complete"', b'"used_percent"', _SETTINGS)
+_TIERS = {"fast": FAST, "priority": FAST, "flex": FLEX}
 _AUTH = re.compile(r"\b401\b|unauthorized|log ?in|sign in|api key|missing environment variable", re.IGNORECASE)
 _LIMIT = re.compile(r"\b(429|503|529)\b|(usage|rate)[ _]limit|quota|overloaded|capacity|high demand", re.IGNORECASE)
 
@@ -19,6 +22,8 @@ def watch(session: Session, path: str, main: bool) -> None:
     if path and path not in offsets:
         found = Path(path).stat() if Path(path).exists() else None
         offsets[path] = [found.st_ino, found.st_size] if found else [0, 0]
+        for record in new_records(path, {}, (_SETTINGS,)):
+            _note_tier(session.memory, path, as_object(record.get("payload")))
     if path and main:
         session.memory["log"] = path
 
@@ -29,7 +34,10 @@ def news(session: Session) -> Iterator[Event]:
         for record in new_records(path, memory["offsets"], _WANTED):
             payload, when = as_object(record.get("payload")), timestamp(record.get("timestamp"))
             if record.get("type") == "token_usage_record":
-                yield Event(Kind.USAGE, usage=_usage(payload, when))
+                tier = memory.get("tiers", {}).get(path, memory.get("service_tier"))
+                yield Event(Kind.USAGE, usage=_usage(payload, when, _TIERS.get(tier, "")))
+            elif payload.get("type") == "thread_settings_applied":
+                _note_tier(memory, path, payload)
             elif limits := as_object(payload.get("rate_limits")):
                 memory["resets_at"] = _reset(limits)
             elif path == memory.get("log") and when >= memory.get("launched", 0) and payload.get("error"):
@@ -46,13 +54,19 @@ def failure(message: str, code: str = "", resets_at: float | None = None) -> Eve
     return Event(Kind.FAILED, message, Why.AUTH if _AUTH.search(f"{code} {message}") else Why.NONE)
 
 
-def _usage(payload: Json, when: float) -> Usage:
+def _note_tier(memory: Json, path: str, payload: Json) -> None:
+    """A response does not name its service tier. The thread's settings do, whenever they change."""
+    if settings := as_object(payload.get("thread_settings")):
+        memory.setdefault("tiers", {})[path] = as_text(settings.get("service_tier"))
+
+
+def _usage(payload: Json, when: float, tier: str) -> Usage:
     counts = as_object(payload.get("usage"))
     read, written = token_count(counts, "cached_input_tokens"), token_count(counts, "cache_write_input_tokens")
     return Usage(
         # With the thread, since a local provider may number its responses from one each time.
         f"{payload.get('thread_id')}/{payload.get('response_id')}",
-        as_text(payload.get("model")),
+        as_text(payload.get("model")) + tier,
         when,
         input=max(0, token_count(counts, "input_tokens") - read - written),
         output=token_count(counts, "output_tokens"),

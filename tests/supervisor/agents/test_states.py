@@ -83,6 +83,18 @@ def test_a_limit_parks_the_worker_until_it_lifts(other, project):
     assert_exact_spend(project, other)
 
 
+def test_codex_is_priced_at_its_service_tier(codex, project):
+    codex.user_settings(service_tier="fast", model="gpt-6-sol")
+    start(project, codex.script("work", finish()))
+    project.wait("T-1", "landed")
+    assert_exact_spend(project, codex)
+    project.devspace("exec", "--agent", "codex", codex.script("job", [say("Done")]))
+
+    assert {request.body["service_tier"] for request in codex.requests} == {"priority"}
+    (row,) = project.json("spend")["models"]
+    assert (row["model"], row["input_usd"]) == ("gpt-6-sol:fast", pytest.approx(row["input"] * 4e-6))
+
+
 def test_a_message_whose_request_fails_is_not_lost(other, project):
     start(project, other.script("work", [bash("devspace blocked 'Which colour?'"), say("Waiting")]))
     until(lambda: project.task("T-1").worker and project.task("T-1").worker.run.idle, "the turn to end")

@@ -45,11 +45,30 @@ def test_the_sprints_cap_counts_every_task_and_machine(store, task, spend):
     assert caps.sprint_over_cap(store.db, store.sprints["s"], CONFIG) == ""
 
 
-def test_a_price_added_later_brings_earlier_spend_under_the_cap(store, task, spend):
-    spend(task, "house-model", input=2_000_000)
+def test_a_model_with_no_price_reaches_the_caps_of_its_task_and_sprint(store, task, spend):
+    spend(task, "house-model", input=60_000)
+    assert caps.over_cap(store, task, CONFIG) == ""
+    spend(task, input=25_000)
+    assert "cap of $1.00 (~$1.00 spent, at a high estimate" in caps.over_cap(store, task, CONFIG)
+
+    spend(task, "house-model", output=60_000)
+    assert "cap of $5.00 (~$5.50 spent" in caps.sprint_over_cap(store.db, store.sprints["s"], CONFIG)
+    caps.grant(store, task, CONFIG)
     assert caps.over_cap(store, task, CONFIG) == ""
 
-    assert "$2.00 spent" in caps.over_cap(
+
+def test_turns_that_no_log_shows_reach_the_dollar_cap(store, task, spend):
+    for _ in range(4):
+        assert caps.over_cap(store, task, CONFIG) == ""
+        spend(task, "unknown")
+    assert "~$1.00 spent" in caps.over_cap(store, task, CONFIG)
+
+
+def test_a_price_added_later_replaces_the_estimate(store, task, spend):
+    spend(task, "house-model", input=2_000_000)
+    assert "~$30.00 spent" in caps.over_cap(store, task, CONFIG)
+
+    assert "($2.00 spent)" in caps.over_cap(
         store, task, Config(budget=CONFIG.budget, prices={"house-model": Price(1, 1)})
     )
 

@@ -50,7 +50,9 @@ def test_an_unknown_model_is_never_free_and_its_name_stays_text(project, task, s
 
     assert (row["model"], row["input"], row["usd"], row["input_usd"]) == ("'=HYPERLINK(1,2)", "5", "", "")
     assert "unpriced" in text
-    assert "$0" not in text
+    assert "$0" not in text.replace("~$0.01", "")
+    assert "caps count it at a high estimate, $15 per million tokens in and $75 out: ~$0.01 in all" in text
+    assert (row["priced_usd"], row["estimated_usd"]) == ("0.000000000", "0.000075000")
     assert "\x1b" not in text
 
 

@@ -62,6 +62,40 @@ def test_an_unknown_model_is_unpriced_until_the_configuration_prices_it(store):
     assert task_totals(store.db, 1).usd == 0.1 + 1 + 20 + 1 + 300 + 300
 
 
+def test_only_the_responses_without_a_price_are_estimated(store):
+    record(store.db, WORKER, Usage("a", "house-model", 1.8e9, input=10**6), {"house-model": Price(1, 1)})
+    record(store.db, WORKER, Usage("b", "house-model", 1.8e9, input=10**5), {})
+
+    totals = task_totals(store.db, 1)
+    assert (totals.usd, totals.priced_usd, totals.estimated_usd, totals.counted_usd) == (None, 1, 1.5, 2.5)
+    assert grouped(store.db, ["serial"]) == grouped(store.db, ["serial"], table="usage")
+
+
+@pytest.mark.parametrize(
+    ("model", "rate"),
+    [
+        ("us.anthropic.claude-sonnet-4-6", 3.3),
+        ("arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-opus-5-6", 4),
+        ("publishers/anthropic/models/claude-sonnet-4-5@20250929", 3),
+        ("anthropic/claude-sonnet-4.5", 3),
+        ("gpt-6-sol:fast", 4),
+        ("gpt-6-sol:flex", 1),
+    ],
+)
+def test_resellers_names_and_service_tiers_are_priced(model, rate):
+    assert cost(model, 1.8e9, [1000, 0, 0, 0, 0], {})[0] == round(rate * 1e6)
+
+
+def test_what_an_earlier_version_could_not_price_is_priced_from_the_list(store, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("devspace.supervisor.spend.meter.cost", lambda *_: None)
+        record(store.db, WORKER, Usage("a", "us.anthropic.claude-sonnet-4-6", 1.8e9, input=10**5), {})
+
+    reprice(store.db, {})
+
+    assert (task_totals(store.db, 1).usd, task_totals(store.db, 1).estimated_usd) == (0.33, 0)
+
+
 def test_the_price_list_is_not_loaded_before_there_is_usage():
     modules = ["daemon.main", "spend.caps", "spend.meter", "spend.explain", "agents.claude.adapter"]
     program = f"import sys, {', '.join(f'devspace.supervisor.{name}' for name in modules)}; print(*sys.modules)"

@@ -1,0 +1,77 @@
+"""A second copy of all usage, outside the store's folder, so that caps survive the loss of the store.
+
+Each line is a row of `usage`, and a later line for an id replaces an earlier one. Ids are the store's own, so a
+response that is both restored and read again from a log still counts once.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from devspace.supervisor.core.schema import AMOUNTS
+
+Row = Sequence[object]
+
+_WIDTH = 9 + len(AMOUNTS)
+INSERT = f"INSERT INTO usage VALUES ({', '.join('?' * _WIDTH)})"
+_RESTORED = "spend restored"
+
+
+def backup_file(common: Path) -> Path:
+    return common / "devspace-spend.jsonl"
+
+
+def back_up(db: sqlite3.Connection, rows: Iterable[Row]) -> None:
+    if not (file := _file_of(db)):
+        return
+    # On a full disk, the store may still have room in its own pages.
+    with contextlib.suppress(OSError), open(file, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
+        # The break comes first, so that a line that was cut short does not spoil the next.
+        out.writelines(f"\n{json.dumps(row)}" for row in rows)
+
+
+def restore(db: sqlite3.Connection, again: bool = False) -> None:
+    """Give the store and its backup what only the other has. Done once for each store, unless asked `again`."""
+    if not again and db.execute("SELECT 1 FROM notes WHERE name = ?", (_RESTORED,)).fetchone():
+        return
+    if file := _file_of(db):
+        backed_up = _load(db, file)
+        back_up(db, (row for row in db.execute("SELECT * FROM usage") if row[0] not in backed_up))
+        db.execute("REPLACE INTO notes VALUES (?, 'true')", (_RESTORED,))
+
+
+def show_if_lost(db: sqlite3.Connection, common: Path) -> None:
+    """For a reader that found no store, and was given an empty one in memory."""
+    if not _file_of(db):
+        _load(db, backup_file(common))
+
+
+def _load(db: sqlite3.Connection, file: Path) -> set[str]:
+    """Add the rows that the store lacks. Returns the ids in the file."""
+    rows = {}
+    with contextlib.suppress(FileNotFoundError), file.open("rb") as lines:
+        for line in lines:
+            with contextlib.suppress(ValueError):
+                if isinstance(row := json.loads(line), list) and len(row) == _WIDTH:
+                    rows[str(row[0])] = row
+    db.execute("SAVEPOINT loading")
+    try:
+        db.executemany(f"{INSERT} ON CONFLICT (id) DO NOTHING", rows.values())
+    finally:
+        db.execute("RELEASE loading")
+    return set(rows)
+
+
+def _file_of(db: sqlite3.Connection) -> Path | None:
+    """None for a store in memory."""
+    _, _, store = db.execute("PRAGMA database_list").fetchone()
+    return _beside(store) if store else None
+
+
+@functools.cache
+def _beside(store: str) -> Path:
+    return backup_file(Path(store).parents[1])
