@@ -1,7 +1,7 @@
 """Turns a model's answer into tasks, or into faults to send back. The answer's words never become ledger syntax."""
 
-import json
 import re
+import subprocess
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +9,11 @@ from typing import Any
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.ledger.fields import EXTERNAL, PRIORITIES, LineError, plain, read_id, read_pattern
 from devspace.supervisor.ledger.graph import find_cycle
+from devspace.supervisor.system.prompts import json_in
 from devspace.supervisor.system.text import one_line
 
 MOST_TASKS = 200
+LONGEST_VERIFY = 1000
 
 _TEXT, _TEXTS, _FLAG = {"type": "string"}, {"type": "array", "items": {"type": "string"}}, {"type": "boolean"}
 _TASK = {
@@ -20,7 +22,8 @@ _TASK = {
     "purpose": _TEXT,
     "acceptance": _TEXTS,
     "depends": _TEXTS,
-    "files": _TEXTS,
+    "touches": _TEXTS,
+    "verify": _TEXT,
     "category": _TEXT,
     "priority": _TEXT,
     "heavy": _FLAG,
@@ -37,8 +40,8 @@ SCHEMA: dict[str, Any] = {
 }
 SHAPE = """Answer with one JSON object, as structured output if you have a tool for that:
 {"title": "the sprint's title", "context": "what every agent needs to know", "tasks": [{"id": "T-1", "title": "...",
-"purpose": "...", "acceptance": ["..."], "depends": [], "files": ["src/cart/**"], "category": "implementation",
-"priority": "high, normal or low", "heavy": false, "external": false}]}"""
+"purpose": "...", "acceptance": ["..."], "depends": [], "touches": ["src/cart/**"], "verify": "a command, or nothing",
+"category": "implementation", "priority": "high, normal or low", "heavy": false, "external": false}]}"""
 
 # A net under the model's own judgement. A false alarm costs one approval.
 _OUTWARD = re.compile(
@@ -98,16 +101,8 @@ def _as_plan(value: object) -> dict[str, Any] | None:
 
 
 def _plan_in(text: str) -> dict[str, Any] | None:
-    """The last plan in a message, which may have prose or a code fence around it."""
-    decoder, plan, end = json.JSONDecoder(strict=False), None, 0
-    for start in re.finditer(r'\{\s*"|(?:^|(?<=\n))\s*\[\s*\{', text):
-        if start.start() >= end:
-            try:
-                value, end = decoder.raw_decode(text, start.end() - len(start[0].lstrip()))
-            except (ValueError, RecursionError):
-                continue
-            plan = _as_plan(value) or plan
-    return plan
+    """The last plan in a message."""
+    return next(filter(None, map(_as_plan, reversed(json_in(text)))), None)
 
 
 def _by_plain_key(value: object) -> dict[str, Any]:
@@ -133,6 +128,26 @@ def _flag(value: object) -> bool:
     return plain(_line(value)) not in ("", "false", "no", "0")
 
 
+def _command(value: object) -> str | None:
+    """Taken to the letter or refused: a command that was tidied or cut short would be another command."""
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise LineError("its verify must be one command, as a string.")
+    command = value.strip()
+    if quoted := re.fullmatch(r"`([^`]*)`", command):
+        command = quoted[1].strip()
+    if plain(command) in ("", "-", "none", "nothing", "null", "n/a"):
+        return None
+    if len(command) > LONGEST_VERIFY or not command.isprintable():
+        raise LineError(f"its verify must be one line of at most {LONGEST_VERIFY} printable characters.")
+    # The worker could never mend this. With -n, the shell runs nothing.
+    parsed = subprocess.run(["/bin/sh", "-n"], input=command.encode(), capture_output=True)
+    if parsed.returncode:
+        raise LineError(f"its verify is not a command for sh: {one_line(parsed.stderr.decode(errors='replace'))}")
+    return command
+
+
 def _task(name: str, entry: dict[str, Any], ids: dict[str, str]) -> Spec:
     title = _line(_pick(entry, "title", "name"), 200)
     if not title:
@@ -140,8 +155,9 @@ def _task(name: str, entry: dict[str, Any], ids: dict[str, str]) -> Spec:
     depends = [plain(other) for other in _lines(_pick(entry, "depends", "dependson", "dependencies", "deps"), ",")]
     if unknown := [other.upper() for other in depends if other not in ids]:
         raise LineError(f"it depends on an unknown id: {', '.join(unknown)}.")
-    files = _lines(_pick(entry, "files", "scope", "filescope", "filescopes"), r",(?![^{]*\})")
-    if odd := [path for path in files if re.search(r'[|｜`"]|<!--', path)]:
+    # By whatever name, a model's list is a guess. Only a person sets a limit.
+    touches = _lines(_pick(entry, "touches", "files", "scope", "filescope", "filescopes"), r",(?![^{]*\})")
+    if odd := [path for path in touches if re.search(r'[|｜`"]|<!--', path)]:
         raise LineError(f"{odd[0]!r} is not a path or a glob.")
     category = plain(_line(_pick(entry, "category", "kind", "type")))
     outward = any(mark in category for mark in EXTERNAL) or bool(_OUTWARD.search(plain(title)))
@@ -153,7 +169,8 @@ def _task(name: str, entry: dict[str, Any], ids: dict[str, str]) -> Spec:
         title=title,
         details="\n".join(details),
         depends=tuple(dict.fromkeys(ids[other] for other in depends)),
-        files=tuple(dict.fromkeys(map(read_pattern, files))),
+        touches=tuple(dict.fromkeys(map(read_pattern, touches))),
+        verify=_command(_pick(entry, "verify")),
         priority=PRIORITIES.get(plain(_line(entry.get("priority"))), 0),
         category=next(iter(re.findall("research|implementation|test|docs|review", category)), None),
         heavy=_flag(entry.get("heavy")),

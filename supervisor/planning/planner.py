@@ -166,7 +166,9 @@ def _draft(start: Draft, answer: Answer) -> Draft:
         lines = text.split("\n")
         raise Faults(*(f"In `{lines[line - 1][:200]}`: {fault}" for line, fault in error.faults)) from None
     if changed := [task.id for task, read in zip(tasks, written, strict=False) if task != read]:
-        raise Faults(f"{', '.join(changed)}: a ledger cannot hold this title or these files. Use plainer ones.")
+        raise Faults(
+            f"{', '.join(changed)}: a ledger cannot hold this title, these files or this verify. Use plainer ones."
+        )
     return Draft(start.name, start.goal, text, written, tuple(weaknesses(written)))
 
 

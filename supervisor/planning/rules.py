@@ -23,7 +23,7 @@ def weaknesses(tasks: Sequence[Spec]) -> list[str]:
     return [
         f"{one.id} and {other.id} share files but neither depends on the other, so they would have to take turns."
         for one, other in itertools.combinations(tasks, 2)
-        if one.id not in before[other.id] and other.id not in before[one.id] and overlap(one.files, other.files)
+        if one.id not in before[other.id] and other.id not in before[one.id] and overlap(one.footprint, other.footprint)
     ]
 
 
@@ -38,8 +38,8 @@ def with_closing_review(tasks: Sequence[Spec]) -> list[Spec]:
     last = [task for task in others if task.external and task.id not in needed]
     work = [task for task in others if task not in last]
     covered = set().union(*(before[task.id] for task in work))
-    # No `files`: what the review has to mend may be anywhere.
-    review = replace(review, depends=tuple(task.id for task in work if task.id not in covered), files=())
+    # No `touches`: what the review has to mend may be anywhere.
+    review = replace(review, depends=tuple(task.id for task in work if task.id not in covered), touches=())
     last = [
         replace(task, depends=tuple(dict.fromkeys((*task.depends, review.id)))) if task.depends else task
         for task in last
@@ -56,6 +56,7 @@ def with_choices_kept(tasks: Sequence[Spec], earlier: Sequence[Spec]) -> list[Sp
     for task in tasks:
         if old := by_title.get(task.title) or retitled.get(task.id):
             task = replace(task, agent=old.agent, model=old.model, budget=old.budget, timeout=old.timeout)
+            task = replace(task, files=old.files, drops_tests=old.drops_tests)
             task = replace(task, external=task.external or old.external, done=old.done and old.title == task.title)
         kept.append(task)
     return kept

@@ -59,6 +59,10 @@ def _progress() -> Progress:
 def _show(draft: Draft) -> None:
     say()
     print_graph(draft.tasks)
+    if verified := [task for task in draft.tasks if task.verify]:
+        say("The gate will run these commands, unattended:")
+        for task in verified:
+            say(f"  {task.id}: {task.verify}")
     for warning in draft.warnings:
         say(f"Note: {warning}")
 

@@ -62,7 +62,7 @@ def test_the_real_claude_code_mends_a_cycle_and_a_prose_answer(sandbox, project)
     assert "answer 2 of 3 sent back: The answer holds no JSON" in shown
     assert "Longest chain (3): T-1 -> T-2 -> T-3" in shown
     ledger = read_ledger(project.root / "sprints/cart.md")
-    assert ledger.tasks[0] == Spec("T-1", "Add the API", "Purpose: Carts.\n- Done when: GET works", files=("src/**",))
+    assert ledger.tasks[0] == Spec("T-1", "Add the API", "Purpose: Carts.\n- Done when: GET works", touches=("src/**",))
     assert (ledger.title, ledger.tasks[2].category) == ("Cart", "review")
     assert project.git("status", "--porcelain") == "?? sprints/"
     assert project.git("branch", "--format=%(refname:short)") == "main"
@@ -160,6 +160,11 @@ def test_the_shape_of_a_valid_answer_is_free(text):
         ([{"id": "T-1"}], "no title"),
         ([API | {"files": ["../x"]}], "leaves its folder"),
         ([API | {"files": ["a | agent: x"]}], "not a path"),
+        ([API | {"verify": "true\nfalse"}], "one line"),
+        ([API | {"verify": "true \x1b[2K"}], "printable"),
+        ([API | {"verify": "true " * 300}], "at most 1000"),
+        ([API | {"verify": ["true", "false"]}], "one command"),
+        ([API | {"verify": "Check that it's there"}], "not a command for sh"),
     ],
 )
 def test_faults(tasks, says):
@@ -185,6 +190,41 @@ def test_a_models_words_never_become_ledger_syntax(text):
     draft = draft_of({"title": text, "context": text, "tasks": [task, {"title": "After"}]}, goal=f"{text}\n{text}")
     assert [task.id for task in draft.tasks] == ["T-2", "T-3", "T-1"]
     assert draft.tasks[2] == Spec("T-1", " ".join(text.split()), draft.tasks[2].details, external=True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep -c  'a  b' x | wc -l || test -e y",
+        "echo `date` | budget: 9 | external",
+        "test x = `echo x`",
+        "grep '<!-- x -->' a\\|b｜c",
+        "grep 'depends: T-1' x # ```",
+    ],
+)
+def test_a_verify_reaches_the_ledger_to_the_letter(command):
+    first = draft_of({"tasks": [{"title": "A", "verify": command, "heavy": True}]}).tasks[0]
+    assert first == Spec("T-1", "A", verify=command, heavy=True)
+
+
+@pytest.mark.parametrize(("said", "read"), [("`make it`", "make it"), (" N/A", None), ("", None), (None, None)])
+def test_a_verify_may_be_quoted_or_absent(said, read):
+    assert draft_of({"tasks": [{"title": "A", "verify": said}]}).tasks[0].verify == read
+
+
+def test_every_verify_is_shown_in_full_and_none_is_run(project):
+    command = f"touch {project.sandbox.path}/ran && echo {'long ' * 60}end"
+    answering(project, {"tasks": [API | {"verify": command}, DOCS]})
+    assert f"unattended:\n  T-1: {command}\n" in project.devspace("plan", "Add a cart").stdout
+    assert not (project.sandbox.path / "ran").exists()
+
+
+def test_a_revision_keeps_a_persons_limits_and_the_model_sets_none():
+    mine = [Spec("T-1", "Add the API", files=("src/api.py",), drops_tests=True), Spec("T-2", "Document it")]
+    answer = read_answer({"tasks": [API, DOCS | {"drops_tests": True}]}, "")
+    first, second, _ = planner._draft(Draft("s", "A goal", "", mine), answer).tasks
+    assert (first.files, first.touches, first.drops_tests) == (("src/api.py",), ("src/**",), True)
+    assert (second.files, second.touches, second.drops_tests) == ((), ("docs/**",), False)
 
 
 def test_an_outward_task_is_held_and_follows_the_review_even_if_the_model_forgot():
