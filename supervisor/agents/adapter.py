@@ -55,6 +55,8 @@ class Headless:
     schema: Json | None = None
     """Asks for an answer of this JSON shape, as `Event.answer`. The caller still validates it."""
     images: tuple[Path, ...] = ()
+    quotes_work: bool = False
+    """The prompt holds another agent's text, so the CLI must attach no outside file that it names."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from devspace.supervisor.core.store import Store, connect, read_log
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
-from devspace.supervisor.spend.totals import Totals, job_totals, totals_by_task
+from devspace.supervisor.spend.totals import Totals, totals_by_task
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo
 
@@ -44,5 +44,5 @@ def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
         list(store.notices().values()),
         read_log(db, last=recent),
         jobs,
-        {job.name: job_totals(db, job.name) for job in jobs},
+        {job.name: job.spent(db) for job in jobs},
     )

@@ -7,7 +7,7 @@ import queue
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -172,10 +172,10 @@ class Attempt:
         """It failed to start or to log in, so running it in another home repeats nothing."""
         return not self.worked and (self._why == Why.AUTH or not self._started)
 
-    def run(self, pipes: PipedRun, prompt: str, options: Headless) -> Event:
+    def run(self, pipes: PipedRun, prompt: str, options: Headless, inherited: Mapping[str, str]) -> Event:
         """The COMPLETED event. Any other ending raises Stopped."""
         self.agent.session.hook = hook_command(pipes.socket)
-        orders, launch = self.agent.launch(prompt, pipes.inbox, os.environ, options)
+        orders, launch = self.agent.launch(prompt, pipes.inbox, inherited, options)
         self._on_progress()
         try:
             pipes.run(orders, launch.stdin, lambda lines: self._attend(lines, pipes.status is None), self._answer)

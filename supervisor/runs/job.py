@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -75,6 +75,12 @@ class Job:
     """Whose cap it counts toward."""
     title: str = ""
     """What `status` shows, instead of the prompt's first words."""
+    commit: str = ""
+    """For a read-only job: what it is given to read, instead of the checkout."""
+    environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    """That of the person's shell."""
+    account: tuple[Payer, Cap] | None = None
+    """A task that pays for it, under that task's cap."""
 
 
 @dataclass
@@ -128,6 +134,7 @@ def run_job(
     running = RunningJob(
         label, job.role, result.agent, title, job.sprint, time.time(), str(folder.path), str(job_socket())
     )
+    running.serial = job.account[0].serial if job.account else None
     with Ticket(repo, name) as ticket, contextlib.closing(connect(repo)) as db, registered(db, running, cancel):
         try:
             clock.wait_for(ticket.is_first, lambda: on_event(Event(Kind.WORKING, AFTER_EARLIER_JOB)))
@@ -194,18 +201,19 @@ class _JobRun:
         self.repo, self.config, self.job, self.label, self.thread = repo, config, job, label, thread
         self.db, self.clock, self.on_event = db, clock, on_event
         self.adapter = adapter_for(thread.agent, config)
-        require_installed(self.adapter, os.environ, repo.project)
+        require_installed(self.adapter, job.environment, repo.project)
         if not thread.in_place:
             require_commit(repo)
         self.workspace = Workspace(repo, threads.folder_of(repo, thread.name), config)
-        self.mirror = Mirror(self.workspace, threads.branch_of(thread.name))
+        self.mirror = Mirror(self.workspace, threads.branch_of(thread.name), job.commit)
         self.folder = self.workspace.folder
         self.tree = repo.root if thread.in_place else self.mirror.tree
         usd, turns = config.budget.task_usd, config.budget.task_turns
-        cap = Cap(min(usd, job.max_usd or usd), min(turns, job.max_turns or turns))
+        own_cap = Cap(min(usd, job.max_usd or usd), min(turns, job.max_turns or turns))
+        payer, cap = job.account or (Payer(job.sprint, label, None, job.role, thread.agent), own_cap)
         # A sprint that is being planned is not stored yet, and has its cap all the same.
         sprint = (read_sprint(db, job.sprint) or Sprint(job.sprint, "", None, "", None, "")) if job.sprint else None
-        self.allowance = Allowance(db, Payer(job.sprint, label, None, job.role, thread.agent), config, cap, sprint)
+        self.allowance = Allowance(db, payer, config, cap, sprint)
         self.environment: dict[str, str] = {}
         self._tried: list[str] = []
         self._held: list[Event] = []
@@ -263,7 +271,7 @@ class _JobRun:
         """Whatever happens inside, the work is listed and committed afterwards."""
         private_dir(self.repo.data_dir)
         private_dir(self.folder.path)
-        self.environment = worker_environment(os.environ, self.folder, {"DEVSPACE_TASK": self.label})
+        self.environment = worker_environment(self.job.environment, self.folder, {"DEVSPACE_TASK": self.label})
         self._clear_up_after_killed_job()
         self.thread.running, self.thread.model = True, self.job.model or self.thread.model
         if self.label not in self.thread.jobs:
@@ -273,7 +281,7 @@ class _JobRun:
         try:
             if not self.thread.in_place:
                 self.mirror.open(self.label)
-                self.environment = self.workspace.environment(os.environ, {"DEVSPACE_TASK": self.label})
+                self.environment = self.workspace.environment(self.job.environment, {"DEVSPACE_TASK": self.label})
                 if not self.job.read_only:
                     self.mirror.set_up(lambda: self._set_up(pipes()))
             (self.tree / self.thread.subfolder).mkdir(parents=True, exist_ok=True)
@@ -305,7 +313,8 @@ class _JobRun:
         """Its last responses were logged by the CLI, with nobody there to record them."""
         if self.thread.running:
             end_all(str(self.folder.path))
-            payer = replace(self.allowance.payer, task=self.thread.jobs[-1])
+            payer = self.allowance.payer
+            payer = payer if self.job.account else replace(payer, task=self.thread.jobs[-1])
             for event in self.adapter.follow(self._session(Path(self.thread.home) if self.thread.home else None)):
                 if event.usage:
                     record(self.db, payer, event.usage, self.config.prices)
@@ -341,9 +350,9 @@ class _JobRun:
         result.refused = attempt.refused
         if not self.adapter.has_hooks:
             pass_on(Event(Kind.STARTED))
-        options = Headless(self.job.read_only, self.job.schema, self.job.images)
+        options = Headless(self.job.read_only, self.job.schema, self.job.images, quotes_work=bool(self.job.commit))
         try:
-            return attempt.run(pipes, self.job.prompt, options)
+            return attempt.run(pipes, self.job.prompt, options, self.job.environment)
         except (Stopped, DevspaceError) as trouble:
             failed = isinstance(trouble, DevspaceError) or trouble.outcome == Outcome.FAILED
             if fresh and failed and attempt.never_began:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from devspace.supervisor.core.store import decode, encode
 from devspace.supervisor.core.worker import Record
+from devspace.supervisor.spend.totals import Totals, job_totals, summed
 
 _PATIENCE = 20
 
@@ -24,6 +25,15 @@ class RunningJob(Record):
     started_at: float
     folder: str
     socket: str
+    serial: int | None = None
+    """Of the task that pays for it."""
+
+    def spent(self, db: sqlite3.Connection) -> Totals:
+        return (
+            summed(db, "serial = ? AND role = ?", [self.serial, self.role])
+            if self.serial
+            else job_totals(db, self.name)
+        )
 
 
 @contextlib.contextmanager

@@ -21,8 +21,9 @@ LARGEST_UNTRACKED = 100 << 20
 
 
 class Mirror:
-    def __init__(self, workspace: Workspace, branch: str) -> None:
-        self.workspace, self.branch = workspace, branch
+    def __init__(self, workspace: Workspace, branch: str, commit: str = "") -> None:
+        """With `commit`, it holds that instead, for a job that only reads."""
+        self.workspace, self.branch, self.commit = workspace, branch, commit
         self.repo, self.folder = workspace.repo, workspace.folder
         self.tree = self.folder.worktree
         self._baseline_file = self.folder.path / "baseline.json"
@@ -30,7 +31,7 @@ class Mirror:
     def open(self, label: str) -> None:
         if self.tree.exists() and not self.used:
             self._remove()  # Left by a job that was killed before it could edit.
-        head = self.repo.git.run("rev-parse", "HEAD")
+        head = self.commit or self.repo.git.run("rev-parse", "HEAD")
         earlier = self.repo.git.resolve(f"refs/heads/{self.branch}")
         target = self.repo.git.current_branch() or head
         card = Card(
@@ -38,7 +39,7 @@ class Mirror:
         )
         if self.workspace.open(card, head):
             self._baseline_file.unlink(missing_ok=True)
-            if not earlier:
+            if not (earlier or self.commit):
                 self._mirror()
 
     @property
@@ -70,7 +71,7 @@ class Mirror:
         clear_away(self.tree)
         # A branch that outlived its worktree may hold an earlier job's work.
         ref = f"refs/heads/{self.branch}"
-        if self.repo.git.is_ancestor(ref, "HEAD") or self._on_another_branch(ref):
+        if self.commit or self.repo.git.is_ancestor(ref, "HEAD") or self._on_another_branch(ref):
             self.repo.git.run(*NO_HOOKS, "update-ref", "-d", ref)
 
     def _on_another_branch(self, ref: str) -> bool:

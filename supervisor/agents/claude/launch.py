@@ -81,6 +81,8 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
     resume = bool(session.conversation) and (foreign or _can_resume(session))
     argv = [*command, "--print", "--verbose", "--output-format=stream-json"]
     argv += _options(session, settings, resume, options.read_only)
+    if options.quotes_work:
+        prompt = _as_plain_text(prompt)
     if options.schema is not None:
         argv.append(f"--json-schema={json.dumps(options.schema)}")
     if options.images:
