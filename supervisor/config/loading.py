@@ -76,9 +76,11 @@ def _depth(table: Any, key: Key) -> int:
 
 def _faults(config: Config) -> Iterator[BadKey]:
     agents = [*KNOWN_AGENTS, *config.agents]
-    if config.agent not in agents:
-        hint = f"{suggestion(config.agent, agents)} For a program of your own, add an [agents.NAME] table."
-        yield BadKey(("agent",), f"is {config.agent!r}, but there is no such agent", hint)
+    optional = {("escalate",): config.escalate, ("gate", "reviewer"): config.gate.reviewer}
+    for place, named in [(("agent",), config.agent), *(pair for pair in optional.items() if pair[1])]:
+        if named not in agents:
+            hint = f"{suggestion(str(named), agents)} For a program of your own, add an [agents.NAME] table."
+            yield BadKey(place, f"is {named!r}, but there is no such agent", hint)
     for name, agent in config.agents.items():
         if not (agent.command or agent.cli or name in KNOWN_AGENTS):
             hint = 'Add command = ["/path/to/program"], or make it a variant of a known CLI with cli = "claude".'

@@ -23,6 +23,7 @@ class GateSettings:
     remote: Text | None = None
     attempts: Count = 3
     review: bool = False
+    reviewer: Text | None = None
     union: tuple[Entry, ...] = ()
     timeout: Positive = 3600
     """For `setup` and `check` together, on one candidate."""
@@ -112,6 +113,7 @@ class ChatSettings:
 class Config:
     workers: Count = 4
     agent: str = "claude"
+    escalate: Text | None = None
     permissions: Literal["inherit", "unattended"] = "inherit"
     install: Text | None = None
     setup: Text | None = None

@@ -39,6 +39,11 @@ def carried(store: Store, task: Task, carrier: str) -> str:
     return "\n\n".join(text for (text,) in store.db.execute(query, (task.serial, carrier)))
 
 
+def delivered(store: Store, task: Task) -> list[str]:
+    query = "SELECT text FROM messages WHERE serial = ? AND delivered ORDER BY number"
+    return [text for (text,) in store.db.execute(query, (task.serial,))]
+
+
 def confirm(store: Store, task: Task, carrier: str) -> None:
     query = "UPDATE messages SET delivered = 1 WHERE serial = ? AND NOT delivered AND carrier = ?"
     store.db.execute(query, (task.serial, carrier))

@@ -199,6 +199,15 @@ def rejoin_line(task: Task, reason: str) -> AtGate:
     return AtGate(task.submitted, task.reviewed, reason=reason)
 
 
+@_from(Submitted)
+def escalate(task: Task, agent: str, reason: str) -> Ready:
+    """Another agent goes on in the same worktree, with attempts of its own. What the task has spent still counts."""
+    worker = task.begun
+    worker.escalated_to, worker.setbacks.crashes, task.attempts = agent, 0, 0
+    worker.run.end()
+    return Ready(reason=reason)
+
+
 @_from(Status)
 def land(task: Task, commit: str, summary: str, open_points: list[str], reason: str) -> Landed:
     """Git is the truth, whatever became of the task while the branch was moving."""

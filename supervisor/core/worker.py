@@ -127,6 +127,13 @@ class Worker(Record):
     setbacks: Setbacks = field(default_factory=Setbacks)
     start_over: bool = False
     """Save and discard its work and conversation before the next run."""
+    escalated_to: str = ""
+    """The agent that was given the task when the first ran out of attempts."""
+
+    @property
+    def changes_agent(self) -> bool:
+        """Its next run begins a new conversation. Until then the old one stays, as its last usage may be unread."""
+        return self.escalated_to not in ("", self.conversation.agent)
 
     @property
     def files(self) -> WorkerFolder:

@@ -25,6 +25,7 @@ from devspace.supervisor.gate.watch import TargetState, Watch
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import one_line
+from devspace.supervisor.workers.agents import successor
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.folders import set_aside_note
@@ -266,7 +267,7 @@ class Gate:
         store = self.ctx.store
         match outcome:
             case Refusal():
-                hand_back.refuse(store, task, outcome, config.gate.attempts)
+                hand_back.refuse(store, task, outcome, config.gate.attempts, successor(task, config))
                 self._set_last(f"{task.id} {outcome.reason}", ok=False)
             case ForReview(doubt):
                 why = f"{one_line(doubt, 300)}; review it" if doubt else "ready for review"

@@ -5,12 +5,13 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.gate.outcomes import Refusal
 from devspace.supervisor.system.text import plural
+from devspace.supervisor.workers.instructions import take_over
 
 _SUBMIT_AGAIN = "When it is put right, submit it again with `devspace done`."
 
 
-def refuse(store: Store, task: Task, refusal: Refusal, attempts: int) -> None:
-    """After its last attempt, the task fails and its worktree is left as it is."""
+def refuse(store: Store, task: Task, refusal: Refusal, attempts: int, successor: str | None = None) -> None:
+    """After its last attempt `successor` takes over, or the task fails and its worktree is left as it is."""
     task.attempts += refusal.uses_attempt
     task.check_output = refusal.output
     count = f"attempt {task.attempts} of {max(attempts, task.attempts)}" if refusal.uses_attempt else "no attempt used"
@@ -18,6 +19,11 @@ def refuse(store: Store, task: Task, refusal: Refusal, attempts: int) -> None:
     with store.transaction():
         if task.attempts < attempts or not refusal.uses_attempt:
             _send_back(store, task, text, f"{refusal.reason} ({count})")
+        elif successor:
+            told = take_over(store.sprints[task.sprint].target, messages.delivered(store, task), refusal.message)
+            _leave_word(store, task, f"{told}\n\n{_SUBMIT_AGAIN}", wakes=True)
+            store.log("escalated", f"to {successor}: {refusal.reason} ({count})", task)
+            transitions.escalate(store, task, successor, f"escalated to {successor}")
         else:
             # Kept for whoever resumes the task.
             _leave_word(store, task, text, wakes=False)

@@ -16,6 +16,8 @@ def require_runnable(path: Path, repo: Repo, environment: Mapping[str, str]) -> 
     project = repo.project
     config = load_config(project)
     require_known_agents(path, ledger, agent_names(config))
-    for agent in sorted({spec.agent or config.agent for spec in ledger.tasks if not spec.done}):
+    workers = {spec.agent or config.agent for spec in ledger.tasks if not spec.done}
+    others = {config.escalate, config.gate.reviewer} if workers else set()
+    for agent in sorted(filter(None, workers | others)):
         require_installed(adapter_for(agent, config), environment, project)
     require_isolation(repo, config, environment)

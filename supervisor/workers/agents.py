@@ -6,6 +6,7 @@ import msgspec
 
 from devspace.supervisor.agents.adapter import Adapter, Session
 from devspace.supervisor.agents.registry import adapter_for, adapter_of_kind
+from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.runs.agent import Agent
 from devspace.supervisor.runs.orders import hook_command
@@ -13,10 +14,16 @@ from devspace.supervisor.workers.context import Context
 
 
 def next_adapter(ctx: Context, task: Task) -> Adapter:
-    """For the next launch. Work that has begun stays with the agent that began it."""
+    """For the next launch. Work that has begun stays with the agent that began it, unless it is escalated."""
     config, worker = ctx.config(task.sprint), task.worker
-    begun_by = worker.conversation.agent if worker and not worker.start_over else ""
+    begun_by = worker.escalated_to or worker.conversation.agent if worker and not worker.start_over else ""
     return adapter_for(begun_by or task.spec.agent or config.agent, config)
+
+
+def successor(task: Task, config: Config) -> str | None:
+    """The agent that would take the task over, if there is another and it has not had its turn."""
+    worker = task.begun
+    return None if worker.escalated_to or config.escalate == worker.conversation.agent else config.escalate
 
 
 def running_adapter(ctx: Context, task: Task) -> Adapter:
@@ -39,7 +46,8 @@ def agent_of(ctx: Context, task: Task) -> Agent:
         hook=hook_command(ctx.repo.socket, task.serial, worker.run.number),
         config=ctx.config(task.sprint),
         environment=ctx.environment(task.sprint),
-        model=task.spec.model or adapter.settings.model,
+        # The ledger's model is one of the first agent's.
+        model=(None if worker.escalated_to else task.spec.model) or adapter.settings.model,
         home=Path(conversation.home) if conversation.home else None,
         conversation=conversation.id,
         memory=msgspec.to_builtins(conversation.memory),

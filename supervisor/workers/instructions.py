@@ -1,6 +1,9 @@
 """What a worker is told."""
 
+import textwrap
+
 from devspace.supervisor.config.schema import Config
+from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import Spec, Sprint, Task
 from devspace.supervisor.system.prompts import render
 from devspace.supervisor.workspaces.install_inputs import MANIFEST
@@ -16,23 +19,26 @@ REBUILT = (
     "See what is missing, do it again, and carry on with your task."
 )
 _LONGEST_DETAILS = 8000
+_LONGEST_QUOTE = 4000
+_MESSAGES_QUOTED = 10
 
 
-def instructions(task: Task, port: int, sprint: Sprint, dependencies: list[Task], config: Config) -> str:
-    """The worker's CLAUDE.md: its own task, and never the rest of the ledger."""
+def instructions(task: Task, port: int, sprint: Sprint, tasks: list[Task], config: Config) -> str:
+    """The worker's CLAUDE.md. Only an integration review is told the rest of the sprint's `tasks`."""
     spec = task.spec
-    built_on = "".join(f"- {other.id}: {_result(other)}\n" for other in dependencies)
+    built_on = "".join(f"- {other.id}: {_result(other)}\n" for other in tasks if other.id in spec.depends)
     check = config.gate.check
     return render(
         "CLAUDE.md",
         sprint.project,
         id=spec.id,
         title=spec.title,
-        details="".join(f"{part}\n\n" for part in (spec.details, _review(spec, sprint)) if part),
+        details="".join(f"{part}\n\n" for part in (spec.details, _review(spec, sprint, tasks)) if part),
         sprint=sprint.name,
         context=f"\n## The sprint\n{sprint.context}\n" if sprint.context else "",
         dependencies=f"\n## Finished work that yours builds on\n{built_on}" if built_on else "",
         files=", ".join(f"`{pattern}`" for pattern in spec.files) or "any that the task needs.",
+        expectations=_expectations(spec),
         branch=task.begun.branch,
         target=sprint.target,
         port=port,
@@ -49,7 +55,23 @@ def first_prompt(spec: Spec) -> str:
 
 def amendment(spec: Spec) -> str:
     files = f"\nFiles you may change: {', '.join(spec.files)}" if spec.files else ""
-    return f"Your task was edited. It now reads:\n{spec.title}\n{spec.details}{files}"
+    return f"Your task was edited. It now reads:\n{spec.title}\n{spec.details}{files}\n{_expectations(spec)}".strip()
+
+
+def criteria(spec: Spec) -> str:
+    """What a task is judged against. None of it is its worker's word."""
+    verify = f"This command must pass:\n\n    {spec.verify}" if spec.verify else ""
+    return "\n\n".join(filter(None, (f"### {spec.id}: {spec.title}", spec.details, verify)))
+
+
+def take_over(target: str, told: list[str], refusal: str) -> str:
+    """For the agent that a task is escalated to. `told` is what the first one was sent."""
+    earlier = "".join(f"\n\n{_quoted(text)}" for text in told[-_MESSAGES_QUOTED:])
+    return (
+        "You take this task over from another agent, which ran out of attempts. Its work is in this worktree: "
+        f"see `git diff {target}...HEAD`. Keep what is sound, and redo the rest."
+        f"{earlier and f' It was told, oldest first:{earlier}'}\n\nWhy its last attempt was refused:\n\n{refusal}"
+    )
 
 
 def conflict_note(target: str, files: list[str]) -> str:
@@ -62,10 +84,32 @@ def conflict_note(target: str, files: list[str]) -> str:
 
 def _result(task: Task) -> str:
     open_points = f" Left open: {'; '.join(task.open_points)}" if task.open_points else ""
-    return f"{task.summary or task.spec.title}{open_points}"
+    flagged = "".join(f"\n  Flagged {found.flag}: {found.text}" for found in task.evidence if found.flag)
+    return f"{task.summary or task.spec.title}{open_points}{flagged}"
 
 
-def _review(spec: Spec, sprint: Sprint) -> str:
+def _expectations(spec: Spec) -> str:
+    touches = ", ".join(f"`{pattern}`" for pattern in spec.touches)
+    lines = (
+        touches and f"You are expected to work in {touches}. That is no limit, but others may be working elsewhere.",
+        spec.drops_tests and "This task may remove or skip tests.",
+        spec.verify and f"Your work lands only if this command passes, so run it first:\n\n    {spec.verify}",
+    )
+    return "".join(f"{line}\n" for line in lines if line)
+
+
+def _quoted(text: str) -> str:
+    half = _LONGEST_QUOTE // 2
+    return textwrap.indent(text if len(text) <= _LONGEST_QUOTE else f"{text[:half]}\n…\n{text[-half:]}", "> ")
+
+
+def _review(spec: Spec, sprint: Sprint, tasks: list[Task]) -> str:
     if (spec.category or "").casefold() != "review":
         return ""
-    return render("reviewer.md", sprint.project, sprint=sprint.name, base=sprint.base, target=sprint.target).strip()
+    parts = [render("reviewer.md", sprint.project, sprint=sprint.name, base=sprint.base, target=sprint.target).strip()]
+    # Added here, so that a repository's own template gets them too.
+    for other in tasks:
+        if other.id != spec.id:
+            outcome = f"Its worker's summary: {_result(other)}" if other.state is State.LANDED else "It has not landed."
+            parts.append(f"{criteria(other.spec)}\n\n{outcome}")
+    return "\n\n".join(parts)

@@ -9,7 +9,7 @@ from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import kind_of, require_installed
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.task import Spec, Task
-from devspace.supervisor.core.worker import Phase, Run, Worker, Worktree
+from devspace.supervisor.core.worker import Conversation, Phase, Run, Worker, Worktree
 from devspace.supervisor.runs.agent import Agent
 from devspace.supervisor.runs.inbox import RUN_VARIABLE, inbox_dir
 from devspace.supervisor.runs.orders import Orders, runner_command, runner_environment
@@ -79,7 +79,8 @@ class Launcher:
         if task.serial in self.leases or task.is_live:
             return True
         worker = task.worker or Worker("", "")
-        bound_to = worker.conversation.home if worker.conversation.id and not worker.start_over else None
+        goes_on = worker.conversation.id and not (worker.start_over or worker.changes_agent)
+        bound_to = worker.conversation.home if goes_on else None
         lease = take_home(next_adapter(self.ctx, task), task.key, task.spec.title, bound_to, worker.setbacks.bad_homes)
         if lease:
             self.leases[task.serial] = lease
@@ -138,9 +139,10 @@ class Launcher:
         pick_up = None if workspace.base else self.starting_point(task)
         private_dir(ctx.repo.data_dir)
         workspace.port = workspace.port or ports.free_range(holder=private_dir(worker.files.path))
-        dependencies = [other for other in self.store.current(task.sprint) if other.id in task.spec.depends]
-        text = instructions.instructions(task, workspace.port, sprint, dependencies, config)
+        text = instructions.instructions(task, workspace.port, sprint, self.store.current(task.sprint), config)
 
+        if worker.changes_agent:
+            worker.conversation = Conversation()
         conversation = worker.conversation
         conversation.agent, conversation.kind = adapter.name, kind_of(adapter.name, config)
         conversation.home = str(self.leases[task.serial].home or "")

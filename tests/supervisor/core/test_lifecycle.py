@@ -95,6 +95,7 @@ TRANSITIONS = {
     "pass_review": ("InReview", "AtGate"),
     "hold_up": (SUBMITTED, "HeldUp"),
     "rejoin_line": ("HeldUp InReview", "AtGate"),
+    "escalate": (SUBMITTED, "Ready"),
     "land": (f"{UNLANDED} Landed", "Landed"),
     "pause": ("Ready Unfunded Running Stalled AtDialog RateLimited AtGate HeldUp", "Paused"),
     "resume": (f"Unfunded Stalled AtDialog Asking {SUSPENDED} Failed Remote", "Ready"),
