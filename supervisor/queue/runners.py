@@ -45,12 +45,12 @@ class Runners:
 
     def match(self, argv: Sequence[str]) -> bool:
         return is_known_runner(argv) or any(
-            _begins_with(words, pattern) for words in _layers(argv) for pattern in self._patterns
+            _begins_with(words, pattern) for words in layers(argv) for pattern in self._patterns
         )
 
 
 def is_known_runner(argv: Sequence[str]) -> bool:
-    for program, *arguments in _layers(argv):
+    for program, *arguments in layers(argv):
         first = arguments[0] if arguments else ""
         runs = (
             (program, first) in (("playwright", "test"), ("cypress", "run"))
@@ -62,20 +62,29 @@ def is_known_runner(argv: Sequence[str]) -> bool:
     return False
 
 
+def past_other_locks(words: Words) -> Words:
+    """`devspace lock database -- npx playwright test` has not queued for the machine yet."""
+    if words[0].rpartition("/")[2].startswith("devspace") and words[1:2] == ("lock",) and "--" in words:
+        end = words.index("--")
+        if "e2e" not in words[:end]:
+            return past_other_locks(words[end + 1 :] or ("",))
+    return words
+
+
 def _as_started(argv: Sequence[str]) -> Words:
     """`python -m pytest e2e` stands for `pytest e2e` however that is started. `yarn e2e` stands for itself."""
-    layers = _layers(argv)
-    return next((words for words in layers if not _INTERPRETER.fullmatch(words[0])), layers[-1])
+    found = layers(argv)
+    return next((words for words in found if not _INTERPRETER.fullmatch(words[0])), found[-1])
 
 
-def _layers(argv: Sequence[str]) -> list[Words]:
+def layers(argv: Sequence[str]) -> list[Words]:
     """The command, then what each interpreter or launcher in front of it runs."""
-    layers: list[Words] = []
+    found: list[Words] = []
     rest = tuple(argv)
-    while rest and len(layers) < 6:
-        layers.append((_program(rest[0]), *rest[1:]))
-        rest = _started_by(layers[-1])
-    return layers
+    while rest and len(found) < 6:
+        found.append((_program(rest[0]), *rest[1:]))
+        rest = _started_by(found[-1])
+    return found
 
 
 def _program(path: str) -> str:

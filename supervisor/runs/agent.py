@@ -105,7 +105,7 @@ class Agent:
         try:
             if self.guarded and (why := refusal(command, call.cwd or session.cwd, WorkerFolder(session.folder).card())):
                 return Verdict(deny=why)
-            queued = through_queue(command, session.config.e2e)
+            queued = through_queue(command, session.config.e2e, call.cwd or session.cwd)
         except DevspaceError as error:
             return Verdict(deny=str(error))
         # Repeating a command that takes its turn already gives it the time that the wait needs.

@@ -7,13 +7,14 @@ rules for `npm run e2e`, both those that allow it and those that forbid it. Each
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir, read_json
 from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.config.schema import E2eSettings
-from devspace.supervisor.queue.rewrite import PREFIX, through_queue
+from devspace.supervisor.queue.rewrite import PREFIX, scripted_runs, through_queue
 from devspace.supervisor.system.shell import simple_commands
 
 _NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
@@ -31,7 +32,7 @@ def permission_settings(session: Session, interactive: bool) -> Json:
         edits = f"Edit(/{_literal(session.cwd)}/**)"
         return {"allow": [*_UNATTENDED, edits, *(f"mcp__{name}" for name in session.config.mcp)]}
     # Only a pane is sure to have passed the trust dialog, without which a project's settings must allow nothing.
-    runs = _allowed_runs(_patterns(session, "allow", of_project=interactive), session.config.e2e)
+    runs = _allowed_runs(_patterns(session, "allow", of_project=interactive), session.config.e2e, session.cwd)
     queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(runs))
     # Its own folder holds messages too long for a command line, and images that were sent to it.
     return {"allow": [*_NEEDED, f"Read(/{_literal(session.folder)}/**)", *queued]}
@@ -54,11 +55,12 @@ def restriction(session: Session, queued: str) -> tuple[str, str] | None:
     return None
 
 
-def _allowed_runs(patterns: Iterable[str], settings: E2eSettings) -> Iterator[str]:
+def _allowed_runs(patterns: Iterable[str], settings: E2eSettings, cwd: Path) -> Iterator[str]:
     """A wide rule is narrowed to the test runs within it: on other commands the CLI makes checks of its own."""
+    scripted = cache(lambda: list(scripted_runs(settings, cwd)))
     for pattern in patterns:
         fixed, wildcard, _ = pattern.partition("*")
-        if not wildcard or through_queue(fixed, settings):
+        if not wildcard or through_queue(fixed, settings, cwd):
             yield pattern
             continue
         stem = fixed.split()
@@ -67,6 +69,8 @@ def _allowed_runs(patterns: Iterable[str], settings: E2eSettings) -> Iterator[st
         for run in (*settings.commands, *settings.runners, *guesses):
             if pattern.endswith("*") and _matches(pattern, run) and through_queue(run, settings):
                 yield f"{run} *"
+        if pattern.endswith("*"):
+            yield from (f"{run} *" for run in scripted() if "*" not in run and _matches(pattern, run))
 
 
 def _patterns(session: Session, kind: str, of_project: bool) -> Iterator[str]:

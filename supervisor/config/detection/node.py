@@ -55,10 +55,7 @@ class _Package:
         self.needs = {name for kind in kinds for name in table(self.manifest, kind)}
 
     def members(self) -> list["_Package"]:
-        listed = self.manifest.get("workspaces")
-        patterns = texts((self.project.data("pnpm-workspace.yaml") or table(listed)).get("packages", listed))
-        folders = self.project.folders_with("package.json")
-        return [_Package(self.project.at(folder)) for folder in folders if _is_listed(folder, patterns)]
+        return [_Package(self.project.at(folder)) for folder in member_folders(self.project)]
 
     def test_script(self) -> str:
         """One that ends by itself. `npm init` leaves one that always fails."""
@@ -190,6 +187,12 @@ def _manager(top: _Package) -> tuple[_Manager, list[str]]:
         doubts.append(f"There are lock files of {' and '.join(one.name for one in locked)}. {manager.name} is a guess.")
     modern = project.has(".yarnrc.yml") or "__metadata:" in project.text("yarn.lock") or version[:2] not in ("", "1.")
     return _YARN_2 if manager.name == "yarn" and modern else manager, doubts
+
+
+def member_folders(project: Project) -> list[str]:
+    listed = project.data("package.json").get("workspaces")
+    patterns = texts((project.data("pnpm-workspace.yaml") or table(listed)).get("packages", listed))
+    return [folder for folder in project.folders_with("package.json") if _is_listed(folder, patterns)]
 
 
 def _is_listed(folder: str, patterns: list[str]) -> bool:
