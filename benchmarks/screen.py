@@ -64,7 +64,8 @@ class Pty:
         self.awaited = (text.encode(), bytearray(), threading.Event(), [time.perf_counter()])
 
     def _read(self):
-        with contextlib.suppress(OSError):
+        """Closes the descriptor itself. Closed under it, its number would go to the next terminal, and so would it."""
+        with contextlib.suppress(OSError), os.fdopen(self.master, "rb"):
             while data := os.read(self.master, 1 << 16):
                 text, written, seen, times = self.awaited
                 if not seen.is_set():
@@ -87,7 +88,6 @@ class Pty:
     def close(self):
         self.process.kill()
         self.process.wait()
-        os.close(self.master)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,8 @@ import inspect
 import sqlite3
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -47,6 +48,8 @@ class DevspaceApp(App[str], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     ansi_theme_dark = Reactive(themes.terminal_colours("dark"), init=False)
     ansi_theme_light = Reactive(themes.terminal_colours("light"), init=False)
+    batches = 0
+    frame_dropped = False
 
     def __init__(self, repo: Repo, board: Board, banner: str = "") -> None:
         super().__init__(ansi_color=themes.colourless() or None)
@@ -101,6 +104,22 @@ class DevspaceApp(App[str], inherit_bindings=False):
     def on_unmount(self) -> None:
         self.feed.close()
         threading.excepthook = threading.__excepthook__
+
+    @contextmanager
+    def batch_update(self) -> Iterator[None]:
+        """Textual throws away a frame that falls into a batch, such as its footer's, and counts it as drawn."""
+        self.batches += 1
+        try:
+            with super().batch_update():
+                yield
+        finally:
+            self.batches -= 1
+            if self.frame_dropped and not self.batches and self.screen_stack:
+                self.frame_dropped = False
+                self.screen.refresh()
+
+    def post_display_hook(self) -> None:
+        self.frame_dropped |= bool(self.batches)
 
     def bell(self) -> None:
         """Textual rings as it begins to report a crash, and prints only the first report. Its own would show local
