@@ -1,8 +1,10 @@
 """Wording that the commands, the screen and Slack share."""
 
+import textwrap
+
 from devspace.supervisor.api.basics import duration
 from devspace.supervisor.api.spend import dollars
-from devspace.supervisor.api.tasks import Spec, Sprint, Task
+from devspace.supervisor.api.tasks import Spec, Sprint, Task, finding_text, findings
 
 
 def spec_fields(spec: Spec) -> dict[str, str]:
@@ -10,13 +12,15 @@ def spec_fields(spec: Spec) -> dict[str, str]:
     fields = {
         "depends": ", ".join(spec.depends),
         "files": ", ".join(spec.files),
+        "touches": ", ".join(spec.touches),
+        "verify": spec.verify,
         "agent": spec.agent,
         "model": spec.model,
         "category": spec.category,
         "priority": {1: "high", -1: "low"}.get(spec.priority),
         "budget": None if spec.budget is None else dollars(spec.budget),
         "timeout": None if spec.timeout is None else duration(spec.timeout),
-        "flags": ", ".join(["external"] * spec.external + ["heavy"] * spec.heavy),
+        "flags": ", ".join(["external"] * spec.external + ["heavy"] * spec.heavy + ["drops-tests"] * spec.drops_tests),
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -26,3 +30,11 @@ def approval_text(task: Task, sprint: Sprint) -> str:
     fields = [f"{name}: {value}" for name, value in spec_fields(task.spec).items()]
     context = sprint.context and f"\nThe sprint's text, which its worker is also given:\n{sprint.context}"
     return "\n".join(filter(None, (f"{task.key}: {task.spec.title}", task.spec.details, *fields, context)))
+
+
+def evidence_text(task: Task) -> str:
+    """What the gate found in work under review, with every line that a flag is about."""
+    lines = [f"{task.key}: {task.spec.title}"]
+    for found in findings(task):
+        lines += [f"  {finding_text(found)}", textwrap.indent(found.details.rstrip("\n"), "    ") if found.flag else ""]
+    return "\n".join(filter(None, lines))

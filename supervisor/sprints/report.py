@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
+from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Sprint, Task
@@ -13,7 +14,10 @@ from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, tota
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line, plural, printable
+from devspace.supervisor.workspaces.diffs import DiffSize, diff_size, landed_sizes
 
+_MOST_MEASURED = 20
+"""Of the tasks that wait at the gate, each of which takes several git calls."""
 _SPEND_HEADINGS = ("Task", "Turns", "Input", "Output", "Cache read", "Cache write", "Cost")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -22,9 +26,13 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~&#]|(?<![^\W_])_|_(?![^\W_])")
 class Report:
     sprint: Sprint
     tasks: list[Task]
+    """The riskiest first, and among equals the largest."""
     spend: list[tuple[str, Totals]]
     """By task id, then planning and whatever else counts toward the sprint."""
     total: Totals
+    costs: dict[int, Totals]
+    sizes: dict[int, DiffSize]
+    """Both by serial."""
 
     @property
     def results(self) -> list[Task]:
@@ -32,9 +40,21 @@ class Report:
 
     @property
     def open_points(self) -> list[tuple[str, str]]:
-        """Every task that has not landed, then what the workers left open."""
-        unfinished = [(task.id, _why_unfinished(task)) for task in self.tasks if task.state != State.LANDED]
-        return unfinished + [(task.id, point) for task in self.tasks for point in task.open_points]
+        """Every task that is flagged or has not landed, then what the workers left open."""
+        points = []
+        for task in self.tasks:
+            if task.state == State.LANDED:
+                points += [(task.id, finding_text(found)) for found in findings(task) if found.flag]
+            else:
+                points += [(task.id, point) for point in (_why_unfinished(task), *self.evidence(task))]
+        return points + [(task.id, point) for task in self.tasks for point in task.open_points]
+
+    def evidence(self, task: Task) -> list[str]:
+        """What the gate found, a line each, then the size of the work and its cost."""
+        size, totals = self.sizes.get(task.serial), self.costs.get(task.serial)
+        figures = [f"{plural(size.files, 'file')}, +{size.added} -{size.removed}"] if size else []
+        figures += [_cost(totals)] if totals and (size or task.evidence) else []
+        return [*map(finding_text, findings(task)), *["; ".join(figures)] * bool(figures)]
 
 
 def build_report(repo: Repo, sprint_name: str) -> Report:
@@ -54,13 +74,29 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
         ]
         if (planning := summed(db, "sprint = ? AND serial = 0", [sprint_name])) != Totals():
             spend.append(("planning", planning))
-        return Report(store.sprints[sprint_name], tasks, spend, sprint_totals(db, sprint_name))
+        sprint, total = store.sprints[sprint_name], sprint_totals(db, sprint_name)
+    sizes = _sizes(repo, sprint, sorted(tasks, key=riskiest_first))
+    lines = {serial: size.added + size.removed for serial, size in sizes.items()}
+    tasks = sorted(tasks, key=lambda task: (riskiest_first(task), -lines.get(task.serial, 0)))
+    return Report(sprint, tasks, spend, total, by_task, sizes)
+
+
+def _sizes(repo: Repo, sprint: Sprint, tasks: list[Task]) -> dict[int, DiffSize]:
+    sizes = {}
+    # A damaged repository is one more reason to want the report.
+    with suppress(DevspaceError):
+        landed = landed_sizes(repo, (task.landed_as for task in tasks))
+        sizes = {task.serial: landed[task.landed_as] for task in tasks if task.landed_as in landed}
+        for task in [task for task in tasks if task.at_gate][:_MOST_MEASURED]:
+            sizes[task.serial] = diff_size(repo, task, sprint.target)
+    return sizes
 
 
 def as_markdown(report: Report) -> str:
     results = [
         f"- **{task.id}** {_escaped(task.spec.title)}{commit_note(task)}"
         + (f": {_escaped(task.summary)}" if task.summary else "")
+        + "".join(f"\n  - {_escaped(text)}" for text in report.evidence(task))
         for task in report.results
     ]
     open_points = [f"- **{name}** {_escaped(point)}" for name, point in report.open_points]
@@ -88,7 +124,11 @@ def title(report: Report) -> str:
 def standing(report: Report) -> str:
     others = Counter(task.state for task in report.tasks if task.state != State.LANDED)
     rest = "".join(f", {count} {state}" for state, count in others.items())
-    return f"{len(report.results)} of {plural(len(report.tasks), 'task')} landed on {report.sprint.target}{rest}."
+    flagged = sum(bool(task.evidence and task.flags) for task in report.tasks)
+    flags = f" {plural(flagged, 'task')} {'is' if flagged == 1 else 'are'} flagged." if flagged else ""
+    return (
+        f"{len(report.results)} of {plural(len(report.tasks), 'task')} landed on {report.sprint.target}{rest}.{flags}"
+    )
 
 
 def commit_note(task: Task) -> str:

@@ -1,6 +1,7 @@
 """What a task has changed, for people to read. Nothing here takes a lock in a worker's git directory."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from devspace.supervisor.workspaces.worktree import has_files
 LONGEST_PATCH = 200_000
 """Characters shown of one file's patch."""
 
-_DIFF = ("-c", "core.bigFileThreshold=8m", "diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
+_LARGEST = ("-c", "core.bigFileThreshold=8m")
+_DIFF = (*_LARGEST, "diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,22 @@ def diff_size(repo: Repo, task: Task, target: str) -> DiffSize:
     known = _measured.pop(key, None)
     watch = known.watch if known and known.of == subject else Watch(worktree) if worktree else None
     if (watch and watch.changed()) or not known or known.of != subject:
-        counts = _counts(*_sides(repo, task, target))
-        size = DiffSize(len(counts), sum(row[1] for row in counts), sum(row[2] for row in counts))
-        known = _Measured(subject, size, watch)
+        known = _Measured(subject, _size(_counts(*_sides(repo, task, target))), watch)
     _measured[key] = known
     return known.size
+
+
+def landed_sizes(repo: Repo, commits: Iterable[str]) -> dict[str, DiffSize]:
+    """What each commit brought to the target, with one git call for all. One that git no longer has is left out."""
+    if not (listed := "".join(f"{commit}\n" for commit in commits if commit)):
+        return {}
+    which = ("--ignore-missing", "--no-walk", "--stdin", "--first-parent", "-m")
+    how = ("--numstat", "-M", "--no-relative", "--no-textconv", "--no-show-signature", "--format=%x00%H")
+    sizes = {}
+    for entry in repo.git.run(*_LARGEST, "log", *which, *how, stdin=listed).split("\0")[1:]:
+        commit, *rows = filter(None, entry.split("\n"))
+        sizes[commit] = _size([_count(row) for row in rows])
+    return sizes
 
 
 def file_diffs(repo: Repo, task: Task, target: str) -> list[FileDiff]:
@@ -106,11 +119,20 @@ def _counts(git: Git, ends: tuple[str, ...]) -> list[tuple[str, int, int]]:
     counts = []
     fields = iter(git.paths(*_DIFF, "-z", "--numstat", *ends) if ends else ())
     for field in fields:
-        added, removed, path = field.split("\t", 2)
+        path, added, removed = _count(field)
         if not path:  # a rename: the old name, then the new
             _, path = next(fields), next(fields)
-        counts.append((path, int(added.replace("-", "0")), int(removed.replace("-", "0"))))
+        counts.append((path, added, removed))
     return counts
+
+
+def _count(row: str) -> tuple[str, int, int]:
+    added, removed, path = row.split("\t", 2)
+    return path, int(added.replace("-", "0")), int(removed.replace("-", "0"))
+
+
+def _size(counts: list[tuple[str, int, int]]) -> DiffSize:
+    return DiffSize(len(counts), sum(row[1] for row in counts), sum(row[2] for row in counts))
 
 
 def _shortened(patch: str) -> str:

@@ -16,24 +16,29 @@ from devspace.tui.cli.arguments import (
 )
 from devspace.tui.cli.output import can_prompt, confirm, say
 from devspace.tui.cli.workers import client_for, find_task
-from devspace.tui.wording import approval_text
+from devspace.tui.wording import approval_text, evidence_text
 
 
 @command()
 @task_argument()
-@yes_option(help="do not show an external task's text and ask first")
+@yes_option(help="do not ask first about an external task or flagged work")
 def approve(task: str, yes: bool) -> Exit:
     client = client_for(task)
     seen = None
-    if can_prompt() and not yes and not client.is_in_worker():
+    if not client.is_in_worker():
         client.connect_pid()
         found = find_task(client.repo, task)
         sprint = read_overview(client.repo, recent=0).sprints[found.sprint]
-        if found.awaits_decision and not found.at_gate:
+        asks = can_prompt() and not yes
+        if found.awaits_decision and found.at_gate and found.evidence:
+            say(evidence_text(found))
+            if asks and found.flags and not confirm("Let this work land?"):
+                return Exit.NEEDS_PERSON
+        elif found.awaits_decision and not found.at_gate and asks:
             say(approval_text(found, sprint))
             if not confirm("Approve one run of this text?"):
                 return Exit.NEEDS_PERSON
-        seen = found.digest(sprint)
+        seen = found.digest(sprint) if asks or found.at_gate else None
     say(client.approve(task, seen))
     return Exit.OK
 

@@ -30,10 +30,11 @@ def report(ledger: Path, markdown: bool) -> None:
 
 
 def as_text(report: Report) -> str:
-    results = [
-        f"{task.id}  {one_line(task.spec.title)}{commit_note(task)}\n{textwrap.indent(task.summary, '    ')}".rstrip()
-        for task in report.results
-    ]
+    results = []
+    for task in report.results:
+        results.append(f"{task.id}  {one_line(task.spec.title)}{commit_note(task)}")
+        results += [textwrap.indent(task.summary.rstrip(), "    ")] * bool(task.summary)
+        results += [f"    - {one_line(text, 2000)}" for text in report.evidence(task)]
     open_points = [f"{name}  {one_line(point, 2000)}" for name, point in report.open_points]
     rows = spend_rows(report)
     sections = {

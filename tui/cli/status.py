@@ -73,7 +73,8 @@ def _note(task: Task) -> str:
     clashes = (
         f" (would conflict with {', '.join(task.conflicts)})" if task.conflicts and task.state not in ENDED else ""
     )
-    return (task.reason or task.activity) + clashes
+    flags = f"flagged: {', '.join(task.flags)}" if task.evidence and task.flags else ""
+    return "; ".join(filter(None, (flags, task.reason or task.activity))) + clashes
 
 
 def next_steps(tasks: list[Task]) -> list[str]:
@@ -129,6 +130,10 @@ def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
         "activity": task.activity,
         "agent": (worker and worker.conversation.agent) or task.spec.agent,
         "flags": task.flags,
+        "evidence": [
+            {"stage": found.stage, "text": found.text, "flag": found.flag, "details": found.details}
+            for found in task.evidence
+        ],
         "attempts": task.attempts,
         "summary": task.summary,
         "open_points": task.open_points,

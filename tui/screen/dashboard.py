@@ -203,7 +203,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         parts["header"].show([bars.header(self.repo.root.name, board, self.sprint, width)])
         banners = [self.banner, self.planning]
         parts["notices"].show_and_fit(bars.notices(banners, self.latest.trouble, board, self.keymap, width))
-        if (hints := bars.footer(board, self.selected, self.keymap, self.zoomed, width)) != self.hints:
+        if (hints := bars.footer(board, self.selected, self.keymap, self.tab, self.zoomed, width)) != self.hints:
             self.hints = hints
             self.refresh_bindings()
         self._draw_message()

@@ -85,7 +85,8 @@ class Follower:
             sections = [lead, escape(approval_text(task, sprint))]
         elif task.cause is Cause.REVIEW:
             how = escape(f"To send it back with comments, begin a reply with {task.id}.")
-            sections = [f"*Review needed.* {title}\n{escape(task.summary)}", *self._diff(sprint, task), how]
+            lead = f"*Review needed.* {title}\n{escape(task.summary)}"
+            sections = [lead, *wording.evidence(task), *self._diff(sprint, task), how]
         else:
             sections = [f"*{_HEADLINES.get(task.cause, 'Stuck')}.* {title}: {escape(task.reason)}"]
         buttons = {

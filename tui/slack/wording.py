@@ -10,7 +10,8 @@ from devspace.supervisor.api.basics import one_line, plural
 from devspace.supervisor.api.jobs import IN_QUEUE, JobResult
 from devspace.supervisor.api.planning import Draft
 from devspace.supervisor.api.spend import Totals, count, dollars
-from devspace.supervisor.api.sprints import Report
+from devspace.supervisor.api.sprints import Report, standing
+from devspace.supervisor.api.tasks import Task, finding_text, findings
 from devspace.tui.slack.markup import FENCE, code_block, escape
 
 ASKS_FOR_PLAN = "NEEDS-A-PLAN"
@@ -66,14 +67,24 @@ def job_report(result: JobResult, kept_in: Path | None) -> list[str]:
 
 
 def sprint_report(report: Report) -> list[str]:
-    landed = f"{len(report.results)} of {plural(len(report.tasks), 'task')} landed on {report.sprint.target}."
-    done = (f"{task.id} {task.spec.title}" + (f": {task.summary}" if task.summary else "") for task in report.results)
-    results = [escape(landed), _bullets(done)]
+    results = [escape(standing(report))]
+    for task in report.results:
+        results.append(_bullets([f"{task.id} {task.spec.title}" + (f": {task.summary}" if task.summary else "")]))
+        results.append(_bullets(report.evidence(task), "    ◦"))
     if report.results and report.sprint.source and report.sprint.source != report.sprint.target:
         command = f"devspace ship {os.path.relpath(report.sprint.ledger or '.', report.sprint.checkout)}"
         results.append(escape(f"To bring that into {report.sprint.source}, run: {command}"))
     spend = [_spend(report.total), _bullets(f"{name}: {dollars(totals.usd)}" for name, totals in report.spend)]
     return _report(results, [f"{name} {point}" for name, point in report.open_points], spend)
+
+
+def evidence(task: Task) -> list[str]:
+    """For a decision, so with every line that a flag is about."""
+    sections = []
+    for found in findings(task):
+        sections.append(_bullets([finding_text(found)]))
+        sections += [code_block(found.details)] if found.flag and found.details else []
+    return sections
 
 
 def plan(draft: Draft, spent: Totals, sprint_cap: float) -> list[str]:
@@ -91,8 +102,8 @@ def _report(results: list[str], open_points: list[str], spend: list[str]) -> lis
     return ["\n".join([f"*{title}*", *filter(None, lines)]) for title, lines in parts.items()]
 
 
-def _bullets(lines: Iterable[str]) -> str:
-    return "\n".join(f"• {escape(one_line(line, 2000))}" for line in lines)
+def _bullets(lines: Iterable[str], sign: str = "•") -> str:
+    return "\n".join(f"{sign} {escape(one_line(line, 2000))}" for line in lines)
 
 
 def _spend(totals: Totals) -> str:

@@ -23,7 +23,7 @@ _ACTIONS = {
 _COMMANDS = {action: name for name, action in reversed(_ACTIONS.items())} | {Action.GRANT: "resume"}
 _ON_A_LEDGER = {"attach", "editor", "start", "edit_ledger", "zoom"}
 _ON_A_SPRINT = {"more_workers", "fewer_workers", "ship", "retry_failed", "report"}
-_ON_A_ROW = {*_ACTIONS, *_ON_A_LEDGER, *_ON_A_SPRINT, "diff", "graph", "next_tab", "previous_tab"}
+_ON_A_ROW = {*_ACTIONS, *_ON_A_LEDGER, *_ON_A_SPRINT, "diff", "comment", "graph", "next_tab", "previous_tab"}
 
 
 def next_steps(task: Task) -> dict[str, str]:
@@ -56,6 +56,8 @@ def why_not(name: str, item: Item | None, board: Board, keymap: Keymap) -> str:
             steps = {(other := _COMMANDS[refused.instead]): steps.get(other, refused.instead)}
         return " ".join([refused.reason, *(f"To {label}, press {key(other)}." for other, label in steps.items())])
     sprint = board.overview.sprints[item.sprint]
+    if name == "comment" and not item.worker:
+        return f"{item.id} has not started, so it has no diff."
     if name == "ship" and not board.states[sprint.name][State.LANDED]:
         return f"Nothing has landed in {sprint.name}, so there is nothing to ship."
     if name == "retry_failed" and not board.states[sprint.name][State.FAILED]:

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.api.agents import agent_names
-from devspace.supervisor.api.basics import DevspaceError
+from devspace.supervisor.api.basics import DevspaceError, plural
 from devspace.supervisor.api.panes import Tmux
 from devspace.supervisor.api.tasks import Action, Cause, RunningJob, Task, available_actions
 from devspace.tui.screen.actions.base import Actions
+from devspace.tui.screen.sources.comments import Comments, as_message
 from devspace.tui.screen.sources.pages import Page, read_diff
-from devspace.tui.screen.views.details import outcome_lines, spec_lines
-from devspace.tui.screen.views.text import clip, line
+from devspace.tui.screen.views.details import evidence_lines, outcome_lines, spec_lines
+from devspace.tui.screen.views.text import clip, line, prose
 from devspace.tui.screen.widgets.dialogs import CANCEL, Choice, Dialog, yes
 
 
@@ -84,18 +85,50 @@ class WorkerActions(Actions):
         def read(width: int) -> Page:
             if not review:
                 return Page(spec_lines(task.spec, width, sprint.context))
-            lead, diff = [*outcome_lines(task, width), line()], read_diff(self.app.repo, task, board, width)
+            lead = [*evidence_lines(task, width), *outcome_lines(task, width), line()]
+            if unsent := len(Comments(self.app.repo, task).read()):
+                lead[:0] = prose(f"You have not sent {plural(unsent, 'comment')} on its lines.", width, "warn")
+            diff = read_diff(self.app.repo, task, board, width)
             return Page(lead + diff.lines, stops=[stop + len(lead) for stop in diff.stops])
 
         async def answered(answer: str) -> None:
             if answer == "yes":
                 self.app.work(f"Approving {task.id}", partial(self.client.approve, task.key, task.digest(sprint)))
+            elif answer == "comment":
+                await self._comment(task)
             else:
                 await self._reject(task)
 
         title = f"Review {task.id}: {task.spec.title}" if review else f"Approve one run of the external task {task.id}?"
-        refusal = Choice(("x",), "send back with comments" if review else "reject", "reject")
-        await self.app.ask(Dialog(title, read, [yes("approve"), refusal, CANCEL], large=review), answered)
+        refusal = Choice(("x",), "send back" if review else "reject", "reject")
+        choices = [yes("approve"), refusal, *[Choice(("c", "C"), "comment", "comment")] * review, CANCEL]
+        await self.app.ask(Dialog(title, read, choices, large=review), answered)
+
+    async def comment(self) -> None:
+        await self._comment(self.task)
+
+    async def _comment(self, task: Task) -> None:
+        from devspace.tui.screen.widgets.line_comments import LineComments
+
+        def send(_: str) -> None:
+            # It may have moved on while the person was reading.
+            now = next((one for one in self.board.overview.tasks if one.serial == task.serial), task)
+            deliver = self.client.reject if now.cause == Cause.REVIEW else self.client.send
+            self.app.work("Sending", partial(self._with_line_comments, deliver, task, ""), must_finish=True)
+
+        diff, comments = partial(read_diff, self.app.repo, task, self.board), Comments(self.app.repo, task)
+        verb = "send back" if task.cause == Cause.REVIEW else "send"
+        await self.app.ask(LineComments(f"Comment on {task.id}: {task.spec.title}", diff, comments, verb), send)
+
+    def _with_line_comments(self, deliver: Callable[[str, str], str], task: Task, text: str) -> str:
+        comments = Comments(self.app.repo, task)
+        typed = comments.read()
+        try:
+            answer = deliver(task.key, "\n\n".join(filter(None, (text, as_message(typed)))))
+        except DevspaceError as error:
+            raise DevspaceError(f"{error} Your comments are kept.") from None
+        comments.forget(typed)
+        return answer
 
     async def reject(self) -> None:
         await self._reject(self.task)
@@ -107,12 +140,13 @@ class WorkerActions(Actions):
             return
 
         def answered(text: str) -> None:
-            self._submit(
-                task.key, text, "Sending back", partial(self.client.reject, task.key, text), self.dashboard.say
-            )
+            job = partial(self._with_line_comments, self.client.reject, task, text)
+            self._submit(task.key, text, "Sending back", job, self.dashboard.say)
 
         title = f"Send {task.id} back: what should change?"
-        await self.ask_text(title, "Its worker gets your comments.", "send back", answered, self._draft(task.key))
+        on_lines = len(Comments(self.app.repo, task).read())
+        body = f"Its worker gets your comments{f', with the {on_lines} on its lines' if on_lines else ''}."
+        await self.ask_text(title, body, "send back", answered, self._draft(task.key))
 
     async def resume(self) -> None:
         task = self.task

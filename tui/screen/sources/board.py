@@ -11,7 +11,7 @@ from devspace.supervisor.api.basics import Repo
 from devspace.supervisor.api.config import Config
 from devspace.supervisor.api.overview import Overview, read_overview
 from devspace.supervisor.api.spend import Explanation, Scope, explain, series
-from devspace.supervisor.api.tasks import Cause, RunningJob, Sprint, State, Task, connect
+from devspace.supervisor.api.tasks import Cause, RunningJob, Sprint, State, Task, connect, riskiest_first
 
 Item = Task | RunningJob | Path
 """A row: a task, a job or planner run, or a ledger that is not loaded yet."""
@@ -50,6 +50,7 @@ class Board:
     """How many tasks need a person."""
     at_work: Counter[str]
     """How many of each sprint's tasks take up a worker."""
+    flagged: Counter[str]
     unfunded: Task | None
     """The first task that its sprint's cap keeps from starting."""
     spend: dict[str, SprintSpend]
@@ -78,6 +79,19 @@ def needs_person(task: Task) -> bool:
     return task.needs_person and task.state != State.READY
 
 
+def is_flagged(task: Task) -> bool:
+    """The flags of work that has gone back to its worker, or been given up, are about an earlier submission."""
+    return bool(task.evidence and (task.at_gate or task.state == State.LANDED) and task.flags)
+
+
+def _place(task: Task) -> tuple[object, ...]:
+    """Flagged work that has landed comes before what has not begun, and so first once the sprint is over."""
+    flagged, needing = is_flagged(task), needs_person(task)
+    rank = _RANK[State.PAUSED] + 0.5 if flagged and task.state == State.LANDED else _RANK[task.state]
+    # Rows at work keep their places.
+    return not needing, rank, riskiest_first(task) if needing or task.state == State.LANDED else ()
+
+
 def is_live(task: Task) -> bool:
     """Whether it goes on working, or holds an agent, on this machine."""
     return task.state in (State.RUNNING, State.WAITING, State.LANDING) and task.cause != Cause.REMOTE
@@ -90,7 +104,7 @@ def ledger_files(repo: Repo) -> list[Path]:
 
 def read_board(repo: Repo, config: Config) -> Board:
     overview = read_overview(repo)
-    tasks = sorted(overview.tasks, key=lambda task: (not needs_person(task), _RANK[task.state]))
+    tasks = sorted(overview.tasks, key=_place)
     states: dict[str, Counter[State]] = defaultdict(Counter)
     began: dict[str, float] = {}
     for task in tasks:
@@ -102,12 +116,13 @@ def read_board(repo: Repo, config: Config) -> Board:
         stopped = was_stopped(db)
     ledgers = [path for path in ledger_files(repo) if path.stem not in states]
     # A ledger that waits to be started matters more than tasks that are over.
-    over = next((at for at, task in enumerate(tasks) if task.state in (State.LANDED, State.KILLED)), len(tasks))
+    over = len(tasks) - sum(task.state in (State.LANDED, State.KILLED) and not is_flagged(task) for task in tasks)
     needing = sum(map(needs_person, tasks))
     items: list[Item] = [*tasks[:needing], *overview.jobs, *tasks[needing:over], *ledgers, *tasks[over:]]
     at_work = Counter(task.sprint for task in tasks if task.at_work)
     unfunded = next((task for task in tasks if task.cause == Cause.CAP and task.state == State.READY), None)
-    return Board(overview, config, items, dict(states), needing, at_work, unfunded, spend, stopped)
+    flagged = Counter(task.sprint for task in tasks if is_flagged(task))
+    return Board(overview, config, items, dict(states), needing, at_work, flagged, unfunded, spend, stopped)
 
 
 def was_stopped(db: sqlite3.Connection) -> bool:

@@ -15,6 +15,7 @@ from devspace.supervisor.api.basics import DevspaceError, Repo, file_stamp
 from devspace.supervisor.api.panes import Tmux
 from devspace.supervisor.api.tasks import ENDED, RunningJob, State, Task, connect, read_log
 from devspace.tui.screen.sources.board import Board, Item
+from devspace.tui.screen.sources.comments import DiffLine
 from devspace.tui.screen.views import details
 from devspace.tui.screen.views.terminal import terminal_lines
 from devspace.tui.screen.views.text import line, prose
@@ -45,6 +46,8 @@ class Page:
     """The lines at which files begin."""
     focus: int = 0
     """The line to bring into view at first."""
+    places: dict[int, DiffLine] = field(default_factory=dict)
+    """What each line of a diff's code shows."""
 
 
 def pace(query: PageQuery) -> tuple[float, float]:
@@ -119,8 +122,8 @@ def read_diff(repo: Repo, task: Task, board: Board, width: int) -> Page:
         files = tuple(file_diffs(repo, task, board.overview.sprints[task.sprint].target))
     if not files:
         return _note("No changes." if task.state in ENDED or task.submitted else "No changes yet.", width)
-    lines, starts = diff_lines(files, width)
-    return Page(lines, stops=starts)
+    lines, starts, places = diff_lines(files, width)
+    return Page(lines, stops=starts, places=places)
 
 
 def read_events(repo: Repo, task: Task | None, width: int) -> Page:
@@ -139,19 +142,22 @@ _terminal_lines = lru_cache(maxsize=1)(terminal_lines)
 
 
 def _pane(repo: Repo, task: Task, board: Board, width: int) -> Page:
-    if task.worker and task.state not in (State.LANDED, State.KILLED):
+    to_judge = task.awaits_decision and task.evidence
+    if task.worker and task.state not in (State.LANDED, State.KILLED) and not to_judge:
         output = Tmux(repo.tmux_socket).capture(task.worker.pane) if task.worker.run.live else ""
         last_screen = task.worker.files.last_screen
         if not output and last_screen.exists():
             output = last_screen.read_text(errors="replace")
         if lines := _terminal_lines(output, width, reflow=True):
             return Page(lines, follow=True)
-    return Page(details.spec_lines(task.spec, width) + details.outcome_lines(task, width))
+    about = details.spec_lines(task.spec, width) + details.outcome_lines(task, width)
+    return Page(details.evidence_lines(task, width) + about)
 
 
 def _check(repo: Repo, task: Task, board: Board, width: int) -> Page:
-    if task.check_output:
-        return Page(terminal_lines(task.check_output, width), follow=True)
+    if task.check_output or task.evidence:
+        output = terminal_lines(task.check_output, width) if task.check_output else []
+        return Page(details.evidence_lines(task, width) + output, follow=bool(output))
     if not (check := board.check(board.sprint_of(task))):
         return _note("No check is set, so work lands unchecked. Set gate.check in devspace.toml.", width)
     if task.state == State.LANDED:

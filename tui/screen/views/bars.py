@@ -20,11 +20,24 @@ _PROGRESS = (
     ("┄", "rule", (State.READY, State.BLOCKED, State.KILLED)),
 )
 _FOOTER = (
-    *("spawn", "attach", "message", "diff", "approve", "resume", "start_task", "restore", "retry", "kill"),
+    *("spawn", "attach", "message", "diff", "comment", "approve", "resume", "start_task", "restore", "retry", "kill"),
     *("plan", "start", "ship", "next_tab", "zoom", "back", "filter", "palette", "help", "quit"),
 )
 _FIRST_TO_STAY = (
-    *("help", "quit", "back", "approve", "resume", "spawn", "attach", "kill", "start", "message", "start_task"),
+    *(
+        "help",
+        "quit",
+        "back",
+        "comment",
+        "approve",
+        "resume",
+        "spawn",
+        "attach",
+        "kill",
+        "start",
+        "message",
+        "start_task",
+    ),
     *("restore", "retry", "ship", "diff", "plan", "filter", "next_tab", "zoom", "palette"),
 )
 _LABELS = {"next_tab": "next tab", "palette": "more"}
@@ -42,6 +55,7 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
             f"{states[State.LANDED]}/{states.total()} landed",
             (f"{board.at_work[sprint.name]}/{plural(board.workers(sprint), 'worker')}", "faint"),
             _sprint_status(board, sprint),
+            (f"{flagged} flagged" if (flagged := board.flagged[sprint.name]) else "", "warn"),
         ]
     )
     title = f"{sprint.name}: {sprint.title}" if sprint.title not in ("", sprint.name) and width >= 140 else sprint.name
@@ -82,7 +96,7 @@ def notices(banners: list[str], trouble: str, board: Board, keymap: Keymap, widt
     return [*(part for text in banners if text for part in prose(text, width, "gate")), *lines]
 
 
-def footer(board: Board, item: Item | None, keymap: Keymap, zoomed: bool, width: int) -> dict[str, str]:
+def footer(board: Board, item: Item | None, keymap: Keymap, tab: str, zoomed: bool, width: int) -> dict[str, str]:
     """The commands that apply now, as many as fit, each with its label."""
     sprint = board.sprint_of(item)
     steps = next_steps(item) if isinstance(item, Task) else {}
@@ -91,7 +105,7 @@ def footer(board: Board, item: Item | None, keymap: Keymap, zoomed: bool, width:
         labels["start"] = "pause"
     finished = sprint and not any(board.states[sprint.name][state] for state in (State.READY, State.RUNNING))
     done = sprint and _sprint_status(board, sprint)[0] == "done"
-    wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "start": not done}
+    wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "start": not done, "comment": tab == "diff"}
     wanted |= {name: name in steps for name in ("start_task", "restore", "retry")}
     hints = {}
     for name in _FIRST_TO_STAY:

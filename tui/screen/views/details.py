@@ -9,16 +9,31 @@ from textual.binding import Binding
 
 from devspace.supervisor.api.basics import plural
 from devspace.supervisor.api.spend import API_EQUIVALENT, Totals, count, dollars
-from devspace.supervisor.api.tasks import LogEntry, RunningJob, Spec, State, Task
+from devspace.supervisor.api.tasks import LogEntry, RunningJob, Spec, State, Task, findings
 from devspace.tui.screen.actions.rules import next_steps
 from devspace.tui.screen.keys import GROUPS, UNBOUND, Keymap, key_label
 from devspace.tui.screen.sources.board import needs_person
 from devspace.tui.screen.views.rows import STATES, mark, reason
-from devspace.tui.screen.views.text import cell, clip, clock, fit, flow, heading, joined, line, prose, spread, wrap
+from devspace.tui.screen.views.text import (
+    cell,
+    clip,
+    clock,
+    fit,
+    flow,
+    fold,
+    heading,
+    joined,
+    line,
+    prose,
+    revealed,
+    spread,
+    wrap,
+)
 from devspace.tui.wording import spec_fields
 
 _COMMIT = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{28}\b")
 _MOST_USED = "spawn attach message diff approve resume kill plan start filter palette quit"
+_PLANNED = ("files", "touches", "verify", "flags")
 _KIND_ROLES = {str(state): role for state, (_, role) in STATES.items()} | {"hand-back": "warn", "gate": "gate"}
 
 
@@ -67,6 +82,18 @@ def outcome_lines(task: Task, width: int) -> list[Text]:
     return _fields(fields | {"saved as": task.saved_ref, "machine": task.machine}, width)
 
 
+def evidence_lines(task: Task, width: int) -> list[Text]:
+    """Every finding, the flagged ones first. Their details are shown to the letter, as a decision may rest on them."""
+    lines = []
+    for found in findings(task):
+        label = (f"! {found.flag} ", "warn") if found.flag else (f"· {clip(found.stage, 20)} ", "faint")
+        lines += wrap(line(label, clip(found.text, 2000)), width, indent=2)
+        for row in found.details.rstrip("\n").split("\n") if found.details else ():
+            text = line((revealed(row).expandtabs(4), {"+": "good", "-": "bad"}.get(row[:1], "")))
+            lines += [line(("  │ ", "rule"), part) for part in fold(text, width - 4)]
+    return [*lines, line()] if lines else []
+
+
 def _fields(fields: Mapping[str, object], width: int) -> list[Text]:
     shown = (line((f"{name:<10}", "faint"), clip(str(value), 20_000)) for name, value in fields.items() if value)
     return [part for text in shown for part in wrap(text, width, indent=10)]
@@ -80,7 +107,8 @@ def ledger_lines(title: str, specs: Iterable[Spec], width: int, in_full: bool = 
         flag = ("  external" if spec.external else "", "warn")
         lines += wrap(line(sign, (f"{spec.id} ", "faint"), clip(spec.title, 500), after, flag), width, indent=2)
         if in_full:
-            more = "\n".join(filter(None, [spec.details, f"files: {', '.join(spec.files)}" if spec.files else ""]))
+            fields = (f"{name}: {value}" for name, value in spec_fields(spec).items() if name in _PLANNED)
+            more = "\n".join(filter(None, [spec.details, *fields]))
             lines += [line("  ", part) for part in prose(more, width - 2, "faint") if more]
     return lines
 

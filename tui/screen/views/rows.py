@@ -8,8 +8,8 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from devspace.supervisor.api.spend import Totals, count, dollars
-from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task
-from devspace.tui.screen.sources.board import Board, Item, needs_person
+from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task, finding_text, findings
+from devspace.tui.screen.sources.board import Board, Item, is_flagged, needs_person
 from devspace.tui.screen.views.text import age, cell, fit, line
 
 if TYPE_CHECKING:
@@ -46,6 +46,8 @@ def mark(task: Task) -> tuple[str, str]:
 
 def reason(task: Task) -> str:
     """The stored reason for a review names commands, and here there are keys."""
+    if task.cause == Cause.REVIEW and is_flagged(task):
+        return f"review: {finding_text(findings(task)[0])}"
     if task.cause == Cause.REVIEW:
         return f"ready for review: {task.summary}" if task.summary else "ready for review"
     return task.reason
@@ -64,6 +66,8 @@ def doing(task: Task) -> tuple[str, str]:
         return (f"conflicts with {', '.join(task.conflicts)}; {words}", "warn") if task.conflicts else (words, "")
     if task.state == State.LANDING:
         return task.reason or "at the gate", "faint"
+    if is_flagged(task):
+        return f"flagged: {', '.join(task.flags)}", "warn"
     return (task.summary if task.state == State.LANDED and task.summary else task.reason), "faint"
 
 

@@ -1,5 +1,6 @@
 """Lines of styled text, measured in terminal cells. Text from people and agents is never read as markup."""
 
+import re
 import time
 from collections.abc import Iterable
 from itertools import accumulate
@@ -9,6 +10,8 @@ from rich.text import Text
 
 from devspace.supervisor.api.basics import one_line, printable
 from devspace.tui.screen.themes import styled_console
+
+_HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Part = str | tuple[str, str] | Text
 """Plain text, text with its role, or a line."""
@@ -24,6 +27,11 @@ def clip(text: str, width: int) -> str:
     if cell_len(text) <= width:
         return text
     return set_cell_size(text, width - 1).rstrip() + "…" if width > 0 else ""
+
+
+def revealed(row: str) -> str:
+    """A reviewer must see control characters, where other views may simply drop them."""
+    return _HIDDEN.sub("�", row.removesuffix("\r"))
 
 
 def cell(text: str, width: int, right: bool = False) -> str:

@@ -139,8 +139,11 @@ class Dialog(Modal):
     def _take(self, page: Page, shown: bool, width: int) -> None:
         if width == self.read_for:
             self.ready = shown
-            self.pager.show_page(page)
+            self.show(page)
             self.draw()
+
+    def show(self, page: Page) -> None:
+        self.pager.show_page(page)
 
     def choose(self, choice: Choice) -> None:
         if self.is_active and (self.ready or choice.value is None):
@@ -159,7 +162,7 @@ class Dialog(Modal):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action == "choose" or (self.scrolls and (action != "go_to_file" or len(self.pager.page.stops) > 1))
 
-    def action_choose(self, number: int) -> None:
+    async def action_choose(self, number: int) -> None:
         self.choose(self.choices[number])
 
     def action_scroll(self, lines: int) -> None:

@@ -1,0 +1,20 @@
+"""How much of a person's attention a task's work deserves, and its evidence in words."""
+
+from devspace.supervisor.core.task import Evidence, Flag, Task
+
+_RANKS = {flag: rank for rank, flag in enumerate(Flag)}
+
+
+def riskiest_first(task: Task) -> tuple[list[int], bool, int]:
+    """A sort key: by its flags, then by whether its worker left something open, then by how often it was sent back."""
+    flags = sorted({_RANKS[found.flag] for found in task.evidence if found.flag})
+    return [*flags, len(_RANKS)], not task.open_points, -task.attempts
+
+
+def findings(task: Task) -> list[Evidence]:
+    """Its evidence: what is flagged, riskiest first, then the rest as the gate found it."""
+    return sorted(task.evidence, key=lambda found: _RANKS[found.flag] if found.flag else len(_RANKS))
+
+
+def finding_text(found: Evidence) -> str:
+    return f"{found.flag or found.stage}: {found.text}"
