@@ -122,7 +122,9 @@ class Client:
     def stop(self) -> str:
         """Stop every job, pause every worker and end the supervisor."""
         overview = self.despite_damage(self._overview)
-        said = [self._stop_jobs(overview.jobs)] if overview.jobs else []
+        # A task's reviewer ends when the task is paused, and so is asked again when it is resumed.
+        jobs = [job for job in overview.jobs if not job.serial]
+        said = [self._stop_jobs(jobs)] if jobs else []
         # After a crash there may be workers to pause, and it takes a supervisor to do that.
         left = any(task.keeps_agent for task in overview.tasks)
         if overview.supervisor or left or any(s.active and not s.settled for s in overview.sprints.values()):

@@ -105,6 +105,35 @@ class Evidence(Record):
     """A command's output, or lines of the diff."""
 
 
+class Finding(StrEnum):
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    NOT_NEEDED = "not-needed"
+    CAPPED = "capped"
+    NO_VERDICT = "no-verdict"
+
+
+class Opinion(Record):
+    """What came of asking `gate.reviewer` about one commit."""
+
+    finding: Finding
+    summary: str
+    problems: list[str] = msgspec.field(default_factory=list)
+
+    @property
+    def is_final(self) -> bool:
+        return self.finding not in (Finding.CAPPED, Finding.NO_VERDICT)
+
+    @property
+    def sentence(self) -> str:
+        said = {Finding.APPROVED: "approved it", Finding.REJECTED: "rejected it", Finding.NOT_NEEDED: "was not asked"}
+        return f"the reviewer {said.get(self.finding, 'gave no verdict')}{self.summary and f': {self.summary}'}"
+
+    @property
+    def details(self) -> str:
+        return "\n".join(f"- {problem}" for problem in self.problems)
+
+
 class Task(Record):
     serial: int
     """Unique in the store, unlike an id."""
@@ -133,6 +162,8 @@ class Task(Record):
     summary: str = ""
     open_points: list[str] = msgspec.field(default_factory=list)
     evidence: list[Evidence] = msgspec.field(default_factory=list)
+    opinions: dict[str, Opinion] = msgspec.field(default_factory=dict)
+    """By `under_review`."""
     saved_ref: str = ""
     extra_usd: float = 0
     extra_turns: int = 0
@@ -193,6 +224,15 @@ class Task(Record):
     def reviewed(self) -> bool:
         status = self.status.resume_to if isinstance(self.status, Paused) else self.status
         return isinstance(status, AtGate | HeldUp) and status.reviewed
+
+    @property
+    def under_review(self) -> str:
+        """What an opinion is about: this commit, against these criteria."""
+        return f"{self.submitted} {self.spec.edition}"
+
+    @property
+    def opinion(self) -> Opinion | None:
+        return self.opinions.get(self.under_review)
 
     @property
     def landed_as(self) -> str:

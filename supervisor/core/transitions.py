@@ -173,6 +173,7 @@ def fail(task: Task, reason: str) -> Failed:
 def submit(task: Task, commit: str, evidence: Sequence[Evidence] = ()) -> AtGate:
     worker, task.evidence = task.begun, [*evidence]
     worker.report, worker.setbacks.crashes, worker.run.activity = None, 0, ""
+    task.opinions = {subject: opinion for subject, opinion in task.opinions.items() if opinion.is_final}
     return AtGate(commit, task.reviewed and commit == task.submitted)
 
 

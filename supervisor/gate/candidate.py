@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.core.task import Evidence, Flag, Spec, Task
+from devspace.supervisor.core.task import Evidence, Flag, Opinion, Spec, Task
 from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.history import in_batch, landing_message
 from devspace.supervisor.gate.landing import Lander
 from devspace.supervisor.gate.outcomes import Undecided
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import one_line
+from devspace.supervisor.workers.agents import successor
 from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.merging import Merge
 
@@ -30,9 +31,12 @@ class Submission:
     """The private files that its worktree was given."""
     evidence: tuple[Evidence, ...]
     """What came with this commit, and what an earlier round found about it."""
+    opinion: Opinion | None
+    last_chance: bool
+    """One more refusal would fail the task."""
 
     @classmethod
-    def of(cls, task: Task) -> Self:
+    def of(cls, task: Task, config: Config) -> Self:
         return cls(
             serial=task.serial,
             key=task.key,
@@ -42,6 +46,8 @@ class Submission:
             approved=task.reviewed,
             copied=frozenset(brought(task.worker.files.worktree) if task.worker else ()),
             evidence=tuple(task.evidence),
+            opinion=task.opinion,
+            last_chance=task.attempts + 1 >= config.gate.attempts and not successor(task, config),
         )
 
 

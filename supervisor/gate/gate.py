@@ -16,8 +16,9 @@ from devspace.supervisor.gate.checks import Checker, Setting
 from devspace.supervisor.gate.history import Landing, history_of, record_landing
 from devspace.supervisor.gate.landing import Lander, Passed
 from devspace.supervisor.gate.merge_queue import Round
-from devspace.supervisor.gate.outcomes import ForReview, Objection, Obstructed, Outcome, Refusal, Undecided
+from devspace.supervisor.gate.outcomes import ForReview, ForReviewer, Objection, Obstructed, Outcome, Refusal, Undecided
 from devspace.supervisor.gate.retries import Retries, landing_settings
+from devspace.supervisor.gate.reviewer import Reviews
 from devspace.supervisor.gate.shared import Claim, Machines
 from devspace.supervisor.gate.shipping import Offer, Shipment, ShipRequest
 from devspace.supervisor.gate.target import Branch, ledger_paths
@@ -50,6 +51,7 @@ class Gate:
         self._watch = Watch(ctx)
         self._retries = Retries(ctx, self._watch)
         self._base_checks = BaseChecks(ctx, self._watch)
+        self._reviews = Reviews(ctx)
         self._shipments: list[ShipRequest] = []
         self._running: _Running | None = None
         self._status = replace(ctx.store.gate_status(), step="idle", batch=[])
@@ -77,6 +79,7 @@ class Gate:
         if self._running:
             self._withdraw_changed(self._running)
         if not ctx.stopping.is_set():
+            self._reviews.reconcile(submitted)
             line = sorted(filter(self._in_line, submitted), key=lambda task: task.since)
             self._retries.keep_only(submitted)
             self._base_checks.steer(gate_is_wanted=bool(line or self._shipments))
@@ -104,6 +107,8 @@ class Gate:
 
     def _in_line(self, task: Task) -> bool:
         ctx = self.ctx
+        if self._reviews.is_under_way(task):
+            return False
         moving = task.wanted or not ctx.store.sprints[task.sprint].paused
         routine = isinstance(task.status, InReview) and not task.status.doubted
         if routine and moving and not ctx.config(task.sprint).gate.review:
@@ -154,7 +159,7 @@ class Gate:
             # Work that is obstructed stays shown as waiting, so that each retry does not alert again.
             if isinstance(task.status, HeldUp) and not self._retries.obstructed(task):
                 self.try_again(task)
-        submissions = [Submission.of(task) for task in tasks]
+        submissions = [Submission.of(task, config) for task in tasks]
         round_ = Round(submissions, lambda *news: ctx.post(partial(self._record, config, *news)))
         running = _Running(sprint.name, config, round_)
         make_lander = self._lander_maker(
@@ -273,6 +278,8 @@ class Gate:
                 why = f"{one_line(doubt, 300)}; review it" if doubt else "ready for review"
                 reason = f"{why}: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
                 transitions.await_review(store, task, reason, doubted=bool(doubt))
+            case ForReviewer():
+                self._reviews.start(task)
             case Claim():
                 self.sharing.give_way(task, outcome)
             case Undecided() | Obstructed():

@@ -9,7 +9,7 @@ from devspace.supervisor.gate.history import History, landing_of
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.outcomes import Obstructed, Outcome, Refusal
 from devspace.supervisor.gate.shared import ClaimLost
-from devspace.supervisor.gate.stages import approval, check, merge
+from devspace.supervisor.gate.stages import approval, check, merge, review
 from devspace.supervisor.gate.stages.order import AFTER_CHECK, BEFORE_CHECK, pass_through
 from devspace.supervisor.gate.target import Moved
 from devspace.supervisor.gate.wording import sentence
@@ -92,7 +92,8 @@ class Round:
 
     def _awaits_review(self, submission: Submission) -> bool:
         """Such work will not land in this round, so it shares no batch with work that may."""
-        return self._lander.setting.config.gate.review and not submission.approved
+        config = self._lander.setting.config
+        return (config.gate.review and not submission.approved) or review.holds_back(submission, config)
 
     def _extend(self, chain: list[Candidate], tip: str, submission: Submission) -> None:
         lander, self.batch = self._lander, [*(link.submission for link in chain), submission]

@@ -29,6 +29,11 @@ class ForReview:
 
 
 @dataclass(frozen=True)
+class ForReviewer:
+    """The work leaves the line until `gate.reviewer` has given its opinion."""
+
+
+@dataclass(frozen=True)
 class Undecided:
     """The check cannot speak for or against the work until the target or the check changes."""
 
@@ -45,6 +50,6 @@ class Obstructed:
     reason: str
 
 
-Objection = Refusal | ForReview | Undecided | Obstructed
+Objection = Refusal | ForReview | ForReviewer | Undecided | Obstructed
 Outcome = Landing | Objection | Claim
 """A claim is that of the machine that has taken the task over."""

@@ -40,7 +40,7 @@ class Payer:
     serial: int | None
     """None for a planner run or a job."""
     role: str
-    """"worker", "planner" or "job"."""
+    """"worker", "reviewer", "planner" or "job"."""
     agent: str
     attempt: int = 0
     """Above 0 after a hand-back."""

@@ -22,8 +22,10 @@ def next_adapter(ctx: Context, task: Task) -> Adapter:
 
 def successor(task: Task, config: Config) -> str | None:
     """The agent that would take the task over, if there is another and it has not had its turn."""
-    worker = task.begun
-    return None if worker.escalated_to or config.escalate == worker.conversation.agent else config.escalate
+    worker = task.worker
+    return (
+        None if not worker or worker.escalated_to or config.escalate == worker.conversation.agent else config.escalate
+    )
 
 
 def running_adapter(ctx: Context, task: Task) -> Adapter:

@@ -7,15 +7,18 @@ from collections.abc import Callable, Sequence
 
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.outcomes import ForReview, Objection
-from devspace.supervisor.gate.stages import rules, verify
+from devspace.supervisor.gate.stages import review, rules, verify
 
 Stage = Callable[[Candidate], Objection | None]
 
 BEFORE_CHECK: list[Stage] = [
     rules.judge,
+    review.send_back,
     verify.judge,
 ]
-AFTER_CHECK: list[Stage] = []
+AFTER_CHECK: list[Stage] = [
+    review.judge,
+]
 """For work whose batch is green."""
 
 
