@@ -23,6 +23,9 @@ class Worktree(Record):
     """Merge the target into it before the next run."""
     conflicts: dict[str, list[str]] = field(default_factory=dict)
     """Other live tasks whose changes would conflict with these, with the files."""
+    left_out: list[str] = field(default_factory=list)
+    """What the worker made that its last submission does not hold."""
+    told_left_out: bool = False
 
 
 class Conversation(Record):
@@ -99,6 +102,7 @@ class Run(Record):
 
 class Done(Record, tag=True):
     at: float
+    by_hand: bool = False
 
 
 class Question(Record, tag=True):
@@ -111,6 +115,8 @@ class Setbacks(Record):
     crashes: int = 0
     rate_limits: int = 0
     """In a row."""
+    refusals: int = 0
+    """Of our commit of its edits, in a row."""
     seconds_worked: float = 0
     bad_homes: list[str] = field(default_factory=list)
 

@@ -7,7 +7,7 @@ from devspace.supervisor.runs.threads import Thread, Ticket
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
-from devspace.supervisor.workspaces import snapshots
+from devspace.supervisor.workspaces import left_out, snapshots
 from devspace.supervisor.workspaces.worktree import admin_dir, remove_tree
 
 
@@ -15,10 +15,11 @@ def leftovers(repo: Repo) -> list[str]:
     sentences, without_work = [], 0
     for thread in _idle_threads(repo):
         if _has_work(repo, thread):
-            tree = threads.folder_of(repo, thread.name).worktree
+            folder = threads.folder_of(repo, thread.name)
+            tree, lost = folder.worktree, ", ".join(left_out.at_risk(folder))
             sentences.append(
                 f"Job thread {thread.name}: its conversation, the branch {threads.branch_of(thread.name)} and {tree}. "
-                f"Its work is first saved under {snapshots.SAVED}/jobs/; ignored files are not."
+                f"Its work is first saved under {snapshots.SAVED}/jobs/{lost and f', but not: {lost}'}."
             )
         else:
             without_work += 1

@@ -5,13 +5,12 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.runs import cleanup as jobs
 from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
-from devspace.supervisor.workspaces import snapshots, warmth
+from devspace.supervisor.workspaces import left_out, snapshots, warmth
 from devspace.supervisor.workspaces.folders import clear_away, set_aside_note
 
 
@@ -95,15 +94,13 @@ def _describe(tasks: list[Task]) -> list[str]:
     for task in tasks:
         folder = task.begun.files
         ignored = [f"{name} ({size:,} bytes)" for name, size in snapshots.kept_files(folder)]
-        if folder.worktree.is_dir():
-            listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-            ignored += Git(folder.worktree).paths(*listing)
+        ignored += left_out.at_risk(folder)
         if task.state is State.LANDED and not ignored:
             landed += 1
             continue
         what = "its worktree (commits and edits are saved under a ref)" if folder.worktree.is_dir() else "its folder"
         lines.append(
             f"{task.key} ({task.state}): {what}"
-            + (f", and these ignored files: {', '.join(ignored)}" if ignored else "")
+            + (f", and these files, which git does not hold: {', '.join(ignored)}" if ignored else "")
         )
     return lines + ([f"The instructions and settings of {plural(landed, 'landed task')}"] if landed else [])

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from devspace.supervisor.agents.adapter import Json
 from devspace.supervisor.agents.homes import Lease
@@ -23,6 +24,7 @@ from devspace.supervisor.workers import instructions, setbacks
 from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces import ports, sync
+from devspace.supervisor.workspaces.screening import CommitRefused, Environment
 from devspace.supervisor.workspaces.workspace import Workspace
 
 # Linux refuses an argument of 128 kB.
@@ -63,6 +65,17 @@ def job_key(task: Task) -> tuple[str, str]:
 def new_worker(repo: Repo, task: Task) -> Worker:
     place = f"{slug(task.sprint)}/{slug(task.id)}"
     return Worker(str(repo.data_dir / "workers" / place), f"devspace/{place}", f"w{task.serial}")
+
+
+def variables_of(task: Task) -> dict[str, str]:
+    assert task.workspace
+    return {
+        "DEVSPACE_TASK": task.id,
+        "DEVSPACE_SPRINT": task.sprint,
+        "DEVSPACE_PROMPT_FILE": str(task.begun.files.prompt),
+        "DEVSPACE_PORT": str(task.workspace.port),
+        RUN_VARIABLE: str(task.begun.run.number),
+    }
 
 
 class Launcher:
@@ -166,13 +179,7 @@ class Launcher:
             str(ctx.repo.socket),
             sprint.subfolder,
         )
-        variables = {
-            "DEVSPACE_TASK": task.id,
-            "DEVSPACE_SPRINT": task.sprint,
-            "DEVSPACE_PROMPT_FILE": str(worker.files.prompt),
-            "DEVSPACE_PORT": str(workspace.port),
-            RUN_VARIABLE: str(run.number),
-        }
+        variables = variables_of(task)
         agent, briefed = agent_of(ctx, task), conversation.briefed
         return Plan(
             task.spec, card, agent, variables, text, briefed, news, workspace.base, pick_up, workspace.merge_target
@@ -230,8 +237,7 @@ def _prepare(plan: Plan) -> Prepared:
     anew = workspace.open(card, plan.pick_up or base)
     notes = [instructions.REBUILT] if anew and plan.briefed and not plan.pick_up else []
     if plan.merge_target:
-        conflicts = sync.merge_target(folder.worktree, card.target, card.union)
-        notes.append(instructions.conflict_note(card.target, conflicts))
+        notes.append(_merge_target(card, folder, partial(workspace.environment, session.environment, plan.variables)))
     news = "\n\n".join(notes)
     folder.instructions.write_text(plan.instructions, errors="replace")
     prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, news))))
@@ -241,6 +247,15 @@ def _prepare(plan: Plan) -> Prepared:
     if launch.typed:
         folder.typed.write_text(launch.typed, errors="replace")
     return Prepared(replace(orders, setup=workspace.set_up_command()), base, news, bool(launch.typed), session.memory)
+
+
+def _merge_target(card: Card, folder: WorkerFolder, environment: Environment) -> str:
+    """Returns what to tell the worker."""
+    try:
+        conflicts = sync.merge_target(folder.worktree, card.target, card.union, environment)
+    except CommitRefused as refusal:
+        return f"{card.target} was not merged into your branch, as {refusal}\nThen run `devspace sync`."
+    return instructions.conflict_note(card.target, conflicts)
 
 
 def _write_prompt(plan: Plan, folder: WorkerFolder, news: str) -> str:

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from devspace.supervisor.core import messages, transitions
@@ -11,12 +13,14 @@ from devspace.supervisor.core.worker import Done, Run, Worker
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.system.tmux import Tmux
-from devspace.supervisor.workers import setbacks
+from devspace.supervisor.workers import setbacks, submitting
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.hooks import Hooks
-from devspace.supervisor.workers.launcher import Launcher, add_to_prompt, job_key
-from devspace.supervisor.workspaces import commits, ports, snapshots
+from devspace.supervisor.workers.launcher import Launcher, add_to_prompt, job_key, variables_of
+from devspace.supervisor.workspaces import kept, ports, snapshots
+from devspace.supervisor.workspaces.screening import CommitRefused, stop_hook
+from devspace.supervisor.workspaces.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -45,8 +49,12 @@ class Workers:
         begun = [task for task in self.store.tasks.values() if task.worker]
         occupied = {task.begun.folder: task.serial for task in reversed(begun) if task.workspace}
         for task in begun:
-            if occupied.get(task.begun.folder, task.serial) == task.serial and not self.ctx.busy(job_key(task)):
+            if occupied.get(task.begun.folder, task.serial) != task.serial:
+                continue
+            if not self.ctx.busy(job_key(task)):
                 self._tend(task)
+            elif not (task.at_work or task.at_gate):
+                stop_hook(task.begun.files.worktree)
         for serial in list(self.launcher.leases):
             if not self.store.tasks[serial].at_work:
                 self.launcher.forget(serial)
@@ -127,13 +135,19 @@ class Workers:
     def _submit(self, task: Task) -> None:
         worker, message = task.begun, one_line(f"{task.id}: {task.spec.title}", 100)
         run, folder, branch = worker.run.number, worker.files, worker.branch
+        repo, config = self.ctx.repo_of(task.sprint), self.ctx.config(task.sprint)
+        workspace = Workspace(repo, folder, config)
+        environment = partial(workspace.environment, self.ctx.environment(task.sprint), variables_of(task))
+        caches = [str(PurePosixPath(repo.subfolder, pattern)) for pattern in config.cache]
 
-        def submitted(task: Task, commit: str) -> None:
+        def submitted(task: Task, result: submitting.Committed | CommitRefused) -> None:
             # A message or a pause may have come meanwhile.
             if task.begun.run.number == run and self._is_finished(task):
-                transitions.submit(self.store, task, commit)
+                submitting.conclude(self.ctx, task, result)
+                self.ctx.post()
 
-        self._slowly(task, lambda: commits.commit_all(folder, branch, message), submitted, "could not be committed")
+        commit = partial(submitting.commit, folder, branch, message, environment, caches)
+        self._slowly(task, commit, submitted, "could not be committed")
 
     def _end_run(self, task: Task) -> None:
         worker, run = task.begun, task.begun.run
@@ -183,11 +197,15 @@ class Workers:
         worker = task.begun
         if worker.workspace and worker.workspace.port:
             ports.release_range(worker.workspace.port)
+        if worker.workspace:
+            submitting.name_left_out(task, [] if worker.start_over else worker.workspace.left_out)
         worker.workspace = worker.report = None
         task.saved_ref = ref or task.saved_ref
         with self.store.transaction():
             if ref and task.state is not State.LANDED:
-                self.store.log("saved", f"its work is in {ref}", task)
+                place = kept.place(worker.files, ref.rpartition("/")[2])
+                rest = f", and what git cannot hold is in {place}" if place.exists() else ""
+                self.store.log("saved", f"its work is in {ref}{rest}", task)
             if worker.start_over:
                 self.launcher.forget(task.serial)
                 task.worker = Worker(worker.folder, worker.branch, worker.pane, run=Run(worker.run.number))

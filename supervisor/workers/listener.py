@@ -58,7 +58,7 @@ class Listener:
     def _take_note(self, task: Task, note: inbox.Note) -> None:
         worker, run = task.begun, task.begun.run
         if note.kind == "done":
-            worker.report = Done(time.time())
+            worker.report = Done(time.time(), by_hand=note.run is None)
             task.summary = printable(note.text) or task.summary
             task.open_points = [one_line(point, 2000) for point in note.open_points]
             if note.run is None and not (task.at_work or task.at_gate):

@@ -14,19 +14,21 @@ from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import write_json
 from devspace.supervisor.workspaces.folders import is_dependency_folder
 from devspace.supervisor.workspaces.install_inputs import MANIFEST
-from devspace.supervisor.workspaces.trees import PLAIN, Index, git_dir, merging, private_index, rewrite
+from devspace.supervisor.workspaces.outside_git import passed_over
+from devspace.supervisor.workspaces.trees import (
+    PLAIN,
+    Change,
+    Index,
+    git_dir,
+    is_unreadable,
+    merging,
+    private_index,
+    rewrite,
+)
 
 _RECORD, _BEFORE = "by-products.json", "before-set-up.json"
 # Merely running the project brings these up to date.
 _LOCKS = ("uv.lock", "poetry.lock", "Cargo.lock", "package-lock.json")
-
-
-@dataclass(frozen=True)
-class _Change:
-    path: str
-    old: str
-    """Mode and object id, which are all zeros for a file that is not there."""
-    new: str
 
 
 @dataclass
@@ -35,12 +37,14 @@ class ByProducts:
     """Each as it was left. Once it is anything else, that is the worker's edit."""
     folders: list[str] = field(default_factory=list)
     """Of dependencies that git does not ignore."""
+    passed_over: dict[str, str] = field(default_factory=dict)
+    """The stamps of the files that no commit would hold, such as ignored ones."""
 
     @classmethod
     def of(cls, folder: WorkerFolder, name: str = _RECORD) -> "ByProducts":
         return cls(**json.loads((folder.path / name).read_text())) if (folder.path / name).exists() else cls()
 
-    def covers(self, change: _Change) -> bool:
+    def covers(self, change: Change) -> bool:
         return self.files.get(change.path) == change.new or change.path.startswith(tuple(self.folders))
 
 
@@ -53,13 +57,16 @@ def recorded(folder: WorkerFolder) -> Iterator[None]:
         yield
     finally:
         before, now, known = ByProducts.of(folder, _BEFORE), _differences(folder.worktree), ByProducts.of(folder)
-        # A file that was edited before holds work, whatever set-up has added to it.
-        known.files |= {
-            path: entry for path, entry in now.files.items() if before.files.get(path) in (None, known.files.get(path))
-        }
+        known.files |= _unedited(before.files, now.files, known.files)
+        known.passed_over |= _unedited(before.passed_over, now.passed_over, known.passed_over)
         known.folders = now.folders
         write_json(folder.path / _RECORD, vars(known))
         (folder.path / _BEFORE).unlink()
+
+
+def _unedited(before: dict[str, str], now: dict[str, str], known: dict[str, str]) -> dict[str, str]:
+    """A file that was edited before holds work, whatever set-up has added to it."""
+    return {path: entry for path, entry in now.items() if before.get(path) in (None, known.get(path))}
 
 
 def forget(folder: WorkerFolder) -> None:
@@ -71,12 +78,15 @@ def _differences(worktree: Path) -> ByProducts:
     """From the target, so that work counts as an edit whether or not it is committed."""
     base = OwnWork(Git(worktree)).base() or "HEAD"
     with private_index(Git(worktree), git_dir(worktree)) as index:
+        index.reveal_edits()
         tops = index.paths("ls-files", "-z", "--others", "--directory", "--exclude-standard", "--no-empty-directory")
         folders = [path for path in tops if path.endswith("/") and is_dependency_folder(worktree / path)]
         loose = index.paths("ls-files", "-z", "--modified", "--others", "--exclude-standard")
         paths = (path for path in loose if not path.endswith("/") and not path.startswith(tuple(folders)))
+        paths = (path for path in paths if not is_unreadable(worktree / path))
         index.update(paths, "--add", "--remove", "--replace", "--info-only")
-        return ByProducts({change.path: change.new for change in _changes(index, base)}, folders)
+        stamps = {path: stamp for files in passed_over(worktree).values() for path, stamp in files.items()}
+        return ByProducts({change.path: change.new for change in index.changes(base)}, folders, stamps)
 
 
 class OwnWork:
@@ -91,7 +101,7 @@ class OwnWork:
         """Add all of the worktree's files to the index, except that each by-product is as the target has it."""
         index.add_everything(copied, self.by_products.folders)
         if base := self.base():
-            changes = _changes(index, base)
+            changes = index.changes(base)
             self.by_products.files |= {change.path: change.new for change in self._incidental_locks(changes)}
             self._undo(index, changes)
 
@@ -101,7 +111,7 @@ class OwnWork:
             return commit
 
         def undo(index: Index, old: str) -> None:
-            self._undo(index, _changes(index, self._base(old) or base))
+            self._undo(index, index.changes(self._base(old) or base))
 
         return rewrite(self.git, commit, ("--not", base), undo)
 
@@ -126,11 +136,11 @@ class OwnWork:
         """The newest of the target's commits that these contain."""
         return self._target and self.git.attempt("merge-base", f"refs/heads/{self._target}", *commits).out
 
-    def _undo(self, index: Index, changes: list[_Change]) -> None:
+    def _undo(self, index: Index, changes: list[Change]) -> None:
         if listed := "".join(f"{one.old}\t{one.path}\0" for one in changes if self.by_products.covers(one)):
             index.run("update-index", "-z", "--index-info", stdin=listed)
 
-    def _incidental_locks(self, changes: list[_Change]) -> list[_Change]:
+    def _incidental_locks(self, changes: list[Change]) -> list[Change]:
         """Lock files that the task gave no cause to change, as when `uv run` finds one out of date."""
         own = [change for change in changes if not self.by_products.covers(change)]
         locks = [change for change in own if PurePosixPath(change.path).name in _LOCKS]
@@ -140,7 +150,7 @@ class OwnWork:
         asked = self.folder.prompt.read_text(errors="replace") if self.folder.prompt.exists() else ""
         return [lock for lock in locks if PurePosixPath(lock.path).name not in asked and not self._moves_versions(lock)]
 
-    def _moves_versions(self, lock: _Change) -> bool:
+    def _moves_versions(self, lock: Change) -> bool:
         """Whether an outside package has another version now, or the file is gone. Neither happens by the way."""
         try:
             old, new = (self._versions(lock.path, entry) for entry in (lock.old, lock.new))
@@ -162,9 +172,3 @@ class OwnWork:
                 pinned = re.findall(r"\b[0-9a-f]{40}\b", str(source))
                 versions[package["name"]] |= {package["version"], *pinned}
         return versions
-
-
-def _changes(index: Index, commit: str) -> list[_Change]:
-    fields = index.paths("diff-index", "-z", "--cached", "--raw", "--no-abbrev", "--no-renames", commit, "--")
-    rows = zip((about[1:].split() for about in fields[::2]), fields[1::2], strict=True)
-    return [_Change(path, f"{about[0]} {about[2]}", f"{about[1]} {about[3]}") for about, path in rows]

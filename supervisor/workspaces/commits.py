@@ -1,12 +1,13 @@
 """Commits what a worker has left in its worktree."""
 
-import shutil
+import os
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.workspaces import copies
 from devspace.supervisor.workspaces.by_products import OwnWork
+from devspace.supervisor.workspaces.screening import Environment, screen
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir, merging, private_index
 
 # Whatever the user's configuration says about merges.
@@ -16,14 +17,14 @@ MERGE = (
 )
 
 
-def commit_all(folder: WorkerFolder, branch: str, message: str) -> str:
+def commit_all(folder: WorkerFolder, branch: str, message: str, environment: Environment = os.environ.copy) -> str:
     """Put everything in the worktree on the worker's branch, and return the commit to submit."""
     worktree, git = folder.worktree, Git(folder.worktree)
     git_dir(worktree)
     strayed = git.current_branch() != branch
     if strayed:
         git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", "HEAD")
-    commit = commit_edits(worktree, message)
+    commit = commit_edits(worktree, message, environment)
     return _rejoin(git, branch) if strayed else commit
 
 
@@ -41,12 +42,13 @@ def _rejoin(git: Git, branch: str) -> str:
     return git.run("rev-parse", "HEAD")
 
 
-def commit_edits(worktree: Path, message: str) -> str:
-    """Commit loose edits on HEAD, concluding any merge, and return HEAD."""
+def commit_edits(worktree: Path, message: str, environment: Environment) -> str:
+    """Commit loose edits on HEAD, concluding any merge, and return HEAD. Raises CommitRefused."""
     git, directory, copied = Git(worktree), git_dir(worktree), copies.brought(worktree)
     was, head_tree = git.run("rev-parse", "HEAD", "HEAD^{tree}").split()
     with private_index(git, directory) as index:
         own = OwnWork(git)
+        index.reveal_edits()
         own.add_to(index, copied)
         if (head := own.history(was)) != was:
             head_tree = git.run("rev-parse", f"{head}^{{tree}}")
@@ -58,12 +60,11 @@ def commit_edits(worktree: Path, message: str) -> str:
         commit = head
         if tree != head_tree or merged:
             parents = [head, *(other for other in merged if not git.is_ancestor(other, head))]
-            commit = git.commit_tree(tree, parents, message)
+            message = screen(index, parents, message, environment)
+            commit = git.commit_tree(index.tree(without=forced), parents, message)
         if commit != was:
             git.run(*NO_HOOKS, "update-ref", "-m", "devspace: commit loose edits", "HEAD", commit, was)
-        # Replacing the index needs no lock, so one left by a killed git cannot hold up the submission.
-        shutil.copy2(index.file, directory / "index.devspace")
-        (directory / "index.devspace").replace(directory / "index")
+        index.install(directory)
     for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE"):
         (directory / name).unlink(missing_ok=True)
     # These are refs, and so no files in a reftable.

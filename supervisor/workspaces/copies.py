@@ -1,7 +1,9 @@
 """The user's untracked files that every worktree gets (`copy` and .worktreeinclude), and that no commit may hold."""
 
+import contextlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -91,6 +93,17 @@ def brought(worktree: Path) -> set[str]:
     """What was copied into this worktree, whatever the configuration says by now."""
     record = worktree.with_name("copied")
     return set(filter(None, os.fsdecode(record.read_bytes()).split("\0"))) if record.exists() else set()
+
+
+def edited(worktree: Path) -> set[str]:
+    """The copied files that were written to since. A copy keeps its original's time, and follows the record."""
+    found = set()
+    for path in brought(worktree):
+        with contextlib.suppress(OSError):
+            copy = (worktree / path).lstat()
+            if stat.S_ISREG(copy.st_mode) and copy.st_mtime_ns >= worktree.with_name("copied").stat().st_mtime_ns:
+                found.add(path)
+    return found
 
 
 def record(worktree: Path, paths: set[str]) -> None:

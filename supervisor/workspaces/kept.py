@@ -3,6 +3,7 @@
 They are moved, never copied, to kept/N in the worker's folder, where N is the number of the saved ref.
 """
 
+import contextlib
 import filecmp
 import json
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.workspaces import left_out
 from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.folders import clear_away, is_folder
 from devspace.supervisor.workspaces.trees import git_dir, private_index
@@ -32,7 +34,7 @@ def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
     for top in folder.path.glob("kept/*/*"):
         inside = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
         files = inside if is_folder(top) else [top]
-        sizes[top.name] += sum(path.lstat().st_size for path in files)
+        sizes[top.name] += sum(path.lstat().st_size for path in files if os.path.lexists(path))
     return sorted(sizes.items())
 
 
@@ -44,7 +46,7 @@ def begin_leaving(repo: Repo, folder: WorkerFolder, number: str, landed: bool) -
     """Note what to keep, then move the worktree away in one step: a half-deleted one must never pass for work."""
     if not folder.path.exists():
         return
-    paths, submodules = _to_keep(repo, folder.worktree, landed) if has_files(folder) else ([], not landed)
+    paths, submodules = _to_keep(repo, folder, landed) if has_files(folder) else ([], not landed)
     plan = {"number": number or "0", "paths": paths, "submodules": submodules, "landed": landed}
     (folder.path / "leaving.json").write_text(json.dumps(plan))
     folder.worktree.mkdir(exist_ok=True)
@@ -52,26 +54,28 @@ def begin_leaving(repo: Repo, folder: WorkerFolder, number: str, landed: bool) -
     (folder.path / "restoring").unlink(missing_ok=True)
 
 
-def _to_keep(repo: Repo, worktree: Path, landed: bool) -> tuple[list[str], bool]:
-    copied = brought(worktree)
+def _to_keep(repo: Repo, folder: WorkerFolder, landed: bool) -> tuple[list[str], bool]:
+    worktree, copied, made = folder.worktree, brought(folder.worktree), left_out.find(folder)
+    own = [path.rstrip("/") for path in (*made.work, *made.built)]
     with private_index(Git(worktree), git_dir(worktree)) as index:
         nested = index.add_everything(copied)
         # Whatever a snapshot's index lacks. Asking git for ignored files would miss a folder in a tracked file's place.
         others = index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
         links = [entry.split("\t", 1)[1] for entry in index.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
     links = [path for path in links if (worktree / path / ".git").exists()]
+    unedited = {worktree / path for path in copied if _same(repo.root / path, worktree / path)}
     if landed:
         # A commit lands none of what is inside another repository.
         links = [path for path in links if _has_own_work(Git(worktree / path))]
-        return nested + links, bool(links)
-    unedited = {worktree / path for path in copied if _same(repo.root / path, worktree / path)}
+        edited = [path for path in copied if (worktree / path).is_file() and worktree / path not in unedited]
+        return nested + links + own + edited, bool(links)
     loose = sorted({path.rstrip("/") for path in others} | copied)
     around = {parent for path in unedited for parent in path.parents}
 
     def only_copies(path: Path) -> bool:
         return all(map(only_copies, path.iterdir())) if path in around and is_folder(path) else path in unedited
 
-    return nested + links + [path for path in loose if not only_copies(worktree / path)], bool(links)
+    return nested + links + [path for path in loose if not only_copies(worktree / path)] + own, bool(links)
 
 
 def _has_own_work(git: Git) -> bool:
@@ -115,8 +119,10 @@ def put_back(repo: Repo, folder: WorkerFolder, number: str) -> None:
 
 def _move(source: Path, target: Path) -> None:
     """Folders that exist on both sides are joined."""
-    if is_folder(source):
-        source.chmod(source.stat().st_mode | 0o700)
+    for folder in filter(is_folder, (source.parent, source)):
+        # Another user's folder can often be moved as it is.
+        with contextlib.suppress(PermissionError):
+            folder.chmod(folder.stat().st_mode | 0o700)
     if is_folder(source) and is_folder(target):
         for inner in list(source.iterdir()):
             _move(inner, target / inner.name)

@@ -2,15 +2,14 @@
 
 import hashlib
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.system.git import Git
+from devspace.supervisor.workspaces.outside_git import DISPOSABLE, unreadable
+from devspace.supervisor.workspaces.trees import is_unreadable
 
 IGNORED = "!!"
-# What tools leave behind, as opposed to what an agent was asked to make.
-_BY_PRODUCT = re.compile(r"(^|/)(__pycache__|node_modules|\.venv|\.[\w-]*cache|\.coverage|\.DS_Store|[^/]*\.pyc)(/|$)")
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,9 @@ def status(tree: Path) -> list[tuple[str, str]]:
 
 
 def mark(tree: Path) -> Mark:
-    paths = (path for code, path in status(tree) if code != IGNORED or not _BY_PRODUCT.search(path))
+    entries = status(tree)
+    paths = [path for code, path in entries if code != IGNORED or not DISPOSABLE.search(path)]
+    paths += unreadable(tree, [path for code, path in entries if code == IGNORED])
     return Mark(Git(tree).resolve("HEAD") or "", {path: _stamp(tree / path) for path in paths})
 
 
@@ -42,7 +43,7 @@ def between(tree: Path, before: Mark, now: Mark) -> list[str]:
 
 def _stamp(path: Path) -> str:
     """A folder's covers all that is in it."""
-    inside = () if path.is_symlink() else os.walk(path)
+    inside = () if is_unreadable(path) or path.is_symlink() else os.walk(path)
     paths = [path, *(Path(parent, name) for parent, _, names in inside for name in names if not name.endswith(".pyc"))]
     return hashlib.sha256(repr(sorted(map(_facts, paths))).encode()).hexdigest()[:16]
 

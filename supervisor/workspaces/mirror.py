@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 
 from devspace.supervisor.system.folder import Card
 from devspace.supervisor.system.git import NO_HOOKS, Git
@@ -13,7 +15,8 @@ from devspace.supervisor.workspaces import copies, marks, worktree
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.folders import clear_away, is_folder
 from devspace.supervisor.workspaces.marks import Mark
-from devspace.supervisor.workspaces.trees import git_dir
+from devspace.supervisor.workspaces.screening import screen
+from devspace.supervisor.workspaces.trees import git_dir, is_unreadable, merging, private_index
 from devspace.supervisor.workspaces.warmth import vacate
 from devspace.supervisor.workspaces.workspace import Workspace
 
@@ -100,9 +103,17 @@ class Mirror:
         git = Git(self.tree)
         changed -= set(copies.brought(self.tree))
         loose = [path for code, path in marks.status(self.tree) if code != marks.IGNORED and path in changed]
-        git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin="\0".join([*loose, ""]))
-        if not git.attempt("diff", "--cached", "--quiet").ok:
-            git.run(*NO_HOOKS, "commit", "--quiet", "--no-gpg-sign", "--file=-", stdin=message, env=git.identity())
+        with private_index(git, directory := git_dir(self.tree)) as index:
+            index.update(
+                (path for path in loose if not is_unreadable(self.tree / path)), "--add", "--remove", "--replace"
+            )
+            if has_edits := bool(index.changes("HEAD")):
+                environment = partial(self.workspace.environment, os.environ, {})
+                message = screen(index, ["HEAD", *merging(directory)], message, environment)
+            index.install(directory)
+        if has_edits:
+            options = ("--quiet", "--allow-empty", "--no-gpg-sign", "--file=-")
+            git.run(*NO_HOOKS, "commit", *options, stdin=message, env=git.identity())
         head = git.run("rev-parse", "HEAD")
         if (own := OwnWork(git).history(head)) != head:
             git.run(*NO_HOOKS, "reset", "--quiet", own)

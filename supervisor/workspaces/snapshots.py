@@ -17,6 +17,7 @@ from devspace.supervisor.workspaces.trees import (
     PLAIN,
     Index,
     has_index,
+    is_unreadable,
     merging,
     private_index,
     without_copied,
@@ -96,16 +97,13 @@ def _staged(index: Index, copied: Collection[str]) -> tuple[str, str]:
 
 def _all_files(index: Index, copied: Collection[str]) -> str:
     worktree = index.git.path
-    # Edits to a file marked assume-unchanged or skip-worktree are edits all the same.
-    marked = [entry[2:] for entry in index.paths("ls-files", "-z", "-v") if entry[0] in "hsS"]
-    hidden = [path for path in marked if os.path.lexists(worktree / path)]
-    index.update(hidden, "--no-assume-unchanged")
-    index.update(hidden, "--no-skip-worktree")
+    index.reveal_edits()
     nested = index.add_everything(copied)
     for repository in nested:
         listed = Git(worktree / repository).attempt(*PLAIN, "ls-files", "-z", "-co", "--exclude-standard").out
         paths = [f"{repository}/{path}" for path in listed.split("\0") if path]
         nested.extend(path[:-1] for path in paths if path.endswith("/"))
+        paths = [path for path in paths if not is_unreadable(worktree / path)]
         files = (path for path in paths if (worktree / path).is_file() or (worktree / path).is_symlink())
         index.update((path for path in files if path not in copied), "--add", "--replace")
     return index.tree(without=copied)
@@ -168,6 +166,7 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
     if "Detached" in saved:
         git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", saved["Head"])
     git.run(*PLAIN, "read-tree", "--reset", "-u", "--no-recurse-submodules", ref)
+    _write_outside_cone(git, saved["Head"], ref)
     git.run(*PLAIN, "read-tree", "--reset", saved.get("Staged", saved["Head"]))
     if "Conflicts" in saved:
         entries = (entry.split("\t", 1) for entry in git.paths("ls-tree", "-rz", saved["Conflicts"]))
@@ -181,3 +180,10 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
     submodules.update(repo.root, folder.worktree)
     bring(repo.root, folder.worktree, copied_files(repo, copy))
     under_way.unlink()
+
+
+def _write_outside_cone(git: Git, head: str, ref: str) -> None:
+    """A sparse checkout leaves these edits out."""
+    edits = git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=d", head, ref)
+    if missing := "".join(f"{path}\0" for path in edits if not os.path.lexists(git.path / path)):
+        git.run(*PLAIN, "checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin", stdin=missing)

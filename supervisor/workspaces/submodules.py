@@ -151,8 +151,8 @@ def _submodules(checkout: Path, worktree: Path) -> Iterator[_Submodule]:
     """Those in the worktree's index, not in conflict, that the user has checked out."""
     if not (worktree / ".gitmodules").is_file():
         return
-    git, theirs = Git(worktree), _paths(checkout)
-    names = {path: name for name, path in _paths(worktree).items()}
+    git, theirs = Git(worktree), declared(checkout)
+    names = {path: name for name, path in declared(worktree).items()}
     for entry in git.paths("ls-files", "-z", "--stage", "--", *(f":(literal){path}" for path in names)):
         about, path = entry.split("\t", 1)
         mode, commit, stage = about.split()
@@ -165,7 +165,7 @@ def _submodules(checkout: Path, worktree: Path) -> Iterator[_Submodule]:
             yield _Submodule(original, worktree / path, modules / name, commit)
 
 
-def _paths(worktree: Path) -> dict[str, str]:
+def declared(worktree: Path) -> dict[str, str]:
     """Each submodule's path, by its name."""
     listed = Git(worktree).attempt("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$").out
     entries = (entry.partition("\n") for entry in listed.split("\0") if entry)

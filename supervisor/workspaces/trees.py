@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -24,10 +25,25 @@ def git_dir(worktree: Path) -> Path:
         raise GitError(f"{worktree} is no longer a git worktree.", "To repair it, resume the task.") from None
 
 
+def is_unreadable(path: Path) -> bool:
+    try:
+        return not (stat.S_ISLNK(path.lstat().st_mode) or os.access(path, os.R_OK))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+
+
 def has_index(directory: Path) -> bool:
     """A power cut can leave an empty one, which git refuses to read."""
     index = directory / "index"
     return index.exists() and index.stat().st_size > 0
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    old: str
+    """Mode and object id, which are all zeros for a file that is not there."""
+    new: str
 
 
 @dataclass(frozen=True)
@@ -47,13 +63,30 @@ class Index:
         if listed := "".join(f"{path}\0" for path in paths):
             self.run("update-index", "-z", *options, "--stdin", stdin=listed)
 
+    def changes(self, commit: str) -> list[Change]:
+        fields = self.paths("diff-index", "-z", "--cached", "--raw", "--no-abbrev", "--no-renames", commit, "--")
+        rows = zip((about[1:].split() for about in fields[::2]), fields[1::2], strict=True)
+        return [Change(path, f"{about[0]} {about[2]}", f"{about[1]} {about[3]}") for about, path in rows]
+
+    def reveal_edits(self) -> None:
+        """Edits to a file marked assume-unchanged or skip-worktree are edits all the same."""
+        marked = [entry[2:] for entry in self.paths("ls-files", "-z", "-v") if entry[0] in "hsS"]
+        hidden = [path for path in marked if os.path.lexists(self.git.path / path)]
+        self.update(hidden, "--no-assume-unchanged")
+        self.update(hidden, "--no-skip-worktree")
+
+    def install(self, directory: Path) -> None:
+        """Make it this git directory's index. That needs no lock, so one left by a killed git is not in the way."""
+        shutil.copy2(self.file, directory / "index.devspace")
+        (directory / "index.devspace").replace(directory / "index")
+
     def add_everything(self, copied: Collection[str], skipped_folders: Collection[str] = ()) -> list[str]:
-        """Like `git add -A`, less copied files and nested repositories. Returns those repositories."""
+        """Like `git add -A`, less copies, unreadable new files and nested repositories. Returns those repositories."""
         others, skipped = self.paths("ls-files", "-z", "-o", "--exclude-standard"), tuple(skipped_folders)
         new = [path for path in others if path not in copied and not path.startswith(skipped)]
-        files = [path for path in new if not path.endswith("/")]
+        files = [path for path in new if not path.endswith("/") and not is_unreadable(self.git.path / path)]
         try:
-            self.run("add", "--update")
+            self.run("add", "--update", "--sparse")
             self.update(files, "--add", "--remove", "--replace")
         except GitError as error:
             try:

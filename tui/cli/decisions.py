@@ -65,14 +65,32 @@ def stop() -> None:
 @command()
 @click.option("-n", "--dry-run", is_flag=True, help="only say what would be deleted")
 @yes_option(help="do not ask first")
-def clean(dry_run: bool, yes: bool) -> None:
-    client = Client(Repo.find())
-    if not (listing := client.clean(delete=False)):
+def clean(dry_run: bool, yes: bool) -> Exit:
+    client, agreed = Client(Repo.find()), ""
+    # A task may end while the question is open, and a yes covers only what was listed.
+    while (listing := client.clean(delete=False)) and listing != agreed:
+        say("This deletes:\n" + "\n".join(f"  {line}" for line in listing.split("\n")))
+        answer = "n" if dry_run else "y" if yes else _answer("Delete them?")
+        if answer is None:
+            say("Nothing was deleted. To delete without being asked, run: devspace clean -y")
+            return Exit.NEEDS_PERSON
+        if answer not in ("y", "yes"):
+            say("Nothing was deleted.")
+            return Exit.OK
+        agreed = listing
+        if yes:
+            break
+    if not listing:
         say("There is nothing to clean.")
-        return
-    say("This deletes:\n" + "\n".join(f"  {line}" for line in listing.split("\n")))
-    if dry_run or (can_prompt() and not yes and not confirm("Delete them?")):
-        say("Nothing was deleted.")
-        return
+        return Exit.OK
     client.clean(delete=True)
     say("Deleted. Saved refs stay, and `devspace restore ID` still brings them back.")
+    return Exit.OK
+
+
+def _answer(question: str) -> str | None:
+    """From a terminal or a pipe. None if there is nobody to give one."""
+    try:
+        return input(f"{question} [y/N] ").strip().lower()
+    except EOFError:
+        return None

@@ -57,7 +57,7 @@ def test_workers_get_their_own_ports_setup_and_the_starters_environment(project)
     """)
     project.configure(setup="echo ready > made-by-setup")
     ledger = project.ledger("- [ ] [T-1] One\n- [ ] [T-2] Two\n")
-    project.devspace("clean")
+    project.devspace("clean", "-y")
     project.env |= {"SECRET": "s3cr3t-value", "SLACK_BOT_TOKEN": "xoxb-1"}
 
     project.devspace("run", ledger)

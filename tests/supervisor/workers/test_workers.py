@@ -52,7 +52,10 @@ def test_clean_saves_a_failed_tasks_work_and_spares_a_running_one(project):
     project.wait("T-1", "failed")
     await_start(project, "T-2")
 
-    said = project.devspace("clean").stdout
+    project.devspace("clean", stdin="n\n")
+    assert "clean -y" in project.devspace("clean", expect=4).stdout
+    assert (project.worktree("T-1") / "build.log").exists()
+    said = project.devspace("clean", "-y").stdout
 
     assert "build.log" in said
     assert "T-2" not in said

@@ -106,7 +106,7 @@ def reftable(sandbox, new_git):
 def test_a_sprint_lands_in_a_reftable_and_runs_no_configured_hook(reftable):
     ran = reftable.sandbox.path / "ran"
     reftable.git("config", "hook.spy.v1.command", f"echo ran >> {ran}; false")
-    for event in ("reference-transaction", "post-checkout", "post-index-change", "post-merge", "pre-commit"):
+    for event in ("reference-transaction", "post-checkout", "post-index-change", "post-merge", "post-commit"):
         reftable.git("config", "--add", "hook.spy.v1.event", event)
     run_a_sprint(reftable)
     assert not ran.exists()

@@ -116,10 +116,10 @@ def test_ignored_files_and_edited_copies_are_kept_until_discarded(project):
     assert worker.sh("cat new.txt .env") == "new\nKEY=1"
 
 
-def test_landed_work_keeps_its_ref_but_no_ignored_files(project, worker):
+def test_landed_work_keeps_its_ref_and_its_ignored_files_but_no_dependencies(project, worker):
     worker.sh(WORK)
     assert project.git("show", f"{worker.retire(landed=True)}:new.txt") == "new"
-    assert snapshots.kept_files(worker.folder) == []
+    assert snapshots.kept_files(worker.folder) == [("deep", 4)]
 
 
 def test_each_save_has_its_own_ref_and_restore_saves_what_it_replaces(project, worker):

@@ -1,0 +1,152 @@
+"""What loose edits must pass before devspace commits them: no secret, no huge file, and the project's hooks."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from devspace.supervisor.system import secrets
+from devspace.supervisor.system.git import GitError, without_repository
+from devspace.supervisor.system.text import printable
+from devspace.supervisor.workspaces.trees import PLAIN, Index, git_dir
+
+LARGEST_MB = 50
+"""GitHub warns from here on, and refuses twice as much."""
+HOOK_SECONDS = 600
+_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
+_GRACE_SECONDS = 3
+_LONGEST_OUTPUT = 6000
+_MOST_LISTED = 50
+
+Environment = Callable[[], Mapping[str, str]]
+"""Gives the hooks' environment. That takes a while, and most projects have no hooks."""
+
+_stops: dict[Path, threading.Event] = {}
+
+
+class CommitRefused(GitError):
+    """Nothing was committed, and the edits are where they were."""
+
+    def __init__(self, reason: str, details: str, advice: str) -> None:
+        super().__init__(f"{reason}:\n{details}" if details else f"{reason}.", advice)
+        self.reason, self.details = reason, details
+
+
+def screen(index: Index, parents: Sequence[str], message: str, environment: Environment) -> str:
+    """Raises CommitRefused, or returns the message to commit with. Hooks may have changed it, and the index."""
+    if faults := list(_faults(index, parents)):
+        raise CommitRefused(
+            "a file that was left uncommitted must stay out of git",
+            secrets.mask("\n".join(faults[:_MOST_LISTED])),
+            "Take the secret out, delete the file, or add it to .gitignore. "
+            "If it holds no real secret and belongs in the repository, commit it yourself.",
+        )
+    if not _has_hooks(index):
+        return message
+    draft, env = index.file.with_name("COMMIT_EDITMSG"), without_repository(environment())
+    draft.write_bytes(os.fsencode(message.rstrip("\n") + "\n"))
+    env |= index.git.identity() | {"GIT_INDEX_FILE": str(index.file), "GIT_EDITOR": ":"}
+    for hook, arguments in zip(_HOOKS, ([], [str(draft), "message"], [str(draft)]), strict=True):
+        _run_hook(index, hook, arguments, env)
+    return os.fsdecode(draft.read_bytes())
+
+
+def _faults(index: Index, parents: Sequence[str]) -> Iterator[str]:
+    # What a merge brings is not the worker's.
+    theirs = [{change.path for change in index.changes(other)} for other in parents[1:]]
+    changes = [change for change in index.changes(parents[0]) if all(change.path in paths for paths in theirs)]
+    if not (files := [change for change in changes if change.new.startswith("100")]):
+        return
+    # The size as stored, which is small for a file in Git LFS.
+    ids = "".join(f"{entry.split()[1]}\n" for change in files for entry in (change.old, change.new))
+    answers = index.run("cat-file", "--batch-check=%(objectsize)", stdin=ids).split("\n")
+    sizes = [int(answer) if answer.isdecimal() else 0 for answer in answers]
+    for change, old, new in zip(files, sizes[::2], sizes[1::2], strict=True):
+        if change.old.startswith("0") and secrets.is_secret_file(change.path):
+            yield f"{change.path} is a file for secrets"
+        elif new > LARGEST_MB << 20 >= old:
+            yield f"{change.path} has {new >> 20} MB, and the limit is {LARGEST_MB} MB"
+        elif kinds := _new_secrets(index, change.path, parents):
+            yield f"{change.path} holds {', '.join(kinds)}"
+
+
+def _new_secrets(index: Index, path: str, parents: Sequence[str]) -> list[str]:
+    """Those that the commit would hold in the clear, as it would not under git-crypt, and that are not in git yet."""
+    file = index.git.path / path
+    if not file.is_file() or file.stat().st_size > LARGEST_MB << 20:
+        return []
+
+    def holds(secret: str, *where: str) -> bool:
+        grep = ("grep", "--quiet", "--fixed-strings", "-f", "-", *where)
+        return index.git.attempt(*PLAIN, *grep, stdin=secret, env={"GIT_INDEX_FILE": str(index.file)}).ok
+
+    found = secrets.find(file.read_text("utf-8", "replace"))
+    new = (one for one in found if holds(one, "--cached", "--", f":(literal){path}") and not holds(one, *parents, "--"))
+    return sorted({found[secret] for secret in new})
+
+
+def _has_hooks(index: Index) -> bool:
+    hooks = git_dir(index.git.path).parents[1] / "hooks"
+    configured = index.git.attempt("config", "--get-regexp", r"^(core\.hookspath|hook\..*\.event)$")
+    return configured.ok or any((hooks / name).exists() for name in _HOOKS)
+
+
+def _run_hook(index: Index, hook: str, arguments: list[str], env: Mapping[str, str]) -> None:
+    """Not through `Git`, which cannot leave out this process's own variables."""
+    # To a file, since a daemon that the hook starts would hold a pipe open.
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            ["git", "hook", "run", "--ignore-missing", hook, "--", *arguments],
+            cwd=index.git.path,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        if not (outcome := _await(process, index.git.path)):
+            return
+        output.seek(0)
+        words = secrets.mask(printable(output.read().decode(errors="replace"))).strip()[-_LONGEST_OUTPUT:]
+    advice = "Put right what it names, or commit the edits yourself with a message that it accepts."
+    raise CommitRefused(f"the project's {hook} hook {outcome}", words, advice)
+
+
+def _await(process: "subprocess.Popen[bytes]", worktree: Path) -> str:
+    """What went wrong, if anything."""
+    deadline, stop = time.monotonic() + HOOK_SECONDS, _stops.setdefault(worktree, threading.Event())
+    try:
+        while process.poll() is None:
+            if stop.wait(0.02):
+                return "was stopped"
+            if time.monotonic() > deadline:
+                return f"gave no answer in {HOOK_SECONDS:g} s"
+        return "refused the commit" if process.returncode else ""
+    finally:
+        _stops.pop(worktree, None)
+        if process.returncode is None:
+            _end(process)
+
+
+def stop_hook(worktree: Path) -> None:
+    """End the hook, if any, that another thread is running in this worktree."""
+    if stop := _stops.get(worktree):
+        stop.set()
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    """An interrupt first, on which hook managers put back the edits that they have set aside."""
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGINT)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while time.monotonic() < deadline:
+            process.poll()
+            os.killpg(process.pid, 0)
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
