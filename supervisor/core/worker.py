@@ -23,9 +23,8 @@ class Worktree(Record):
     """Merge the target into it before the next run."""
     conflicts: dict[str, list[str]] = field(default_factory=dict)
     """Other live tasks whose changes would conflict with these, with the files."""
-    left_out: list[str] = field(default_factory=list)
-    """What the worker made that its last submission does not hold."""
     told_left_out: bool = False
+    """The worker has heard which of its files no commit holds."""
 
 
 class Conversation(Record):

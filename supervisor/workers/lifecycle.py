@@ -197,8 +197,6 @@ class Workers:
         worker = task.begun
         if worker.workspace and worker.workspace.port:
             ports.release_range(worker.workspace.port)
-        if worker.workspace:
-            submitting.name_left_out(task, [] if worker.start_over else worker.workspace.left_out)
         worker.workspace = worker.report = None
         task.saved_ref = ref or task.saved_ref
         with self.store.transaction():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import Evidence, Flag, Task
+from devspace.supervisor.core.task import SUBMISSION, Evidence, Flag, Task
 from devspace.supervisor.core.worker import Done
 from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.spend import caps
@@ -48,22 +48,16 @@ def conclude(ctx: Context, task: Task, result: Committed | CommitRefused) -> Non
         paths, worker.setbacks.refusals = result.left_out, 0
         if len(paths) > _MOST_LISTED:
             paths = [*paths[:_MOST_LISTED], f"and {len(paths) - _MOST_LISTED} more"]
-        worker.workspace.left_out = paths
-        name_left_out(task, paths)
         if paths and not worker.workspace.told_left_out and _can_go_on(ctx, task):
             worker.workspace.told_left_out = True
             _send_back(store, task, _left_out_note(paths), f"git leaves out {', '.join(paths[:5])}")
         else:
-            transitions.submit(store, task, result.commit)
+            transitions.submit(store, task, result.commit, [_evidence(worker.files, paths)] if paths else [])
 
 
-def name_left_out(task: Task, paths: list[str]) -> None:
-    """Replaces what was said of an earlier submission."""
-    task.evidence = [found for found in task.evidence if found.flag is not Flag.LEFT_OUT]
-    if paths:
-        where = f"They are kept in {task.begun.folder} until `devspace clean`."
-        text = f"Left out of git: {one_line(', '.join(paths), 300)}. {where}"
-        task.evidence.append(Evidence("commit", text, Flag.LEFT_OUT, "\n".join(paths)))
+def _evidence(folder: WorkerFolder, paths: list[str]) -> Evidence:
+    text = f"left out of git: {one_line(', '.join(paths), 300)}; kept under {folder.path} until `devspace clean`"
+    return Evidence(SUBMISSION, text, Flag.LEFT_OUT, "\n".join(paths))
 
 
 def _can_go_on(ctx: Context, task: Task) -> bool:

@@ -17,7 +17,7 @@ from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import left_out
 from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.folders import clear_away, is_folder
-from devspace.supervisor.workspaces.trees import git_dir, private_index
+from devspace.supervisor.workspaces.trees import git_dir, has_index, private_index
 from devspace.supervisor.workspaces.warmth import vacate
 from devspace.supervisor.workspaces.worktree import admin_dir, has_files
 
@@ -55,13 +55,16 @@ def begin_leaving(repo: Repo, folder: WorkerFolder, number: str, landed: bool) -
 
 
 def _to_keep(repo: Repo, folder: WorkerFolder, landed: bool) -> tuple[list[str], bool]:
-    worktree, copied, made = folder.worktree, brought(folder.worktree), left_out.find(folder)
-    own = [path.rstrip("/") for path in (*made.work, *made.built)]
-    with private_index(Git(worktree), git_dir(worktree)) as index:
+    worktree, copied, directory = folder.worktree, brought(folder.worktree), git_dir(folder.worktree)
+    with private_index(Git(worktree), directory) as index:
+        if not has_index(directory):
+            index.install(directory)
         nested = index.add_everything(copied)
         # Whatever a snapshot's index lacks. Asking git for ignored files would miss a folder in a tracked file's place.
         others = index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
         links = [entry.split("\t", 1)[1] for entry in index.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
+    made = left_out.find(folder)
+    own = [path.rstrip("/") for path in (*made.work, *made.built)]
     links = [path for path in links if (worktree / path / ".git").exists()]
     unedited = {worktree / path for path in copied if _same(repo.root / path, worktree / path)}
     if landed:
