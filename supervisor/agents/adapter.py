@@ -89,6 +89,8 @@ class HookCall:
     cwd: Path | None = None
     subagent: bool = False
     """Messages are kept for the main agent."""
+    writes: tuple[str, ...] = ()
+    """Before a tool: the files that an edit tool is about to change, as the agent names them."""
 
 
 @dataclass(frozen=True)

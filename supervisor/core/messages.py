@@ -2,6 +2,7 @@
 
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Task
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import printable
 
 
@@ -10,9 +11,13 @@ def by_launch(run: int) -> str:
     return f"run {run}"
 
 
-def tell(store: Store, task: Task, text: str, wakes: bool = True) -> None:
-    """Queue a message. One that `wakes` starts a turn if the agent is idle; others wait for its next turn."""
-    row = (task.serial, printable(text), wakes)
+def tell(store: Store, task: Task, text: str, wakes: bool = True, verbatim: bool = False) -> None:
+    """Queue a message. One that `wakes` starts a turn if the agent is idle; others wait for its next turn.
+
+    A person's words go `verbatim`, since they may mean to hand over a secret. It is masked once it has arrived.
+    """
+    text = printable(text)
+    row = (task.serial, text if verbatim else mask(text), wakes)
     store.db.execute("INSERT INTO messages (serial, text, wakes) VALUES (?, ?, ?)", row)
 
 
@@ -58,6 +63,13 @@ def release(store: Store, task: Task, carrier: str) -> None:
 def requeue(store: Store, task: Task) -> None:
     """Take back what was given to a launch that never got as far as its prompt."""
     store.db.execute("UPDATE messages SET carrier = '' WHERE serial = ? AND NOT delivered", (task.serial,))
+
+
+def mask_delivered(store: Store, task: Task) -> None:
+    """For when its run is over: until then, a hook may ask for the same message again."""
+    rows = store.db.execute("SELECT number, text FROM messages WHERE serial = ? AND delivered", (task.serial,))
+    changed = [(masked, number) for number, text in rows.fetchall() if (masked := mask(text)) != text]
+    store.db.executemany("UPDATE messages SET text = ? WHERE number = ?", changed)
 
 
 def discard(store: Store, task: Task) -> None:

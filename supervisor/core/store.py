@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from devspace.supervisor.core.migration import to_format_2
 from devspace.supervisor.core.schema import TABLES
 from devspace.supervisor.core.task import GateStatus, LogEntry, Spec, Sprint, Task
+from devspace.supervisor.core.worker import Question
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 
 T = TypeVar("T")
@@ -74,6 +77,7 @@ def connect(repo: Repo, create: bool = True) -> sqlite3.Connection:
                 stored.backup(db := _open(":memory:"))
             _upgrade(db)
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA secure_delete = ON")
     except BaseException:
         db.close()
         raise
@@ -180,6 +184,7 @@ class Store:
         return int(max(serial or 0 for (serial,) in highest)) + 1
 
     def save(self, task: Task) -> None:
+        _mask_prose(task)
         self.db.execute("REPLACE INTO tasks VALUES (?, ?)", (task.serial, encode(task)))
         self.tasks[task.serial] = task
 
@@ -195,7 +200,7 @@ class Store:
         return read_note(self.db, name, default)
 
     def set_note(self, name: str, value: Any) -> None:
-        if self.note(name) != value:
+        if (stored := self.note(name)) != value and stored != (value := _masked(value)):
             self.db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
 
     def notices(self) -> dict[str, str]:
@@ -206,7 +211,7 @@ class Store:
     def set_notice(self, topic: str, text: str, sprint: str = "") -> None:
         """Show a standing problem, alerting once. Empty text clears it."""
         notices = self.notices()
-        text = one_line(text, 1000)
+        text = mask(one_line(text, 1000))
         if notices.get(topic, "") == text:
             return
         if text:
@@ -216,6 +221,28 @@ class Store:
     @_reading_records()
     def gate_status(self) -> GateStatus:
         return GateStatus(**self.note("gate", {}))
+
+
+def _mask_prose(task: Task) -> None:
+    """All that quotes an agent or a command. Not its spec: the worker must get that as the person wrote it."""
+    task.summary, task.check_output = mask(task.summary), mask(task.check_output)
+    task.open_points = [*map(mask, task.open_points)]
+    if (reason := mask(task.reason)) != task.reason:
+        task.status = replace(task.status, reason=reason)
+    for found in task.evidence:
+        found.text, found.details = mask(found.text), mask(found.details)
+    if worker := task.worker:
+        worker.run.activity = mask(worker.run.activity)
+        if isinstance(worker.report, Question):
+            worker.report.text = mask(worker.report.text)
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_masked, value)]
+    return mask(value) if isinstance(value, str) else value
 
 
 @_reading_records()
@@ -230,7 +257,7 @@ def read_sprint(db: sqlite3.Connection, name: str) -> Sprint | None:
 
 
 def write_log(db: sqlite3.Connection, sprint: str, task: str, kind: str, text: str, alert: bool = False) -> None:
-    row = (time.time(), sprint, task, kind, one_line(text, 1000), alert)
+    row = (time.time(), sprint, task, kind, mask(one_line(text, 1000)), alert)
     db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
 
 

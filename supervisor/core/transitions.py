@@ -41,6 +41,7 @@ from devspace.supervisor.core.status import (
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Evidence, Task
 from devspace.supervisor.core.worker import Worktree
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 
 P = ParamSpec("P")
@@ -78,7 +79,7 @@ def _from(
 
 def _enter(store: Store, task: Task, status: Status) -> None:
     before, state, cause = task.status, task.state, task.cause
-    task.status = replace(status, reason=one_line(status.reason, 500))
+    task.status = replace(status, reason=mask(one_line(status.reason, 500)))
     # The scheduler says the same of each waiting task in every round.
     if task.status == before and isinstance(before, Unstarted | Remote):
         return

@@ -3,12 +3,13 @@
 import os
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 from devspace.supervisor.core.store import read_log
 from devspace.supervisor.core.task import LogEntry
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.context import Context, log
 
 _TIMEOUT = 30
 
@@ -52,13 +53,21 @@ class Alerts:
 
 def _run(command: str, folder: Path, environment: dict[str, str]) -> None:
     argv, quiet = ["/bin/sh", "-c", command], subprocess.DEVNULL
-    with subprocess.Popen(
-        argv, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=quiet, process_group=0
-    ) as sh:
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
+            argv, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=quiet, stderr=errors, process_group=0
+        ) as sh,
+    ):
         try:
             sh.communicate(f"{environment['DEVSPACE_MESSAGE']}\n".encode(), _TIMEOUT)
         except subprocess.TimeoutExpired:
             os.killpg(sh.pid, signal.SIGKILL)
             raise DevspaceError(f"it was ended after {_TIMEOUT} s") from None
+        finally:
+            # Not straight into supervisor.log: it may quote the address or token that it posts with.
+            errors.seek(0)
+            if said := errors.read().decode(errors="replace").strip():
+                log.warning("alerts.command said: %s", said)
     if sh.returncode:
         raise DevspaceError(f"exit status {sh.returncode}")

@@ -29,6 +29,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.presence import become_supervisor
 from devspace.supervisor.system.processes import started_by_worker
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers.conflicts import EarlyWarning
@@ -76,6 +77,7 @@ class Supervisor:
 
     def _take_over(self) -> None:
         self.ctx.config()
+        self.ctx.recall_secrets()
         self.store.set_note("stopped", False)
         live = {task.sprint for task in self.store.tasks.values() if task.is_live}
         for sprint in self.store.sprints.values():
@@ -170,6 +172,11 @@ class Supervisor:
         self.store.db.close()
 
 
+class _MaskingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return mask(super().format(record))
+
+
 def main() -> None:
     repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
     if started_by_worker(repo, os.getpid()):
@@ -181,7 +188,8 @@ def main() -> None:
     path = repo.state_dir / "supervisor.log"
     logging.raiseExceptions = False
     handler = logging.handlers.RotatingFileHandler(path, maxBytes=1 << 20, backupCount=1)
-    logging.basicConfig(handlers=[handler], format="%(asctime)s %(message)s")
+    handler.setFormatter(_MaskingFormatter("%(asctime)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
     try:
         supervisor = Supervisor(repo)
     except (DevspaceError, sqlite3.Error, OSError) as error:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import time
@@ -19,6 +18,7 @@ from devspace.supervisor.runs.pipe import Piped
 from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import duration, printable
 from devspace.supervisor.workspaces import caches
 from devspace.supervisor.workspaces.detached import Detached
@@ -33,7 +33,6 @@ KEPT_BYTES = 8000
 KEPT_LINES = 120
 _POLL = 0.1
 _QUEUE_POLL = 0.5
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 
 
 class Interrupted(Exception):
@@ -226,9 +225,6 @@ class _Commands:
 
     def _readable(self, tail: Iterable[str]) -> str:
         text = "\n".join(tail)
-        for name, value in self.environment.items():
-            if _SECRET_NAME.search(name) and len(value) >= 8:
-                text = text.replace(value, f"[{name}]")
         # Of a line that a progress bar drew over and over, the last drawing.
         lines = [line.rstrip("\r").rpartition("\r")[2] for line in text.rstrip().split("\n")]
-        return printable("\n".join(lines))[-KEPT_BYTES:]
+        return mask(printable("\n".join(lines)))[-KEPT_BYTES:]

@@ -37,16 +37,16 @@ def return_with_comments(store: Store, task: Task, comments: str) -> None:
     said = f"Their comments:\n\n{comments}" if comments.strip() else "They left no comments."
     with store.transaction():
         text = f"A person reviewed your work and sent it back. {said}\n\n{_SUBMIT_AGAIN}"
-        _send_back(store, task, text, f"review: {comments.strip() or 'no comments'}")
+        _send_back(store, task, text, f"review: {comments.strip() or 'no comments'}", verbatim=True)
 
 
-def _send_back(store: Store, task: Task, text: str, reason: str) -> None:
-    _leave_word(store, task, text, wakes=True)
+def _send_back(store: Store, task: Task, text: str, reason: str, verbatim: bool = False) -> None:
+    _leave_word(store, task, text, wakes=True, verbatim=verbatim)
     store.log("hand-back", reason, task)
     transitions.requeue(store, task, f"handed back: {reason}")
 
 
-def _leave_word(store: Store, task: Task, text: str, wakes: bool) -> None:
-    messages.tell(store, task, text, wakes)
+def _leave_word(store: Store, task: Task, text: str, wakes: bool, verbatim: bool = False) -> None:
+    messages.tell(store, task, text, wakes, verbatim)
     if task.workspace:
         task.workspace.merge_target = True

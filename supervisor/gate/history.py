@@ -13,6 +13,7 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line, printable
 
 TRAILER = "Devspace-Task:"
@@ -42,7 +43,7 @@ def landing_message(task: Task) -> str:
     if task.open_points:
         message += _OPEN_POINTS + "\n".join(f"- {' '.join(printable(point).split())}" for point in task.open_points)
     # People also find landings with `git log --grep`, which matches anywhere in a message.
-    message = re.sub(r"(?i)(devspace)-(task|edition|batched)", r"\1 \2", message)
+    message = re.sub(r"(?i)(devspace)-(task|edition|batched)", r"\1 \2", mask(message))
     return f"{message}\n\n{TRAILER} {task.key}\n{_EDITION} {task.spec.edition}\n"
 
 

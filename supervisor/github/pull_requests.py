@@ -8,6 +8,7 @@ from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shipping import Shipment
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line, printable
 
 GH_TIMEOUT = 120
@@ -33,7 +34,7 @@ def open_pull_request(shipment: Shipment, remote: Remote, body: Callable[[], str
     text = printable(body())
     if len(text) > LONGEST_BODY:
         text = f"{text[:LONGEST_BODY]}\n\nThe rest is in `devspace report`."
-    title = one_line(sprint.title or sprint.name)
+    title = mask(one_line(sprint.title or sprint.name))
     options = ["--base", str(sprint.source), "--head", sprint.target, "--title", title]
     try:
         done = subprocess.run(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from shlex import join
 
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 
 MAX_BYTES = 65_536
@@ -69,4 +70,4 @@ def read_entry(raw: dict[str, str]) -> Entry:
 def shown_command(argv: Sequence[str]) -> str:
     """One short line, without what looks like a secret: it is written to disk and shown to others."""
     line = one_line(join(argv), 400)
-    return _SECRETS.sub(lambda found: f"{found[1] or found[2]}***", line)
+    return mask(_SECRETS.sub(lambda found: f"{found[1] or found[2]}***", line))

@@ -17,6 +17,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.shell import simple_commands
 from devspace.supervisor.workspaces.environment import with_additions
+from devspace.supervisor.workspaces.guard.edits import edit_refusal
 from devspace.supervisor.workspaces.guard.screen import refusal
 
 
@@ -28,7 +29,7 @@ class Reading:
     call: HookCall = field(default_factory=lambda: HookCall(Moment.OTHER, []))
     payload: Json = field(default_factory=dict)
     screened: Verdict = field(default_factory=Verdict)
-    """What the git guard and the queue make of the command that it is about to run."""
+    """What the git guard and the queue make of the tool that it is about to use."""
 
     @property
     def usage(self) -> list[Usage]:
@@ -99,9 +100,11 @@ class Agent:
         return reading
 
     def _screen(self, call: HookCall) -> Verdict:
+        session = self.session
+        if call.writes and self.guarded:
+            return Verdict(deny=edit_refusal(call.writes, call.cwd or session.cwd, WorkerFolder(session.folder)))
         if call.moment is not Moment.BEFORE_TOOL or not (command := call.command):
             return Verdict()
-        session = self.session
         try:
             if self.guarded and (why := refusal(command, call.cwd or session.cwd, WorkerFolder(session.folder).card())):
                 return Verdict(deny=why)

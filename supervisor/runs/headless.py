@@ -251,7 +251,9 @@ class Attempt:
 
     def _answer(self, request: Request) -> None:
         self._take(reading := self.agent.read_hook(request))
-        if reading.screened.deny:
+        if reading.screened.deny and reading.call.writes:
+            self.refused += (Tool("", "Edit", {"file_path": path}) for path in reading.call.writes)
+        elif reading.screened.deny:
             self.refused.append(Tool("", "Bash", {"command": reading.call.command}))
         verdict = reading.verdict(self._why_halt)
         if verdict.command:

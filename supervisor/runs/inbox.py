@@ -9,9 +9,10 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from devspace.supervisor.system import secrets
 from devspace.supervisor.system.folder import Card
 
 RUN_VARIABLE = "DEVSPACE_RUN"
@@ -36,6 +37,8 @@ def inbox_dir(common: Path) -> Path:
 
 
 def post(card: Card, note: Note) -> None:
+    secrets.learn_folder(Path(card.checkout, card.subfolder))
+    note = replace(note, text=secrets.mask(note.text), open_points=[*map(secrets.mask, note.open_points)])
     draft = inbox_dir(Path(card.common)) / f"{time.time_ns()}-{os.getpid()}.new"
     draft.write_text(json.dumps(vars(note)))
     draft.replace(draft.with_suffix(".json"))

@@ -30,6 +30,7 @@ from devspace.supervisor.runs.threads import Thread, Ticket
 from devspace.supervisor.spend.caps import Allowance, Cap
 from devspace.supervisor.spend.meter import Payer, record
 from devspace.supervisor.spend.totals import Totals, grouped
+from devspace.supervisor.system import secrets
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import GitError
 from devspace.supervisor.system.preflight import require_commit
@@ -130,7 +131,8 @@ def run_job(
     name = _thread_name(repo, job)
     label = f"{name}#{os.urandom(3).hex()}" if job.thread or job.conversation else name
     result = JobResult(name, job.agent or getattr(threads.load(repo, name), "agent", config.agent))
-    title, folder = one_line(job.title or job.prompt, 70), threads.folder_of(repo, name)
+    secrets.learn_folder(repo.project)
+    title, folder = secrets.mask(one_line(job.title or job.prompt, 70)), threads.folder_of(repo, name)
     running = RunningJob(
         label, job.role, result.agent, title, job.sprint, time.time(), str(folder.path), str(job_socket())
     )
@@ -302,7 +304,7 @@ class _JobRun:
                 result.files = marks.between(self.tree, before, marks.mark(self.tree))
             if self.thread.in_place:
                 return
-            if self.mirror.close(f"{one_line(self.job.prompt, 70)}\n\nDevspace-Job: {self.label}\n"):
+            if self.mirror.close(f"{secrets.mask(one_line(self.job.prompt, 70))}\n\nDevspace-Job: {self.label}\n"):
                 result.branch = self.mirror.branch
             else:
                 result.folder = None

@@ -222,7 +222,7 @@ class Ledgers:
         task.spec, task.position, task.dropped = spec, position, False
         task.external |= external
         if reworded and task.worker and task.worker.conversation.briefed and task.state not in ENDED:
-            messages.tell(self.store, task, amendment(spec))
+            messages.tell(self.store, task, amendment(spec), verbatim=True)
         # The scheduler holds an external task until its new text is approved.
         if returned or withdrawn or (task.external and (changed or newly_external) and task.at_work):
             transitions.requeue(self.store, task, "its entry in the ledger changed")

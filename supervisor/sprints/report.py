@@ -13,6 +13,7 @@ from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line, plural, printable
 from devspace.supervisor.workspaces.diffs import DiffSize, diff_size, landed_sizes
 
@@ -169,4 +170,4 @@ def spend_notes(report: Report) -> list[str]:
 
 def _escaped(text: str) -> str:
     """An agent's words, as one line that holds no link, image, HTML or table cell."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    return _MARKUP.sub(r"\\\g<0>", " ".join(mask(printable(text)).split()))

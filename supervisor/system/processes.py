@@ -30,6 +30,13 @@ def owned_by(owner: str) -> list[psutil.Process]:
     return [process for process in found if process.pid != os.getpid()]
 
 
+def environments_of(parent: int) -> list[dict[str, str]]:
+    """Those of its children, as far as they can be read."""
+    with contextlib.suppress(psutil.Error, OSError, SystemError):
+        return [child.environ() for child in psutil.Process(parent).children()]
+    return []
+
+
 def end_all(owner: str, grace: float = 5) -> None:
     """Ask them to end, then insist. Looks again until none is left, as they may fork meanwhile."""
     deadline = time.monotonic() + grace

@@ -4,12 +4,13 @@ A process knows the secrets of its own environment, and of each environment and 
 `learn_files`. It never forgets one and never writes one down. Tokens and keys of a well-known shape need no learning.
 """
 
+import contextlib
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote
 
@@ -72,18 +73,21 @@ def learn(environment: Mapping[str, str]) -> None:
 def learn_files(folder: Path, paths: Iterable[str]) -> None:
     """Learn the settings in these files, such as the copied `.env`. One that is missing or large is passed over."""
     for path in (folder / path for path in paths):
-        try:
-            if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
-                continue
-            text = path.read_text("utf-8-sig", "replace")
-        except OSError:
-            continue
-        settings = [(name, "".join(value)) for name, *value in re.findall(_SETTING, text)]
-        _learn(settings or [(path.name, text.strip())])
+        with contextlib.suppress(OSError):
+            if path.is_file() and (found := path.stat()).st_size <= _LARGEST_FILE:
+                _learn_file(path, (found.st_mtime_ns, found.st_size))
+
+
+def learn_folder(folder: Path) -> None:
+    """Learn the secret files at the top of a project. An agent can read them there, copied or not."""
+    with contextlib.suppress(OSError):
+        learn_files(folder, filter(is_secret_file, (path.name for path in folder.iterdir())))
 
 
 def mask(text: str) -> str:
     """The text with `[NAME]` in place of each secret. Mask before cutting: half a secret is not recognised."""
+    if not text:
+        return text
     if "PRIVATE KEY" in text:
         text = re.sub(_PRIVATE_KEY, "[private key]", text)
     for value, name in _known().items():
@@ -110,6 +114,11 @@ def find(text: str) -> dict[str, str]:
     return found
 
 
+def find_settings(text: str) -> dict[str, str]:
+    """As `find`, for the text of a secret file that nobody has learned."""
+    return {value: f"the value of {name}" for value, name in _secrets_among(_settings(text)).items()}
+
+
 def _known() -> dict[str, str]:
     _learn_own_environment()
     return _learned
@@ -120,17 +129,32 @@ def _learn_own_environment() -> None:
     learn(os.environ)
 
 
+@cache
+def _learn_file(path: Path, _version: object) -> None:
+    text = path.read_text("utf-8-sig", "replace")
+    _learn(_settings(text) or [(path.name, text.strip())])
+
+
 def _learn(settings: list[tuple[str, str]]) -> None:
     global _learned
-    found = {value: re.sub(r"[^\w.-]", "", name) for name, text in settings for value in _secrets_in(name, text)}
-    # A password that is also the name of the user, the database or the project cannot be told from ordinary text.
-    plain = " ".join(text for name, text in settings if not any(_secrets_in(name, text)))
-    found = {value: name for value, name in found.items() if not (_is_word(value) and value in plain)}
+    found = _secrets_among(settings)
     with _learning:
         _learned = dict(sorted((found | _learned).items(), key=lambda item: -len(item[0])))
 
 
-def _secrets_in(name: str, value: str) -> Iterator[str]:
+def _settings(text: str) -> list[tuple[str, str]]:
+    return [(name, "".join(value)) for name, *value in re.findall(_SETTING, text)]
+
+
+def _secrets_among(settings: list[tuple[str, str]]) -> dict[str, str]:
+    found = {value: re.sub(r"[^\w.-]", "", name) for name, text in settings for value in _secrets_in(name, text)}
+    # A password that is also the name of the user, the database or the project cannot be told from ordinary text.
+    plain = " ".join(text for name, text in settings if not _secrets_in(name, text))
+    return {value: name for value, name in found.items() if not (_is_word(value) and value in plain)}
+
+
+@lru_cache(1024)
+def _secrets_in(name: str, value: str) -> frozenset[str]:
     """The secret parts of one setting, in each form that they are likely to be printed in."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
     value = value.strip()
@@ -146,9 +170,8 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
             parts += [value, *re.findall(r"[A-Za-z0-9+/]{32,}", value.replace("\\n", "\n"))]
     elif re.search(_SECRET_NAME, words) or (re.fullmatch(r"[\w+/=.-]+", value) and _looks_random(value)):
         parts.append(value)
-    for part in parts:
-        if len(part) >= (8 if part.isalpha() or part.isdigit() else 6) and not _is_common(part):
-            yield from {part, unquote(part), quote(part, safe="", errors="replace")}
+    rare = (one for one in parts if len(one) >= (8 if one.isalpha() or one.isdigit() else 6) and not _is_common(one))
+    return frozenset(form for one in rare for form in (one, unquote(one), quote(one, safe="", errors="replace")))
 
 
 def _looks_random(value: str) -> bool:

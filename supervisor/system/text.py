@@ -47,6 +47,12 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
+def masked_screen(screen: str) -> str:
+    """With its colours, unless they run through a secret."""
+    plain = printable(masked := mask(screen))
+    return masked if mask(plain) == plain else mask(printable(screen))
+
+
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(printable(text).split())
     if len(line) > limit:

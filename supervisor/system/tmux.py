@@ -84,9 +84,10 @@ class Tmux:
                 self._server().kill()
             self.socket.unlink(missing_ok=True)
 
-    def capture(self, pane: str, history: int = 0) -> str:
+    def capture(self, pane: str, history: int = 0, unwrapped: bool = False) -> str:
         """The screen with its colours, after `history` earlier lines. Empty if the pane has gone."""
-        return "\n".join(self._attempt("capture-pane", "-p", "-e", "-S", str(-history), "-t", _target(pane)).stdout)
+        options = ("-p", "-e", *["-J"] * unwrapped, "-S", str(-history))
+        return "\n".join(self._attempt("capture-pane", *options, "-t", _target(pane)).stdout)
 
     def last_output(self, pane: str) -> float:
         shown = self._attempt("display-message", "-p", "-t", _target(pane), "#{window_activity}").stdout

@@ -17,8 +17,11 @@ from typing import Protocol, TypeVar
 from devspace.supervisor.config.loading import config_files, load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
+from devspace.supervisor.system import secrets
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.processes import environments_of
 from devspace.supervisor.system.repo import Repo, file_stamp
+from devspace.supervisor.workspaces.copies import brought
 
 T = TypeVar("T")
 log = logging.getLogger("devspace")
@@ -52,6 +55,17 @@ class Context:
     def environment(self, sprint: str) -> dict[str, str]:
         """That of the command that started the sprint. It is never stored, so after a crash it is the supervisor's."""
         return dict(self.environments.get(sprint, os.environ))
+
+    def recall_secrets(self) -> None:
+        """None is stored, so a new supervisor learns them from the files and from the workers that are still alive."""
+        for sprint in self.store.sprints.values():
+            secrets.learn_folder(sprint.project)
+        for task in self.store.tasks.values():
+            if task.workspace:
+                secrets.learn_files(self.repo_of(task.sprint).root, brought(task.begun.files.worktree))
+            if task.is_live and task.begun.run.pid:
+                for environment in environments_of(task.begun.run.pid):
+                    secrets.learn(environment)
 
     def repo_of(self, sprint: str) -> Repo:
         """The repository as seen from the sprint's checkout."""

@@ -11,7 +11,7 @@ from devspace.supervisor.core.status import Asking, AtDialog, Running, Stalled, 
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Done, Run, Worker
 from devspace.supervisor.system.processes import end_all
-from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.text import masked_screen, one_line
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import setbacks, submitting
 from devspace.supervisor.workers.agents import running_adapter
@@ -157,7 +157,7 @@ class Workers:
         serial, number, folder, pane, launched = task.serial, run.number, worker.files, worker.pane, run.launched_at
 
         def end() -> str:
-            screen = self.tmux.capture(pane, history=200) if launched else ""
+            screen = masked_screen(self.tmux.capture(pane, history=200, unwrapped=True)) if launched else ""
             end_all(str(folder.path))
             if screen.strip() and folder.path.is_dir() and not setbacks.disk_is_full(self.ctx.repo):
                 folder.last_screen.write_text(screen, errors="replace")
@@ -169,6 +169,7 @@ class Workers:
             run.close()
             with self.store.transaction():
                 messages.requeue(self.store, task)
+                messages.mask_delivered(self.store, task)
                 if run.exited and task.at_work:
                     setbacks.after_exit(self.ctx, task, run.exited, screen)
                 elif isinstance(task.status, AtDialog):

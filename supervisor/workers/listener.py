@@ -36,7 +36,9 @@ class Listener:
             halt = self._halt_reason(task)
             verdict = reading.verdict(lambda _: halt, lambda: self._message(task, call, hook))
             if verdict.deny:
-                self.store.log("refused", f"{one_line(call.command or '', 100)}: {verdict.deny}", task)
+                self.store.log(
+                    "refused", f"{one_line(call.command or ' '.join(call.writes), 100)}: {verdict.deny}", task
+                )
             carries_on = call.moment is Moment.TURN_END and bool(verdict.message)
             for events, subagent in ((call.events, call.subagent), (reading.logged, None)):
                 for event in events:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.config.schema import Config
+from devspace.supervisor.system import secrets
 from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import by_products, copies, ports, set_up, worktree
@@ -51,6 +52,9 @@ class Workspace:
 
     def environment(self, inherited: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
         """For every command that runs here, given that of the shell that asked for it."""
+        secrets.learn(inherited)
+        secrets.learn_folder(self.repo.project)
+        secrets.learn_files(self.repo.root, copies.brought(self.folder.worktree))
         if "DEVSPACE_PORT" not in variables:
             variables = {**variables, "DEVSPACE_PORT": str(ports.range_of(self.folder.worktree))}
         environment = worker_environment(isolated(inherited, self.repo, self.folder), self.folder, variables)

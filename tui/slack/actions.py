@@ -12,7 +12,7 @@ from typing import Any
 from slack_sdk import WebClient
 
 from devspace.supervisor.api.agents import Event
-from devspace.supervisor.api.basics import Repo, plural, private_dir
+from devspace.supervisor.api.basics import Repo, mask, plural, private_dir
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.config import load_config, require_ready
 from devspace.supervisor.api.jobs import Job, Outcome, new_worker, run_job, store_image, threads
@@ -93,7 +93,7 @@ class RequestHandler:
         result = run_job(self.repo, load_config(self.repo.project), job, self._follower(), self.cancel)
         if result.ok and result.text.strip().endswith(wording.ASKS_FOR_PLAN) and not result.files:
             return self._plan(text, images)
-        kept_in = None
+        kept_in, result.text = None, mask(result.text)
         if len(result.text) > wording.LONGEST_ANSWER:
             kept_in = threads.folder_of(self.repo, result.thread).path / f"answer-{self.request.time:.0f}.txt"
             kept_in.write_text(result.text, errors="replace")
@@ -101,7 +101,7 @@ class RequestHandler:
         label = "Grant more and continue" if capped else "Try again" if result.outcome == Outcome.FAILED else "Continue"
         buttons = [] if result.ok else [again(self.request, label)]
         ending = "Done" if result.ok else result.outcome.capitalize()
-        recap = f"Asked: {text[:_RECAP]}\nAnswered: {result.text[:_RECAP]}"
+        recap = f"Asked: {mask(text)[:_RECAP]}\nAnswered: {result.text[:_RECAP]}"
         return Reply(wording.job_report(result, kept_in), buttons, ending, {"recap": recap})
 
     def _follower(self) -> Callable[[Event], None]:

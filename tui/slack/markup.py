@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 
-from devspace.supervisor.api.basics import printable
+from devspace.supervisor.api.basics import mask, printable
 
 SECTION_BYTES = 2900
 """Slack takes 3,000 characters in a section. Bytes are safe however it counts them."""
@@ -17,7 +17,7 @@ _REFERENCE = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 
 def escape(text: str) -> str:
     """Every mention and link begins with <. The word joiner is for clients that highlight a bare @channel."""
-    return _BROADCAST.sub("@\u2060", html.escape(printable(text), quote=False))
+    return _BROADCAST.sub("@\u2060", html.escape(mask(printable(text)), quote=False))
 
 
 def code_block(text: str) -> str:

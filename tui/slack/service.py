@@ -12,7 +12,7 @@ from slack_bolt import Ack, App
 from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_sdk import WebClient
 
-from devspace.supervisor.api.basics import DevspaceError, Exit, Repo
+from devspace.supervisor.api.basics import DevspaceError, Exit, Repo, learn, learn_folder
 from devspace.tui.slack import api
 from devspace.tui.slack.api import Json
 from devspace.tui.slack.catch_up import catch_up
@@ -32,6 +32,8 @@ log = logging.getLogger("devspace.slack")
 
 class Service:
     def __init__(self, repo: Repo, bot_token: str, app_token: str) -> None:
+        learn({"SLACK_BOT_TOKEN": bot_token, "SLACK_APP_TOKEN": app_token})
+        learn_folder(repo.project)
         self.users, self.state = Users(repo), State(repo)
         # The SDK's own retry would post a message twice if only the answer was lost.
         base_url = os.environ.get("SLACK_API_URL") or WebClient.BASE_URL

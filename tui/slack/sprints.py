@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from devspace.supervisor.api.basics import Repo, one_line, plural
+from devspace.supervisor.api.basics import Repo, mask, one_line, plural
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.jobs import IN_QUEUE
 from devspace.supervisor.api.overview import Overview, read_overview
@@ -103,7 +103,7 @@ class Follower:
     def _diff(self, sprint: Sprint, task: Task) -> list[str]:
         diffs = file_diffs(self.repo, task, sprint.target)
         listing = "\n".join(f"{diff.path} +{diff.added} -{diff.removed}" for diff in diffs)
-        patch = f"{listing}\n\n" + "\n".join(diff.patch for diff in diffs)
+        patch = mask(f"{listing}\n\n" + "\n".join(diff.patch for diff in diffs))
         cut = ["The diff is cut short here. For all of it, press `d` in `devspace`."] * (len(patch) > LONGEST_DIFF)
         return [code_block(patch[:LONGEST_DIFF]), *cut]
 

@@ -68,7 +68,9 @@ def read(session: Session, payload: Json) -> HookCall:
     runs = name == "PreToolUse" and payload.get("tool_name") in SHELLS and isinstance(command, str)
     cwd = Path(folder) if (folder := as_text(payload.get("cwd"))) else None
     events = _events(session, name, payload)
-    return HookCall(_MOMENTS.get(name, Moment.OTHER), events, command if runs else None, cwd, subagent)
+    edits = name == "PreToolUse" and payload.get("tool_name") in EDITORS
+    writes = (_subject(as_object(payload.get("tool_input"))),) if edits else ()
+    return HookCall(_MOMENTS.get(name, Moment.OTHER), events, command if runs else None, cwd, subagent, writes)
 
 
 def _events(session: Session, name: str, payload: Json) -> list[Event]:

@@ -13,6 +13,7 @@ from typing import IO
 
 from devspace.supervisor.agents.logs import Json, as_object, as_text, parse
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 
 _PATIENCE = 120
@@ -37,7 +38,7 @@ class AppServer:
                 raise DevspaceError(f"Codex refused {method}: {one_line(message, 500)}", _HINT)
             return as_object(reply.get("result"))
         self._errors.seek(0)
-        said = one_line(self._errors.read().decode(errors="replace")[-500:], 500)
+        said = one_line(mask(self._errors.read().decode(errors="replace"))[-500:], 500)
         # Not bad input: a second try may work, as when several start at once in a new home.
         raise DevspaceError(f"Codex ended without answering {method}. {said}", _HINT, Exit.FAILED)
 

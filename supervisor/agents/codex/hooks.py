@@ -23,6 +23,7 @@ _NOTICES = ("PermissionRequest", "Interrupt")
 _LONGEST_NOTICE = 3
 """Seconds: all that Codex gives an Interrupt hook."""
 _PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
+_WRITTEN = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
 _QUEUED = (
     "devspace runs this command through a queue, so it may wait a long time for its turn. If it is still running, "
     f"wait for it with one empty write_stdin call with yield_time_ms {QUEUE_TIMEOUT * 1000}. Do not start it again."
@@ -102,7 +103,8 @@ def _before_tool(payload: Json, subagent: bool) -> HookCall:
         events = [Event(Kind.NEEDS_INPUT, "the agent has a question; attach to answer it", Why.QUESTION)]
     else:
         events = [Event(Kind.WORKING, f"using {tool}")]
-    return HookCall(Moment.BEFORE_TOOL, events, subagent=subagent)
+    writes = tuple(_WRITTEN.findall(text)) if tool == "apply_patch" else ()
+    return HookCall(Moment.BEFORE_TOOL, events, subagent=subagent, writes=writes)
 
 
 def answer(session: Session, payload: Json, verdict: Verdict) -> str | None:

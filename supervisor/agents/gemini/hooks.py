@@ -75,7 +75,8 @@ def read(session: Session, payload: Json) -> HookCall:
             arguments = as_object(payload.get("tool_input"))
             event = tool_event(tool, arguments)
             if tool != SHELL:
-                return call(Moment.BEFORE_TOOL, event)
+                writes = (event.text,) if tool in EDITORS else ()
+                return HookCall(Moment.BEFORE_TOOL, [event], subagent=subagent, writes=writes)
             folder = session.cwd / as_text(arguments.get("dir_path"))
             return HookCall(Moment.BEFORE_TOOL, [event], event.text, folder, subagent)
         case "AfterTool":

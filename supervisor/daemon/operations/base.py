@@ -10,6 +10,7 @@ from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.spend import caps
 from devspace.supervisor.sprints.ledgers import Ledgers
+from devspace.supervisor.system import secrets
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import printable
@@ -53,6 +54,7 @@ class Operations:
         self.workers = workers
         self.gate = gate
         self.caller = caller
+        secrets.learn(caller.environment)
 
     def _sprint(self, name: str) -> Sprint:
         if name not in self.store.sprints:

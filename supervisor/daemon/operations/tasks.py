@@ -52,7 +52,8 @@ class TaskOperations(Operations):
 
     def send(self, task: str, text: str) -> str:
         found = self._task(task, Action.SEND)
-        messages.tell(self.store, found, f"A message from the person supervising you:\n{checked(text, 'message')}")
+        said = f"A message from the person supervising you:\n{checked(text, 'message')}"
+        messages.tell(self.store, found, said, verbatim=True)
         self.store.log("message", text, found)
         if found.at_gate:
             found.wanted = True

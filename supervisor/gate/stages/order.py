@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.outcomes import ForReview, Objection
-from devspace.supervisor.gate.stages import review, rules, verify
+from devspace.supervisor.gate.stages import review, rules, secrets, verify
 
 Stage = Callable[[Candidate], Objection | None]
 
 BEFORE_CHECK: list[Stage] = [
     rules.judge,
+    secrets.judge,
     review.send_back,
     verify.judge,
 ]

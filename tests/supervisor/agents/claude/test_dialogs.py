@@ -77,6 +77,7 @@ def test_the_queue_neither_widens_nor_narrows_what_the_person_allows(sandbox, pr
 
 
 def test_unattended_never_prompts_and_edits_only_its_worktree(project, claude):
+    claude.user_settings(permissions={"allow": ["Edit", "Write"]})
     stray = {"tool": "Write", "input": {"file_path": str(project.root / "stray.txt"), "content": "x"}}
     steps = [stray, bash("for n in 1 2; do python3 -c 'print(1)' >> a.txt; done"), *finish()]
     one_task(project, claude.script("a", steps))
