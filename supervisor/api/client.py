@@ -12,7 +12,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -94,6 +94,10 @@ class Client:
 
     def restore(self, task: str) -> str:
         return self._call("restore", task=task)
+
+    def allow(self, task: str, paths: Sequence[str] = ()) -> str:
+        """Widen a task's `files:` and let it go on. With no paths, by `Task.outside_scope`."""
+        return self._call("allow", task=task, paths=list(paths))
 
     def approve(self, task: str, seen: str | None = None) -> str:
         """Approve a held task or a diff under review.

@@ -38,6 +38,8 @@ class Action(StrEnum):
     """Raise its caps: `resume` with an amount, or at a cap."""
     RETRY = "retry"
     """Save its work, and start afresh."""
+    ALLOW = "allow"
+    """Widen its `files:`."""
     KILL = "kill"
     RESTORE = "restore"
     ATTACH = "attach"
@@ -103,6 +105,10 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
             return because("so act on it there")
         case Action.RETRY if task.state in (State.RUNNING, State.LANDING):
             return because("and must be killed first", Action.KILL)
+        case Action.ALLOW if isinstance(status, Landed | Killed | Remote):
+            return because("so there is nothing to allow here", _way_on(task))
+        case Action.ALLOW if not task.spec.files:
+            return Unavailable(f"{task.id} has no `files:`, so it may change any file already.")
         case Action.KILL if isinstance(status, Landed | Remote):
             return because("so there is nothing to kill here")
         case Action.RESTORE if not task.saved_ref:

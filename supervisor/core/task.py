@@ -1,5 +1,6 @@
 """Sprints and tasks: the records that everything else shares."""
 
+import dataclasses
 import hashlib
 import json
 from dataclasses import dataclass, field
@@ -164,6 +165,14 @@ class Task(Record):
     evidence: list[Evidence] = msgspec.field(default_factory=list)
     opinions: dict[str, Opinion] = msgspec.field(default_factory=dict)
     """By `under_review`."""
+    no_change: str = ""
+    """Why its worker says that it is right to change nothing."""
+    sent_back_by: list[str] = msgspec.field(default_factory=list)
+    """The stage behind each hand-back, of those stages that keep count."""
+    outside_scope: list[str] = msgspec.field(default_factory=list)
+    """The files that `done` or the gate last refused as outside its `files:`."""
+    allowed: list[str] = msgspec.field(default_factory=list)
+    """Patterns that a person added to its `files:`."""
     saved_ref: str = ""
     extra_usd: float = 0
     extra_turns: int = 0
@@ -271,6 +280,12 @@ class Task(Record):
     @property
     def flags(self) -> list[Flag]:
         return [flag for flag in Flag if any(found.flag is flag for found in self.evidence)]
+
+    def widened(self, spec: Spec) -> Spec:
+        """Its entry in the ledger, with what a person has allowed. With no `files:`, all is allowed already."""
+        if not (spec.files and self.allowed):
+            return spec
+        return dataclasses.replace(spec, files=tuple(dict.fromkeys((*spec.files, *self.allowed))))
 
     def with_activity(self, activity: str) -> "Task":
         """A copy, for showing."""

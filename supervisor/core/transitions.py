@@ -172,7 +172,7 @@ def fail(task: Task, reason: str) -> Failed:
 
 @_from(Working | Submitted)
 def submit(task: Task, commit: str, evidence: Sequence[Evidence] = ()) -> AtGate:
-    worker, task.evidence = task.begun, [*evidence]
+    worker, task.evidence, task.outside_scope = task.begun, [*evidence], []
     worker.report, worker.setbacks.crashes, worker.run.activity = None, 0, ""
     task.opinions = {subject: opinion for subject, opinion in task.opinions.items() if opinion.is_final}
     return AtGate(commit, task.reviewed and commit == task.submitted)
@@ -239,7 +239,7 @@ def resume(task: Task, has_news: bool) -> Ready | Running | AtGate:
 
 @_from(Unstarted | Suspended | Failed)
 def finish_by_hand(task: Task) -> Running:
-    """They ran `devspace done` in its worktree."""
+    """They ran `devspace done` in its worktree, or allowed the files that had kept it from landing."""
     return Running(reason="finished by a person")
 
 
@@ -249,7 +249,8 @@ def retry(task: Task) -> Ready:
     if task.worker:
         task.worker.start_over = True
     task.attempts, task.open_points, task.evidence = 0, [], []
-    task.summary = task.check_output = task.approval = ""
+    task.summary = task.check_output = task.approval = task.no_change = ""
+    task.sent_back_by, task.outside_scope = [], []
     return Ready(reason="retried by a person")
 
 

@@ -90,15 +90,21 @@ class BaseChecks:
                 self._asked.add(name)
         elif not verdict.passed:
             self._red[name] = check
-            ending = " / ".join(verdict.output.splitlines()[-_SHOWN_LINES:])[-400:]
             text = (
                 f"The target {target} is already red at {short(check.tip)}, before any task: {verdict.what}. "
                 f"Only work that mends it can land. To see why, run: devspace doctor --try"
             )
-            self.ctx.store.set_notice(f"base {name}", f"{text} (its output ends: {ending})" if ending else text, name)
+            self.ctx.store.set_notice(f"base {name}", text + _ending(verdict), name)
+        elif flake := verdict.flake:
+            self.ctx.store.log("flaky", f"On {target}, {flake.as_flake}.{_ending(flake)}", sprint=name)
 
     def _has_workers(self, sprint: str) -> bool:
         return any(task.at_work for task in self.ctx.store.current(sprint))
 
     def _settings(self, sprint: str) -> object:
         return landing_settings(self.ctx.config(sprint))
+
+
+def _ending(verdict: Verdict) -> str:
+    ending = " / ".join(verdict.output.splitlines()[-_SHOWN_LINES:])[-400:]
+    return f" (its output ends: {ending})" if ending else ""

@@ -1,6 +1,7 @@
 """What a stage is given: a submission merged with the target, and the means to run commands and record evidence."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Self
 
 from devspace.supervisor.config.schema import Config
@@ -34,6 +35,9 @@ class Submission:
     opinion: Opinion | None
     last_chance: bool
     """One more refusal would fail the task."""
+    external: bool
+    no_change: str
+    sent_back_by: tuple[str, ...]
 
     @classmethod
     def of(cls, task: Task, config: Config) -> Self:
@@ -48,7 +52,15 @@ class Submission:
             evidence=tuple(task.evidence),
             opinion=task.opinion,
             last_chance=task.attempts + 1 >= config.gate.attempts and not successor(task, config),
+            external=task.external,
+            no_change=task.no_change,
+            sent_back_by=tuple(task.sent_back_by),
         )
+
+    def stands_for(self, task: Task) -> bool:
+        """Whether the task still offers this commit, and is still to be judged by the same terms."""
+        terms = attrgetter("files", "touches", "verify", "drops_tests", "category")
+        return task.at_gate and task.submitted == self.commit and terms(task.spec) == terms(self.spec)
 
 
 @dataclass
@@ -112,7 +124,7 @@ class Candidate:
 
     def note_flake(self, stage: str, verdict: Verdict) -> None:
         if flake := verdict.flake:
-            self.note(stage, f"{flake.what}, and then passed on the same files", Flag.FLAKY, flake.output)
+            self.note(stage, flake.as_flake, Flag.FLAKY, flake.output)
 
     def undecided(self, why: str, verdict: Verdict) -> Undecided:
         reason = f"{why}. To try again now, run: devspace resume {self.submission.key}"

@@ -51,8 +51,14 @@ class Verdict:
     what: str = ""
     """Such as "`npm test` exited with status 1"."""
     output: str = ""
+    unprepared: bool = False
+    """It was `install` or `setup` that failed."""
     flake: "Verdict | None" = None
     """A failure on the same files, which have passed since."""
+
+    @property
+    def as_flake(self) -> str:
+        return f"{self.what}, and then passed on the same files"
 
     @property
     def hung(self) -> bool:
@@ -163,7 +169,8 @@ def _take(step: Step, action: Callable[[str], bool | None], on_step: Callable[[S
     began = time.monotonic()
     try:
         reused = bool(action(step.command))
-    except _Failed:
+    except _Failed as failure:
+        failure.verdict = replace(failure.verdict, unprepared=step.name != "check")
         on_step(replace(step, seconds=time.monotonic() - began))
         raise
     on_step(replace(step, seconds=time.monotonic() - began, passed=True, reused=reused))

@@ -124,7 +124,7 @@ class Gate:
 
     def _still_submitted(self, submission: Submission) -> Task | None:
         task = self.ctx.store.tasks.get(submission.serial)
-        return task if task and task.at_gate and task.submitted == submission.commit else None
+        return task if task and submission.stands_for(task) else None
 
     def _start_next(self, line: list[Task]) -> None:
         # Work that hung the check before would hold up, and be halved out of, any batch that it joined.

@@ -13,7 +13,9 @@ _SUBMIT_AGAIN = "When it is put right, submit it again with `devspace done`."
 def refuse(store: Store, task: Task, refusal: Refusal, attempts: int, successor: str | None = None) -> None:
     """After its last attempt `successor` takes over, or the task fails and its worktree is left as it is."""
     task.attempts += refusal.uses_attempt
-    task.check_output = refusal.output
+    task.check_output, task.outside_scope = refusal.output, [*refusal.outside_scope]
+    if refusal.stage:
+        task.sent_back_by.append(refusal.stage)
     count = f"attempt {task.attempts} of {max(attempts, task.attempts)}" if refusal.uses_attempt else "no attempt used"
     text = f"devspace did not land your work ({count}).\n\n{refusal.message}\n\n{_SUBMIT_AGAIN}"
     with store.transaction():

@@ -18,6 +18,9 @@ class Refusal:
     mergeable: bool = True
     """Whether the target can be merged into the worktree."""
     uses_attempt: bool = True
+    stage: str = ""
+    """Named by a stage that wants to know, the next time, that it has sent this task back before."""
+    outside_scope: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

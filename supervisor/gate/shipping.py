@@ -73,6 +73,8 @@ class Shipment:
             return tip
         onto.branch.require_room_for(onto.checkout, tip, ticked, onto.ledgers)
         if (verdict := onto.check_candidate(ticked)).passed:
+            if flake := verdict.flake:
+                self.notes.append(f"The check is flaky: {flake.as_flake}. The end of its output:\n{flake.output}")
             return ticked
         if (
             verdict.colour is Colour.RED

@@ -22,7 +22,9 @@ RUN_VARIABLE = "DEVSPACE_RUN"
 class Note:
     serial: int
     kind: str
-    """From the worker: "done" or "blocked". From its runner: "set-up" or "exit"."""
+    """From the worker: "done", "blocked", or "outside" for a `done` that its scope refused.
+
+    From its runner: "set-up" or "exit"."""
     run: int | None = None
     """None when a person wrote it from the worktree."""
     text: str = ""
@@ -30,6 +32,8 @@ class Note:
     status: int | None = None
     """Negative for a signal."""
     step: str = ""
+    no_change: str = ""
+    outside_scope: list[str] = field(default_factory=list)
 
 
 def inbox_dir(common: Path) -> Path:

@@ -20,6 +20,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, file_stamp
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import amendment
+from devspace.supervisor.workspaces import scope
 
 # An editor may write a file in several steps. It is read once it has stood still for this long.
 _SETTLE = 0.12
@@ -189,7 +190,7 @@ class Ledgers:
         external_titles = {task.spec.title for task in known if task.external}
         for position, spec in enumerate(ledger.tasks):
             task = latest.pop(spec.id.casefold(), None)
-            if task and task.spec == spec and not task.dropped:
+            if task and task.spec == task.widened(spec) and not task.dropped:
                 if task.position != position:
                     task.position = position
                     self.store.save(task)
@@ -214,6 +215,7 @@ class Ledgers:
                 self._drop(task, replaced=False)
 
     def _update(self, task: Task, spec: Spec, position: int, external: bool) -> None:
+        spec = task.widened(spec)
         reworded = (task.spec.edition, task.spec.files) != (spec.edition, spec.files)
         changed = replace(task.spec, done=spec.done) != spec
         returned = task.dropped and isinstance(task.status, Paused) and task.status.removed
@@ -221,6 +223,8 @@ class Ledgers:
         newly_external = external and not task.external
         task.spec, task.position, task.dropped = spec, position, False
         task.external |= external
+        if reworded and task.worker:
+            scope.publish(task.worker.files, spec.files)
         if reworded and task.worker and task.worker.conversation.briefed and task.state not in ENDED:
             messages.tell(self.store, task, amendment(spec), verbatim=True)
         # The scheduler holds an external task until its new text is approved.

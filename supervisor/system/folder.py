@@ -56,6 +56,11 @@ class WorkerFolder:
         return self.path / "bin"
 
     @property
+    def scope_file(self) -> Path:
+        """The task's `files:`, if it has any. Apart from the card, since they can change during a run."""
+        return self.path / "scope.json"
+
+    @property
     def card_file(self) -> Path:
         return self.path / "devspace-worker.json"
 

@@ -23,7 +23,7 @@ from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import instructions, setbacks
 from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workspaces import ports, sync
+from devspace.supervisor.workspaces import ports, scope, sync
 from devspace.supervisor.workspaces.screening import CommitRefused, Environment
 from devspace.supervisor.workspaces.workspace import Workspace
 
@@ -152,6 +152,7 @@ class Launcher:
         pick_up = None if workspace.base else self.starting_point(task)
         private_dir(ctx.repo.data_dir)
         workspace.port = workspace.port or ports.free_range(holder=private_dir(worker.files.path))
+        scope.publish(worker.files, task.spec.files)
         text = instructions.instructions(task, workspace.port, sprint, self.store.current(task.sprint), config)
 
         if worker.changes_agent:

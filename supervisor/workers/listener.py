@@ -59,10 +59,15 @@ class Listener:
 
     def _take_note(self, task: Task, note: inbox.Note) -> None:
         worker, run = task.begun, task.begun.run
-        if note.kind == "done":
-            worker.report = Done(time.time(), by_hand=note.run is None)
-            task.summary = printable(note.text) or task.summary
+        if note.kind in ("done", "outside"):
+            task.summary = printable(note.text or note.no_change) or task.summary
             task.open_points = [one_line(point, 2000) for point in note.open_points]
+            task.no_change = one_line(note.no_change, 2000)
+        if note.kind == "outside":
+            task.outside_scope = note.outside_scope
+            self.store.log("scope", f"`done` refused files outside its scope: {', '.join(note.outside_scope)}", task)
+        elif note.kind == "done":
+            worker.report = Done(time.time(), by_hand=note.run is None)
             if note.run is None and not (task.at_work or task.at_gate):
                 messages.discard(self.store, task)
                 transitions.finish_by_hand(self.store, task)

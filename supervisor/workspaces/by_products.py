@@ -29,6 +29,7 @@ from devspace.supervisor.workspaces.trees import (
 _RECORD, _BEFORE = "by-products.json", "before-set-up.json"
 # Merely running the project brings these up to date.
 _LOCKS = ("uv.lock", "poetry.lock", "Cargo.lock", "package-lock.json")
+_ABOUT_LOCKS = re.compile(r"\block[ -]?files?\b", re.IGNORECASE)
 
 
 @dataclass
@@ -148,27 +149,41 @@ class OwnWork:
         if not locks or not rest or any(map(MANIFEST.search, rest)):
             return []
         asked = self.folder.prompt.read_text(errors="replace") if self.folder.prompt.exists() else ""
-        return [lock for lock in locks if PurePosixPath(lock.path).name not in asked and not self._moves_versions(lock)]
+        return [
+            lock for lock in locks if PurePosixPath(lock.path).name not in asked and not _moves_versions(self.git, lock)
+        ]
 
-    def _moves_versions(self, lock: Change) -> bool:
-        """Whether an outside package has another version now, or the file is gone. Neither happens by the way."""
-        try:
-            old, new = (self._versions(lock.path, entry) for entry in (lock.old, lock.new))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            return True
-        return lock.new.startswith("0") or any(old[name] != new[name] for name in old.keys() & new.keys())
 
-    def _versions(self, path: str, entry: str) -> dict[str, set[str]]:
-        if entry.startswith("0"):
-            return {}
-        text = self.git.run("cat-file", "blob", entry.split()[1])
-        if path.endswith(".json"):
-            packages = json.loads(text)["packages"].items()
-            return {name: {package.get("version")} for name, package in packages if "node_modules/" in name}
-        versions: dict[str, set[str]] = defaultdict(set)
-        for package in tomllib.loads(text)["package"]:
-            source = package.get("source", "" if path.endswith("Cargo.lock") else {"registry": ""})
-            if source and not {"editable", "virtual", "directory"}.intersection(source):
-                pinned = re.findall(r"\b[0-9a-f]{40}\b", str(source))
-                versions[package["name"]] |= {package["version"], *pinned}
-        return versions
+def only_refreshes_locks(git: Git, old: str, new: str, paths: list[str], asked: str) -> bool:
+    """Whether two trees differ, at `paths`, only as they would after merely running the project."""
+    names = [PurePosixPath(path).name for path in paths]
+    if not all(name in _LOCKS for name in names) or any(word in asked for word in names) or _ABOUT_LOCKS.search(asked):
+        return False
+    with private_index(git) as index:
+        index.run("read-tree", new)
+        return not any(_moves_versions(git, lock) for lock in index.changes(old))
+
+
+def _moves_versions(git: Git, lock: Change) -> bool:
+    """Whether an outside package has another version now, or the file is gone. Neither happens by the way."""
+    try:
+        old, new = (_versions(git, lock.path, entry) for entry in (lock.old, lock.new))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return True
+    return lock.new.startswith("0") or any(old[name] != new[name] for name in old.keys() & new.keys())
+
+
+def _versions(git: Git, path: str, entry: str) -> dict[str, set[str]]:
+    if entry.startswith("0"):
+        return {}
+    text = git.run("cat-file", "blob", entry.split()[1])
+    if path.endswith(".json"):
+        packages = json.loads(text)["packages"].items()
+        return {name: {package.get("version")} for name, package in packages if "node_modules/" in name}
+    versions: dict[str, set[str]] = defaultdict(set)
+    for package in tomllib.loads(text)["package"]:
+        source = package.get("source", "" if path.endswith("Cargo.lock") else {"registry": ""})
+        if source and not {"editable", "virtual", "directory"}.intersection(source):
+            pinned = re.findall(r"\b[0-9a-f]{40}\b", str(source))
+            versions[package["name"]] |= {package["version"], *pinned}
+    return versions

@@ -56,8 +56,8 @@ def subagent(marker, **arguments):
 
 
 def finish(summary="Finished"):
-    """The two steps that submit a task."""
-    return [bash(f"devspace done '{summary}'"), say("Done.")]
+    """The two steps that submit a task, whether or not it has changed a file."""
+    return [bash(f"devspace done '{summary}' --no-change 'None was needed'"), say("Done.")]
 
 
 @dataclass

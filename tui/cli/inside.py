@@ -1,6 +1,7 @@
 """The commands that a worker runs: done, blocked, sync. In a worker, they need no supervisor."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from devspace.tui.cli.arguments import command, text_argument, text_of
 from devspace.tui.cli.output import say
 
 _LONGEST_NOTE = 16_000
+_LISTED = 50
 
 
 def _own_folder() -> WorkerFolder:
@@ -24,23 +26,41 @@ def _own_folder() -> WorkerFolder:
     )
 
 
-def _post(card: Card, kind: str, text: str, open_points: list[str]) -> None:
+def _post(card: Card, note: inbox.Note) -> None:
     if not card.serial:
         raise DevspaceError("A headless job has nothing to submit.", "End your turn with your answer.")
-    if len(text) + sum(map(len, open_points)) > _LONGEST_NOTE:
+    if sum(map(len, [note.text, note.no_change, *note.open_points])) > _LONGEST_NOTE:
         raise DevspaceError(
             f"That is over {_LONGEST_NOTE:,} characters.", "Say it more briefly, and put the rest in a file."
         )
     run = os.environ.get(inbox.RUN_VARIABLE)
-    inbox.post(card, inbox.Note(card.serial, kind, int(run) if run else None, text, open_points))
+    inbox.post(card, replace(note, run=int(run) if run else None))
+
+
+def _require_scope(folder: WorkerFolder, card: Card, note: inbox.Note) -> None:
+    from devspace.supervisor.api.scope import outside_now, undo_advice
+
+    if paths := outside_now(folder):
+        _post(card, replace(note, kind="outside", outside_scope=paths))
+        listed = ", ".join(paths[:_LISTED]) + f" and {len(paths) - _LISTED} more" * (len(paths) > _LISTED)
+        message = f"Not submitted, and no attempt is used: your work touches files outside its scope, namely {listed}"
+        raise DevspaceError(message, undo_advice(card.target), Exit.FAILED)
 
 
 @command()
 @text_argument("SUMMARY", "what was done or found; dependent tasks are told this", required=False)
 @click.option("--open", "open_points", multiple=True, help="a point left open; may be repeated")
-def done(words: tuple[str, ...], open_points: tuple[str, ...]) -> None:
-    card = _own_folder().card()
-    _post(card, "done", text_of(words), list(open_points))
+@click.option("--no-change", metavar="WHY", help="why it is right that the task changed nothing")
+def done(words: tuple[str, ...], open_points: tuple[str, ...], no_change: str | None) -> None:
+    if no_change is not None and not no_change.strip():
+        raise DevspaceError("--no-change needs a reason.", "Say why it is right that the task changed nothing.")
+    folder = _own_folder()
+    card = folder.card()
+    note = inbox.Note(card.serial, "done", text=text_of(words), open_points=[*open_points], no_change=no_change or "")
+    # For a person, no supervisor may have been there to keep the folder's copy of the scope up to date.
+    if FOLDER_VARIABLE in os.environ and folder.scope_file.exists():
+        _require_scope(folder, card, note)
+    _post(card, note)
     if FOLDER_VARIABLE in os.environ:
         say("Submitted. End your turn now. If the gate sends the work back, you will be told.")
     else:
@@ -54,7 +74,8 @@ def done(words: tuple[str, ...], open_points: tuple[str, ...]) -> None:
 @command()
 @text_argument("REASON", "what is needed from a person")
 def blocked(words: tuple[str, ...]) -> None:
-    _post(_own_folder().card(), "blocked", text_of(words).strip() or "the worker asks for help", [])
+    card = _own_folder().card()
+    _post(card, inbox.Note(card.serial, "blocked", text=text_of(words).strip() or "the worker asks for help"))
     say("A person has been asked. End your turn now; the answer will come as a message.")
 
 

@@ -111,3 +111,15 @@ def resume(task: str, usd: float | None, turns: int | None) -> None:
 @task_argument()
 def restore(task: str) -> None:
     say(client_for(task).restore(task))
+
+
+@command()
+@task_argument()
+@click.argument(
+    "paths",
+    metavar="[PATH]...",
+    nargs=-1,
+    help="from the repository's root, as in `files:`; default: those that it was refused",
+)
+def allow(task: str, paths: tuple[str, ...]) -> None:
+    say(client_for(task).allow(task, paths))

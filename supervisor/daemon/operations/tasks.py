@@ -1,14 +1,17 @@
 """Operations on one task."""
 
+import time
+
 from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, HeldUp, InReview, State
+from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, Failed, HeldUp, InReview, State
 from devspace.supervisor.core.task import AD_HOC, Spec, Task
-from devspace.supervisor.core.worker import Setbacks, Worktree
+from devspace.supervisor.core.worker import Done, Setbacks, Worktree
 from devspace.supervisor.daemon.operations.base import Later, Operations, Outcome, checked
 from devspace.supervisor.gate import hand_back
-from devspace.supervisor.gate.wording import short
+from devspace.supervisor.gate.wording import listing, short
+from devspace.supervisor.ledger.fields import LineError, read_pattern
 from devspace.supervisor.spend import caps
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_branches_for
@@ -16,7 +19,7 @@ from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.launcher import job_key
-from devspace.supervisor.workspaces import snapshots
+from devspace.supervisor.workspaces import scope, snapshots
 from devspace.supervisor.workspaces.reach import require_isolation
 
 
@@ -92,6 +95,43 @@ class TaskOperations(Operations):
             return f"{found.id} has gone back to its worker."
         transitions.kill(self.store, found, f"rejected by a person. {comments}")
         return f"Rejected {found.id}. It will not run, nor will what depends on it."
+
+    def allow(self, task: str, paths: list[str]) -> str:
+        found = self._task(task, Action.ALLOW)
+        if not (patterns := [_pattern(path) for path in paths] or found.outside_scope):
+            hint = f"Name the paths: devspace allow {found.key} PATH..."
+            raise DevspaceError(f"No file of {found.id} has been refused as outside its scope.", hint)
+        found.allowed = [*dict.fromkeys([*found.allowed, *patterns])]
+        found.spec = found.widened(found.spec)
+        refused, found.outside_scope = (
+            found.outside_scope,
+            scope.outside(found.spec.files, dict.fromkeys(found.outside_scope, True), ()),
+        )
+        self.store.log("allowed", ", ".join(patterns), found)
+        if found.worker:
+            scope.publish(found.worker.files, found.spec.files)
+            self._go_on_widened(found, cleared=bool(refused) and not found.outside_scope)
+        if isinstance(found.status, Failed):
+            self._carry_on(found)
+        self._wake(found)
+        rest = f" Still outside its scope: {listing(found.outside_scope)}" if found.outside_scope else ""
+        return f"{found.id} may now also change {listing(patterns)}.{rest}"
+
+    def _go_on_widened(self, task: Task, cleared: bool) -> None:
+        """`cleared`: all that it was refused for is allowed now. A task that is paused stays paused."""
+        worker, failed = task.begun, isinstance(task.status, Failed)
+        if failed:
+            worker.setbacks = Setbacks()
+        if failed and cleared and task.workspace and not messages.has_waking(self.store, task):
+            # Its work was finished, so it needs no agent. The gate's word to undo it no longer holds.
+            messages.discard(self.store, task)
+            worker.report, task.attempts = Done(time.time()), 0
+            transitions.finish_by_hand(self.store, task)
+        elif not task.at_gate:
+            text = (
+                f"A person has widened your scope. You may now change, and need not undo: {', '.join(task.spec.files)}"
+            )
+            messages.tell(self.store, task, text, wakes=failed or isinstance(task.status, Asking))
 
     def kill(self, task: str) -> Later:
         found = self._task(task, Action.KILL)
@@ -175,6 +215,16 @@ def _as_branch(repo: Repo, ref: str) -> str:
     if not repo.git.resolve(f"refs/heads/{branch}"):
         repo.git.run("branch", "--no-track", branch, ref)
     return branch
+
+
+def _pattern(path: str) -> str:
+    # In a ledger, an empty pattern stands for everything.
+    if not path.strip():
+        raise DevspaceError("The path is empty.", "Name a file, a folder or a pattern, from the repository's root.")
+    try:
+        return read_pattern(path)
+    except LineError as error:
+        raise DevspaceError(f"That path cannot be allowed: {error}") from None
 
 
 def _once_approved(task: Task) -> str:

@@ -5,6 +5,7 @@ from devspace.supervisor.gate.landing import Lander
 from devspace.supervisor.gate.outcomes import Refusal
 from devspace.supervisor.system.git import Git, GitError
 from devspace.supervisor.workspaces.merging import merge
+from devspace.supervisor.workspaces.scope import changed_paths
 
 
 def candidate_for(submission: Submission, lander: Lander, tip: str, onto: str) -> Candidate | Refusal:
@@ -16,7 +17,7 @@ def candidate_for(submission: Submission, lander: Lander, tip: str, onto: str) -
         if git.attempt("merge-base", onto, submission.commit).status == 1:
             return _unrelated(git, onto, lander.branch.name)
         raise
-    return Candidate(submission, lander, tip, onto, merged, _removed_lines(git, onto, merged.tree))
+    return Candidate(submission, lander, tip, onto, merged, changed_paths(git, onto, merged.tree))
 
 
 def _unrelated(git: Git, tip: str, target: str) -> Refusal:
@@ -25,9 +26,3 @@ def _unrelated(git: Git, tip: str, target: str) -> Refusal:
     reason = f"shares no commit with {target}"
     advice = f"Run `git reset --soft {first}`, and commit without --amend."
     return Refusal(reason, f"Your branch {reason}: the first commit was replaced. {advice}", mergeable=False)
-
-
-def _removed_lines(git: Git, old: str, new: str) -> dict[str, bool]:
-    """Each changed path, and whether the change does more than add lines."""
-    rows = git.paths("diff-tree", "-r", "-z", "--numstat", "--no-renames", "--ignore-submodules=none", old, new)
-    return {path: removed != "0" for _, removed, path in (row.split("\t", 2) for row in rows)}

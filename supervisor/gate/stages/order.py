@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.outcomes import ForReview, Objection
-from devspace.supervisor.gate.stages import review, rules, secrets, verify
+from devspace.supervisor.gate.stages import change, review, rules, secrets, touches, verify
 
 Stage = Callable[[Candidate], Objection | None]
 
@@ -15,6 +15,8 @@ BEFORE_CHECK: list[Stage] = [
     rules.judge,
     secrets.judge,
     review.send_back,
+    change.judge,
+    touches.judge,
     verify.judge,
 ]
 AFTER_CHECK: list[Stage] = [

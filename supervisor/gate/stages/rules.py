@@ -8,15 +8,15 @@ from devspace.supervisor.gate.history import TRAILER
 from devspace.supervisor.gate.markers import Markers, find_markers
 from devspace.supervisor.gate.outcomes import Refusal
 from devspace.supervisor.gate.wording import listing
-from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import CONFIG_FILE
+from devspace.supervisor.workspaces.scope import outside, undo_advice
 
 
 def judge(candidate: Candidate) -> Refusal | None:
     git, onto, commit, merged = candidate.git, candidate.onto, candidate.submission.commit, candidate.merged
     copied = {*candidate.lander.setting.copied, *candidate.submission.copied}
-    faults = _trespasses(candidate, copied)
+    faults, strays = _trespasses(candidate, copied)
     if not merged.clean:
         files = merged.conflicts or ["a renamed folder"]
         faults.insert(0, _fault(f"conflicts with {candidate.target} in", files, "Neither side may be dropped."))
@@ -25,7 +25,7 @@ def judge(candidate: Candidate) -> Refusal | None:
         faults.append(_fault("leaves conflict markers in", markers.files, "Resolve the conflicts and remove them."))
     if faults:
         reason = "; ".join(fault.reason for fault in faults)
-        return Refusal(reason, "\n\n".join(fault.message for fault in faults))
+        return Refusal(reason, "\n\n".join(fault.message for fault in faults), outside_scope=tuple(strays))
     candidate.keeps_history &= not markers.in_history and _history_may_land(git, onto, commit, copied)
     return None
 
@@ -35,7 +35,8 @@ def _fault(what: str, files: list[str], advice: str) -> Refusal:
     return Refusal(f"{what} {listing(files)}", f"Your work {what}:\n{lines}{advice}")
 
 
-def _trespasses(candidate: Candidate, private_files: Collection[str]) -> list[Refusal]:
+def _trespasses(candidate: Candidate, private_files: Collection[str]) -> tuple[list[Refusal], list[str]]:
+    """The faults, and the files that a wider scope would excuse."""
     spec, changed, union = candidate.spec, candidate.changed, candidate.config.gate.union
     config_file = str(Path(candidate.lander.setting.repo.subfolder, CONFIG_FILE))
     # Folded, because on macOS Devspace.toml is the same file.
@@ -43,25 +44,14 @@ def _trespasses(candidate: Candidate, private_files: Collection[str]) -> list[Re
     copied = {path.casefold() for path in private_files}
     settings = [path for path in changed if path.casefold() in reserved]
     private = [path for path in changed if path.casefold() in copied]
-    outside = [
-        path
-        for path, removes in changed.items()
-        if spec.files
-        and not covers(spec.files, path)
-        and path.casefold() not in reserved
-        and path.casefold() not in copied
-        and (removes or not union or not covers(union, path))
-    ]
-    undo = (
-        f"Undo those changes: `git restore --source={candidate.target} -SW -- FILE`, or `git rm FILE` for a new file."
-    )
-    ask = "If the task cannot be done without them, run `devspace blocked REASON`."
+    strays = [path for path in outside(spec.files, changed, union) if path not in settings and path not in private]
+    undo = undo_advice(candidate.target)
     kinds = [
-        (f"touches files outside its scope ({', '.join(spec.files)}), namely", outside, f"{undo} {ask}"),
-        ("touches files that only a person may change, namely", settings, f"{undo} {ask}"),
+        (f"touches files outside its scope ({', '.join(spec.files)}), namely", strays, undo),
+        ("touches files that only a person may change, namely", settings, undo),
         ("commits private files that devspace copied in, namely", private, "Untrack them: `git rm --cached FILE`."),
     ]
-    return [_fault(what, files, advice) for what, files, advice in kinds if files]
+    return [_fault(what, files, advice) for what, files, advice in kinds if files], strays
 
 
 def _history_may_land(git: Git, tip: str, commit: str, copied: Collection[str]) -> bool:

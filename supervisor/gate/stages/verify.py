@@ -2,7 +2,9 @@
 
 from devspace.supervisor.core.task import Flag
 from devspace.supervisor.gate.candidate import Candidate
+from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.outcomes import Refusal, Undecided
+from devspace.supervisor.gate.stages import check
 
 STAGE = "verify"
 
@@ -11,6 +13,8 @@ def judge(candidate: Candidate) -> Refusal | Undecided | None:
     if not (command := candidate.spec.verify):
         return None
     verdict = candidate.run(STAGE, candidate.commit(), command)
+    if verdict.unprepared:
+        return check.failed(candidate, verdict, _preparation(candidate))
     if not verdict.passed:
         candidate.note(STAGE, verdict.what, details=verdict.output)
         if verdict.hung:
@@ -26,3 +30,8 @@ def judge(candidate: Candidate) -> Refusal | Undecided | None:
     else:
         candidate.note(STAGE, f"`{command}` passes without this work too", Flag.VERIFY_PROVES_NOTHING)
     return None
+
+
+def _preparation(candidate: Candidate) -> Verdict:
+    """Whether `install` and `setup` pass without the work."""
+    return candidate.lander.check(candidate.onto, "checking the target", command="true")

@@ -179,7 +179,7 @@ def test_a_variant_of_codex_with_a_profile_and_a_relative_command(codex, project
     project.write("tools/start", '#!/bin/sh\nexec codex "$@"\n').chmod(0o755)
     project.configure(agent="cheap", agents={"cheap": {"cli": "codex", "command": ["tools/start", "-p", "cheap"]}})
     assert project.devspace("doctor").stdout.count("cheap: logged in") == 1
-    submit = {"tool": "exec_command", "input": {"cmd": "devspace done"}}
+    submit = {"tool": "exec_command", "input": {"cmd": "devspace done --no-change Nothing"}}
     start(project, codex.script("work", [submit, say("Done")]))
     project.wait("T-1", "landed")
     project.devspace("exec", codex.script("job", [say("Hello")]))

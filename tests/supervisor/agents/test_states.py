@@ -191,7 +191,7 @@ def test_a_long_wait_in_the_queue_costs_at_most_one_request(other, project):
 
 
 def test_empty_replies_are_survived_and_counted(other, project):
-    replies = iter([*[say("")] * (5 if other.name == "gemini" else 1), bash("devspace done")])
+    replies = iter([*[say("")] * (5 if other.name == "gemini" else 1), bash("devspace done --no-change Nothing")])
     start(project, other.script("work", [lambda _: next(replies, say("")) | {"repeat": True}]))
     project.wait("T-1", "landed")
     assert_exact_spend(project, other)

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from collections.abc import Sequence
 from typing import get_args
 
 import pytest
@@ -10,7 +11,7 @@ from devspace.supervisor.core import status as s
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.store import Store, connect, encode
-from devspace.supervisor.core.task import Spec
+from devspace.supervisor.core.task import Evidence, Spec
 from devspace.supervisor.core.worker import Phase
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
@@ -45,29 +46,29 @@ STATUSES = {
 
 # The status that a task with a worker has afterwards. "=" is the same one, and "-" a refusal.
 ACTIONS = """
-                start  send   approve  reject  resume  grant   retry  kill    restore  pause   run
-Blocked         -      =      -        -       -       =       Ready  Killed  Paused   =       =
-Held            -      =      =        Killed  -       =       Ready  Killed  Paused   =       =
-Ready           =      =      -        -       -       =       =      Killed  Paused   Paused  =
-Unfunded        =      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =
-Running         -      =      -        -       -       =       -      Killed  =        Paused  =
-Stalled         -      =      -        -       Ready   Ready   -      Killed  =        Paused  =
-AtDialog        -      =      -        -       Ready   Ready   Ready  Killed  =        Paused  =
-Asking          -      =      -        -       Ready   Ready   Ready  Killed  =        =       =
-AtGate          -      Ready  -        -       -       =       -      Killed  =        Paused  =
-InReview        -      Ready  AtGate   Ready   -       =       Ready  Killed  =        =       =
-HeldUp          -      Ready  -        -       AtGate  AtGate  Ready  Killed  =        Paused  AtGate
-Paused          -      =      -        -       Ready   Ready   Ready  Killed  =        =       Ready
-Paused:line     -      =      -        -       AtGate  AtGate  Ready  Killed  =        =       AtGate
-Capped          -      =      -        -       Ready   Ready   Ready  Killed  Paused   =       Ready
-RateLimited     -      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =
-Landed          -      -      -        -       -       -       -      -       =        =       =
-Failed          -      -      -        -       Ready   Ready   Ready  Killed  Paused   =       =
-Killed          -      -      -        -       -       -       Ready  =       Paused   =       =
-Remote:running  -      -      -        -       -       =       -      -       =        =       =
-Remote:waiting  -      -      -        -       -       =       Ready  -       =        =       =
-Remote:failed   -      -      -        -       Ready   Ready   Ready  -       =        =       =
-Remote:killed   -      -      -        -       -       -       Ready  -       =        =       =
+                start  send   approve  reject  resume  grant   retry  kill    restore  pause   run     allow
+Blocked         -      =      -        -       -       =       Ready  Killed  Paused   =       =       =
+Held            -      =      =        Killed  -       =       Ready  Killed  Paused   =       =       =
+Ready           =      =      -        -       -       =       =      Killed  Paused   Paused  =       =
+Unfunded        =      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =       =
+Running         -      =      -        -       -       =       -      Killed  =        Paused  =       =
+Stalled         -      =      -        -       Ready   Ready   -      Killed  =        Paused  =       =
+AtDialog        -      =      -        -       Ready   Ready   Ready  Killed  =        Paused  =       =
+Asking          -      =      -        -       Ready   Ready   Ready  Killed  =        =       =       =
+AtGate          -      Ready  -        -       -       =       -      Killed  =        Paused  =       =
+InReview        -      Ready  AtGate   Ready   -       =       Ready  Killed  =        =       =       =
+HeldUp          -      Ready  -        -       AtGate  AtGate  Ready  Killed  =        Paused  AtGate  =
+Paused          -      =      -        -       Ready   Ready   Ready  Killed  =        =       Ready   =
+Paused:line     -      =      -        -       AtGate  AtGate  Ready  Killed  =        =       AtGate  =
+Capped          -      =      -        -       Ready   Ready   Ready  Killed  Paused   =       Ready   =
+RateLimited     -      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =       =
+Landed          -      -      -        -       -       -       -      -       =        =       =       -
+Failed          -      -      -        -       Ready   Ready   Ready  Killed  Paused   =       =       Ready
+Killed          -      -      -        -       -       -       Ready  =       Paused   =       =       -
+Remote:running  -      -      -        -       -       =       -      -       =        =       =       -
+Remote:waiting  -      -      -        -       -       =       Ready  -       =        =       =       -
+Remote:failed   -      -      -        -       Ready   Ready   Ready  -       =        =       =       -
+Remote:killed   -      -      -        -       -       -       Ready  -       =        =       =       -
 """
 COLUMNS, *_ROWS = (line.split() for line in ACTIONS.strip().splitlines())
 EXPECTED = {name: dict(zip(COLUMNS, cells, strict=True)) for name, *cells in _ROWS}
@@ -108,7 +109,7 @@ TRANSITIONS = {
     "give_way": (UNLANDED, "Remote"),
     "take_back": ("Remote", "Ready"),
 }
-ARGUMENTS = {str: "text", bool: True, float: 1.0, list[str]: [], s.State: s.State.RUNNING}
+ARGUMENTS = {str: "text", bool: True, float: 1.0, list[str]: [], Sequence[Evidence]: [], s.State: s.State.RUNNING}
 
 
 def kind(task):
@@ -120,7 +121,7 @@ class Desk(InProcess):
 
     def __init__(self, project):
         project.shell_agent("true")
-        super().__init__(project, "- [ ] [T-1] One\n")
+        super().__init__(project, "- [ ] [T-1] One | files: src\n")
         self.ctx.background = lambda *_: None
         self.blank = encode(self.store.find("T-1"))
 
@@ -145,6 +146,7 @@ class Desk(InProcess):
             "resume": lambda: tasks.resume("T-1", None, None),
             "grant": lambda: tasks.resume("T-1", 1.0, None),
             "retry": lambda: tasks.retry("T-1"),
+            "allow": lambda: tasks.allow("T-1", ["lib"]),
             "kill": lambda: tasks.kill("T-1"),
             "restore": lambda: tasks.restore("T-1"),
             "pause": lambda: self.sprints.pause("s"),
@@ -207,7 +209,7 @@ def test_an_external_task_can_be_decided_at_any_time_before_it_runs(desk):
 
 def test_a_task_that_left_its_ledger_can_only_be_killed_or_restored(desk):
     for name, row in EXPECTED.items():
-        refused = dict.fromkeys(("start", "send", "approve", "reject", "resume", "grant", "retry"), "-")
+        refused = dict.fromkeys(("start", "send", "approve", "reject", "resume", "grant", "retry", "allow"), "-")
         check_row(desk, name, row | refused | {"pause": "=", "run": "="}, dropped=True)
 
 

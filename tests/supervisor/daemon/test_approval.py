@@ -54,6 +54,7 @@ def test_a_worker_cannot_approve(project):
         env -u DEVSPACE_WORKER {sys.executable} -c "{by_socket}" 2>> "$OUT/refusals" || true
         (env -i PATH="$PATH" setsid sh -c 'devspace approve T-1 2>> "$0/refusals"; touch "$0/tried"' "$OUT" &)
         until [ -e "$OUT/tried" ]; do sleep 0.05; done
+        touch work
     """)
     project.devspace("run", project.ledger(LEDGER + "- [ ] [T-2] Eager\n"), expect=4)
     assert (project.sandbox.path / "refusals").read_text().count("Only a person may `approve`") == 3

@@ -26,7 +26,7 @@ def test_a_task_lands_as_one_merge_commit_and_the_move_is_logged(gate, project):
 def test_with_no_check_there_is_no_checkout_and_it_says_so(gate, project):
     rig = gate(check=None, setup="exit 1")
     task = rig.submit("T-1", {})
-    task.status = AtGate(rig.tip())
+    task.status, task.no_change = AtGate(rig.tip()), "It was right as it was"
     rig.settle()
     assert "unchecked" in task.reason and rig.store.gate_status().check == "unchecked"
     assert project.git("rev-parse", "sprint/s^@") == task.submitted

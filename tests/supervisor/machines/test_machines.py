@@ -43,7 +43,7 @@ def test_each_task_lands_once_though_one_clone_dies_and_another_freezes(sandbox)
 
 
 def test_a_failure_is_shared_and_can_be_retried_anywhere(sandbox):
-    agent = "echo $CLONE >> $OUT/runs; test $CLONE = clone-1"
+    agent = "echo $CLONE >> $OUT/runs; test $CLONE = clone-1; touch work"
     clones = Clones(sandbox, 2, ledger(1), agent, workers=1, lease=60)
     first, second = clones.projects
     first.devspace("run", "sprints/s.md", expect=1)

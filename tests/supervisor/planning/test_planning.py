@@ -66,7 +66,7 @@ def test_the_real_claude_code_mends_a_cycle_and_a_prose_answer(sandbox, project)
     assert (ledger.title, ledger.tasks[2].category) == ("Cart", "review")
     assert project.git("status", "--porcelain") == "?? sprints/"
     assert project.git("branch", "--format=%(refname:short)") == "main"
-    project.shell_agent("true")
+    project.shell_agent("devspace done --no-change 'Only the plan is under test'")
     project.devspace("run", "sprints/cart.md")
     spent = dict(build_report(project.repo, "cart").spend)["planning"]
     assert (spent.turns, spent.output) == (claude.served()["turns"], claude.served()["output"])

@@ -1,7 +1,7 @@
 import pytest
 
 from devspace.supervisor.api.client import Client
-from tests.support.agents import PATIENT, await_start, let_go, started, states
+from tests.support.agents import PATIENT, WRITES_A_FILE, await_start, let_go, started, states
 from tests.support.claude import bash, finish, say, scripted_claude
 from tests.support.waiting import until
 
@@ -43,7 +43,7 @@ def test_the_machine_limit_and_heavy_tasks_hold_across_supervisors(sandbox):
 
 
 def test_nothing_starts_while_memory_is_short(project):
-    project.shell_agent("true")
+    project.shell_agent(WRITES_A_FILE)
     project.configure(limits={"free_memory_mb": 100_000_000})
     project.devspace("run", project.ledger("- [ ] [T-1] One\n"), "--detach")
     project.wait("T-1", "ready", "memory")
@@ -52,13 +52,13 @@ def test_nothing_starts_while_memory_is_short(project):
 
 
 def test_a_task_that_waits_for_a_person_gives_up_its_slot(project):
-    project.shell_agent('[ $DEVSPACE_TASK = T-2 ] || { devspace blocked "Which?"; exec sleep 600; }')
+    project.shell_agent(WRITES_A_FILE + '[ $DEVSPACE_TASK = T-2 ] || { devspace blocked "Which?"; exec sleep 600; }')
     project.devspace("run", project.ledger("- [ ] [T-1] Asks\n- [ ] [T-2] Two\n"), "--workers", 1, expect=4)
     assert states(project) == {"T-1": "waiting", "T-2": "landed"}
 
 
 def test_a_start_up_dialog_holds_back_that_agents_other_tasks(project):
-    project.shell_agent("true")
+    project.shell_agent(WRITES_A_FILE)
     asks = project.write("asks.sh", '#!/bin/sh\n[ -t 0 ] || exit 0\necho "Do you trust this folder?"; exec sleep 600\n')
     asks.chmod(0o700)
     project.configure(agents=project.config["agents"] | {"claude": {"command": [str(asks)]}})

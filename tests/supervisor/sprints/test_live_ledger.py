@@ -1,4 +1,4 @@
-from tests.support.agents import PATIENT, await_start, is_alive, let_go, started, states
+from tests.support.agents import PATIENT, WRITES_A_FILE, await_start, is_alive, let_go, started, states
 from tests.support.waiting import until
 
 
@@ -87,7 +87,7 @@ def test_a_worker_cannot_finish_by_ticking_its_own_line(project):
 
 
 def test_tasks_added_to_a_finished_ledger_wait_to_be_asked_for(project):
-    project.shell_agent("true")
+    project.shell_agent(WRITES_A_FILE)
     project.devspace("run", project.ledger("- [ ] [T-1] One\n"))
     project.ledger("- [x] [T-1] One\n- [ ] [T-2] Two\n")
     project.devspace("clean", "--dry-run")

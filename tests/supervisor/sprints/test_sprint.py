@@ -13,7 +13,7 @@ from tests.support.waiting import until
 def test_a_dependent_starts_from_its_dependencies_work_and_summaries(project):
     project.shell_agent("""
         case $DEVSPACE_TASK in
-        T-1) devspace done 'prices are in cents' --open 'no tests yet' ;;
+        T-1) devspace done 'prices are in cents' --open 'no tests yet' --no-change 'only read' ;;
         T-2) echo two > two.txt ;;
         T-3) cp two.txt three.txt; cp "$DEVSPACE_PROMPT_FILE" "$OUT/prompt" ;;
         esac
@@ -54,6 +54,7 @@ def test_workers_get_their_own_ports_setup_and_the_starters_environment(project)
     project.shell_agent("""
         echo "$DEVSPACE_PORT $(cat made-by-setup) $SECRET ${SLACK_BOT_TOKEN-none} $(cat ../CLAUDE.md)" >> "$OUT/seen"
         until [ "$(wc -l < "$OUT/seen")" = 2 ]; do sleep 0.05; done
+        touch "$DEVSPACE_TASK.txt"
     """)
     project.configure(setup="echo ready > made-by-setup")
     ledger = project.ledger("- [ ] [T-1] One\n- [ ] [T-2] Two\n")
@@ -200,7 +201,7 @@ def test_a_bad_set_up_is_one_message_and_starts_nothing(project, fault, message)
 
 @pytest.mark.parametrize("example", sorted((ROOT / "sprints").glob("*.md")), ids=lambda path: path.stem)
 def test_the_example_sprints_run(project, example):
-    project.shell_agent("true")
+    project.shell_agent("devspace done --no-change 'Only an example'")
     ledger = project.ledger(example.read_text())
     tasks = json.loads(project.devspace("tasks", ledger, "--json").stdout)
     project.devspace("run", ledger, expect=4 if any(task["external"] for task in tasks) else 0)
