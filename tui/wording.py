@@ -36,5 +36,5 @@ def evidence_text(task: Task) -> str:
     """What the gate found in work under review, with every line that a flag is about."""
     lines = [f"{task.key}: {task.spec.title}"]
     for found in findings(task):
-        lines += [f"  {finding_text(found)}", textwrap.indent(found.details.rstrip("\n"), "    ") if found.flag else ""]
+        lines += [f"  {finding_text(found)}", textwrap.indent(found.details.rstrip("\n"), "    ")]
     return "\n".join(filter(None, lines))

@@ -244,6 +244,10 @@ class Task(Record):
         return self.opinions.get(self.under_review)
 
     @property
+    def doubted(self) -> bool:
+        return isinstance(self.status, InReview) and self.status.doubted
+
+    @property
     def landed_as(self) -> str:
         return self.status.commit if isinstance(self.status, Landed) else ""
 

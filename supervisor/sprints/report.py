@@ -1,7 +1,7 @@
 """A sprint's report: results, open points and spend, each apart. Read from the store, with or without a supervisor."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.spend.explain import dollars
+from devspace.supervisor.spend.explain import ASSUMED_RATE, dollars, spent_dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
@@ -17,6 +17,7 @@ from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line, plural, printable
 from devspace.supervisor.workspaces.diffs import DiffSize, diff_size, landed_sizes
 
+_MOST_NAMED = 10
 _MOST_MEASURED = 20
 """Of the tasks that wait at the gate, each of which takes several git calls."""
 _SPEND_HEADINGS = ("Task", "Turns", "Input", "Output", "Cache read", "Cache write", "Cost")
@@ -42,19 +43,24 @@ class Report:
     @property
     def open_points(self) -> list[tuple[str, str]]:
         """Every task that is flagged or has not landed, then what the workers left open."""
-        points = []
+        # A flag that many share, as all do when no check is set, is one point.
+        names: dict[tuple[int | None, str], list[str]] = defaultdict(list)
+        keys: list[tuple[int | None, str]]
         for task in self.tasks:
             if task.state == State.LANDED:
-                points += [(task.id, finding_text(found)) for found in findings(task) if found.flag]
+                keys = [(None, finding_text(found)) for found in findings(task) if found.flag]
             else:
-                points += [(task.id, point) for point in (_why_unfinished(task), *self.evidence(task))]
+                keys = [(task.serial, point) for point in (_why_unfinished(task), *self.evidence(task))]
+            for key in dict.fromkeys(keys):
+                names[key].append(task.id)
+        points = [(_named(ids), point) for (_, point), ids in names.items()]
         return points + [(task.id, point) for task in self.tasks for point in task.open_points]
 
     def evidence(self, task: Task) -> list[str]:
         """What the gate found, a line each, then the size of the work and its cost."""
         size, totals = self.sizes.get(task.serial), self.costs.get(task.serial)
         figures = [f"{plural(size.files, 'file')}, +{size.added} -{size.removed}"] if size else []
-        figures += [_cost(totals)] if totals and (size or task.evidence) else []
+        figures += [spent_dollars(totals)] if totals and (size or task.evidence) else []
         return [*map(finding_text, findings(task)), *["; ".join(figures)] * bool(figures)]
 
 
@@ -136,6 +142,10 @@ def commit_note(task: Task) -> str:
     return f" ({task.landed_as[:8]})" if task.landed_as else ""
 
 
+def _named(ids: list[str]) -> str:
+    return ", ".join(ids[:_MOST_NAMED]) + (f" and {len(ids) - _MOST_NAMED} more" if len(ids) > _MOST_NAMED else "")
+
+
 def _why_unfinished(task: Task) -> str:
     reason = f": {task.reason}" if task.reason else ""
     saved = (
@@ -152,17 +162,14 @@ def spend_rows(report: Report) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [_SPEND_HEADINGS]
     for name, totals in [*report.spend, ("Total", report.total)]:
         counts = (totals.turns, totals.input, totals.output, totals.cache_read, totals.cache_write)
-        rows.append((name, *(f"{count:,}" for count in counts), _cost(totals)))
+        rows.append((name, *(f"{count:,}" for count in counts), spent_dollars(totals)))
     return rows
-
-
-def _cost(totals: Totals) -> str:
-    partly_priced = totals.usd is None and totals.priced_usd
-    return f"{dollars(totals.priced_usd)} + unpriced" if partly_priced else dollars(totals.usd)
 
 
 def spend_notes(report: Report) -> list[str]:
     notes = ["No agent has reported any."] if report.total == Totals() else []
+    if report.total.is_estimate:
+        notes.append(f"~ marks an estimate: a model with no price is counted at {ASSUMED_RATE}.")
     if report.sprint.remote_usd:
         notes.append(f"Other machines spent {dollars(report.sprint.remote_usd)} more.")
     return notes

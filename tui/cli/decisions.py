@@ -21,7 +21,7 @@ from devspace.tui.wording import approval_text, evidence_text
 
 @command()
 @task_argument()
-@yes_option(help="do not ask first about an external task or flagged work")
+@yes_option(help="do not ask first about an external task or work that the gate doubts")
 def approve(task: str, yes: bool) -> Exit:
     client = client_for(task)
     seen = None
@@ -32,7 +32,7 @@ def approve(task: str, yes: bool) -> Exit:
         asks = can_prompt() and not yes
         if found.awaits_decision and found.at_gate and found.evidence:
             say(evidence_text(found))
-            if asks and found.flags and not confirm("Let this work land?"):
+            if asks and found.doubted and not confirm("Let this work land?"):
                 return Exit.NEEDS_PERSON
         elif found.awaits_decision and not found.at_gate and asks:
             say(approval_text(found, sprint))

@@ -8,7 +8,7 @@ import click
 
 from devspace.supervisor.api.basics import Repo, one_line
 from devspace.supervisor.api.overview import Overview, read_overview
-from devspace.supervisor.api.spend import Totals, dollars
+from devspace.supervisor.api.spend import Totals, spent_dollars
 from devspace.supervisor.api.tasks import (
     ENDED,
     Action,
@@ -66,7 +66,7 @@ def _print_tasks(overview: Overview) -> None:
 
 
 def _cost(totals: Totals | None) -> str:
-    return "" if totals is None else dollars(totals.usd)
+    return "" if totals is None else spent_dollars(totals)
 
 
 def _note(task: Task) -> str:

@@ -9,9 +9,9 @@ from devspace.supervisor.api.agents import Event, Kind
 from devspace.supervisor.api.basics import one_line, plural
 from devspace.supervisor.api.jobs import IN_QUEUE, JobResult
 from devspace.supervisor.api.planning import Draft
-from devspace.supervisor.api.spend import Totals, count, dollars
+from devspace.supervisor.api.spend import Totals, count, dollars, spent_dollars
 from devspace.supervisor.api.sprints import Report, standing
-from devspace.supervisor.api.tasks import Task, finding_text, findings
+from devspace.supervisor.api.tasks import Flag, Task, finding_text, findings
 from devspace.tui.slack.markup import FENCE, code_block, escape
 
 ASKS_FOR_PLAN = "NEEDS-A-PLAN"
@@ -33,6 +33,7 @@ COMMAND, EDITING, THINKING = "running a command", "editing files", "thinking"
 KEPT_OVER = {(IN_QUEUE, COMMAND), (EDITING, THINKING)}
 """A CLI may announce a command after its hook has queued it, and an edit is over before it could be shown."""
 LONGEST_ANSWER = 60_000
+_ABOUT_LINES = (Flag.CHECK_EDITED, Flag.TESTS_DROPPED, Flag.TESTS_EDITED)
 _LISTED_FILES = 30
 _OPEN = re.compile(r"^[-*• ]*Open:\**[ \t]*(\S.*)\n?", re.MULTILINE)
 
@@ -74,16 +75,16 @@ def sprint_report(report: Report) -> list[str]:
     if report.results and report.sprint.source and report.sprint.source != report.sprint.target:
         command = f"devspace ship {os.path.relpath(report.sprint.ledger or '.', report.sprint.checkout)}"
         results.append(escape(f"To bring that into {report.sprint.source}, run: {command}"))
-    spend = [_spend(report.total), _bullets(f"{name}: {dollars(totals.usd)}" for name, totals in report.spend)]
+    spend = [_spend(report.total), _bullets(f"{name}: {spent_dollars(totals)}" for name, totals in report.spend)]
     return _report(results, [f"{name} {point}" for name, point in report.open_points], spend)
 
 
 def evidence(task: Task) -> list[str]:
-    """For a decision, so with every line that a flag is about."""
+    """For a decision, so with every line of the diff that a flag is about. A command's output may hold a secret."""
     sections = []
     for found in findings(task):
         sections.append(_bullets([finding_text(found)]))
-        sections += [code_block(found.details)] if found.flag and found.details else []
+        sections += [code_block(found.details)] if found.flag in _ABOUT_LINES and found.details else []
     return sections
 
 
@@ -93,7 +94,7 @@ def plan(draft: Draft, spent: Totals, sprint_cap: float) -> list[str]:
         f"*Plan: {plural(len(draft.tasks), 'task')}*",
         code_block(draft.text.strip()),
         _bullets(draft.warnings),
-        escape(f"Planning cost {dollars(spent.usd)}; the sprint stops at {dollars(sprint_cap)}. Reply to change it."),
+        escape(f"Planning cost {spent_dollars(spent)}; the sprint stops at {dollars(sprint_cap)}. Reply to change it."),
     ]
 
 
@@ -109,4 +110,4 @@ def _bullets(lines: Iterable[str], sign: str = "•") -> str:
 def _spend(totals: Totals) -> str:
     if totals == Totals():
         return "None reported."
-    return escape(f"{dollars(totals.usd)} for {plural(totals.turns, 'turn')} and {count(totals.tokens)} tokens")
+    return escape(f"{spent_dollars(totals)} for {plural(totals.turns, 'turn')} and {count(totals.tokens)} tokens")

@@ -59,11 +59,12 @@ def test_spend_adds_up_and_an_agents_words_stay_text(project):
     report = build_report(project.repo, "s")
     text = as_text(report)
     assert "\x1b" not in text
-    assert [" ".join(line.split()) for line in text.splitlines()[-4:]] == [
+    assert [" ".join(line.split()) for line in text.splitlines()[-5:]] == [
         "T-1 1 1,000,000 0 0 0 $1.50",
         "T-2 (removed) 1 1,000,000 0 0 0 $1.50",
-        "planning 1 1,000,000 0 0 0 unpriced",
-        "Total 3 3,000,000 0 0 0 $3.00 + unpriced",
+        "planning 1 1,000,000 0 0 0 ~$15.00",
+        "Total 3 3,000,000 0 0 0 ~$18.00",
+        "~ marks an estimate: a model with no price is counted at $15 per million tokens in and $75 out.",
     ]
     html = MarkdownIt().enable("table").render(as_markdown(report))
     assert html.count(words.replace("<", "&lt;").replace(">", "&gt;")) == 3
@@ -97,7 +98,7 @@ def test_the_riskiest_come_first_with_their_evidence_and_every_flag_is_an_open_p
         "reviewer: <b>fine</b>",
         "2 files, +3 -0; $2.00",
     ]
-    flags = [("T-4", "check-edited: Makefile"), ("T-4", "flaky: failed once"), ("T-3", "flaky: failed once")]
+    flags = [("T-4", "check-edited: Makefile"), ("T-4, T-3", "flaky: failed once")]
     assert report.open_points == flags
     html = MarkdownIt().render(as_markdown(report))
     for text in (as_text(report), html, "\n".join(sprint_report(report))):

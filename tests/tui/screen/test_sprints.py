@@ -153,5 +153,5 @@ def test_the_spend_panel_shows_the_priced_part_beside_an_unpriced_model(project,
     """)
     terminal = screen(size=(200, 50))
     terminal.press("n", "Spend", "Enter")
-    terminal.see("/h + unpriced", "2 turns", "hand-backs $0.00", "of the priced")
+    terminal.see("/h + unpriced", "2 turns", "hand-backs $0.00", "of the priced", "~$9.00 of")
     terminal.row("output", "200k", "$1.50")

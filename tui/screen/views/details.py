@@ -8,7 +8,7 @@ from rich.text import Text
 from textual.binding import Binding
 
 from devspace.supervisor.api.basics import plural
-from devspace.supervisor.api.spend import API_EQUIVALENT, Totals, count, dollars
+from devspace.supervisor.api.spend import API_EQUIVALENT, Totals, count, spent_dollars
 from devspace.supervisor.api.tasks import LogEntry, RunningJob, Spec, State, Task, findings
 from devspace.tui.screen.actions.rules import next_steps
 from devspace.tui.screen.keys import GROUPS, UNBOUND, Keymap, key_label
@@ -50,7 +50,7 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
         facts += [f"handed back {plural(task.attempts, 'time')}"] * bool(task.attempts)
         if totals:
             context = f"{count(totals.context_per_turn)} context a turn"
-            facts += [dollars(totals.usd), plural(totals.turns, "turn"), context]
+            facts += [spent_dollars(totals), plural(totals.turns, "turn"), context]
         lines += [fit(joined((clip(fact, width), "faint") for fact in facts), width)] * bool(facts)
     sign, role = mark(task)
     step = key_hints(next_steps(task), keymap)
@@ -72,7 +72,7 @@ def spec_lines(spec: Spec, width: int, context: str = "") -> list[Text]:
 
 
 def job_lines(job: RunningJob, totals: Totals | None, width: int) -> list[Text]:
-    spent = totals and f"{dollars(totals.usd)} in {plural(totals.turns, 'turn')}"
+    spent = totals and f"{spent_dollars(totals)} in {plural(totals.turns, 'turn')}"
     fields = {"agent": job.agent, "sprint": job.sprint, "started": clock(job.started_at), "spend": spent}
     return prose(job.title, width, "bold") + _fields(fields, width)
 

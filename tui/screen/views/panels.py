@@ -7,7 +7,7 @@ from rich.text import Text
 from devspace.supervisor.api.basics import duration, plural
 from devspace.supervisor.api.caps import WARN_AT, sprint_cap, task_cap
 from devspace.supervisor.api.queue import Entry
-from devspace.supervisor.api.spend import Share, count, dollars, shares
+from devspace.supervisor.api.spend import Share, count, dollars, shares, spent_dollars
 from devspace.supervisor.api.tasks import Sprint, State, Task
 from devspace.tui.screen.sources.board import Board, Item
 from devspace.tui.screen.sources.pollers import Locks
@@ -116,10 +116,10 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
         )
         return [heading("token spend", width), *prose(words, width, "faint")]
     explanation, totals = spend.explanation, spend.explanation.totals
-    spent, cap = totals.priced_usd + sprint.remote_usd, sprint_cap(sprint, board.config)
-    unpriced = "+" if totals.usd is None else ""
+    spent, cap = totals.counted_usd + sprint.remote_usd, sprint_cap(sprint, board.config)
+    unpriced = totals.is_estimate
     note = line(
-        (dollars(spent) + unpriced, _urgency(spent / cap if cap else 1, "bold")), (f" of {round_dollars(cap)}", "faint")
+        (dollars(spent, unpriced), _urgency(spent / cap if cap else 1, "bold")), (f" of {round_dollars(cap)}", "faint")
     )
     rate = f"{dollars(explanation.usd_per_hour)}/h"
     if unpriced:
@@ -136,7 +136,7 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
         else:
             lines += kinds
         turns = f"{plural(totals.turns, 'turn')}, {count(totals.context_per_turn)} context each"
-        rework = f"hand-backs {dollars(explanation.hand_backs.priced_usd)}"
+        rework = f"hand-backs {spent_dollars(explanation.hand_backs)}"
         lines += prose((", " if len(turns + rework) + 2 <= width else "\n").join([turns, rework]), width, "faint")
         if height >= SPACIOUS:
             lines += prose(explanation.driver, width)
@@ -159,14 +159,14 @@ def _spenders(board: Board, sprint: Sprint, selected: Item | None) -> list[Task]
     spend = board.overview.spend
     tasks = [task for task in board.overview.tasks if task.serial in spend and task.sprint == sprint.name]
     over = (State.LANDED, State.KILLED)
-    return sorted(tasks, key=lambda task: (task is not selected, task.state in over, -spend[task.serial].priced_usd))
+    return sorted(tasks, key=lambda task: (task is not selected, task.state in over, -spend[task.serial].counted_usd))
 
 
 def _against_cap(board: Board, task: Task, name_width: int, width: int, chosen: bool) -> Text:
     totals, cap = board.overview.spend[task.serial], task_cap(task, board.config)
-    by_dollars, by_turns = totals.priced_usd / cap.usd if cap.usd else 1, totals.turns / max(cap.turns, 1)
+    by_dollars, by_turns = totals.counted_usd / cap.usd if cap.usd else 1, totals.turns / max(cap.turns, 1)
     share = max(by_dollars, by_turns)
-    near_turns = by_turns >= WARN_AT > by_dollars or totals.usd is None
+    near_turns = by_turns >= WARN_AT > by_dollars
     limit = f"{totals.turns}/{plural(cap.turns, 'turn')}" if near_turns else f"of {round_dollars(cap.usd)}"
     tokens = f" {count(totals.tokens):>4}" if width >= 40 else ""
     figures = line((tokens, "faint"), (f" {cost(totals):>6}", _urgency(share, "")), (f" {limit}", "faint"))

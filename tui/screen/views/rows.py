@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 from rich.text import Text
 
-from devspace.supervisor.api.spend import Totals, count, dollars
-from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task, finding_text, findings
+from devspace.supervisor.api.spend import Totals, dollars
+from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task
 from devspace.tui.screen.sources.board import Board, Item, is_flagged, needs_person
 from devspace.tui.screen.views.text import age, cell, fit, line
 
@@ -45,9 +45,11 @@ def mark(task: Task) -> tuple[str, str]:
 
 
 def reason(task: Task) -> str:
-    """The stored reason for a review names commands, and here there are keys."""
+    """The stored reason for a review names commands, and here there are keys. Only a doubt is worth reading."""
+    if task.doubted:
+        return task.reason
     if task.cause == Cause.REVIEW and is_flagged(task):
-        return f"review: {finding_text(findings(task)[0])}"
+        return f"ready for review, flagged: {', '.join(task.flags)}"
     if task.cause == Cause.REVIEW:
         return f"ready for review: {task.summary}" if task.summary else "ready for review"
     return task.reason
@@ -72,14 +74,14 @@ def doing(task: Task) -> tuple[str, str]:
 
 
 def cost(totals: Totals | None) -> str:
-    """For a narrow column. Where a model has no price, tokens stand in for dollars."""
+    """For a narrow column. An estimate's mark takes the place of a digit."""
     if totals is None:
         return ""
-    if totals.usd is None:
-        return f"{count(totals.tokens)}t"
-    if 0 < totals.usd < 0.005:
+    usd = totals.counted_usd
+    if 0 < usd < 0.005 and not totals.is_estimate:
         return "<$0.01"
-    return f"${totals.usd:.0f}" if totals.usd >= 99.995 else dollars(round(totals.usd, 2))
+    text = dollars(round(usd, 2), totals.is_estimate)
+    return text if len(text) <= _SPEND else dollars(round(usd), totals.is_estimate).removesuffix(".00").replace(",", "")
 
 
 def name_of(item: Item, board: Board) -> str:

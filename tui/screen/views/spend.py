@@ -4,7 +4,7 @@ from rich.text import Text
 
 from devspace.supervisor.api.basics import plural
 from devspace.supervisor.api.caps import sprint_cap, task_cap
-from devspace.supervisor.api.spend import API_EQUIVALENT, Explanation, count, dollars
+from devspace.supervisor.api.spend import API_EQUIVALENT, ASSUMED_RATE, Explanation, count, dollars, spent_dollars
 from devspace.supervisor.api.tasks import Task
 from devspace.tui.screen.sources.board import Board
 from devspace.tui.screen.views.panels import round_dollars
@@ -18,23 +18,26 @@ def spend_lines(overall: Explanation, board: Board, width: int) -> list[Text]:
     lines = prose(overall.driver, width)
     if totals.tokens:
         rate = f"{plural(totals.turns, 'turn')}, {dollars(overall.usd_per_hour)} an hour now"
-        lines += [line(), heading(f"{dollars(totals.priced_usd)} in all", width, (rate, "faint"))]
+        lines += [line(), heading(f"{spent_dollars(totals)} in all", width, (rate, "faint"))]
         for share in overall.shares:
             part = share.tokens / totals.tokens if not totals.usd else (share.usd or 0) / totals.usd
             figures = f"{share.kind:<12}{count(share.tokens):>7}{dollars(share.usd):>10}{part:>6.0%}  "
             lines.append(line(figures, meter(part, min(max(width - len(figures), 0), 40), "accent")))
     if overall.unpriced_models:
-        unpriced = f"! Unpriced, so only turns are capped: {', '.join(overall.unpriced_models)}. Add them to [prices]."
+        estimate = f"~ marks an estimate, at {ASSUMED_RATE}, which caps count."
+        unpriced = f"! Unpriced: {', '.join(overall.unpriced_models)}. {estimate} Add them to [prices]."
         lines += prose(unpriced, width, "warn")
     for name, spend in board.spend.items():
         tasks = [task for task in board.overview.tasks if task.sprint == name and task.serial in board.overview.spend]
         if tasks:
             sprint = board.overview.sprints[name]
-            spent = dollars(spend.explanation.totals.priced_usd + sprint.remote_usd)
+            spent = dollars(
+                spend.explanation.totals.counted_usd + sprint.remote_usd, spend.explanation.totals.is_estimate
+            )
             cap = round_dollars(sprint_cap(sprint, board.config))
             lines += [line(), heading(clip(name, width // 2), width, f"{spent} of {cap}")]
             lines.append(line((_row("task", list(_COLUMNS), width), "faint")))
-            tasks.sort(key=lambda task: -board.overview.spend[task.serial].priced_usd)
+            tasks.sort(key=lambda task: -board.overview.spend[task.serial].counted_usd)
             lines += [line(_row(f"{task.id} {task.spec.title}", _figures(task, board), width)) for task in tasks]
     return [*lines, line(), *prose(API_EQUIVALENT, width, "faint")]
 
@@ -42,7 +45,7 @@ def spend_lines(overall: Explanation, board: Board, width: int) -> list[Text]:
 def _figures(task: Task, board: Board) -> list[str]:
     totals, cap = board.overview.spend[task.serial], task_cap(task, board.config)
     tokens = [count(totals.context_per_turn), count(totals.output)]
-    return [f"{totals.turns}/{cap.turns}", *tokens, dollars(totals.usd), round_dollars(cap.usd)]
+    return [f"{totals.turns}/{cap.turns}", *tokens, spent_dollars(totals), round_dollars(cap.usd)]
 
 
 def _row(name: str, figures: list[str], width: int) -> str:
