@@ -9,6 +9,7 @@ from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.spend.explain import ASSUMED_RATE, dollars, spent_dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
 from devspace.supervisor.system.errors import DevspaceError
@@ -17,7 +18,6 @@ from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line, plural, printable
 from devspace.supervisor.workspaces.diffs import DiffSize, diff_size, landed_sizes
 
-_MOST_NAMED = 10
 _MOST_MEASURED = 20
 """Of the tasks that wait at the gate, each of which takes several git calls."""
 _SPEND_HEADINGS = ("Task", "Turns", "Input", "Output", "Cache read", "Cache write", "Cost")
@@ -42,18 +42,15 @@ class Report:
 
     @property
     def open_points(self) -> list[tuple[str, str]]:
-        """Every task that is flagged or has not landed, then what the workers left open."""
+        """Every task that has not landed, the flags of those that have, then what the workers left open."""
+        unfinished = (task for task in self.tasks if task.state != State.LANDED)
+        points = [(task.id, point) for task in unfinished for point in (_why_unfinished(task), *self.evidence(task))]
         # A flag that many share, as all do when no check is set, is one point.
-        names: dict[tuple[int | None, str], list[str]] = defaultdict(list)
-        keys: list[tuple[int | None, str]]
-        for task in self.tasks:
-            if task.state == State.LANDED:
-                keys = [(None, finding_text(found)) for found in findings(task) if found.flag]
-            else:
-                keys = [(task.serial, point) for point in (_why_unfinished(task), *self.evidence(task))]
-            for key in dict.fromkeys(keys):
-                names[key].append(task.id)
-        points = [(_named(ids), point) for (_, point), ids in names.items()]
+        flagged = defaultdict(list)
+        for task in self.results:
+            for text in dict.fromkeys(finding_text(found) for found in findings(task) if found.flag):
+                flagged[text].append(task.id)
+        points += [(listing(ids, 10), text) for text, ids in flagged.items()]
         return points + [(task.id, point) for task in self.tasks for point in task.open_points]
 
     def evidence(self, task: Task) -> list[str]:
@@ -140,10 +137,6 @@ def standing(report: Report) -> str:
 
 def commit_note(task: Task) -> str:
     return f" ({task.landed_as[:8]})" if task.landed_as else ""
-
-
-def _named(ids: list[str]) -> str:
-    return ", ".join(ids[:_MOST_NAMED]) + (f" and {len(ids) - _MOST_NAMED} more" if len(ids) > _MOST_NAMED else "")
 
 
 def _why_unfinished(task: Task) -> str:

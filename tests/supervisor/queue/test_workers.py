@@ -34,6 +34,24 @@ def test_real_claude_code_is_put_in_the_queue_and_waits_without_a_request(desk, 
         assert run.wait() == 0, run.stdout.read()
 
 
+@pytest.mark.trial
+def test_a_runner_behind_a_make_target_and_a_package_script_waits_with_no_configuration(desk, project):
+    package = '{"scripts": {"test:e2e": "sh ./playwright test"}}'
+    runner = 'echo "ran under ${DEVSPACE_HOLDS%/*}" | tee result\n'
+    project.commit(
+        {"Makefile": "e2e:\n\tcd web && npm run test:e2e\n", "web/package.json": package, "web/playwright": runner}
+    )
+    project.configure(permissions="unattended")
+    with scripted_claude(desk.sandbox, project) as claude:
+        marker = claude.script("a", [bash("make e2e"), *finish()])
+        desk.hold("other", lock="e2e")
+        run = project.start("run", project.ledger(f"- [ ] [T-1] Run the suite\n  {marker}\n"))
+        assert "T-1" in waiter(desk, "make e2e").task
+        desk.finish("other")
+        assert "ran under e2e" in claude.wait("a", 1).news
+        assert run.wait() == 0, run.stdout.read()
+
+
 def test_the_gates_check_takes_its_turn(desk, project):
     project.shell_agent("echo new > new.txt")
     project.configure(gate={"check": "devspace e2e -- test -e README.md"})

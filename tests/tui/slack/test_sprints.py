@@ -62,7 +62,8 @@ def test_a_request_is_planned_revised_started_approved_and_reported(sandbox, pro
     report = slack.wait(thread, "*Results*")
     results, open_points, spend = (block["text"]["text"] for block in report["blocks"])
     assert "Cart added &lt;!channel&gt;" in results and "devspace ship sprints/build-a-shop.md" in results
-    assert (open_points, spend) == ("*Open points*\n• T-1 No tax yet", "*Spend*\nNone reported.")
+    unchecked = "• T-1, T-3, T-2 unchecked: no check ran, as gate.check is not set"
+    assert (open_points, spend) == (f"*Open points*\n{unchecked}\n• T-1 No tax yet", "*Spend*\nNone reported.")
     assert slack.replies(thread)[-1]["ts"] == report["ts"]
     total = len(project.overview().tasks)
     assert slack.wait(thread, f"{total} of {total} tasks landed", count=2)["ts"] == report["ts"]
@@ -118,7 +119,7 @@ def test_an_approval_shows_the_sprints_text_and_is_asked_again_when_that_changes
     thread = slack.say("@devspace plan: release")
     slack.press(slack.wait(thread, "Reply to change it"), "Start")
     first = slack.wait(thread, "Approval needed")
-    assert "Deploy to STAGING." in json.dumps(first["blocks"]) and "files: T-1.txt" in json.dumps(first["blocks"])
+    assert "Deploy to STAGING." in json.dumps(first["blocks"]) and "touches: T-1.txt" in json.dumps(first["blocks"])
     ledger = project.root / "sprints/release.md"
     ledger.write_text(ledger.read_text().replace("STAGING", "PRODUCTION"))
     second = slack.wait(thread, "Deploy to PRODUCTION.")

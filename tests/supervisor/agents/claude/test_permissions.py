@@ -33,6 +33,16 @@ def test_an_allow_rule_carries_over_to_the_queue_only_for_test_runs(tmp_path, ru
     assert [found for found in allowed if "devspace e2e" in found] == [f"Bash(devspace e2e -- {q})" for q in queued]
 
 
+def test_an_allow_rule_carries_over_to_the_scripts_that_are_test_runs(tmp_path):
+    session = with_rules(tmp_path, allow=["Bash(pnpm run *)"]).session
+    session.cwd.mkdir(exist_ok=True)
+    (session.cwd / "package.json").write_text(json.dumps({"scripts": {"browser": "cypress run", "deploy": "true"}}))
+
+    allowed = permission_settings(session, interactive=True)["allow"]
+
+    assert [found for found in allowed if "devspace e2e" in found] == ["Bash(devspace e2e -- pnpm run browser *)"]
+
+
 @pytest.mark.parametrize(
     ("command", "decision"),
     [
