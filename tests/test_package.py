@@ -42,6 +42,10 @@ def run_demo(sandbox, command):
     assert done.returncode == 0, done.stdout + done.stderr
     for shown in ("workers are scripts", "e2e queue:", "T-3 hand-back", "6 of 6 tasks landed", "Cache read"):
         assert shown in done.stdout
+    assert re.search(r"T-4 hand-back.*fails its verify command", done.stdout)
+    (root,) = Path(sandbox.env["TMPDIR"]).glob("devspace-demo-*/corner-shop")
+    landed = ["git", "-C", root, "show", "sprint/demo:shop/discount.py"]
+    assert "CODES.get" in subprocess.check_output(landed, env=sandbox.env, text=True)
     assert not (sandbox.home / ".local").exists()
 
 

@@ -55,9 +55,11 @@ def main() -> None:
         show("Nothing", "is scripted for this task, so it ends with no change")
         time.sleep(10 * PACE)
         return
-    handed_back = "fix" in script and "ImportError" in Path(os.environ["DEVSPACE_PROMPT_FILE"]).read_text("utf-8")
+    handed_back = "fix" in script and script["handed_back"] in Path(os.environ["DEVSPACE_PROMPT_FILE"]).read_text(
+        "utf-8"
+    )
     if handed_back:
-        show("Handed back", "by the gate: the check fails with an ImportError")
+        show("Handed back", f"by the gate, which met an {script['handed_back']}")
     for number, step in enumerate(script["fix" if handed_back else "steps"], len(script["steps"]) * handed_back):
         report_turn(number)
         time.sleep(PACE)

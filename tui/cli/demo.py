@@ -24,6 +24,7 @@ from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.run import run_sprint
 
 BANNER = "Demo: the workers are scripts, with made-up token counts. The rest is real."
+MORAL = "T-4's worker calls a stub done, and the tests pass. The gate runs the task's `verify:`, and sends it back."
 LEDGER = "sprints/demo.md"
 _SOURCE = Path(templates.__file__).with_name("demo")
 # Seconds for each scripted step: slow enough to watch, or as quick as still shows a queue.
@@ -51,7 +52,8 @@ def demo(headless: bool) -> int:
     finally:
         if supervisor_pid(repo):
             Client(repo).stop()
-    say(f"\nThe demo's project is in {repo.root}, with what landed on the branch sprint/demo.")
+    say(f"\n{MORAL}")
+    say(f"The demo's project is in {repo.root}, with what landed on the branch sprint/demo.")
     say("To try devspace on a project of yours, go there and run: devspace init")
     return status
 
