@@ -10,7 +10,7 @@ from typing import Any
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import transitions
-from devspace.supervisor.core.status import AtGate, HeldUp, InReview
+from devspace.supervisor.core.status import Asking, AtGate, HeldUp, InReview
 from devspace.supervisor.core.task import Finding, Opinion, Spec, Sprint, Task
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.spend import caps
@@ -241,8 +241,10 @@ class Reviews:
             transitions.rejoin_line(store, task, "its cap was raised")
 
     def _free_homes(self) -> None:
-        """The worker that waits for the verdict may hold the only home. Its conversation can be resumed."""
+        """Idle workers may hold every home, the one that awaits the verdict among them. They can be resumed."""
         for task in self.ctx.store.tasks.values():
-            if task.at_gate and task.is_live and task.keeps_agent and task.begun.conversation.home:
+            if not (task.is_live and task.keeps_agent and task.begun.conversation.home):
+                continue
+            if task.at_gate or (isinstance(task.status, Asking) and task.begun.run.idle):
                 task.begun.run.end()
                 self.ctx.store.save(task)

@@ -48,7 +48,7 @@ def with_closing_review(tasks: Sequence[Spec]) -> list[Spec]:
 
 
 def with_choices_kept(tasks: Sequence[Spec], earlier: Sequence[Spec]) -> list[Spec]:
-    """A revision keeps the fields that only a person sets, and every `external` mark."""
+    """A revision keeps the fields that only a person sets, every `external` mark, and a verify that it forgot."""
     titles = {task.title for task in tasks}
     by_title = {task.title: task for task in earlier}
     retitled = {task.id: task for task in earlier if task.title not in titles}
@@ -58,6 +58,8 @@ def with_choices_kept(tasks: Sequence[Spec], earlier: Sequence[Spec]) -> list[Sp
             task = replace(task, agent=old.agent, model=old.model, budget=old.budget, timeout=old.timeout)
             task = replace(task, files=old.files, drops_tests=old.drops_tests)
             task = replace(task, external=task.external or old.external, done=old.done and old.title == task.title)
+            if old.title == task.title:
+                task = replace(task, verify=task.verify or old.verify)
         kept.append(task)
     return kept
 

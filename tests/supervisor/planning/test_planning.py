@@ -220,11 +220,12 @@ def test_every_verify_is_shown_in_full_and_none_is_run(project):
 
 
 def test_a_revision_keeps_a_persons_limits_and_the_model_sets_none():
-    mine = [Spec("T-1", "Add the API", files=("src/api.py",), drops_tests=True), Spec("T-2", "Document it")]
+    mine = [Spec("T-1", "Add the API", files=("src/api.py",), drops_tests=True), Spec("T-2", "Document it", verify="x")]
     answer = read_answer({"tasks": [API, DOCS | {"drops_tests": True}]}, "")
     first, second, _ = planner._draft(Draft("s", "A goal", "", mine), answer).tasks
     assert (first.files, first.touches, first.drops_tests) == (("src/api.py",), ("src/**",), True)
     assert (second.files, second.touches, second.drops_tests) == ((), ("docs/**",), False)
+    assert second.verify == "x"
 
 
 def test_an_outward_task_is_held_and_follows_the_review_even_if_the_model_forgot():
