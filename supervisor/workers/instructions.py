@@ -28,17 +28,18 @@ def instructions(task: Task, port: int, sprint: Sprint, tasks: list[Task], confi
     spec = task.spec
     built_on = "".join(f"- {other.id}: {_result(other)}\n" for other in tasks if other.id in spec.depends)
     check = config.gate.check
+    # All in one placeholder, so that a repository's own template leaves none out.
+    details = (spec.details, _expectations(spec), _review(spec, sprint, tasks))
     return render(
         "CLAUDE.md",
         sprint.project,
         id=spec.id,
         title=spec.title,
-        details="".join(f"{part}\n\n" for part in (spec.details, _review(spec, sprint, tasks)) if part),
+        details="".join(f"{part}\n\n" for part in details if part),
         sprint=sprint.name,
         context=f"\n## The sprint\n{sprint.context}\n" if sprint.context else "",
         dependencies=f"\n## Finished work that yours builds on\n{built_on}" if built_on else "",
         files=", ".join(f"`{pattern}`" for pattern in spec.files) or "any that the task needs.",
-        expectations=_expectations(spec),
         branch=task.begun.branch,
         target=sprint.target,
         port=port,
@@ -95,7 +96,7 @@ def _expectations(spec: Spec) -> str:
         spec.drops_tests and "This task may remove or skip tests.",
         spec.verify and f"Your work lands only if this command passes, so run it first:\n\n    {spec.verify}",
     )
-    return "".join(f"{line}\n" for line in lines if line)
+    return "\n".join(line for line in lines if line)
 
 
 def _quoted(text: str) -> str:

@@ -12,7 +12,9 @@ from devspace.supervisor.spend import caps
 from devspace.supervisor.spend.totals import sprint_totals, task_totals
 from tests.supervisor.gate.rig import Rig
 from tests.support.agents import WRITES_A_FILE
-from tests.support.claude import bash, finish, scripted_claude
+from tests.support.claude import bash, say, scripted_claude
+from tests.support.codex import scripted_codex
+from tests.support.gemini import scripted_gemini
 from tests.support.tasks import put
 from tests.support.waiting import until
 
@@ -190,6 +192,20 @@ def test_it_is_asked_again_after_a_crash_or_a_stop_but_not_after_a_kill(project)
 
 
 @pytest.mark.trial
+@pytest.mark.parametrize(("agent", "scripted"), [("codex", scripted_codex), ("gemini", scripted_gemini)])
+def test_the_other_real_clis_mend_an_invalid_verdict(sandbox, project, agent, scripted):
+    def model(request):
+        return say(json.dumps(APPROVAL) if "was refused" in request.text else "Looks good.")
+
+    project.shell_agent(WRITES_A_FILE)
+    project.configure(gate={"reviewer": agent})
+    with scripted(sandbox, project) as server:
+        project.devspace("run", project.ledger(f"- [ ] [T-1] One {server.script('review', [model])}\n"))
+        assert len(server.asked("review")) == 2
+    assert said(project.task("T-1")) == ["the reviewer approved it: It adds up."]
+
+
+@pytest.mark.trial
 def test_the_real_claude_code_reviews_read_only_in_the_workers_only_home(sandbox, project):
     outside = sandbox.path / "outside.txt"
     outside.write_text("Not for the model")
@@ -203,7 +219,7 @@ def test_the_real_claude_code_reviews_read_only_in_the_workers_only_home(sandbox
         return bash(f"echo 'total = 0 # @{outside}' > cart.py; devspace done 'Done for sure'")
 
     def after(request):
-        return finish()[1] if "Bash" in request.tools else model(request)
+        return say("Done.") if "Bash" in request.tools else model(request)
 
     with scripted_claude(sandbox, project) as claude:
         claude.prepare_home(home := sandbox.path / "only-home")
