@@ -25,6 +25,8 @@ class GateSettings:
     review: bool = False
     reviewer: Text | None = None
     union: tuple[Entry, ...] = ()
+    protect: tuple[Entry, ...] = ()
+    """More files that define the check."""
     timeout: Positive = 3600
     """For `setup` and `check` together, on one candidate."""
     lease: Positive = 300

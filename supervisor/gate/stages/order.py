@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.outcomes import ForReview, Objection
-from devspace.supervisor.gate.stages import change, review, rules, secrets, touches, verify
+from devspace.supervisor.gate.stages import change, review, rules, secrets, touches, verify, weakening
 
 Stage = Callable[[Candidate], Objection | None]
 
@@ -18,6 +18,7 @@ BEFORE_CHECK: list[Stage] = [
     change.judge,
     touches.judge,
     verify.judge,
+    weakening.judge,
 ]
 AFTER_CHECK: list[Stage] = [
     review.judge,
