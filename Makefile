@@ -23,6 +23,8 @@ trials: tools .venv/dev .tools/clis/installed
 	sh scripts/trial-tools.sh
 	sh scripts/git-tools.sh
 	$(BIN)/pytest -q -n 3 --dist worksteal -m trial --timeout 1800
+	sh scripts/other-versions.sh lowest
+	sh scripts/other-versions.sh newest
 
 benchmarks: tools .venv/dev .tools/clis/installed
 	$(BIN)/python -m benchmarks

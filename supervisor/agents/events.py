@@ -26,6 +26,8 @@ class Why(StrEnum):
     QUESTION = "question"  # needs input
     BACKGROUND = "background"  # completed, but work goes on in the background and will wake the agent
     LIMIT = "limit"  # failed: a rate or usage limit, or an overloaded provider
+    OUTAGE = "outage"  # failed: no network, or an error of the provider's own
+    BILLING = "billing"  # failed: the account is out of credit
     AUTH = "auth"  # failed
 
 

@@ -11,6 +11,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -26,6 +27,7 @@ from devspace.supervisor.system.repo import Repo, private_dir
 T = TypeVar("T")
 
 START_TIMEOUT = 60
+FROZEN_AFTER = 10
 MOST_RESTARTS = 10
 """A supervisor that dies this often without getting anywhere is not started again."""
 
@@ -39,8 +41,9 @@ class SupervisorGone(DevspaceError):
 class Client:
     """Safe to use from several threads. Starts the supervisor when an operation needs it."""
 
-    def __init__(self, repo: Repo) -> None:
+    def __init__(self, repo: Repo, to_stop: bool = False) -> None:
         self.repo = repo
+        self._to_stop = to_stop
 
     def load(self, ledger: Path) -> str:
         """Show a ledger's tasks without starting any."""
@@ -75,7 +78,8 @@ class Client:
         """Returns once the work is saved and the processes have ended. `task` may also name a running job."""
         if jobs := self.jobs_called(task):
             return self._stop_jobs(jobs)
-        return self._call("kill", task=task)
+        with self._forceful() as client:
+            return client._insist("kill", task=task)
 
     def jobs_called(self, name: str) -> list[RunningJob]:
         """The running job of that name, or those of that thread."""
@@ -125,6 +129,10 @@ class Client:
 
     def stop(self) -> str:
         """Stop every job, pause every worker and end the supervisor."""
+        with self._forceful() as client:
+            return client._stop()
+
+    def _stop(self) -> str:
         overview = self.despite_damage(self._overview)
         # A task's reviewer ends when the task is paused, and so is asked again when it is resumed.
         jobs = [job for job in overview.jobs if not job.serial]
@@ -133,9 +141,42 @@ class Client:
         left = any(task.keeps_agent for task in overview.tasks)
         if overview.supervisor or left or any(s.active and not s.settled for s in overview.sprints.values()):
             pid = self.connect_pid()
-            said.append(self._call("stop"))
+            said.append(self._insist("stop"))
             self._await_exit(pid)
         return " ".join(said) or "Nothing is running."
+
+    @contextlib.contextmanager
+    def _forceful(self) -> Iterator["Client"]:
+        """A client that gets its way: it replaces a frozen supervisor, and starts one despite a broken config."""
+        done = threading.Event()
+
+        def end_if_frozen() -> None:
+            while not done.wait(1):
+                pid = supervisor_pid(self.repo)
+                if pid and self._is_frozen(pid, done) and not self.is_in_worker():
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+
+        threading.Thread(target=end_if_frozen, daemon=True).start()
+        try:
+            yield Client(self.repo, to_stop=True)
+        finally:
+            done.set()
+
+    def _is_frozen(self, pid: int, done: threading.Event) -> bool:
+        """A watcher is greeted by the thread that does all the work, so a greeting shows that it still does."""
+        deadline = time.monotonic() + FROZEN_AFTER
+        while supervisor_pid(self.repo) == pid and not done.is_set():
+            if (left := deadline - time.monotonic()) <= 0:
+                return True
+            with socket.socket(socket.AF_UNIX) as connection, contextlib.suppress(OSError):
+                connection.settimeout(left)
+                connection.connect(str(self.repo.socket))
+                connection.sendall(b"watch 0\n")
+                if connection.recv(1):
+                    break
+            done.wait(0.1)
+        return False
 
     def is_in_worker(self) -> bool:
         """Whether this process belongs to a worker, a job or a check, none of which may steer."""
@@ -257,6 +298,7 @@ class Client:
             str(self.repo.root),
             str(self.repo.common),
             self.repo.subfolder,
+            *["--to-stop"] * self._to_stop,
         ]
         started = subprocess.run(argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
         if problem := started.stderr.decode(errors="replace").strip():

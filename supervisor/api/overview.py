@@ -8,6 +8,8 @@ from devspace.supervisor.core.store import Store, connect, read_log
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.spend.totals import Totals, totals_by_task
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.preflight import DISK_IS_FULL, disk_is_full
 from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo
 
@@ -28,20 +30,28 @@ class Overview:
 
 
 def read_overview(repo: Repo, recent: int = 50) -> Overview:
-    with closing(connect(repo, create=False)) as db:
-        db.execute("BEGIN")
-        return _read(repo, db, recent)
+    try:
+        with closing(connect(repo, create=False)) as db:
+            db.execute("BEGIN")
+            return _read(repo, db, recent)
+    except sqlite3.OperationalError:
+        # Even to read, SQLite needs room for its index of the write-ahead log.
+        if disk_is_full(repo):
+            raise DevspaceError(DISK_IS_FULL, "Free some space, then run the command again.", Exit.FAILED) from None
+        raise
 
 
 def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
     store, jobs = Store(db), running_jobs(db)
+    # With no byte free, the supervisor cannot store that there is none.
+    notices = dict.fromkeys([*[DISK_IS_FULL] * disk_is_full(repo), *store.notices().values()])
     return Overview(
         supervisor_pid(repo),
         store.sprints,
         store.current(),
         totals_by_task(db),
         store.gate_status(),
-        list(store.notices().values()),
+        list(notices),
         read_log(db, last=recent),
         jobs,
         {job.name: job.spent(db) for job in jobs},

@@ -103,7 +103,7 @@ class Dispatch:
         if name not in _GROUP_OF:
             raise DevspaceError(f"The running supervisor does not know `{name}`.", "Run: devspace stop")
         # Anything started now would be left without a supervisor.
-        if name != "stop" and self.store.note("stopped"):
+        if name not in ("stop", "kill") and self.store.note("stopped"):
             raise DevspaceError("The supervisor is being stopped.", "Try again in a moment.", Exit.FAILED)
         caller = Caller(Repo(Path(call["checkout"]), self.ctx.repo.common, call["subfolder"]), call["environment"])
         operations = _GROUP_OF[name](self.ctx, self.ledgers, self.workers, self.gate, caller)

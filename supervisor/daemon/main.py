@@ -1,4 +1,4 @@
-"""The supervisor process: `python -m devspace.supervisor.daemon.main CHECKOUT COMMON_DIR [SUBFOLDER]`.
+"""The supervisor process: `python -m devspace.supervisor.daemon.main CHECKOUT COMMON_DIR [SUBFOLDER [--to-stop]]`.
 
 It detaches and the command returns once it listens. A reason not to start goes to standard error.
 """
@@ -15,8 +15,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from devspace.supervisor.config.schema import Config
 from devspace.supervisor.daemon.alerts import Alerts
 from devspace.supervisor.daemon.dispatch import Dispatch
+from devspace.supervisor.daemon.operations.base import Caller
+from devspace.supervisor.daemon.operations.sprints import SprintOperations
 from devspace.supervisor.daemon.recovery import open_store
 from devspace.supervisor.daemon.watcher import Watcher
 from devspace.supervisor.gate.gate import Gate
@@ -25,7 +28,9 @@ from devspace.supervisor.runs.server import Server
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.sprints.settling import Settling
+from devspace.supervisor.system.awake import Awake
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.preflight import DISK_IS_FULL, disk_is_full
 from devspace.supervisor.system.presence import become_supervisor
 from devspace.supervisor.system.processes import started_by_worker
 from devspace.supervisor.system.repo import Repo
@@ -38,7 +43,6 @@ from devspace.supervisor.workers.hooks import Hooks
 from devspace.supervisor.workers.launcher import Launcher
 from devspace.supervisor.workers.lifecycle import Workers
 from devspace.supervisor.workers.listener import Listener
-from devspace.supervisor.workers.setbacks import disk_is_full
 from devspace.supervisor.workers.watchdog import Watchdog
 
 _ROUND_EVERY = 2.0
@@ -48,9 +52,10 @@ _LONGEST_WIND_UP = 20.0
 
 
 class Supervisor:
-    def __init__(self, repo: Repo) -> None:
+    def __init__(self, repo: Repo, context: type[Context] = Context) -> None:
         self.store = open_store(repo)
-        self.ctx = ctx = Context(repo, self.store)
+        self.ctx = ctx = context(repo, self.store)
+        self.awake = Awake()
         sharing = Sharing(ctx)
         ledgers, hooks, launcher = Ledgers(ctx), Hooks(ctx, Listener(ctx)), Launcher(ctx, sharing.starting_point)
         self.gate = Gate(ctx, sharing)
@@ -108,8 +113,9 @@ class Supervisor:
         self.ctx.next_wake = float("inf")
         parts = [self.server.listen, self.ctx.refresh_configs, *(step.reconcile for step in self.steps)]
         troubles = [trouble for part in [*parts, self.dispatch.answer_waiting] if (trouble := self._guarded(part))]
+        self.awake.keep(self.gate.busy or not all(sprint.settled for sprint in self.store.sprints.values()))
         if disk_is_full(self.ctx.repo):
-            troubles.insert(0, "The disk is full. Nothing is lost, and work carries on once there is room.")
+            troubles.insert(0, DISK_IS_FULL)
         self.trouble = troubles[0] if troubles else ""
         with contextlib.suppress(sqlite3.Error):
             self.store.set_notice("supervisor", self.trouble)
@@ -164,6 +170,7 @@ class Supervisor:
         self.ctx.stopping.set()
         self.ctx.next_wake = float("inf")
         self.server.close()
+        self.awake.keep(False)
         deadline = time.monotonic() + _LONGEST_WIND_UP
         while self.ctx.jobs and time.monotonic() < deadline:
             self._run_calls(until=time.monotonic() + 0.05)
@@ -177,8 +184,39 @@ class _MaskingFormatter(logging.Formatter):
         return mask(super().format(record))
 
 
+class _Unconfigured(Context):
+    def config(self, sprint: str | None = None) -> Config:
+        return Config()
+
+    def refresh_configs(self) -> None:
+        pass
+
+
+class _Stopper(Supervisor):
+    """Serves `stop` and `kill` when the configuration cannot be read. With no caps or check, nothing may go on."""
+
+    def __init__(self, repo: Repo, error: DevspaceError) -> None:
+        super().__init__(repo, _Unconfigured)
+        dispatch = self.dispatch
+        self.steps = [dispatch.workers]
+        SprintOperations(self.ctx, dispatch.ledgers, dispatch.workers, self.gate, Caller(repo, {})).stop()
+        self.store.log("sprint", f"all work was paused: {error}", alert=True)
+
+    def _is_needed(self) -> bool:
+        return bool(self.ctx.jobs or self.dispatch.waiting)
+
+
+def _start(repo: Repo, to_stop: bool) -> Supervisor:
+    try:
+        return Supervisor(repo)
+    except DevspaceError as error:
+        if not to_stop:
+            raise
+        return _Stopper(repo, error)
+
+
 def main() -> None:
-    repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
+    repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:4])
     if started_by_worker(repo, os.getpid()):
         sys.exit("A worker cannot start or steer its supervisor. To ask a person, run: devspace blocked REASON")
     if os.fork():
@@ -191,7 +229,7 @@ def main() -> None:
     handler.setFormatter(_MaskingFormatter("%(asctime)s %(message)s"))
     logging.basicConfig(handlers=[handler])
     try:
-        supervisor = Supervisor(repo)
+        supervisor = _start(repo, to_stop="--to-stop" in sys.argv[4:])
     except (DevspaceError, sqlite3.Error, OSError) as error:
         sys.exit(str(error) if isinstance(error, DevspaceError) else f"The supervisor cannot start: {error}")
     # Closing the pipes is what lets the command that started this one go on.

@@ -13,7 +13,7 @@ from typing import NoReturn
 import psutil
 
 from devspace.supervisor.queue.line import HOLDS_VARIABLE
-from devspace.supervisor.system.processes import is_running
+from devspace.supervisor.system.processes import environment_of, is_running, visible_pids
 
 PASSED_ON = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2})
 _CANNOT_RUN, _NOT_FOUND = 126, 127
@@ -48,11 +48,11 @@ def become(argv: list[str], tell: Callable[[str], None]) -> NoReturn:
 def started_under(token: str, group: int | None = None) -> list[psutil.Process]:
     """The processes of a hold, or only those of them that are in a process group."""
     found = []
-    for pid in psutil.pids():
+    for pid in visible_pids():
         with contextlib.suppress(psutil.Error, OSError):
             if group is None or os.getpgid(pid) == group:
                 process = psutil.Process(pid)
-                if token in process.environ().get(HOLDS_VARIABLE, "").split():
+                if token in environment_of(process).get(HOLDS_VARIABLE, "").split():
                     found.append(process)
     return found
 

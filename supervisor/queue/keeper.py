@@ -16,7 +16,7 @@ from devspace.supervisor.queue.marks import Kind
 from devspace.supervisor.queue.member import Member
 from devspace.supervisor.queue.pid_file import PidFile
 from devspace.supervisor.queue.tickets import Ticket
-from devspace.supervisor.system.processes import is_running
+from devspace.supervisor.system.processes import REFUSALS, is_running
 
 # The wrapper sends its ticket when the turn comes. After that, each message is one of these.
 READY, OVERTIME, CLEANING_UP = b"r", b"o", b"c"
@@ -110,8 +110,9 @@ class _Watch:
         return True
 
     def family(self) -> list[psutil.Process]:
-        with contextlib.suppress(psutil.Error):
+        found = []
+        with contextlib.suppress(*REFUSALS):
             if not self.ends_within(0, []):
-                process = psutil.Process(self.pid)
-                return [process, *process.children(recursive=True)]
-        return []
+                found.append(psutil.Process(self.pid))
+                found += found[0].children(recursive=True)
+        return found

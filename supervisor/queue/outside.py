@@ -23,6 +23,7 @@ from devspace.supervisor.queue.tickets import Entry, shown_command
 from devspace.supervisor.queue.view import reading
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
+from devspace.supervisor.system.processes import REFUSALS, visible_pids
 
 _NPM_STARTS_WITHIN = 3
 
@@ -37,7 +38,7 @@ def ancestors(pid: int) -> set[int]:
     # A sandbox with pids of its own may still show the machine's /proc, where the numbers mean other processes.
     if sys.platform == "linux" and Path("/proc/self").resolve().name != str(os.getpid()):
         return found
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(*REFUSALS):
         while (pid := psutil.Process(pid).ppid()) and pid not in found:
             found.add(pid)
     return found
@@ -77,7 +78,7 @@ class Lookout:
 
     def _matching(self) -> Iterator[tuple[int, Words]]:
         deadline = time.monotonic() + _NPM_STARTS_WITHIN
-        for pid in psutil.pids():
+        for pid in visible_pids():
             argv = self._command_line(pid)
             # While npm or npx starts up, it hides its arguments.
             while argv == ("npm",) and pid not in self._only_npm:
@@ -98,7 +99,7 @@ class Lookout:
                 start = os.read(descriptor, 4096)
             finally:
                 os.close(descriptor)
-        except (psutil.Error, OSError):
+        except REFUSALS:
             return ()
         return tuple(filter(None, os.fsdecode(start).split("\0"))) if self._clues.search(start) else ()
 
@@ -110,7 +111,7 @@ class Lookout:
 def _inspect(pid: int, argv: Words) -> tuple[Entry, set[str]]:
     """The process, and the holds under which it was started. Another user's gives little away."""
     facts: dict[str, Any] = {}
-    with contextlib.suppress(psutil.Error, OSError):
+    with contextlib.suppress(*REFUSALS):
         facts = psutil.Process(pid).as_dict(["create_time", "cwd", "environ"])
     environment = facts.get("environ") or {}
     command = shown_command(argv[0].split() if len(argv) == 1 else argv)

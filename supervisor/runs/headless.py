@@ -170,7 +170,7 @@ class Attempt:
     @property
     def never_began(self) -> bool:
         """It failed to start or to log in, so running it in another home repeats nothing."""
-        return not self.worked and (self._why == Why.AUTH or not self._started)
+        return not self.worked and (self._why in (Why.AUTH, Why.BILLING) or not self._started)
 
     def run(self, pipes: PipedRun, prompt: str, options: Headless, inherited: Mapping[str, str]) -> Event:
         """The COMPLETED event. Any other ending raises Stopped."""

@@ -15,11 +15,11 @@ from devspace.supervisor.spend import caps
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.scheduler import Room, choose
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.preflight import disk_is_full
 from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.agents import next_adapter
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import Launcher, new_worker
-from devspace.supervisor.workers.setbacks import disk_is_full
 
 SLOT_PATIENCE = 10
 """Seconds for which a task that waits for a person keeps its slot."""
@@ -54,7 +54,7 @@ class Scheduling:
         states = {(task.sprint, task.id): task.state for task in tasks}
         for task in tasks:
             if isinstance(task.status, RateLimited) and time.time() >= task.not_before:
-                transitions.requeue(self.store, task, "the provider's limit should have lifted")
+                transitions.requeue(self.store, task, "trying the provider again")
             if task.state not in NOT_BEGUN:
                 continue
             unmet = [name for name in task.spec.depends if states.get((task.sprint, name)) is not State.LANDED]

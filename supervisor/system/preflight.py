@@ -1,4 +1,4 @@
-"""What must be in place before any worker starts. Each check raises DevspaceError with the fix."""
+"""What must be in place before any worker starts. Each `require` raises DevspaceError with the fix."""
 
 import os
 import re
@@ -13,6 +13,13 @@ from devspace.supervisor.system.git import OLDEST_VERSION, ask
 from devspace.supervisor.system.repo import Repo, data_home, nearest_existing, slug
 
 OLDEST_TMUX = (3, 2)
+DISK_IS_FULL = "The disk is full. Nothing is lost, and work carries on once there is room."
+_LEAST_FREE_BYTES = 4 << 20
+
+
+def disk_is_full(repo: Repo) -> bool:
+    places = map(nearest_existing, (repo.common, repo.data_dir))
+    return any(shutil.disk_usage(place).free < _LEAST_FREE_BYTES for place in places)
 
 
 def require_ready(repo: Repo) -> None:

@@ -11,16 +11,36 @@ import psutil
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder
 from devspace.supervisor.system.repo import Repo
 
+REFUSALS = (psutil.Error, OSError, SystemError)
+"""What asking about a process may raise. The last is psutil's, on macOS, for one whose arguments cannot be read."""
+
+
+def visible_pids() -> list[int]:
+    """Empty in a sandbox that refuses the list, as Codex's does on macOS."""
+    try:
+        return psutil.pids()
+    except REFUSALS:
+        return []
+
+
+def environment_of(process: psutil.Process) -> dict[str, str]:
+    """Empty if it is hidden, as macOS hides that of its own programs, such as /bin/sh."""
+    try:
+        return process.environ()
+    except REFUSALS:
+        return {}
+
 
 def owned_by(owner: str) -> list[psutil.Process]:
     """Processes whose FOLDER_VARIABLE is `owner`, with their descendants, which may have cleared it."""
     found, children = [], defaultdict(list)
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError), process.oneshot():
+        with contextlib.suppress(*REFUSALS), process.oneshot():
             if process.status() == psutil.STATUS_ZOMBIE:
                 continue
             children[process.ppid()].append(process)
-            if process.environ().get(FOLDER_VARIABLE) == owner:
+            environment = environment_of(process)
+            if environment.get(FOLDER_VARIABLE) == owner or (not environment and _was_left_in(process, owner)):
                 found.append(process)
     seen = {process.pid for process in found}
     for process in found:
@@ -32,9 +52,14 @@ def owned_by(owner: str) -> list[psutil.Process]:
 
 def environments_of(parent: int) -> list[dict[str, str]]:
     """Those of its children, as far as they can be read."""
-    with contextlib.suppress(psutil.Error, OSError, SystemError):
-        return [child.environ() for child in psutil.Process(parent).children()]
+    with contextlib.suppress(*REFUSALS):
+        return [environment_of(child) for child in psutil.Process(parent).children()]
     return []
+
+
+def _was_left_in(process: psutil.Process, folder: str) -> bool:
+    """For one with no environment to tell by. A person's shell or editor in the folder has a parent or a terminal."""
+    return process.ppid() == 1 and Path(process.cwd()).is_relative_to(folder) and not process.terminal()
 
 
 def end_all(owner: str, grace: float = 5) -> None:
@@ -71,24 +96,21 @@ def is_running(process: psutil.Process) -> bool:
 def started_by_worker(repo: Repo, pid: int) -> bool:
     """Whether the process, or any above it, belongs to a worker, job, check or tmux server of this repository."""
     try:
-        process = psutil.Process(pid)
-        family = [process, *process.parents()]
-    except (psutil.Error, ValueError):
+        family = [psutil.Process(pid)]
+        # With /proc mounted hidepid=1, the line ends where another user's processes begin.
+        with contextlib.suppress(psutil.AccessDenied):
+            while parent := family[-1].parent():
+                family.append(parent)
+    except (*REFUSALS, ValueError):
         return True
-    return any(_belongs(repo, owner) for owner in set(map(_owner, family)) if owner)
+    owners = {environment_of(process).get(FOLDER_VARIABLE) for process in family}
+    return any(_belongs(repo, owner) for owner in owners if owner)
 
 
 def _belongs(repo: Repo, owner: str) -> bool:
     # A worker keeps its folder when the repository is moved, which changes the id.
     folder = WorkerFolder(Path(owner))
     return f"-{repo.id}/" in owner or (folder.card_file.exists() and folder.card().common == str(repo.common))
-
-
-def _owner(process: psutil.Process) -> str:
-    try:
-        return process.environ().get(FOLDER_VARIABLE, "")
-    except (psutil.Error, OSError):
-        return ""
 
 
 if __name__ == "__main__":

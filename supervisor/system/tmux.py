@@ -3,9 +3,11 @@
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -36,7 +38,8 @@ _OPTIONS = {
     "status-right": "",
     "window-status-current-format": "#W",
 }
-_starting = threading.Lock()
+_starting = threading.RLock()
+_RELISTENS_WITHIN = 2
 
 
 class TmuxError(DevspaceError):
@@ -136,7 +139,25 @@ class Tmux:
 
     def _attempt(self, *args: str) -> Any:
         """For polling and typing. libtmux's objects take 13 processes to list 11 panes, and drop text silently."""
+        if not self.socket.exists():
+            self._recover_socket()
         return self._server().cmd(*args)
+
+    def _recover_socket(self) -> None:
+        """After something has cleaned /tmp, the server lives on, and makes its socket again at SIGUSR1."""
+        import psutil
+
+        from devspace.supervisor.system.processes import REFUSALS, visible_pids
+
+        with _starting:
+            for pid in visible_pids():
+                with suppress(*REFUSALS):
+                    # The server leads a session, and keeps the arguments of the command that started it.
+                    if os.getsid(pid) == pid and {str(self.socket), "start-server"} <= {*psutil.Process(pid).cmdline()}:
+                        os.kill(pid, signal.SIGUSR1)
+                        deadline = time.monotonic() + _RELISTENS_WITHIN
+                        while not self.socket.exists() and time.monotonic() < deadline:
+                            time.sleep(0.01)
 
     def _server(self) -> "libtmux.Server":
         return _server_class()(socket_path=self.socket)

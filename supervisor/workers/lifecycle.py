@@ -10,6 +10,7 @@ from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import Asking, AtDialog, Running, Stalled, State
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Done, Run, Worker
+from devspace.supervisor.system.preflight import disk_is_full
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.text import masked_screen, one_line
 from devspace.supervisor.system.tmux import Tmux
@@ -159,7 +160,7 @@ class Workers:
         def end() -> str:
             screen = masked_screen(self.tmux.capture(pane, history=200, unwrapped=True)) if launched else ""
             end_all(str(folder.path))
-            if screen.strip() and folder.path.is_dir() and not setbacks.disk_is_full(self.ctx.repo):
+            if screen.strip() and folder.path.is_dir() and not disk_is_full(self.ctx.repo):
                 folder.last_screen.write_text(screen, errors="replace")
             self.hooks.read_last_logs(serial, number)
             return screen

@@ -12,7 +12,6 @@ from devspace.supervisor.core.worker import Done, Exited, Question
 from devspace.supervisor.runs import inbox
 from devspace.supervisor.runs.agent import Reading
 from devspace.supervisor.spend import caps
-from devspace.supervisor.spend.totals import task_totals
 from devspace.supervisor.system.text import one_line, printable
 from devspace.supervisor.workers import setbacks
 from devspace.supervisor.workers.agents import running_adapter
@@ -172,24 +171,13 @@ class Listener:
     def _turn_ended(self, task: Task, event: Event) -> None:
         question = task.begun.question
         if event.kind is Kind.FAILED:
-            self._failed(task, event)
+            setbacks.after_failure(self.ctx, task, event)
         elif event.why is Why.BACKGROUND and not question:
             task.begun.run.activity = "waiting for its background work"
         elif event.kind is Kind.CANCELLED:
             transitions.ask(self.store, task, question or "interrupted; it waits to be told what to do")
         else:
             transitions.ask(self.store, task, question or f"stopped without finishing. {one_line(event.text, 300)}")
-
-    def _failed(self, task: Task, event: Event) -> None:
-        what = one_line(event.text, 200)
-        if event.why is Why.LIMIT:
-            setbacks.wait_out_limit(self.ctx, task, what, event.resets_at)
-        elif event.why is not Why.AUTH:
-            setbacks.restart(self.ctx, task, f"the agent failed: {what}")
-        elif not task_totals(self.store.db, task.serial).turns and setbacks.try_another_home(self.ctx, task):
-            transitions.requeue(self.store, task, f"not logged in; trying another home. {what}")
-        else:
-            transitions.ask(self.store, task, f"the agent is not logged in; log in, then resume it. {what}")
 
 
 def _can_report(task: Task) -> bool:

@@ -1,14 +1,15 @@
-"""What happens to a task whose agent exited, could not start, or met the provider's limit."""
+"""What happens to a task whose agent exited, could not start, or got an error from its provider."""
 
-import shutil
 import time
 
 from devspace.supervisor.agents import homes
+from devspace.supervisor.agents.events import Event, Why
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import Asking
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Exited
-from devspace.supervisor.system.repo import Repo, nearest_existing
+from devspace.supervisor.spend.totals import task_totals
+from devspace.supervisor.system.preflight import disk_is_full
 from devspace.supervisor.system.text import one_line, printable
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import Context
@@ -16,12 +17,8 @@ from devspace.supervisor.workers.context import Context
 RESTARTS = 5
 _STEADY_AFTER = 600
 _LONGEST_LIMIT_WAIT = 900
-_LEAST_FREE_BYTES = 4 << 20
-
-
-def disk_is_full(repo: Repo) -> bool:
-    places = map(nearest_existing, (repo.common, repo.data_dir))
-    return any(shutil.disk_usage(place).free < _LEAST_FREE_BYTES for place in places)
+_PASSES_BY_ITSELF = {Why.LIMIT: "the provider's limit was reached", Why.OUTAGE: "the network or the provider is down"}
+_NEEDS_A_PERSON = {Why.AUTH: ("not logged in", "log in"), Why.BILLING: ("out of credit", "add credit to its account")}
 
 
 def after_exit(ctx: Context, task: Task, exited: Exited, screen: str) -> None:
@@ -83,10 +80,25 @@ def try_another_home(ctx: Context, task: Task) -> bool:
     return True
 
 
-def wait_out_limit(ctx: Context, task: Task, what: str, resets_at: float | None) -> None:
+def after_failure(ctx: Context, task: Task, event: Event) -> None:
+    """A turn has ended in an error."""
+    what = one_line(event.text, 200)
+    if cause := _PASSES_BY_ITSELF.get(event.why):
+        _wait_out(ctx, task, cause, what, event.resets_at)
+    elif event.why not in _NEEDS_A_PERSON:
+        restart(ctx, task, f"the agent failed: {what}")
+    else:
+        cause, remedy = _NEEDS_A_PERSON[event.why]
+        if not task_totals(ctx.store.db, task.serial).turns and try_another_home(ctx, task):
+            transitions.requeue(ctx.store, task, f"{cause}; trying another home. {what}")
+        else:
+            transitions.ask(ctx.store, task, f"the agent is {cause}; {remedy}, then resume it. {what}")
+
+
+def _wait_out(ctx: Context, task: Task, cause: str, what: str, resets_at: float | None) -> None:
     setbacks, now = task.begun.setbacks, time.time()
     back_off = min(10 * 2**setbacks.rate_limits, _LONGEST_LIMIT_WAIT)
     until = resets_at + 1 if resets_at and resets_at > now else now + back_off
     setbacks.rate_limits += 1
     shown = time.strftime("%a %H:%M:%S", time.localtime(until))
-    transitions.meet_rate_limit(ctx.store, task, f"the provider's limit was reached; resumes {shown}. {what}", until)
+    transitions.meet_rate_limit(ctx.store, task, f"{cause}; resumes {shown}. {what}", until)

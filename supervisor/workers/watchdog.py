@@ -14,6 +14,7 @@ from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Exited
 from devspace.supervisor.queue.view import read_queues
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
+from devspace.supervisor.system.processes import REFUSALS
 from devspace.supervisor.system.text import duration, one_line
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers.agents import running_adapter
@@ -86,7 +87,7 @@ class Watchdog:
                     return False
                 seen.runner = runner
             alive = seen.runner.is_running() and seen.runner.status() != psutil.STATUS_ZOMBIE
-        except (psutil.Error, ValueError, OSError):
+        except (*REFUSALS, ValueError):
             return False
         return alive and worker.files.worktree.is_dir()
 

@@ -51,6 +51,8 @@ class Sandbox:
             "SHELL": "/bin/bash",
             "TMPDIR": str(self.path / "tmp"),
             "GIT_CONFIG_NOSYSTEM": "1",
+            # So that no test keeps the machine awake.
+            "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={self.path / 'no-bus'}",
             "DEVSPACE_LOCK_DIR": str(self.path / "locks"),
         }
 

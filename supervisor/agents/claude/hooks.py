@@ -20,9 +20,9 @@ _FOR_SUBAGENTS = "The agent that you are helping has these instructions. Keep to
 _FAILURES = {
     "rate_limit": Why.LIMIT,
     "overloaded": Why.LIMIT,
-    "server_error": Why.LIMIT,
+    "server_error": Why.OUTAGE,
     "authentication_failed": Why.AUTH,
-    "billing_error": Why.AUTH,
+    "billing_error": Why.BILLING,
     "oauth_org_not_allowed": Why.AUTH,
 }
 SHELLS = ("Bash", "Monitor")

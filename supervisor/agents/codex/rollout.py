@@ -14,6 +14,13 @@ _WANTED = (b'"token_usage_record"', b'"task_complete"', b'"used_percent"', _SETT
 _TIERS = {"fast": FAST, "priority": FAST, "flex": FLEX}
 _AUTH = re.compile(r"\b401\b|unauthorized|log ?in|sign in|api key|missing environment variable", re.IGNORECASE)
 _LIMIT = re.compile(r"\b(429|503|529)\b|(usage|rate)[ _]limit|quota|overloaded|capacity|high demand", re.IGNORECASE)
+_REFUSED = re.compile(r"status\D{0,9}4\d\d\b|Incomplete response")
+"""Codex words these as a lost connection too, but waiting does not mend them."""
+_OUTAGE = re.compile(
+    r"stream[ _]disconnected|connection[ _]failed|error sending request|request timed out"
+    r"|status:? 5\d\d|internal_server_error",
+    re.IGNORECASE,
+)
 
 
 def watch(session: Session, path: str, main: bool) -> None:
@@ -51,6 +58,9 @@ def failure(message: str, code: str = "", resets_at: float | None = None) -> Eve
     message = as_text(as_object(parse(message).get("error")).get("message")) or message
     if _LIMIT.search(f"{code} {message}"):
         return Event(Kind.FAILED, message, Why.LIMIT, resets_at=resets_at)
+    # Before a login is blamed: a token cannot be refreshed without a network either.
+    if _OUTAGE.search(f"{code} {message}") and not _REFUSED.search(f"{code} {message}"):
+        return Event(Kind.FAILED, message, Why.OUTAGE)
     return Event(Kind.FAILED, message, Why.AUTH if _AUTH.search(f"{code} {message}") else Why.NONE)
 
 

@@ -25,6 +25,11 @@ _EXPLAINED_WITHIN = 10
 LIMIT_STATUSES = (429, 503)
 _LIMIT = re.compile(r"quota|exhausted|rate limit|overloaded|high demand|spend(ing)? cap|\b(429|503)\b", re.IGNORECASE)
 _AUTH = re.compile(r"api[ _]key|unauthenticated|authenticat|credentials|auth method|\b401\b", re.IGNORECASE)
+_OUTAGE = re.compile(
+    r"fetch failed|socket hang up|TypeError: terminated"
+    r"|\bE(CONN[A-Z]+|NOTFOUND|AI_AGAIN|TIMEDOUT|NETUNREACH|HOSTUNREACH)\b"
+    r"|(code|status)\W{1,4}5\d\d\b"
+)
 _RESET = re.compile(r"(?:reset after|retry in|retry after) ((?:[\d.]+(?:h|ms|m|s))+)")
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
@@ -126,10 +131,12 @@ def _text(record: Json) -> str:
 
 
 def failure(text: str, status: object = None) -> Event:
-    """Tells a limit and a bad login from any other failure, by Gemini's words for it."""
+    """Tells a limit, an outage and a bad login from any other failure, by Gemini's words for it."""
     message = as_text(as_object(parse(text).get("error")).get("message")) or text
     if status in LIMIT_STATUSES or _LIMIT.search(text):
         spans = re.findall(r"(\d+(?:\.\d+)?)(h|ms|m|s)", found[1]) if (found := _RESET.search(text)) else []
         resets_at = time.time() + sum(float(count) * _SECONDS[unit] for count, unit in spans) if spans else None
         return Event(Kind.FAILED, message, Why.LIMIT, resets_at=resets_at)
+    if _OUTAGE.search(text):
+        return Event(Kind.FAILED, message, Why.OUTAGE)
     return Event(Kind.FAILED, message, Why.AUTH if status == 401 or _AUTH.search(text) else Why.NONE)

@@ -15,8 +15,11 @@ unguarded() {
 called_by() {
     if [ -r "/proc/$PPID/cmdline" ]; then
         caller=$(tr '\0' '\n' <"/proc/$PPID/cmdline")
+    elif caller=$(ps -o args= -p "$PPID" 2>/dev/null); then
+        caller=$(printf %s "$caller" | tr ' ' '\n')
     else
-        caller=$(ps -o args= -p "$PPID" | tr ' ' '\n')
+        # On macOS, ps is setuid, so no sandbox runs it.
+        caller=$("$python" -E -P -c 'import psutil, sys; print(*psutil.Process(int(sys.argv[1])).cmdline(), sep="\n")' "$PPID")
     fi
     for word; do
         case "$newline$caller$newline" in *"$newline$word$newline"*) return 0 ;; esac

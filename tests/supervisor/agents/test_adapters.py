@@ -140,12 +140,28 @@ def test_codex_gets_no_message_through_a_command_that_outlives_its_turn(session)
     [
         ("You've hit your usage limit.", Why.LIMIT),
         ("unexpected status 401 Unauthorized", Why.AUTH),
+        ("stream disconnected before completion: error sending request", Why.OUTAGE),
+        ("unexpected status 502 Bad Gateway", Why.OUTAGE),
         ("Invalid value for 'input'", Why.NONE),
     ],
 )
 def test_codexs_failures_are_told_apart(session, message, why):
     (event,) = CODEX.read_output(session, json.dumps({"type": "turn.failed", "error": {"message": message}}))
     assert (event.kind, event.why, event.text) == (Kind.FAILED, why, message)
+
+
+@pytest.mark.parametrize(
+    ("message", "why"),
+    [
+        ("[API Error: exception TypeError: fetch failed sending request]", Why.OUTAGE),
+        ("request to https://oauth2.example/token failed, reason: getaddrinfo EAI_AGAIN", Why.OUTAGE),
+        ('{"error":{"code":500,"message":"Internal error"}}', Why.OUTAGE),
+        ('{"error":{"code":400,"message":"At most 500 tools"}}', Why.NONE),
+    ],
+)
+def test_geminis_outages_are_told_apart(session, message, why):
+    ending = {"type": "result", "status": "error", "error": {"message": message}}
+    assert [event.why for event in GEMINI.read_output(session, json.dumps(ending))] == [why]
 
 
 def test_geminis_output_gives_whole_messages_and_the_time_of_a_reset(session):

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import socket
+import struct
 import threading
 import time
 
@@ -81,6 +83,29 @@ def test_a_limit_parks_the_worker_until_it_lifts(other, project):
     project.wait("T-1", "landed")
     assert project.git("diff", "--name-only", "main", "sprint/s") == "made"
     assert_exact_spend(project, other)
+
+
+def test_a_lost_connection_is_waited_out_and_uses_no_restart(agent, project):
+    def reset(connection, _):
+        connection.recv(1000)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        connection.close()
+
+    if agent.name == "gemini":
+        agent.user_settings(general={"maxAttempts": 1})
+    agent.process_request = reset
+    start(project, agent.script("work", finish()))
+    project.wait("T-1", "paused", "the network or the provider is down")
+
+    del agent.process_request
+    assert project.wait("T-1", "landed").worker.setbacks.crashes == 0
+
+
+@pytest.mark.parametrize("agent", ["claude"], indirect=True)
+def test_an_empty_account_is_not_called_a_missing_login(agent, project):
+    refusal = {"status": 400, "error": "Your credit balance is too low to access the Anthropic API."}
+    start(project, agent.script("work", [refusal]))
+    project.wait("T-1", "waiting", "out of credit")
 
 
 def test_codex_is_priced_at_its_service_tier(codex, project):

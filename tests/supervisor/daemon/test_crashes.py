@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -199,7 +200,13 @@ def test_a_full_disk(small_disk, project):
         subprocess.run(["dd", "if=/dev/zero", f"of={small_disk}/filler", "bs=4k"], capture_output=True)
         let_go(project)
         assert any("disk is full" in line for line in run.stdout)
+        assert "disk is full" in project.devspace("status").stdout
         (small_disk / "filler").unlink()
         output = run.communicate()[0]
     assert run.returncode == 0, output
     assert project.landed() == ["s/T-1", "s/T-2"]
+
+
+def test_a_full_disk_is_said_without_the_supervisor_having_stored_it(project, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    assert ["disk is full" in notice for notice in project.overview().notices] == [True]

@@ -148,3 +148,12 @@ def test_a_pid_that_may_not_be_signalled_is_alive(tmp_path):
     pid_file.give_back(os.getpid())
     assert pid_file.path.exists()
     assert (pid_file.owner(), pid_file.take(), pid_file.owner()) == (None, True, os.getpid())
+
+
+def test_a_turn_is_taken_in_a_sandbox_that_refuses_the_list_of_processes(desk):
+    refuse = "import psutil\ndef refuse(): raise PermissionError(1, 'sysctl')\npsutil.pids = psutil._ppid_map = refuse"
+    desk.quick_clocks(refuse)
+    assert desk.run("e2e", "--", "sh", "-c", "echo ran; exit 7", expect=7).stdout == "ran\n"
+
+    desk.configure(locks={"e2e": {"max_hold": 0.5}})
+    assert "Traceback" not in desk.run("e2e", "--", "sleep", "100", expect=3).stderr

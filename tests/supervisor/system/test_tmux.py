@@ -28,3 +28,17 @@ def test_a_pane_runs_its_words_as_given_is_reused_and_ends_alone(project, locale
     assert not tmux.capture("w1") and "first" in tmux.capture("w10")
     tmux.close()
     until(lambda: not project.sandbox.processes("tmux"), "the server to end")
+
+
+def test_a_deleted_socket_is_made_again(project):
+    tmux = Tmux(project.repo.tmux_socket)
+    tmux.open_pane("w1", "One", [sys.executable, "-c", SHOW, "first"], os.environ)
+    until(lambda: "first" in tmux.capture("w1"), "the pane to start")
+
+    tmux.socket.unlink()
+    assert "first" in tmux.capture("w1")
+    tmux.socket.unlink()
+    tmux.open_pane("w2", "Two", ["cat"], os.environ)
+    assert "first" in tmux.capture("w1")
+    tmux.close()
+    until(lambda: not project.sandbox.processes("tmux"), "the one server to end")

@@ -115,6 +115,18 @@ def test_the_shim_refuses_before_any_harm(worker):
     assert_refused(worker, ALWAYS | BEFORE_GIT)
 
 
+def test_gc_works_and_the_guard_holds_with_no_proc_and_a_refused_ps(sandbox, worker):
+    (sandbox.bin / "ps").write_text("#!/bin/sh\necho 'ps: Operation not permitted' >&2; exit 126")
+    (sandbox.bin / "ps").chmod(0o755)
+    for hook in (worker.folder.path / "guard/hooks").iterdir():
+        hook.write_text(hook.read_text().replace("/proc/", "/no-proc/"))
+
+    worker.sh("git gc -q")
+
+    assert "refs/heads/sprint/s" in (worker.repo.common / "packed-refs").read_text()
+    assert Advice.BRANCH in worker.attempt("$REAL branch -f sprint/s HEAD").stderr
+
+
 def test_a_checkout_that_gets_past_the_monitor_is_undone(worker):
     git = "$REAL -c core.fsmonitor=false"
     commands = ("checkout sprint/s", "switch -c new sprint/s", "checkout elsewhere", "checkout -B sprint/s")
