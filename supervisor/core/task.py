@@ -71,6 +71,11 @@ class Spec:
         return self.touches or self.files
 
     @property
+    def only_reads(self) -> bool:
+        """Its result may be a report alone."""
+        return (self.category or "").casefold() in ("research", "review")
+
+    @property
     def edition(self) -> str:
         """Tells this task from another that is later given the same id."""
         words = f"{self.title} {self.details}".split()

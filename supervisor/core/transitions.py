@@ -206,6 +206,7 @@ def escalate(task: Task, agent: str, reason: str) -> Ready:
     """Another agent goes on in the same worktree, with attempts of its own. What the task has spent still counts."""
     worker = task.begun
     worker.escalated_to, worker.setbacks.crashes, task.attempts = agent, 0, 0
+    task.summary, task.no_change, task.open_points = "", "", []
     worker.run.end()
     return Ready(reason=reason)
 

@@ -110,7 +110,7 @@ class _Review:
         git = self.repo.git
         base = git.run("merge-base", f"refs/heads/{self.sprint.target}", self.commit)
         diff = _diff(git, base, self.commit)
-        if not diff and (self.spec.external or self.spec.category in ("research", "review")):
+        if not diff and (self.spec.external or self.spec.only_reads):
             return Opinion(Finding.NOT_NEEDED, "there is no diff")
         request = self._request(diff)
         job = Job(

@@ -54,7 +54,7 @@ def main() -> None:
     if script is None:
         show("Nothing", "is scripted for this task, so it ends with no change")
         time.sleep(10 * PACE)
-        return
+        sys.exit(subprocess.run(["devspace", "done", "--no-change", "The demo has no script for it."]).returncode)
     handed_back = "fix" in script and script["handed_back"] in Path(os.environ["DEVSPACE_PROMPT_FILE"]).read_text(
         "utf-8"
     )

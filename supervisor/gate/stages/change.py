@@ -7,7 +7,6 @@ from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.workspaces.by_products import only_refreshes_locks
 
 STAGE = "change"
-_ONLY_READ = ("research", "review")
 
 
 def judge(candidate: Candidate) -> Refusal | ForReview | None:
@@ -19,7 +18,7 @@ def judge(candidate: Candidate) -> Refusal | ForReview | None:
     if submission.no_change:
         candidate.note(STAGE, f"{what}: {submission.no_change}", Flag.NO_CHANGE)
         return None
-    if submission.external or category in _ONLY_READ:
+    if submission.external or candidate.spec.only_reads:
         candidate.note(STAGE, f"{what}, as {'an external' if submission.external else f'a {category}'} task may")
         return None
     candidate.note(STAGE, f"{what}, and gave no reason", Flag.NO_CHANGE)

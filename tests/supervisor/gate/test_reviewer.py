@@ -94,6 +94,17 @@ def test_it_sends_work_back_until_the_last_attempt_and_then_a_person_decides(rev
     assert (task.state, runs(), said(task)) == ("landed", 1, ["the reviewer rejected it: It is a stub."])
 
 
+def test_it_judges_a_claim_that_nothing_had_to_change_without_hearing_it(project, reviewed):
+    rig, _ = reviewed(REJECTS)
+    task = rig.submit("T-1", {})
+    task.no_change = "It was there already"
+    rig.settle()
+    assert "total() returns 0" in rig.told(task)
+    prompt = (project.sandbox.path / "prompt").read_text()
+    assert "changes nothing" in prompt
+    assert task.no_change not in prompt
+
+
 def test_its_last_rejection_escalates(project, reviewed):
     project.configure(escalate="judge")
     rig, _ = reviewed(REJECTS, attempts=1)

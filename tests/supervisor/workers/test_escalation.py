@@ -24,7 +24,7 @@ def reaches(supervisor, status):
 
 
 def test_another_agent_goes_on_from_the_work_and_the_reasons_even_after_a_crash(project):
-    runs = configure(project, "rm bad", attempts=2)
+    runs = configure(project, "rm bad", weak="devspace done 'All is well'", attempts=2)
     with InProcess(project, LEDGER) as first:
         first.sprints._start(first.store.sprints["s"])
         first.until(lambda: first.store.find("T-1").attempts)
@@ -36,6 +36,7 @@ def test_another_agent_goes_on_from_the_work_and_the_reasons_even_after_a_crash(
     project.devspace("run", "sprints/s.md")
     assert runs() == ["weak", "weak", "strong"]
     assert project.git("show", "sprint/s:half") == "sound"
+    assert "All is well" not in project.git("log", "-1", "sprint/s")
     told = (project.sandbox.path / "told").read_text()
     assert all(part in told for part in ("Mend it", "take this task over", "attempt 1 of 2", "bad is there"))
     assert project.json("status")["tasks"][0]["agent"] == "strong"
