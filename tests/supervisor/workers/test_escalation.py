@@ -23,6 +23,7 @@ def reaches(supervisor, status):
     return supervisor.until(lambda: isinstance(supervisor.store.find("T-1").status, status))
 
 
+@pytest.mark.trial
 def test_another_agent_goes_on_from_the_work_and_the_reasons_even_after_a_crash(project):
     runs = configure(project, "rm bad", weak="devspace done 'All is well'", attempts=2)
     with InProcess(project, LEDGER) as first:
