@@ -6,11 +6,12 @@ response that is both restored and read again from a log still counts once.
 
 import contextlib
 import functools
-import json
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+import msgspec
 
 from devspace.supervisor.core.schema import AMOUNTS
 
@@ -29,9 +30,14 @@ def back_up(db: sqlite3.Connection, rows: Iterable[Row]) -> None:
     if not (file := _file_of(db)):
         return
     # On a full disk, the store may still have room in its own pages.
-    with contextlib.suppress(OSError), open(file, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
-        # The break comes first, so that a line that was cut short does not spoil the next.
-        out.writelines(f"\n{json.dumps(row)}" for row in rows)
+    with contextlib.suppress(OSError):
+        descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            for row in rows:
+                # The break comes first, so that a line that was cut short does not spoil the next.
+                os.write(descriptor, b"\n" + msgspec.json.encode(row))
+        finally:
+            os.close(descriptor)
 
 
 def restore(db: sqlite3.Connection, again: bool = False) -> None:
@@ -55,8 +61,8 @@ def _load(db: sqlite3.Connection, file: Path) -> set[str]:
     rows = {}
     with contextlib.suppress(FileNotFoundError), file.open("rb") as lines:
         for line in lines:
-            with contextlib.suppress(ValueError):
-                if isinstance(row := json.loads(line), list) and len(row) == _WIDTH:
+            with contextlib.suppress(ValueError, msgspec.DecodeError):
+                if isinstance(row := msgspec.json.decode(line), list) and len(row) == _WIDTH:
                     rows[str(row[0])] = row
     db.execute("SAVEPOINT loading")
     try:

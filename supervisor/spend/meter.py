@@ -11,7 +11,7 @@ from devspace.supervisor.spend.prices import cost, has_price
 
 _STORED = f"SELECT model, time, reported_cost, {', '.join(KINDS)} FROM usage WHERE id = ?"
 _SAVE = f"""{backup.INSERT}
-    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in AMOUNTS)} RETURNING *"""
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in AMOUNTS)}"""
 _REPRICE = f"UPDATE usage SET {', '.join(f'{kind}_cost = ?' for kind in KINDS)}, unpriced = 0 WHERE id = ?"
 
 
@@ -64,7 +64,8 @@ def record(db: sqlite3.Connection, payer: Payer, usage: Usage, prices: Mapping[s
     costs = nothing if usage.usd is not None and not any(tokens) else cost(model, time, tokens, prices)
     who = (payer.serial or 0, payer.sprint, payer.task, payer.role, payer.agent, payer.attempt, model)
     row = (usage.id, time, *who, *tokens, *(costs or nothing), reported, usage.usd is None, costs is None)
-    backup.back_up(db, db.execute(_SAVE, row).fetchall())
+    db.execute(_SAVE, row)
+    backup.back_up(db, [db.execute("SELECT * FROM usage WHERE id = ?", (usage.id,)).fetchone() if stored else row])
 
 
 def bring_up_to_date(db: sqlite3.Connection, prices: Mapping[str, Price]) -> None:
@@ -75,6 +76,8 @@ def bring_up_to_date(db: sqlite3.Connection, prices: Mapping[str, Price]) -> Non
 
 def reprice(db: sqlite3.Connection, prices: Mapping[str, Price]) -> None:
     """Price what was stored as unpriced, now that the configuration or the price list knows the model."""
+    if not db.execute("SELECT 1 FROM usage WHERE unpriced LIMIT 1").fetchone():
+        return
     for (model,) in db.execute("SELECT DISTINCT model FROM usage_sums WHERE unpriced").fetchall():
         if not has_price(model, prices):
             continue

@@ -11,6 +11,7 @@ from devspace.supervisor.spend import caps
 from devspace.supervisor.spend.backup import backup_file
 from devspace.supervisor.spend.meter import Payer, Usage
 from devspace.supervisor.spend.totals import sprint_totals, task_totals
+from tests.support.agents import PATIENT
 
 CONFIG = Config(budget=Budget(task_usd=1), prices={"m": Price(1, 1)})
 LOSSES = {
@@ -73,3 +74,18 @@ def test_a_planner_that_comes_first_after_the_loss_is_held_to_the_sprints_cap(pr
         planner = Payer("s", "plan", None, "planner", "claude")
         allowance = caps.Allowance(db, planner, CONFIG, caps.Cap(10, 10), store.sprints["s"])
         assert allowance.reached() is caps.Limit.SPRINT
+
+
+@pytest.mark.trial
+def test_a_sprint_at_its_cap_on_a_model_with_no_price_stays_there_without_its_store(project):
+    reports = """echo '{"id": "'$$'", "model": "new", "output": 100000}' >> "$DEVSPACE_USAGE_FILE"\n"""
+    project.shell_agent(reports + PATIENT)
+    ledger = project.ledger("- [ ] [T-1] Dear | budget: 1\n")
+    project.devspace("run", ledger, expect=4)
+    project.devspace("stop")
+    shutil.rmtree(project.repo.state_dir)
+
+    project.devspace("run", ledger, expect=4)
+
+    assert "cap of $1.00 (~$7.50 spent" in project.task("T-1").reason
+    assert project.json("spend")["total"]["turns"] == 1
