@@ -7,12 +7,12 @@ from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import SUBMISSION, Evidence, Flag, Task
 from devspace.supervisor.core.worker import Done
-from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.spend import caps
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.text import one_line, plural
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces import commits, left_out
+from devspace.supervisor.workspaces.left_out import LeftOut
 from devspace.supervisor.workspaces.screening import CommitRefused, Environment
 
 REFUSALS = 3
@@ -23,7 +23,7 @@ _MOST_LISTED = 50
 @dataclass(frozen=True)
 class Committed:
     commit: str
-    left_out: list[str]
+    left_out: LeftOut
 
 
 def commit(
@@ -34,8 +34,7 @@ def commit(
         made = commits.commit_all(folder, branch, message, environment)
     except CommitRefused as refusal:
         return refusal
-    paths = (path for path in left_out.names(folder) if not (caches and covers(caches, path.rstrip("/"))))
-    return Committed(made, [one_line(path, 1000) for path in paths])
+    return Committed(made, left_out.find(folder, caches))
 
 
 def conclude(ctx: Context, task: Task, result: Committed | CommitRefused) -> None:
@@ -45,19 +44,30 @@ def conclude(ctx: Context, task: Task, result: Committed | CommitRefused) -> Non
         if isinstance(result, CommitRefused):
             _refuse(store, task, result)
             return
-        paths, worker.setbacks.refusals = result.left_out, 0
-        if len(paths) > _MOST_LISTED:
-            paths = [*paths[:_MOST_LISTED], f"and {len(paths) - _MOST_LISTED} more"]
-        if paths and not worker.workspace.told_left_out and _can_go_on(ctx, task):
+        worker.setbacks.refusals = 0
+        if (work := result.left_out.work) and not worker.workspace.told_left_out and _can_go_on(ctx, task):
             worker.workspace.told_left_out = True
-            _send_back(store, task, _left_out_note(paths), f"git leaves out {', '.join(paths[:5])}")
+            _send_back(store, task, _left_out_note(work), f"git leaves out {', '.join(work[:5])}")
         else:
-            transitions.submit(store, task, result.commit, [_evidence(worker.files, paths)] if paths else [])
+            transitions.submit(store, task, result.commit, _evidence(worker.files, result.left_out))
 
 
-def _evidence(folder: WorkerFolder, paths: list[str]) -> Evidence:
-    text = f"left out of git: {one_line(', '.join(paths), 300)}; kept under {folder.path} until `devspace clean`"
-    return Evidence(SUBMISSION, text, Flag.LEFT_OUT, "\n".join(paths))
+def _evidence(folder: WorkerFolder, out: LeftOut) -> list[Evidence]:
+    kinds = [
+        ("left out of git", out.work + out.displaced, Flag.LEFT_OUT),
+        ("taken for a build's output, and left out of git", out.built, None),
+    ]
+    where = f"kept under {folder.path} until `devspace clean`"
+    return [
+        Evidence(SUBMISSION, f"{what}: {one_line(', '.join(paths), 300)}; {where}", flag, "\n".join(_listed(paths)))
+        for what, paths, flag in kinds
+        if paths
+    ]
+
+
+def _listed(paths: list[str]) -> list[str]:
+    more = len(paths) - _MOST_LISTED
+    return [one_line(path, 1000) for path in paths[:_MOST_LISTED]] + [f"and {more} more"] * (more > 0)
 
 
 def _can_go_on(ctx: Context, task: Task) -> bool:
@@ -68,7 +78,7 @@ def _can_go_on(ctx: Context, task: Task) -> bool:
 
 
 def _left_out_note(paths: list[str]) -> str:
-    listed = "".join(f"- {path}\n" for path in paths)
+    listed = "".join(f"- {path}\n" for path in _listed(paths))
     return (
         f"These will not land, as git ignores them, cannot read them, or finds them in another repository:\n{listed}"
         "If the task needs one, add it with `git add -f` or mend .gitignore, make it readable, or take it out of its "

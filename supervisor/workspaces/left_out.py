@@ -1,8 +1,10 @@
 """What a worker made that its commit does not hold. It is kept when the worktree goes, and named to the person."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.by_products import ByProducts
@@ -14,7 +16,7 @@ from devspace.supervisor.workspaces.outside_git import passed_over
 DISPLACED = "kept/displaced"
 """In the worker's folder: its ignored files whose place a merge of the target needed."""
 
-_BUILD_FOLDERS = ("dist", "build", "_build", "target", "obj", "bin", "coverage", "htmlcov", "test-results")
+_BUILD_FOLDERS = ("dist", "build", "_build", "target", "obj", "coverage", "htmlcov", "test-results")
 _NAMED_SINGLY = 5
 
 
@@ -24,24 +26,23 @@ class LeftOut:
 
     work: list[str] = field(default_factory=list)
     built: list[str] = field(default_factory=list)
-    """Most likely a build's output. That is a guess, so it is kept too, but nobody is troubled with it."""
+    """Most likely a build's output. That is a guess, so it is kept too, but it raises no flag."""
+    displaced: list[str] = field(default_factory=list)
+    """Work that is kept already. These paths are in the worker's folder."""
 
 
-def find(folder: WorkerFolder) -> LeftOut:
+def find(folder: WorkerFolder, caches: Sequence[str] = ()) -> LeftOut:
+    """`caches` are patterns for more folders that builds write to."""
     found, by_set_up = LeftOut(), ByProducts.of(folder).passed_over
     for top, files in passed_over(folder.worktree).items():
         own = [path for path, stamp in files.items() if by_set_up.get(path) != stamp]
-        paths = [top] if len(own) == len(files) > _NAMED_SINGLY else own
         is_built = _is_build_folder(folder.worktree, top, from_set_up=not by_set_up.keys().isdisjoint(files))
-        (found.built if is_built else found.work).extend(paths)
+        is_built |= bool(caches) and covers(caches, top.rstrip("/"))
+        (found.built if is_built else found.work).extend([top] if len(own) == len(files) > _NAMED_SINGLY else own)
+    found.work = list(dict.fromkeys(found.work))
+    if (aside := folder.path / DISPLACED).exists():
+        found.displaced = [str(path.relative_to(folder.path)) for path in files_in(aside)]
     return found
-
-
-def names(folder: WorkerFolder) -> list[str]:
-    """Of the work that is left out, for the worker and the person."""
-    aside = folder.path / DISPLACED
-    displaced = [f"../{path.relative_to(folder.path)}" for path in files_in(aside)] if aside.exists() else []
-    return [*dict.fromkeys(find(folder).work), *displaced]
 
 
 def at_risk(folder: WorkerFolder) -> list[str]:
@@ -53,6 +54,10 @@ def at_risk(folder: WorkerFolder) -> list[str]:
 
 def _is_build_folder(worktree: Path, top: str, from_set_up: bool) -> bool:
     """Not so `src/build`, which a pattern meant for the top happens to match."""
-    if PurePosixPath(top).name not in _BUILD_FOLDERS or not is_folder(worktree / top):
+    path = worktree / top
+    # Outside .NET, `bin` is as likely to hold scripts.
+    if not is_folder(path) or not (
+        path.name in _BUILD_FOLDERS or (path.name == "bin" and path.with_name("obj").exists())
+    ):
         return False
-    return from_set_up or any(MANIFEST.search(path.name) for path in (worktree / top).parent.iterdir())
+    return from_set_up or any(MANIFEST.search(beside.name) for beside in path.parent.iterdir())

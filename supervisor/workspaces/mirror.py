@@ -16,7 +16,7 @@ from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.folders import clear_away, is_folder
 from devspace.supervisor.workspaces.marks import Mark
 from devspace.supervisor.workspaces.screening import screen
-from devspace.supervisor.workspaces.trees import git_dir, is_unreadable, merging, private_index
+from devspace.supervisor.workspaces.trees import Index, git_dir, is_unreadable, merging, private_index
 from devspace.supervisor.workspaces.warmth import vacate
 from devspace.supervisor.workspaces.workspace import Workspace
 
@@ -59,7 +59,8 @@ class Mirror:
     def close(self, message: str) -> bool:
         """Commit what jobs have changed, a killed one's too, or remove a worktree with none. True if it is kept."""
         if self.used:
-            git_dir(self.tree)  # Without its link, git would find whatever repository lies above.
+            # Without its link, git would find whatever repository lies above.
+            Index(Git(self.tree), git_dir(self.tree) / "index").reveal_edits()
             baseline, now = Mark(**json.loads(self._baseline_file.read_text())), marks.mark(self.tree)
             if (changed := marks.between(self.tree, baseline, now)) or now.commit != baseline.commit:
                 self._commit(set(changed), message)

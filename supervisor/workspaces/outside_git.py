@@ -56,14 +56,14 @@ def _not_added(worktree: Path) -> list[str]:
 
 
 def _in_links(worktree: Path) -> Iterator[str]:
-    """What is loose in submodules, and nested repositories that `git add` has recorded as a link to nowhere."""
-    for entry in Git(worktree).paths("ls-files", "-z", "--stage"):
-        if entry.startswith("160000") and os.path.lexists(worktree / (path := entry.split("\t", 1)[1]) / ".git"):
-            if path not in declared(worktree).values():
-                yield f"{path}/"
-                continue
+    """What is loose in submodules, checked out or not, and repositories that `git add` took for a link to nowhere."""
+    entries = Git(worktree).paths("ls-files", "-z", "--stage")
+    for path in (entry.split("\t", 1)[1] for entry in entries if entry.startswith("160000")):
+        if os.path.lexists(worktree / path / ".git") and path in declared(worktree).values():
             loose = Git(worktree / path).attempt("status", "-z", "--porcelain", "--no-renames", "--ignored", "-unormal")
             yield from (f"{path}/{line[3:]}" for line in loose.out.split("\0") if line)
+        else:
+            yield f"{path}/"
 
 
 def _stamps(worktree: Path, path: str, skipped: Collection[str]) -> Iterator[tuple[str, str]]:

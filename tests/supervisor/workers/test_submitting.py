@@ -75,3 +75,11 @@ def test_a_job_whose_commit_is_refused_fails_and_its_thread_can_mend_it(project)
     assert "hook refused the commit:\nscratch" in run(project, "--thread=t", "rm .env", expect=1)["result"]
     branch = run(project, "--thread=t", "rm scratch")["branch"]
     assert project.git("diff", "--name-only", "main", branch) == "work"
+
+
+def test_a_job_commits_edits_that_git_would_overlook(project):
+    project.commit({"in/a": "a\n", "out/b": "b\n"})
+    project.git("sparse-checkout", "set", "in")
+    project.shell_agent("mkdir out; git update-index --assume-unchanged in/a; echo edit | tee in/a out/b out/c")
+    branch = run(project, "Edit")["branch"]
+    assert project.git("diff", "--name-only", "main", branch).split() == ["in/a", "out/b", "out/c"]

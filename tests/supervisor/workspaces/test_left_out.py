@@ -11,8 +11,9 @@ from tests.supervisor.workspaces.places import Place
 
 pytestmark = pytest.mark.quick
 
-IGNORED = "lib/\n*.csv\nbuild/\ndist/\nnode_modules/\n__pycache__/\ntarget/\nenv/\n.env\n"
+IGNORED = "bin/\nlib/\n*.csv\nbuild/\ndist/\nnode_modules/\n__pycache__/\ntarget/\nenv/\n.env\n"
 NESTED = "git init -q sub; echo work > sub/f; git -C sub add f; git -C sub commit -qm Sub"
+EMPTY_SUBMODULE = "mkdir dep; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),dep"
 WORK = {
     "ignored file": ("echo work > results.csv", "results.csv", "results.csv"),
     "ignored folder": ("mkdir -p src/lib; echo work > src/lib/d.js", "src/lib/d.js", "src/lib/d.js"),
@@ -20,6 +21,8 @@ WORK = {
     "many files": ("mkdir lib; echo work | tee lib/1 lib/2 lib/3 lib/4 lib/5 lib/6", "lib/", "lib/6"),
     "nested repository": (NESTED, "sub/", "sub/f"),
     "added repository": (f"{NESTED}; git add -A", "sub/", "sub/f"),
+    "empty submodule": (f"{EMPTY_SUBMODULE}; echo work > dep/f", "dep/f", "dep/f"),
+    "script": ("mkdir bin; echo work > bin/deploy", "bin/deploy", "bin/deploy"),
     "edited copy": ("echo work > .env", ".env", ".env"),
     "unreadable folder": ("mkdir -p a/shut; echo work > a/shut/f; chmod 0 a/shut", "a/shut/", "a/shut/f"),
     "unreadable file": ("echo work > shut; chmod 0 shut", "shut", "shut"),
@@ -50,7 +53,7 @@ def test_work_that_git_passes_over_is_named_and_kept(project, kind, landed):
         pytest.skip("root reads everything")
     worker.commit_all()
     assert any(map(file.startswith, left_out.at_risk(worker.folder)))
-    assert left_out.names(worker.folder) == [name]
+    assert left_out.find(worker.folder).work == [name]
     worker.retire(landed)
     assert kept_text(worker, file) == "work\n"
 
@@ -61,9 +64,10 @@ def test_dependencies_caches_copies_and_what_set_up_made_are_not_work(project):
         mkdir -p node_modules/x in/__pycache__ target env dist
         touch node_modules/x/i.js in/__pycache__/a.pyc target/CACHEDIR.TAG env/pyvenv.cfg; echo built > dist/app.js
     """)
-    assert left_out.names(worker.folder) == []
+    assert left_out.find(worker.folder).work == []
+    assert left_out.find(worker.folder).built == ["dist/app.js"]
     worker.sh("echo own > lib/own; echo own > seed.csv")
-    assert left_out.names(worker.folder) == ["lib/own", "seed.csv"]
+    assert left_out.find(worker.folder).work == ["lib/own", "seed.csv"]
     worker.land()
     kept = worker.folder.path / "kept/1"
     files = {str(path.relative_to(kept)) for path in kept.rglob("*") if path.is_file()}
@@ -92,5 +96,5 @@ def test_a_merge_does_not_overwrite_an_ignored_file(project, worker, path):
     advance_target(project, {".gitignore": ".env\n", path: "theirs\n"})
     worker.sh(f"mkdir lib; echo work > {path}; echo edit > in/a")
     assert merge_target(worker.tree, "sprint/s", []) == []
-    (name,) = left_out.names(worker.folder)
-    assert worker.sh(f"cat {name} {path}") == "work\ntheirs"
+    (name,) = left_out.find(worker.folder).displaced
+    assert worker.sh(f"cat ../{name} {path}") == "work\ntheirs"
