@@ -13,7 +13,8 @@ from pathlib import Path
 from devspace.supervisor.system import secrets
 from devspace.supervisor.system.git import GitError, without_repository
 from devspace.supervisor.system.text import printable
-from devspace.supervisor.workspaces.trees import PLAIN, Index, git_dir
+from devspace.supervisor.workspaces import leaks
+from devspace.supervisor.workspaces.trees import Index, git_dir
 
 LARGEST_MB = 50
 """GitHub warns from here on, and refuses twice as much."""
@@ -39,7 +40,7 @@ class CommitRefused(GitError):
 
 def screen(index: Index, parents: Sequence[str], message: str, environment: Environment) -> str:
     """Raises CommitRefused, or returns the message to commit with. Hooks may have changed it, and the index."""
-    if faults := list(_faults(index, parents)):
+    if faults := list(_unfit_files(index, parents)) or _added_secrets(index, parents):
         raise CommitRefused(
             "a file that was left uncommitted must stay out of git",
             secrets.mask("\n".join(faults[:_MOST_LISTED])),
@@ -56,7 +57,7 @@ def screen(index: Index, parents: Sequence[str], message: str, environment: Envi
     return os.fsdecode(draft.read_bytes())
 
 
-def _faults(index: Index, parents: Sequence[str]) -> Iterator[str]:
+def _unfit_files(index: Index, parents: Sequence[str]) -> Iterator[str]:
     # What a merge brings is not the worker's.
     theirs = [{change.path for change in index.changes(other)} for other in parents[1:]]
     changes = [change for change in index.changes(parents[0]) if all(change.path in paths for paths in theirs)]
@@ -71,23 +72,12 @@ def _faults(index: Index, parents: Sequence[str]) -> Iterator[str]:
             yield f"{change.path} is a file for secrets"
         elif new > LARGEST_MB << 20 >= old:
             yield f"{change.path} has {new >> 20} MB, and the limit is {LARGEST_MB} MB"
-        elif kinds := _new_secrets(index, change.path, parents):
-            yield f"{change.path} holds {', '.join(kinds)}"
 
 
-def _new_secrets(index: Index, path: str, parents: Sequence[str]) -> list[str]:
-    """Those that the commit would hold in the clear, as it would not under git-crypt, and that are not in git yet."""
-    file = index.git.path / path
-    if not file.is_file() or file.stat().st_size > LARGEST_MB << 20:
-        return []
-
-    def holds(secret: str, *where: str) -> bool:
-        grep = ("grep", "--quiet", "--fixed-strings", "-f", "-", *where)
-        return index.git.attempt(*PLAIN, *grep, stdin=secret, env={"GIT_INDEX_FILE": str(index.file)}).ok
-
-    found = secrets.find(file.read_text("utf-8", "replace"))
-    new = (one for one in found if holds(one, "--cached", "--", f":(literal){path}") and not holds(one, *parents, "--"))
-    return sorted({found[secret] for secret in new})
+def _added_secrets(index: Index, parents: Sequence[str]) -> list[str]:
+    tree = index.tree()
+    first, *others = (leaks.in_change(index.git, parent, tree) for parent in parents)
+    return [f"{leak.place} holds {leak.what}" for leak in first if all(leak in found for found in others)]
 
 
 def _has_hooks(index: Index) -> bool:
