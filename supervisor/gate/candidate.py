@@ -1,11 +1,12 @@
 """What a stage is given: a submission merged with the target, and the means to run commands and record evidence."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Self
 
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.core.task import Evidence, Flag, Opinion, Spec, Task
+from devspace.supervisor.core.task import SUBMISSION, Evidence, Flag, Opinion, Spec, Task
 from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.history import in_batch, landing_message
 from devspace.supervisor.gate.landing import Lander
@@ -56,6 +57,11 @@ class Submission:
             no_change=task.no_change,
             sent_back_by=tuple(task.sent_back_by),
         )
+
+    def renewed(self, evidence: Sequence[Evidence]) -> list[Evidence]:
+        """This round's evidence, and what no later round could find again."""
+        lasting = (found for found in self.evidence if found.stage == SUBMISSION or found.flag is Flag.FLAKY)
+        return [*(found for found in lasting if found not in evidence), *evidence]
 
     def stands_for(self, task: Task) -> bool:
         """Whether the task still offers this commit, and is still to be judged by the same terms."""

@@ -8,7 +8,7 @@ from functools import partial
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import NOT_BEGUN, AtGate, HeldUp, InReview, State
-from devspace.supervisor.core.task import SUBMISSION, Evidence, Sprint, Task
+from devspace.supervisor.core.task import Evidence, Sprint, Task
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.base_check import BaseChecks
 from devspace.supervisor.gate.candidate import Submission
@@ -160,7 +160,11 @@ class Gate:
             if isinstance(task.status, HeldUp) and not self._retries.obstructed(task):
                 self.try_again(task)
         submissions = [Submission.of(task, config) for task in tasks]
-        round_ = Round(submissions, lambda *news: ctx.post(partial(self._record, config, *news)))
+        round_ = Round(
+            submissions,
+            lambda *news: ctx.post(partial(self._record, config, *news)),
+            lambda *news: ctx.post(partial(self._keep_evidence, *news)),
+        )
         running = _Running(sprint.name, config, round_)
         make_lander = self._lander_maker(
             sprint, lambda: ctx.stopping.is_set() or running.cancelled or round_.batch_is_stale()
@@ -259,7 +263,7 @@ class Gate:
         if task is None:
             return
         if evidence is not None:
-            task.evidence = [*(found for found in submission.evidence if found.stage == SUBMISSION), *evidence]
+            task.evidence = submission.renewed(evidence)
         if isinstance(outcome, Landing):
             target = store.sprints[task.sprint].target
             unchecked = "" if config.gate.check else " (unchecked)"
@@ -267,6 +271,11 @@ class Gate:
             self._set_last(f"{task.id} landed on {target}{unchecked}.", ok=True)
         else:
             self._record_setback(config, task, outcome)
+
+    def _keep_evidence(self, submission: Submission, evidence: Sequence[Evidence]) -> None:
+        if task := self._still_submitted(submission):
+            task.evidence = submission.renewed(evidence)
+            self.ctx.store.save(task)
 
     def _record_setback(self, config: Config, task: Task, outcome: Objection | Claim) -> None:
         store = self.ctx.store

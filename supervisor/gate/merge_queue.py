@@ -22,14 +22,16 @@ Report = Callable[[Submission, Outcome, Sequence[Evidence] | None], None]
 class Round:
     """Runs in a background thread, and reports each outcome as soon as it is known."""
 
-    def __init__(self, submissions: Sequence[Submission], report: Report) -> None:
+    def __init__(
+        self, submissions: Sequence[Submission], report: Report, keep: Callable[[Submission, Sequence[Evidence]], None]
+    ) -> None:
         self.submissions = submissions
         self._pending = {submission.serial: submission for submission in submissions}
         self.batch: list[Submission] = []
         """What is being checked."""
         self.withdrawn: set[int] = set()
         """Any thread may add the serial of a task that must not land after all."""
-        self._report = report
+        self._report, self._keep = report, keep
         self._targets: dict[str, Verdict] = {}
         """How the target fares on its own, at each tip where that is known."""
 
@@ -170,6 +172,10 @@ class Round:
     def _land(self, tip: str, chain: list[Candidate]) -> str:
         if self._lander.interrupted():
             raise Interrupted
+        # After a crash the landing is read back from git, which does not hold its flags.
+        for link in chain:
+            if any(found.flag for found in link.evidence):
+                self._keep(link.submission, link.evidence)
         commits = [*(link.onto for link in chain[1:]), chain[-1].commit()]
         self._lander.advance(tip, commits[-1], [link.spec.id for link in chain])
         self.batch = []

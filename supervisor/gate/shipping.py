@@ -56,7 +56,7 @@ class Shipment:
                 if commit == tip:
                     # What is about to go into a pull request has passed only warm checks so far.
                     offered = onto is self.target and onto.setting.is_warm
-                    if offered and not (verdict := onto.check(tip)).passed:
+                    if offered and not (verdict := self._noted(onto.check(tip))).passed:
                         raise Obstacle(f"Nothing was shipped: checked from clean, {verdict.what}.", verdict.output)
                     return ""
                 onto.advance(tip, commit)
@@ -72,19 +72,22 @@ class Shipment:
         if ticked == tip:
             return tip
         onto.branch.require_room_for(onto.checkout, tip, ticked, onto.ledgers)
-        if (verdict := onto.check_candidate(ticked)).passed:
-            if flake := verdict.flake:
-                self.notes.append(f"The check is flaky: {flake.as_flake}. The end of its output:\n{flake.output}")
+        if (verdict := self._noted(onto.check_candidate(ticked))).passed:
             return ticked
         if (
             verdict.colour is Colour.RED
             and commit
             and commit not in (tip, ticked)
-            and onto.check_candidate(commit).passed
+            and self._noted(onto.check_candidate(commit)).passed
         ):
             self.notes.append(f"{ledger} is left uncommitted, because with it {verdict.what}.")
             return commit
         raise self._refusal(onto, tip, verdict)
+
+    def _noted(self, verdict: Verdict) -> Verdict:
+        if flake := verdict.flake:
+            self.notes.append(f"The check is flaky: {flake.as_flake}. The end of its output:\n{flake.output}")
+        return verdict
 
     def _candidates(self, onto: Lander, tip: str, work: str, ledger: str | None) -> tuple[str | None, str]:
         """Without the ticked ledger, unless it takes that to resolve the merge, and with it."""

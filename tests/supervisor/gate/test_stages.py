@@ -44,7 +44,7 @@ def test_work_for_review_is_checked_first_and_together(gate):
 def test_evidence_is_renewed_except_what_came_with_the_commit(gate):
     rig = gate(check=None)
     task = rig.submit("T-1", {"a": ""})
-    task.evidence = [Evidence(SUBMISSION, "left out data.csv", Flag.LEFT_OUT), Evidence("check", "old", Flag.FLAKY)]
+    task.evidence = [Evidence(SUBMISSION, "left out data.csv", Flag.LEFT_OUT), Evidence("old", "", Flag.TESTS_EDITED)]
     rig.settle()
     assert (task.state, task.flags) == (State.LANDED, [Flag.UNCHECKED, Flag.LEFT_OUT])
 
@@ -142,6 +142,29 @@ def test_one_lucky_pass_lands_nothing_even_when_the_same_work_comes_again(gate, 
         rig.settle()
         assert (task.state, task.attempts, task.flags) == (State.READY, attempt, [Flag.FLAKY])
     assert "only some of the time" in rig.told(task) and rig.stops() == []
+
+
+def test_a_flake_is_still_flagged_after_a_review_and_a_move_of_the_target(gate, project, sandbox):
+    rig = gate(check=failing(sandbox, 1), review=True)
+    task = rig.submit("T-1", {"a": ""})
+    rig.settle()
+    project.git("update-ref", "refs/heads/sprint/s", rig.commit({"by hand": ""}))
+    transitions.pass_review(rig.store, task, "")
+    rig.settle()
+    assert (task.state, task.flags, results(rig)) == (State.LANDED, [Flag.FLAKY], "FPPP")
+
+
+def test_flags_outlive_a_crash_just_after_the_target_moved(gate, monkeypatch):
+    rig = gate()
+    monkeypatch.setattr(rig.gate, "_record", lambda *_: rig.ctx.stopping.set())
+    rig.submit("T-1", {"a": ""}, touches=("b",))
+    rig.until(rig.ctx.stopping.is_set)
+    rig.close()
+    rig.start()
+    task = rig.store.find("T-1")
+    assert task.state is State.LANDING and "a" in rig.files()
+    rig.settle()
+    assert (task.state, task.flags) == (State.LANDED, [Flag.OUTSIDE_TOUCHES])
 
 
 def test_a_target_that_fails_once_is_not_called_red(gate, sandbox):
