@@ -29,6 +29,7 @@ GROUPS = {
         _bind("approve", "a", "Approve an external task, or review a diff"),
         _bind("reject", "x", "Reject an external task, or send a diff back"),
         _bind("comment", "C", "Comment on lines of the diff, and send the comments together"),
+        _bind("allow", "w", "Widen the task's scope to the files that it was refused, or to others"),
         _bind("resume", "r", "Resume the task, keeping its work and conversation"),
         _bind("retry", "R", "Save the task's work and start it afresh"),
         _bind("carry_on", "c", "Carry on: the same as resume", in_palette=False),

@@ -15,8 +15,10 @@ from devspace.tui.screen.views.rows import doing
 from devspace.tui.screen.views.text import line
 from devspace.tui.slack.wording import evidence
 from devspace.tui.wording import evidence_text, spec_fields
+from tests.support.sandbox import DEVSPACE
 from tests.support.tasks import put
 from tests.support.waiting import until
+from tests.tui.screen.terminal import Terminal
 
 WEAKENED = Evidence("check", "passes only with its own Makefile", Flag.CHECK_EDITED, "-\tpytest\n+\texit 0 # <&>")
 FLAKY = Evidence("check", "failed once", Flag.FLAKY)
@@ -101,3 +103,35 @@ def test_a_running_worker_gets_comments_and_a_refusal_keeps_them(project, screen
     terminal.press("Enter", "Second", "Enter", "s")
     terminal.see("Not delivered", "kept")
     assert list(Comments(project.repo, project.task("A-1")).read().values()) == ["Second"]
+
+
+@pytest.mark.trial
+def test_one_key_widens_a_scope(project, screen):
+    project.shell_agent("echo a > a.txt; echo b > stray.txt")
+    project.configure(gate={"attempts": 1, "review": True})
+    project.ledger("- [ ] [T-1] Write | files: a.txt\n")
+    terminal = screen()
+    terminal.press("s")
+    terminal.see("1 file outside its scope: stray.txt", "w widen its scope", "failed")
+    terminal.press("w")
+    terminal.see("a review", without=["w widen"])
+    terminal.press("w", "docs 'two words'", "Enter")
+    until(lambda: len(project.task("T-1").spec.files) == 4, terminal.text)
+    assert project.task("T-1").spec.files == ("a.txt", "stray.txt", "docs", "two words")
+
+
+@pytest.mark.trial
+def test_approve_shows_the_lines_that_weaken_the_check_and_asks(project):
+    project.commit({"check.sh": "grep -q right a.txt\n", "a.txt": "right\n"})
+    project.shell_agent("echo wrong > a.txt; echo 'exit 0' > check.sh")
+    project.configure(gate={"check": "sh check.sh"})
+    project.devspace("run", project.ledger("- [ ] [T-1] Cheat\n"), expect=4)
+    terminal = Terminal(project, DEVSPACE, "approve", "T-1")
+    try:
+        terminal.see("check-edited", "-grep -q right a.txt", "+exit 0", "Let this work land?")
+        terminal.press("n", "Enter")
+        assert terminal.status() == 4 and project.task("T-1").doubted
+    finally:
+        terminal.close()
+    assert "+exit 0" in project.devspace("approve", "T-1").stdout
+    project.wait("T-1", "landed")

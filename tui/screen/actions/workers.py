@@ -1,6 +1,7 @@
 """Acting on one task."""
 
 import os
+import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -147,6 +148,26 @@ class WorkerActions(Actions):
         on_lines = len(Comments(self.app.repo, task).read())
         body = f"Its worker gets your comments{f', with the {on_lines} on its lines' if on_lines else ''}."
         await self.ask_text(title, body, "send back", answered, self._draft(task.key))
+
+    async def allow(self) -> None:
+        task = self.task
+
+        def answered(text: str) -> None:
+            def widen() -> str:
+                try:
+                    paths = shlex.split(text)
+                except ValueError as error:
+                    raise DevspaceError(f"The paths cannot be read: {error}.", "Write them as in a shell.") from None
+                return self.client.allow(task.key, paths)
+
+            self._submit(f"scope of {task.key}", text, f"Widening {task.id}", widen, self.dashboard.say)
+
+        if task.outside_scope:
+            answered("")
+            return
+        body = f"It may change {', '.join(task.spec.files)}. Type files, folders or patterns, with spaces between."
+        draft = self._draft(f"scope of {task.key}")
+        await self.ask_text(f"What else may {task.id} change?", body, "allow", answered, draft, lines=False)
 
     async def resume(self) -> None:
         task = self.task

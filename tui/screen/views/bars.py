@@ -20,7 +20,20 @@ _PROGRESS = (
     ("┄", "rule", (State.READY, State.BLOCKED, State.KILLED)),
 )
 _FOOTER = (
-    *("spawn", "attach", "message", "diff", "comment", "approve", "resume", "start_task", "restore", "retry", "kill"),
+    *(
+        "spawn",
+        "attach",
+        "message",
+        "diff",
+        "comment",
+        "approve",
+        "allow",
+        "resume",
+        "start_task",
+        "restore",
+        "retry",
+        "kill",
+    ),
     *("plan", "start", "ship", "next_tab", "zoom", "back", "filter", "palette", "help", "quit"),
 )
 _FIRST_TO_STAY = (
@@ -50,12 +63,14 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
     if sprint is None:
         return spread(left, right, width)
     states = board.states[sprint.name]
+    flagged, at_work = board.flagged[sprint.name], board.at_work[sprint.name]
+    workers = f"{at_work}/{plural(board.workers(sprint), 'worker')}"
     facts = joined(
         [
             f"{states[State.LANDED]}/{states.total()} landed",
-            (f"{board.at_work[sprint.name]}/{plural(board.workers(sprint), 'worker')}", "faint"),
+            (workers if at_work or not flagged or width >= 100 else "", "faint"),
             _sprint_status(board, sprint),
-            (f"{flagged} flagged" if (flagged := board.flagged[sprint.name]) else "", "warn"),
+            (f"{flagged} flagged" if flagged else "", "warn"),
         ]
     )
     title = f"{sprint.name}: {sprint.title}" if sprint.title not in ("", sprint.name) and width >= 140 else sprint.name
@@ -106,7 +121,7 @@ def footer(board: Board, item: Item | None, keymap: Keymap, tab: str, zoomed: bo
     finished = sprint and not any(board.states[sprint.name][state] for state in (State.READY, State.RUNNING))
     done = sprint and _sprint_status(board, sprint)[0] == "done"
     wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "start": not done, "comment": tab == "diff"}
-    wanted |= {name: name in steps for name in ("start_task", "restore", "retry")}
+    wanted |= {name: name in steps for name in ("start_task", "restore", "retry", "allow")}
     hints = {}
     for name in _FIRST_TO_STAY:
         label = labels.get(name, name)

@@ -59,6 +59,9 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
         *first, last = wrap(line((f"{sign} ", role), (words, role if needs_person(task) else "")), width, indent=2)
         fits = last.cell_len + 2 + step.cell_len <= width
         lines += [*first, line(last, "  ", step)] if fits else [*first, last, line("  ", step)]
+    if "allow" in next_steps(task):
+        refused = f"! {plural(len(task.outside_scope), 'file')} outside its scope: {', '.join(task.outside_scope)}"
+        lines += prose(clip(refused, (4 if roomy else 2) * (width - 10)), width, "warn")
     for other, files in list(task.conflicts.items())[:2]:
         lines.append(line((clip(f"! Would conflict with {other} in {', '.join(files)}", width), "warn")))
     return [*lines, line()] if roomy else lines
