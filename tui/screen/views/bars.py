@@ -20,38 +20,12 @@ _PROGRESS = (
     ("┄", "rule", (State.READY, State.BLOCKED, State.KILLED)),
 )
 _FOOTER = (
-    *(
-        "spawn",
-        "attach",
-        "message",
-        "diff",
-        "comment",
-        "approve",
-        "allow",
-        "resume",
-        "start_task",
-        "restore",
-        "retry",
-        "kill",
-    ),
-    *("plan", "start", "ship", "next_tab", "zoom", "back", "filter", "palette", "help", "quit"),
+    *("spawn", "attach", "message", "diff", "comment", "approve", "allow", "resume", "start_task", "restore", "retry"),
+    *("kill", "plan", "start", "ship", "next_tab", "zoom", "back", "filter", "palette", "help", "quit"),
 )
 _FIRST_TO_STAY = (
-    *(
-        "help",
-        "quit",
-        "back",
-        "comment",
-        "approve",
-        "resume",
-        "spawn",
-        "attach",
-        "kill",
-        "start",
-        "message",
-        "start_task",
-    ),
-    *("restore", "retry", "ship", "diff", "plan", "filter", "next_tab", "zoom", "palette"),
+    *("help", "quit", "back", "comment", "allow", "approve", "resume", "spawn", "attach", "kill", "start", "message"),
+    *("start_task", "restore", "retry", "ship", "diff", "plan", "filter", "next_tab", "zoom", "palette"),
 )
 _LABELS = {"next_tab": "next tab", "palette": "more"}
 
