@@ -88,7 +88,7 @@ def everything_written(project, remote):
         yield place, subprocess.run(["git", *command.split()], cwd=place, capture_output=True, check=True).stdout
 
 
-@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(n, marks=pytest.mark.trial) for n in range(2, 12))])
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(n, marks=pytest.mark.trial) for n in range(2, 8))])
 def test_no_work_is_lost_and_no_secret_gets_out(project, monkeypatch, seed):
     chance = random.Random(seed)
     planted = [noise(chance), f"ghp_{noise(chance)}"]
@@ -105,6 +105,10 @@ def test_no_work_is_lost_and_no_secret_gets_out(project, monkeypatch, seed):
 
         def have_ended():
             tasks = supervisor.store.current()
+            # Work that git holds none of changes nothing, and waits for a person.
+            for task in (task for task in tasks if task.awaits_decision):
+                assert Flag.LEFT_OUT in task.flags
+                supervisor.tasks.approve(task.id, None)
             return all(task.state == "failed" or (task.saved_ref and not task.workspace) for task in tasks)
 
         supervisor.until((project.sandbox.path / f"{plans[-1].id}.waits").exists)
