@@ -72,7 +72,8 @@ class Actions:
 
 def available_actions(task: Task) -> Actions:
     refused = {action: why for action in Action if (why := _why_not(action, task))}
-    suggested = {action: label for action, label in _next_steps(task).items() if action not in refused}
+    steps = _next_steps(task) | ({Action.ALLOW: "widen its scope"} if task.outside_scope else {})
+    suggested = {action: label for action, label in steps.items() if action not in refused}
     return Actions(task, refused, suggested)
 
 

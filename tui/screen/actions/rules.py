@@ -29,9 +29,7 @@ _ON_A_ROW = {*_ACTIONS, *_ON_A_LEDGER, *_ON_A_SPRINT, "diff", "comment", "graph"
 
 def next_steps(task: Task) -> dict[str, str]:
     """The commands that would move the task on, each with what it means here."""
-    actions = available_actions(task)
-    steps = {"allow": "widen its scope"} if task.outside_scope and Action.ALLOW in actions else {}
-    return {_COMMANDS[action]: label for action, label in actions.suggested.items()} | steps
+    return {_COMMANDS[action]: label for action, label in available_actions(task).suggested.items()}
 
 
 def is_running(sprint: Sprint, board: Board) -> bool:
