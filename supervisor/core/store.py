@@ -226,7 +226,7 @@ class Store:
 def _mask_prose(task: Task) -> None:
     """All that quotes an agent or a command. Not its spec: the worker must get that as the person wrote it."""
     task.summary, task.check_output = mask(task.summary), mask(task.check_output)
-    task.open_points = [*map(mask, task.open_points)]
+    task.open_points, task.no_change = [*map(mask, task.open_points)], mask(task.no_change)
     if (reason := mask(task.reason)) != task.reason:
         task.status = replace(task.status, reason=reason)
     for found in task.evidence:
