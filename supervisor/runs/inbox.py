@@ -43,6 +43,7 @@ def inbox_dir(common: Path) -> Path:
 def post(card: Card, note: Note) -> None:
     secrets.learn_folder(Path(card.checkout, card.subfolder))
     note = replace(note, text=secrets.mask(note.text), open_points=[*map(secrets.mask, note.open_points)])
+    note = replace(note, no_change=secrets.mask(note.no_change))
     draft = inbox_dir(Path(card.common)) / f"{time.time_ns()}-{os.getpid()}.new"
     draft.write_text(json.dumps(vars(note)))
     draft.replace(draft.with_suffix(".json"))
