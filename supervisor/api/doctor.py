@@ -14,7 +14,7 @@ from devspace.supervisor.agents.logs import Json, as_object, parse
 from devspace.supervisor.agents.registry import adapter_for, agent_names
 from devspace.supervisor.config.loading import config_files, load_config
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.ledger.markdown import read_ledger
+from devspace.supervisor.ledger.plans import read_ledger
 from devspace.supervisor.system import preflight
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import ask

@@ -3,4 +3,4 @@
 # mypy: implicit-reexport
 # ruff: noqa: F401
 from devspace.supervisor.ledger.graph import critical_path, levels
-from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
+from devspace.supervisor.ledger.plans import read_ledger, require_known_agents

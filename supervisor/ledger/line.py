@@ -76,6 +76,14 @@ def read_task(text: str) -> dict[str, Any]:
     return {"id": name or "", "title": _LITERAL.sub(lambda found: found[1] or found[0], title), **fields}
 
 
+def is_in_our_syntax(text: str) -> bool:
+    """Does a checklist item have one of our ids, or a field that is well formed?"""
+    try:
+        return bool(split_id(text)[0]) or len(read_task(text)) > 2
+    except LineError:
+        return False
+
+
 def has_fields(text: str) -> bool:
     """Does a checklist item carry a field, or something meant as one?"""
     try:

@@ -2,53 +2,26 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from devspace.supervisor.core.task import Spec
-from devspace.supervisor.ledger.editing import Edit, apply_edits
 from devspace.supervisor.ledger.fields import LineError
 from devspace.supervisor.ledger.graph import find_cycle
 from devspace.supervisor.ledger.line import read_task
-from devspace.supervisor.ledger.scan import Item, Scan, scan
-from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.text import read_text_file
-
-_FAULTS_SHOWN = 10
-_EDIT_TRIES = 20
-Fault = tuple[int, str]
+from devspace.supervisor.ledger.location import plan_name
+from devspace.supervisor.ledger.model import Fault, Ledger, LedgerError, require_few_enough
+from devspace.supervisor.ledger.scan import Item, Scan, box_mark, scan
+from devspace.supervisor.system.errors import DevspaceError
 
 
-@dataclass(frozen=True)
-class Ledger:
-    name: str
-    title: str
-    context: str
-    """The free text, without any task."""
-    tasks: list[Spec]
-    items: dict[str, Item] = field(repr=False, compare=False)
-    """Where each task is in the file."""
-
-
-class LedgerError(DevspaceError):
-    def __init__(self, path: Path, faults: list[Fault]) -> None:
-        self.faults = sorted(faults)
-        lines = [f"{path}, line {line}: {text}" for line, text in self.faults[:_FAULTS_SHOWN]]
-        super().__init__("\n".join(lines), f"And {more} more." if (more := len(faults) - len(lines)) else "")
-
-
-def read_ledger(path: Path) -> Ledger:
-    """Validates, and never writes. A task with no id has the one that `assign_ids` would give it."""
-    return parse_ledger(read_text_file(path).text, path)
-
-
-# Giving ids, loading and ticking each start from the same text.
-@lru_cache(maxsize=2)
 def parse_ledger(text: str, path: Path) -> Ledger:
-    found = scan(text)
+    return from_scan(scan(text), text, path)
+
+
+def from_scan(found: Scan, text: str, path: Path) -> Ledger:
+    require_few_enough(path, len(found.items))
     faults = list(found.faults)
     tasks: list[tuple[Item, dict[str, Any]]] = []
     for item in found.items:
@@ -63,6 +36,7 @@ def parse_ledger(text: str, path: Path) -> Ledger:
     if not tasks:
         hint = "A task is a line such as `- [ ] [T-1] Add the cart API`, outside any code block, quote or comment."
         raise DevspaceError(f"{path} has no tasks.", hint)
+    unnamed = [(item, values) for item, values in tasks if not values["id"]]
     _name_the_rest([values for _, values in tasks])
     specs = [Spec(**values, done=item.done, details=_details(item)) for item, values in tasks]
     items = {values["id"]: item for item, values in tasks}
@@ -70,58 +44,16 @@ def parse_ledger(text: str, path: Path) -> Ledger:
         advice = f"these tasks wait for each other: {' -> '.join(cycle)}. Remove one dependency to break the cycle."
         raise LedgerError(path, [(items[cycle[0]].line, advice)])
     context = re.sub(r"\n{3,}", "\n\n", "\n".join(found.context)).strip("\n")
-    return Ledger(path.stem, found.title or path.stem, context, specs, items)
-
-
-def require_known_agents(path: Path, ledger: Ledger, agents: Collection[str]) -> None:
-    faults = [
-        (ledger.items[task.id].line, f"there is no agent called {task.agent!r}. Use one of {', '.join(agents)}.")
-        for task in ledger.tasks
-        if task.agent and task.agent not in agents and not task.done
-    ]
-    if faults:
-        raise LedgerError(path, faults)
-
-
-def assign_ids(path: Path) -> None:
-    """Write an id into each task that has none. A ledger with faults is refused and left as it is."""
-
-    def edits(text: str) -> list[Edit]:
-        items = parse_ledger(text, path).items.items()
-        return [Edit(item.start, item.start, f"[{name}] ") for name, item in items if not read_task(item.text)["id"]]
-
-    _change(path, edits)
-
-
-def tick(path: Path, *specs: Spec, done: bool = True) -> bool:
-    """Tick, or untick, each task whose id still stands for that edition of it. True if the file was changed."""
-    wanted = {(spec.id, spec.edition) for spec in specs}
-
-    def edits(text: str) -> list[Edit]:
-        ledger = parse_ledger(text, path)
-        due = (task for task in ledger.tasks if task.done != done and (task.id, task.edition) in wanted)
-        return [(_tick_mark if done else _empty_box)(text, ledger.items[task.id]) for task in due]
-
-    return _change(path, edits)
-
-
-def _tick_mark(text: str, item: Item) -> Edit:
-    start, end = item.box
-    return Edit(start, min(start + 1, end), "ｘ" if text[start] == "\u3000" else "x")
-
-
-def _empty_box(text: str, item: Item) -> Edit:
-    return Edit(*item.box, "\u3000" if text[item.box[0]] in "ｘＸ" else " ")
-
-
-def _change(path: Path, edits_for: Callable[[str], list[Edit]]) -> bool:
-    for _ in range(_EDIT_TRIES):
-        seen = read_text_file(path)
-        if not (edits := edits_for(seen.text)):
-            return False
-        if apply_edits(path, seen, edits):
-            return True
-    raise DevspaceError(f"{path} keeps changing, so it was left as it is.", "Try again once it is saved.", Exit.FAILED)
+    return Ledger(
+        name := plan_name(path),
+        found.title or name,
+        context,
+        specs,
+        lines={task: item.line for task, item in items.items()},
+        marks={task: (box_mark(path, text, *item.box),) for task, item in items.items()},
+        unnamed={values["id"]: item.start for item, values in unnamed},
+        notes=tuple(found.notes),
+    )
 
 
 def _id_faults(tasks: list[tuple[Item, dict[str, Any]]], found: Scan) -> Iterator[Fault]:

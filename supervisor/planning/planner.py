@@ -14,7 +14,9 @@ from devspace.supervisor.agents.registry import adapter_for, agent_names, requir
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.task import AD_HOC, Spec
 from devspace.supervisor.ledger.line import format_task
-from devspace.supervisor.ledger.markdown import LedgerError, parse_ledger, require_known_agents
+from devspace.supervisor.ledger.markdown import parse_ledger
+from devspace.supervisor.ledger.model import LedgerError
+from devspace.supervisor.ledger.plans import require_known_agents
 from devspace.supervisor.planning.answer import SCHEMA, SHAPE, Answer, Faults, read_answer
 from devspace.supervisor.planning.rules import weaknesses, with_choices_kept, with_closing_review
 from devspace.supervisor.system.errors import DevspaceError, Exit

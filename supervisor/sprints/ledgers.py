@@ -15,7 +15,8 @@ from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
 from devspace.supervisor.gate.history import Landings, landings, record_landing
 from devspace.supervisor.gate.target import open_target
 from devspace.supervisor.gate.watch import unfinished_at
-from devspace.supervisor.ledger.markdown import Ledger, assign_ids, read_ledger, require_known_agents, tick
+from devspace.supervisor.ledger.model import Ledger
+from devspace.supervisor.ledger.plans import assign_ids, read_ledger, require_known_agents, tick
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, file_stamp
 from devspace.supervisor.workers.context import Context

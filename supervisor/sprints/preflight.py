@@ -5,7 +5,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
 from devspace.supervisor.config.loading import load_config
-from devspace.supervisor.ledger.markdown import read_ledger, require_known_agents
+from devspace.supervisor.ledger.plans import read_ledger, require_known_agents
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.reach import require_isolation
 

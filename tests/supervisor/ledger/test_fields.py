@@ -5,7 +5,8 @@ import pytest
 
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.ledger.line import format_task
-from devspace.supervisor.ledger.markdown import LedgerError, parse_ledger
+from devspace.supervisor.ledger.markdown import parse_ledger
+from devspace.supervisor.ledger.model import LedgerError
 
 
 def tasks(text):

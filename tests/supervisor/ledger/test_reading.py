@@ -5,7 +5,9 @@ import pytest
 
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.ledger.graph import chain_lengths, critical_path, levels
-from devspace.supervisor.ledger.markdown import LedgerError, parse_ledger, read_ledger
+from devspace.supervisor.ledger.markdown import parse_ledger
+from devspace.supervisor.ledger.model import LedgerError
+from devspace.supervisor.ledger.plans import read_ledger
 from devspace.supervisor.system.errors import DevspaceError
 
 SAMPLE = """\

@@ -7,7 +7,7 @@ import pytest
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.ledger.graph import find_cycle
-from devspace.supervisor.ledger.markdown import read_ledger
+from devspace.supervisor.ledger.plans import read_ledger
 from devspace.supervisor.planning import planner
 from devspace.supervisor.planning.answer import Faults, read_answer
 from devspace.supervisor.planning.planner import Draft

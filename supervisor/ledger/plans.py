@@ -1,0 +1,161 @@
+"""Reads and ticks a plan in any format. docs/plans.md says how each is recognised."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from devspace.supervisor.core.task import Spec
+from devspace.supervisor.ledger.editing import Edit, apply_edits
+from devspace.supervisor.ledger.formats import (
+    backlog,
+    beads,
+    kiro,
+    openspec,
+    plain_list,
+    ralph,
+    spec_kit,
+    steps,
+    task_master,
+)
+from devspace.supervisor.ledger.formats.entries import as_ledger
+from devspace.supervisor.ledger.formats.source import Format, Source
+from devspace.supervisor.ledger.line import is_in_our_syntax
+from devspace.supervisor.ledger.location import directions, plan_files
+from devspace.supervisor.ledger.markdown import from_scan
+from devspace.supervisor.ledger.model import Ledger, LedgerError, require_few_enough
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.text import TextFile, read_text_file
+
+OURS = "ledger"
+FORMATS = {
+    "spec-kit": spec_kit.FORMAT,
+    "kiro": kiro.FORMAT,
+    "openspec": openspec.FORMAT,
+    "steps": steps.FORMAT,
+    "ralph-prd": ralph.PRD,
+    "ralph-fix-plan": ralph.FIX_PLAN,
+    "task-master": task_master.FORMAT,
+    "beads": beads.FORMAT,
+    "backlog": backlog.FORMAT,
+    "list": plain_list.FORMAT,
+}
+_EDIT_TRIES = 20
+_Edits = Iterator[tuple[Path, Edit]]
+
+
+def read_ledger(path: Path, choice: str = "") -> Ledger:
+    """Validates, and never writes. A task with no id has the one that `assign_ids` would give it.
+
+    `choice` is the format that a person chose, as FORMAT or FORMAT:PART.
+    """
+    ledger = _read(path, _load(path), choice)
+    return replace(ledger, context=f"{ledger.context}\n\n{directions(path)}".strip()) if ledger.format else ledger
+
+
+def require_known_agents(path: Path, ledger: Ledger, agents: Collection[str]) -> None:
+    faults = [
+        (ledger.lines[task.id], f"there is no agent called {task.agent!r}. Use one of {', '.join(agents)}.")
+        for task in ledger.tasks
+        if task.agent and task.agent not in agents and not task.done
+    ]
+    if faults:
+        raise LedgerError(path, faults)
+
+
+def assign_ids(path: Path, choice: str = "") -> None:
+    """Write an id into each task of our own format that has none. A ledger with faults is refused and left as it is."""
+    _change(path, choice, lambda ledger: ((path, Edit(at, at, f"[{name}] ")) for name, at in ledger.unnamed.items()))
+
+
+def tick(path: Path, *specs: Spec, done: bool = True, choice: str = "") -> bool:
+    """Tick, or untick, each task whose id still stands for that edition of it. True if the plan was changed."""
+    wanted = {(spec.id, spec.edition) for spec in specs}
+
+    def edits(ledger: Ledger) -> _Edits:
+        due = {task.id for task in ledger.tasks if task.done != done and (task.id, task.edition) in wanted}
+        still_open = {task.id for task in ledger.tasks if not task.done} - due
+        marks = [mark for name in due for mark in ledger.marks[name]]
+        marks += [
+            mark
+            for mark, members in ledger.groups
+            if not due.isdisjoint(members) and (not done or still_open.isdisjoint(members))
+        ]
+        for mark in sorted(marks):
+            if mark.done != done:
+                yield mark.path, Edit(mark.start, mark.end, mark.when_done if done else mark.when_open)
+
+    return _change(path, choice, edits)
+
+
+def is_export(path: Path) -> bool:
+    """Whether it is only a copy of another tool's database, which devspace neither ticks nor commits."""
+    return any(known.exported and path.suffix == known.suffix for known in FORMATS.values())
+
+
+def without_marks(line: str) -> str:
+    """The same whether the line says that something is done or not, in any format."""
+    return re.sub("|".join(sorted({known.mark for known in FORMATS.values() if known.mark})), "", line)
+
+
+def _load(path: Path) -> dict[Path, TextFile]:
+    files = plan_files(path)
+    require_few_enough(path, len(files))
+    return {file: read_text_file(file) for file in files}
+
+
+def _read(path: Path, files: Mapping[Path, TextFile], choice: str) -> Ledger:
+    return parse_plan(path, tuple((file, seen.text) for file, seen in files.items()), choice)
+
+
+# Giving ids, loading and ticking each start from the same text.
+@lru_cache(maxsize=2)
+def parse_plan(path: Path, texts: tuple[tuple[Path, str], ...], choice: str) -> Ledger:
+    name, _, part = choice.partition(":")
+    source = Source(path, dict(texts), part)
+    if name and name not in (OURS, *FORMATS):
+        raise DevspaceError(f"There is no format called {name!r}.", f"The formats are: {', '.join([OURS, *FORMATS])}")
+    if (name := name or _recognise(source)) == OURS:
+        return from_scan(source.scan, source.text, path)
+    return as_ledger(FORMATS[name].read(source), path, FORMATS[name].label)
+
+
+def _recognise(source: Source) -> str:
+    path = source.path
+    suffix = path.suffix.lower() if path.suffix.lower() in (".json", ".jsonl") else ".md"
+    suffix = suffix if path in source.texts else "/"
+    ours = [is_in_our_syntax(item.text) for item in source.scan.items] if suffix == ".md" else []
+    if 2 * sum(ours) >= len(ours) > 0:
+        return OURS
+    fitting = {name: known for name, known in FORMATS.items() if known.suffix == suffix and known.fits(source)}
+    at_home = [name for name, known in fitting.items() if _is_at_home(known, path)]
+    names = at_home or [*fitting, *([OURS] if any(ours) else [])]
+    if len(names) > 1:
+        choices = " or ".join(f"--format {name}" for name in names)
+        raise DevspaceError(f"{path} could be read as {' or as '.join(names)}.", f"Choose with {choices}")
+    if names:
+        return names[0]
+    if suffix != ".md":
+        kinds = " or ".join(known.label for known in FORMATS.values() if known.suffix == suffix)
+        raise DevspaceError(f"{path} is not a plan of {kinds}.", "Give the path of the file that holds the tasks.")
+    if sign := plain_list.sign_of_order(source):
+        hint = f"Choose: --format list runs the tasks one by one, and --format {OURS} runs them side by side."
+        raise LedgerError(path, [sign], hint)
+    return OURS
+
+
+def _is_at_home(known: Format, path: Path) -> bool:
+    return bool(known.home and re.search(known.home, path.resolve().as_posix()))
+
+
+def _change(path: Path, choice: str, edits_for: Callable[[Ledger], _Edits]) -> bool:
+    for _ in range(_EDIT_TRIES):
+        files = _load(path)
+        edits = defaultdict(list)
+        for file, edit in edits_for(_read(path, files, choice)):
+            edits[file].append(edit)
+        if all(apply_edits(file, files[file], edits[file]) for file in edits):
+            return bool(edits)
+    raise DevspaceError(f"{path} keeps changing, so it was left as it is.", "Try again once it is saved.", Exit.FAILED)
