@@ -49,9 +49,9 @@ class Client:
         """Show a ledger's tasks without starting any."""
         return self._call("load", ledger=str(ledger.resolve()))
 
-    def run(self, ledger: Path, workers: int | None = None) -> str:
-        """Start a sprint, or carry on with it. The sprint's name is the ledger's stem."""
-        return self._insist("run", ledger=str(ledger.resolve()), workers=workers)
+    def run(self, ledger: Path, workers: int | None = None, choice: str = "") -> str:
+        """Start a sprint, or carry on with it. It remembers `choice`, the format to read its plan in."""
+        return self._insist("run", ledger=str(ledger.resolve()), workers=workers, choice=choice)
 
     def start(self, sprint: str) -> str:
         """`run`, for a sprint that is already known."""

@@ -339,6 +339,8 @@ class Sprint(Record):
     settled: bool = False
     """Nothing more can move without a person."""
     subfolder: str = ""
+    format: str = ""
+    """The `--format` that its plan was last run with."""
 
     @property
     def project(self) -> Path:

@@ -27,12 +27,12 @@ class Watcher:
 
     def _watch(self, files: set[Path], stop: threading.Event) -> None:
         # Folders, since editors save by renaming. Without a watch, the regular rounds still see every change.
-        folders = {path.parent for path in files if path.parent.is_dir()}
+        folders = {path.parent for path in files if path.parent.is_dir()} | set(filter(Path.is_dir, files))
         names = {path.name for path in files}
         with contextlib.suppress(OSError, RuntimeError):
             for _ in watchfiles.watch(
                 *folders,
-                watch_filter=lambda _, path: Path(path).name in names,
+                watch_filter=lambda _, path: Path(path).name in names or Path(path).parent in files,
                 recursive=False,
                 debounce=200,
                 step=100,

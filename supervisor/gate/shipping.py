@@ -11,8 +11,9 @@ from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.remote import Remote
-from devspace.supervisor.gate.target import Moved, Obstacle, ledger_path
+from devspace.supervisor.gate.target import Moved, Obstacle, plan_paths
 from devspace.supervisor.gate.wording import listing, sentence, short
+from devspace.supervisor.ledger.plans import is_export
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import plural
@@ -80,7 +81,7 @@ class Shipment:
             and commit not in (tip, ticked)
             and self._noted(onto.check_candidate(commit)).passed
         ):
-            self.notes.append(f"{ledger} is left uncommitted, because with it {verdict.what}.")
+            self.notes.append(f"{listing(ledger)} is left uncommitted, because with it {verdict.what}.")
             return commit
         raise self._refusal(onto, tip, verdict)
 
@@ -89,7 +90,7 @@ class Shipment:
             self.notes.append(f"The check is flaky: {flake.as_flake}. The end of its output:\n{flake.output}")
         return verdict
 
-    def _candidates(self, onto: Lander, tip: str, work: str, ledger: str | None) -> tuple[str | None, str]:
+    def _candidates(self, onto: Lander, tip: str, work: str, ledger: list[str]) -> tuple[str | None, str]:
         """Without the ticked ledger, unless it takes that to resolve the merge, and with it."""
         git, sprint, is_whole = self._git, self.sprint, True
         parents: tuple[str, ...]
@@ -100,7 +101,7 @@ class Shipment:
             parents, tree = (work,), f"{work}^{{tree}}"
         else:
             merged = merge(git, tip, work, onto.setting.config.gate.union)
-            if not merged.clean and merged.conflicts != [ledger]:
+            if not merged.clean and not (merged.conflicts and set(merged.conflicts) <= set(ledger)):
                 raise DevspaceError(
                     f"{sprint.target} conflicts with {sprint.source} in {listing(merged.conflicts)}.",
                     f"Nothing was shipped. Merge {sprint.source} into {sprint.target}, then ship again.",
@@ -118,17 +119,21 @@ class Shipment:
 
         return commit(plain) if is_whole else None, commit(self._with_ledger(plain, ledger) if ledger else plain)
 
-    def _ledger(self) -> str | None:
-        """The ledger's path, unless it is not the kind of file that belongs in this repository."""
-        path, checkout = ledger_path(self.sprint), Git(Path(self.sprint.checkout))
-        if path is None or not (checkout.path / path).is_file():
-            return None
-        return None if checkout.attempt("check-ignore", "--quiet", "--", path).ok else path
+    def _ledger(self) -> list[str]:
+        """The plan's files, except those that are not devspace's to commit to this repository."""
+        checkout = Git(Path(self.sprint.checkout))
+        paths = [
+            path for path in plan_paths(self.sprint) if (checkout.path / path).is_file() and not is_export(Path(path))
+        ]
+        ignored = (
+            checkout.attempt("check-ignore", "-z", "--stdin", stdin="\0".join(paths)).out.split("\0") if paths else []
+        )
+        return [path for path in paths if path not in ignored]
 
-    def _with_ledger(self, tree: str, ledger: str) -> str:
+    def _with_ledger(self, tree: str, ledger: list[str]) -> str:
         with private_index(Git(Path(self.sprint.checkout))) as index:
             index.run("read-tree", tree)
-            index.update([ledger], "--add")
+            index.update(ledger, "--add")
             return index.tree()
 
     def _refusal(self, onto: Lander, tip: str, verdict: Verdict) -> DevspaceError:

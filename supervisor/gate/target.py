@@ -12,6 +12,7 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.ticks import LedgerUpdate, plan_update
 from devspace.supervisor.gate.wording import listing, short
+from devspace.supervisor.ledger.location import plan_files
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import NO_HOOKS, Git, Result
 from devspace.supervisor.system.repo import Repo, file_stamp, slug
@@ -90,16 +91,16 @@ def _may_start_anew(git: Git, tip: str, known: Sprint | None, shared: bool) -> b
     return not source or git.is_ancestor(tip, source)
 
 
-def ledger_path(sprint: Sprint) -> str | None:
-    """Where the ledger is within the checkout, if it is there at all."""
+def plan_paths(sprint: Sprint) -> list[str]:
+    """Where the files of its plan are within the checkout, if they are there at all."""
     if sprint.ledger is None:
-        return None
-    path, checkout = Path(sprint.checkout, sprint.ledger).resolve(), Path(sprint.checkout).resolve()
-    return path.relative_to(checkout).as_posix() if path.is_relative_to(checkout) else None
+        return []
+    checkout, files = Path(sprint.checkout).resolve(), plan_files(Path(sprint.checkout, sprint.ledger).resolve())
+    return [file.relative_to(checkout).as_posix() for file in files if file.is_relative_to(checkout)]
 
 
 def ledger_paths(store: Store) -> set[str]:
-    return set(filter(None, map(ledger_path, store.sprints.values())))
+    return {path for sprint in store.sprints.values() for path in plan_paths(sprint)}
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """Lets a checked-out branch move although its ledger has been ticked, since ticks are devspace's own edits."""
 
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass
 
 from devspace.supervisor.ledger.editing import Edit, apply_edits
+from devspace.supervisor.ledger.plans import without_marks
 from devspace.supervisor.system.git import NO_HOOKS, Git, Result
 from devspace.supervisor.system.text import TextFile
 
 # One character for each byte, so that the ledger's own encoding does not matter.
 _BYTES = "latin_1"
+_TICK = re.compile(r"\[[xX]\]")
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,18 @@ def plan_update(git: Git, path: str, old: str, new: str) -> LedgerUpdate | None:
     if lines == after:
         return LedgerUpdate(path, new, seen, seen.text)
     before = _lines_in(git, old, path)
+    if _differ_in_marks(lines, before) and _differ_in_marks(after, before):
+        # Lines that hold a status all look alike, so only their places tell them apart.
+        merged = (theirs if mine == base else mine for mine, base, theirs in zip(lines, before, after, strict=True))
+        return LedgerUpdate(path, new, seen, "\n".join(merged) + "\n" * seen.text.endswith("\n"))
     if _unticked(lines) not in (_unticked(before), _unticked(after)):
         return None
-    gained = set(_unticked([line for line in set(lines) - set(before) if "[x]" in line]))
-    taken_back = set(_unticked([line for line in set(before) - set(lines) if "[x]" in line])) & set(lines)
+    gained = {_untick(line): line for line in set(lines) - set(before) if _TICK.search(line)}
+    taken_back = {_untick(line) for line in set(before) - set(lines) if _TICK.search(line)} & set(lines)
     places = Counter(_unticked(after))
     if taken_back or any(places[line] != 1 for line in gained):
         return None
-    ticked = (line.replace("[ ]", "[x]", 1) if line in gained else line for line in after)
+    ticked = (gained.get(line, line) for line in after)
     return LedgerUpdate(path, new, seen, "\n".join(ticked) + "\n")
 
 
@@ -57,4 +64,13 @@ def _lines_in(git: Git, commit: str, path: str) -> list[str]:
 
 
 def _unticked(lines: list[str]) -> list[str]:
-    return [line.replace("[x]", "[ ]", 1) for line in lines]
+    return [_untick(line) for line in lines]
+
+
+def _untick(line: str) -> str:
+    return _TICK.sub("[ ]", line, 1)
+
+
+def _differ_in_marks(one: list[str], other: list[str]) -> bool:
+    pairs = zip(one, other, strict=False)
+    return len(one) == len(other) and all(a == b or without_marks(a) == without_marks(b) for a, b in pairs)

@@ -1,12 +1,16 @@
-"""What follows from where a plan is: its sprint's name, its files, and the documents beside it."""
+"""What follows from where a plan is: its sprint, its files, and the documents beside it."""
 
 import os
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
+from devspace.supervisor.core.store import connect, read_sprint
 from devspace.supervisor.core.task import Sprint
-from devspace.supervisor.system.repo import file_stamp
+from devspace.supervisor.system.repo import Repo, file_stamp
 
 _COMMON_STEMS = {"tasks", "todo", "plan", "prd", "fix_plan", "issues", "implementation_plan", "implementation-plan"}
 _TOOLS = {"taskmaster", "beads", "backlog", "ralph"}
@@ -21,7 +25,7 @@ _DOCUMENTS = (
 )
 
 
-def locate(path: Path) -> Path:
+def _locate(path: Path) -> Path:
     """A feature's or a tool's folder stands for the plan in it."""
     return next((path / name for name in _INSIDE_A_FOLDER if os.path.exists(path / name)), path)  # noqa: PTH110
 
@@ -29,9 +33,9 @@ def locate(path: Path) -> Path:
 def plan_name(path: Path) -> str:
     """The stem, or the feature's folder where many plans have that stem. The checkout's own name plays no part."""
     path = path.resolve()
-    if path.stem.lower().lstrip("@") not in _COMMON_STEMS:
+    if path.stem.lower().lstrip("@") not in _COMMON_STEMS or path.parent.name == "sprints":
         return path.stem
-    root = checkout_of(path)
+    root = _checkout_of(path)
     folders = [name.lstrip(".") for name in (path.relative_to(root).parts[:-1] if root else path.parts[1:-1][-1:])]
 
     def kind(name: str) -> tuple[bool, bool]:
@@ -40,12 +44,6 @@ def plan_name(path: Path) -> str:
     # In a monorepo, apps/web/specs/001-cart is web-001-cart.
     names = [list(run)[-1] for (is_container, _), run in groupby(folders, kind) if not is_container]
     return "-".join(names) or path.stem.lstrip("@")
-
-
-def sprint_of(path: Path, sprints: Iterable[Sprint]) -> Sprint | None:
-    """The sprint that has this plan, whatever it was named when it began."""
-    wanted = path.resolve()
-    return next((sprint for sprint in sprints if sprint.ledger and Path(sprint.ledger) == wanted), None)
 
 
 def plan_files(path: Path) -> list[Path]:
@@ -57,14 +55,14 @@ def plan_stamp(path: Path) -> object:
     return [(file.name, stamp) for file in plan_files(path) if (stamp := file_stamp(file))]
 
 
-def checkout_of(path: Path) -> Path | None:
+def _checkout_of(path: Path) -> Path | None:
     return next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
 
 
 def directions(path: Path) -> str:
     """Tells a worker where another tool's plan and its documents are."""
     path = path.resolve()
-    root = checkout_of(path)
+    root = _checkout_of(path)
 
     def shown(file: Path) -> str:
         return f"`{file.relative_to(root) if root else file}`"
@@ -74,3 +72,32 @@ def directions(path: Path) -> str:
     if documents := [shown(file) for file in beside if file.exists()]:
         text += f" First read what bears on your task in {', '.join(documents)}."
     return f"{text} What is not committed yet can be read under {root}" if root else text
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    name: str
+    choice: str
+    """The format that a person has chosen for it, now or before."""
+
+
+def find_plan(word: str | Path, sprints: Mapping[str, Sprint], choice: str = "") -> Found:
+    """By its path, its folder or its sprint's name. A sprint keeps the name that it began with."""
+    path = _locate(Path(word))
+    named = None if os.path.isfile(word) else sprints.get(str(word))  # noqa: PTH113
+    if named and named.ledger:
+        return Found(Path(named.ledger), named.name, choice or named.format)
+    if known := next((sprint for sprint in sprints.values() if sprint.ledger == os.path.realpath(path)), None):
+        return Found(path, known.name, choice or known.format)
+    # A sprint's name may hold a dot, as v1.2 does.
+    is_path = os.path.exists(path) or path.suffix in (".md", ".json", ".jsonl")  # noqa: PTH110
+    return Found(path, plan_name(path) if is_path and not named else str(word), choice)
+
+
+def stored_sprints(repo: Repo) -> dict[str, Sprint]:
+    """None from a damaged store, which whoever goes on to use it reports or rebuilds."""
+    with suppress(sqlite3.DatabaseError), closing(connect(repo, create=False)) as db:
+        names = db.execute("SELECT name FROM sprints").fetchall()
+        return {name: sprint for (name,) in names if (sprint := read_sprint(db, name))}
+    return {}

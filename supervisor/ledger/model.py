@@ -44,6 +44,15 @@ class Ledger:
     notes: Sequence[str] = ()
     """What a person should know about how it was read."""
 
+    @property
+    def untickable(self) -> set[str]:
+        """The tasks with no mark left to change."""
+        return {task.id for task in self.tasks if all(mark.done != task.done for mark in self.marks[task.id])}
+
+    @property
+    def remarks(self) -> list[str]:
+        return [f"Read as {self.format}."] * bool(self.format) + list(self.notes)
+
 
 class LedgerError(DevspaceError):
     def __init__(self, path: Path, faults: list[Fault], hint: str = "") -> None:

@@ -15,10 +15,11 @@ from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
 from devspace.supervisor.gate.history import Landings, landings, record_landing
 from devspace.supervisor.gate.target import open_target
 from devspace.supervisor.gate.watch import unfinished_at
+from devspace.supervisor.ledger.location import find_plan, plan_stamp
 from devspace.supervisor.ledger.model import Ledger
 from devspace.supervisor.ledger.plans import assign_ids, read_ledger, require_known_agents, tick
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.repo import Repo, file_stamp
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import amendment
 from devspace.supervisor.workspaces import scope
@@ -44,22 +45,33 @@ class Ledgers:
         """The stamp of each ledger as it was last read."""
         self.changing: dict[str, tuple[object, float]] = {}
         self.ticks_due: set[str] = set()
+        self.untickable: dict[str, set[str]] = {}
         self.next_tick = 0.0
         self.editions = 0
         """Counts changes of plan, for whoever caches something about it."""
 
-    def open(self, path: Path, repo: Repo) -> Sprint:
+    def open(self, path: Path, repo: Repo, choice: str = "") -> Sprint:
         """Register a ledger's sprint, or bring it up to date. A bad ledger raises, and changes nothing."""
-        repo, ledger = repo.at(path.parent), read_ledger(path)
-        name, known = ledger.name, self.store.sprints.get(ledger.name)
+        found = find_plan(path, self.store.sprints, choice)
+        path, name, known = found.path, found.name, self.store.sprints.get(found.name)
+        repo, ledger = repo.at(path.parent), read_ledger(path, found.choice)
         if name == AD_HOC:
             raise DevspaceError(f"The name {AD_HOC} is kept for spawned tasks.", "Rename the ledger.")
-        if known and known.ledger and Path(known.ledger).exists() and not path.samefile(known.ledger):
+        if known and known.ledger and not self._is_its_plan(name, Path(known.ledger), path, ledger):
             raise DevspaceError(f"The sprint {name} already has the ledger {known.ledger}", "Rename one of them.")
         require_known_agents(path, ledger, agent_names(load_config(repo.project)))
         sprint = self.open_sprint(name, path, repo)
+        sprint.format = found.choice
+        self.store.save_sprint(sprint)
         self._take_in(name, self._reader(sprint, give_ids=True)())
         return sprint
+
+    def _is_its_plan(self, name: str, was: Path, path: Path, ledger: Ledger) -> bool:
+        if was.exists():
+            return path.samefile(was)
+        # It may have moved, or be on another branch while a different plan comes to the same name.
+        editions = {task.spec.edition for task in self.store.current(name)}
+        return any(spec.edition in editions for spec in ledger.tasks)
 
     def open_sprint(self, name: str, ledger: Path | None, repo: Repo) -> Sprint:
         known = self.store.sprints.get(name)
@@ -79,7 +91,7 @@ class Ledgers:
 
     def refresh(self, sprint: Sprint) -> None:
         """Take in the ledger as it is now, for a person who is about to act on it."""
-        if sprint.ledger and self.read.get(sprint.name, ()) != (stamp := file_stamp(Path(sprint.ledger))):
+        if sprint.ledger and self.read.get(sprint.name, ()) != (stamp := plan_stamp(Path(sprint.ledger))):
             try:
                 self._take_in(sprint.name, self._reader(sprint, sprint.active)())
             except (DevspaceError, OSError) as error:
@@ -96,13 +108,13 @@ class Ledgers:
             path = Path(sprint.ledger)
             if self.ctx.busy(("ledger", sprint.name)) or not self._stands_still(sprint, path):
                 continue
-            if self.read.get(sprint.name, ()) != (stamp := file_stamp(path)):
+            if self.read.get(sprint.name, ()) != (stamp := plan_stamp(path)):
                 self._read_in_background(sprint, stamp)
             elif ledger_topic(sprint.name) not in self.store.notices():
                 self._correct_ticks(sprint, path)
 
     def _stands_still(self, sprint: Sprint, path: Path) -> bool:
-        stamp, now = file_stamp(path), time.monotonic()
+        stamp, now = plan_stamp(path), time.monotonic()
         if self.read.get(sprint.name, stamp) != stamp:
             seen, since = self.changing.get(sprint.name, ((), now))
             if seen != stamp or now - since < _SETTLE:
@@ -115,11 +127,12 @@ class Ledgers:
     def _reader(self, sprint: Sprint, give_ids: bool) -> Callable[[], _Reading]:
         """Reads the store now; the function that it returns is safe in any thread."""
         path, agents = Path(str(sprint.ledger)), agent_names(self.ctx.config(sprint.name))
+        choice = sprint.format
 
         def read() -> _Reading:
             if give_ids:
-                assign_ids(path)
-            stamp, ledger = file_stamp(path), read_ledger(path)
+                assign_ids(path, choice)
+            stamp, ledger = plan_stamp(path), read_ledger(path, choice)
             require_known_agents(path, ledger, agents)
             return _Reading(stamp, ledger, landings(self.ctx.repo, sprint))
 
@@ -144,6 +157,7 @@ class Ledgers:
 
     def _correct_ticks(self, sprint: Sprint, path: Path) -> None:
         name, began, tasks = sprint.name, time.monotonic(), self.store.current(sprint.name)
+        tasks = [task for task in tasks if task.id not in self.untickable.get(name, ())]
         landed = [task.spec for task in tasks if task.state is State.LANDED and not task.spec.done]
         # Ticked while at work, perhaps by its own worker, and that work has come to nothing.
         lost = [task.spec for task in tasks if task.spec.done and isinstance(task.status, Failed | Killed)]
@@ -159,7 +173,7 @@ class Ledgers:
         def tick_and_read() -> _Reading:
             for specs, done in ((landed, True), (lost, False)):
                 if specs:
-                    tick(path, *specs, done=done)
+                    tick(path, *specs, done=done, choice=sprint.format)
             return reader()
 
         def ticked(reading: _Reading) -> None:
@@ -179,7 +193,7 @@ class Ledgers:
         with self.store.transaction():
             self._follow(self.store.sprints[name], reading.ledger, reading.landings)
             self.store.set_notice(ledger_topic(name), "")
-        self.read[name] = reading.stamp
+        self.read[name], self.untickable[name] = reading.stamp, reading.ledger.untickable
 
     def _follow(self, sprint: Sprint, ledger: Ledger, landed: Landings) -> None:
         if (sprint.title, sprint.context) != (ledger.title, ledger.context):

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from devspace.supervisor.agents.registry import adapter_for, agent_names, require_installed
 from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.ledger.model import Ledger
 from devspace.supervisor.ledger.plans import read_ledger, require_known_agents
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.reach import require_isolation
 
 
-def require_runnable(path: Path, repo: Repo, environment: Mapping[str, str]) -> None:
+def require_runnable(path: Path, repo: Repo, environment: Mapping[str, str], choice: str = "") -> Ledger:
     """Raises for a faulty ledger, an agent that is unknown or not installed, or an unsafe command. Changes nothing."""
-    repo, ledger = repo.at(path.parent), read_ledger(path)
+    repo, ledger = repo.at(path.parent), read_ledger(path, choice)
     project = repo.project
     config = load_config(project)
     require_known_agents(path, ledger, agent_names(config))
@@ -21,3 +22,4 @@ def require_runnable(path: Path, repo: Repo, environment: Mapping[str, str]) -> 
     for agent in sorted(filter(None, workers | others)):
         require_installed(adapter_for(agent, config), environment, project)
     require_isolation(repo, config, environment)
+    return ledger

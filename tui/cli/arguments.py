@@ -11,11 +11,16 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from devspace.supervisor.api.basics import DevspaceError, printable
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from devspace.supervisor.api.ledgers import Found
 
 COMPLETION_VARIABLE = "_DEVSPACE_COMPLETE"
 
@@ -114,13 +119,35 @@ def complete_agents() -> list[str]:
     return agent_names(load_config(Repo.find().project))
 
 
+@_completing
+def _complete_sprints() -> list[str]:
+    from devspace.supervisor.api.basics import Repo
+    from devspace.supervisor.api.ledgers import stored_sprints
+
+    return list(stored_sprints(Repo.find()))
+
+
+class PlanOrName(click.Path):
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        # A shell offers either files or words.
+        is_file = "/" in incomplete or any(path.name.startswith(incomplete) for path in Path().iterdir())
+        names = [] if is_file else _complete_sprints(ctx, param, incomplete)
+        return [CompletionItem(name) for name in names] or super().shell_complete(ctx, param, incomplete)
+
+
 COUNT = Number("a whole number above zero", int)
 # click only completes these: the command that reads one says what is wrong with it.
 FILE = click.Path(readable=False, path_type=Path)
 FILE_OR_TEXT = click.Path(readable=False)
+PLAN = PlanOrName(readable=False)
 
 command = partial(click.command, cls=Command)
 json_option = click.option("--json", "as_json", is_flag=True, help="print JSON")
+format_option = click.option(
+    "--format", "choice", metavar="FORMAT", default="", help="how to read the plan, such as ledger, list or spec-kit"
+)
 yes_option = partial(click.option, "-y", "--yes", is_flag=True)
 agent_option = partial(click.option, "--agent", metavar="NAME", shell_complete=complete_agents)
 
@@ -149,6 +176,16 @@ def text_of(words: Sequence[str]) -> str:
     return sys.stdin.read() if list(words) == ["-"] else " ".join(words)
 
 
-def sprint_name(ledger_or_name: str) -> str:
-    path = Path(ledger_or_name)
-    return path.resolve().stem if path.is_file() or path.suffix == ".md" else ledger_or_name
+def plan_of(ledger_or_name: str | Path, choice: str = "") -> "Found":
+    from devspace.supervisor.api.basics import Repo
+    from devspace.supervisor.api.ledgers import find_plan, stored_sprints
+
+    try:
+        sprints = stored_sprints(Repo.find())
+    except DevspaceError:
+        sprints = {}  # A plan can be validated outside any repository.
+    return find_plan(ledger_or_name, sprints, choice)
+
+
+def sprint_name(ledger_or_name: str | Path) -> str:
+    return plan_of(ledger_or_name).name

@@ -6,7 +6,7 @@ from devspace.supervisor.api.basics import Exit, Repo
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import read_overview
 from devspace.tui.cli.arguments import (
-    FILE_OR_TEXT,
+    PLAN,
     command,
     sprint_name,
     task_argument,
@@ -51,7 +51,7 @@ def reject(task: str, words: tuple[str, ...]) -> None:
 
 
 @command()
-@click.argument("ledger", type=FILE_OR_TEXT, help="the sprint's ledger or name; adhoc for spawned tasks")
+@click.argument("ledger", type=PLAN, help="the sprint's ledger or name; adhoc for spawned tasks")
 @click.option("--pr", is_flag=True, help="push the sprint's branch and open a pull request with gh")
 def ship(ledger: str, pr: bool) -> None:
     say(Client(Repo.find()).ship(sprint_name(ledger), pr))

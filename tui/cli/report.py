@@ -1,7 +1,6 @@
 """`devspace report`."""
 
 import textwrap
-from pathlib import Path
 
 import click
 
@@ -16,17 +15,15 @@ from devspace.supervisor.api.sprints import (
     standing,
     title,
 )
-from devspace.tui.cli.arguments import FILE, command
+from devspace.tui.cli.arguments import PLAN, command, sprint_name
 from devspace.tui.cli.output import say, table
 
 
 @command()
-@click.argument("ledger", type=FILE, help="the sprint's ledger, or its name")
+@click.argument("ledger", type=PLAN, help="the sprint's ledger, or its name")
 @click.option("--markdown", is_flag=True, help="print Markdown, as for a pull request")
-def report(ledger: Path, markdown: bool) -> None:
-    # A sprint's name may hold a dot, as v1.2 does.
-    name = ledger.stem if ledger.suffix == ".md" or ledger.is_file() else ledger.name
-    say((as_markdown if markdown else as_text)(build_report(Repo.find(), name)))
+def report(ledger: str, markdown: bool) -> None:
+    say((as_markdown if markdown else as_text)(build_report(Repo.find(), sprint_name(ledger))))
 
 
 def as_text(report: Report) -> str:

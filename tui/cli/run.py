@@ -12,31 +12,36 @@ import click
 from devspace.supervisor.api.basics import DevspaceError, Exit, Repo
 from devspace.supervisor.api.client import MOST_RESTARTS, Client
 from devspace.supervisor.api.config import require_ready
+from devspace.supervisor.api.ledgers import find_plan, stored_sprints
 from devspace.supervisor.api.overview import read_overview
 from devspace.supervisor.api.sprints import build_report, require_runnable, where_work_starts
 from devspace.supervisor.api.tasks import State, connect, read_log, read_note, read_sprint
-from devspace.tui.cli.arguments import COUNT, FILE, command
+from devspace.tui.cli.arguments import COUNT, PLAN, command, format_option
 from devspace.tui.cli.output import say
 from devspace.tui.cli.report import as_text
 from devspace.tui.cli.status import log_line, next_steps
+from devspace.tui.cli.tasks import print_graph, print_remarks
 
 
 @command(epilog="Ctrl-C pauses the workers. Exit status: 0 all landed, 1 a task failed, 4 a person is needed.")
-@click.argument("ledger", type=FILE, help="a Markdown file of tasks")
+@click.argument("ledger", type=PLAN, help="a ledger, another tool's plan, or a sprint's name")
+@format_option
 @click.option("--workers", metavar="N", type=COUNT, help="how many tasks may run at once")
 @click.option("--detach", is_flag=True, help="start the sprint and return")
-def run(ledger: Path, workers: int | None, detach: bool) -> Exit:
-    return run_sprint(Repo.find(), ledger, workers, detach)
+def run(ledger: str, choice: str, workers: int | None, detach: bool) -> Exit:
+    return run_sprint(Repo.find(), Path(ledger), workers, detach, choice)
 
 
-def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: bool = False) -> Exit:
-    name = _validate(repo, ledger)
+def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: bool = False, choice: str = "") -> Exit:
+    found = find_plan(ledger, stored_sprints(repo), choice)
+    name = found.name
+    _validate(repo, found.path, found.choice)
     client = Client(repo)
     client.connect_pid()
 
     def work() -> Exit:
         progress = Progress(repo, name)
-        say(client.run(ledger, workers))
+        say(client.run(found.path, workers, found.choice))
         say(where_work_starts(repo, name))
         if detach:
             say("\n".join([*read_overview(repo, recent=0).notices, "To watch it, run: devspace"]))
@@ -54,11 +59,13 @@ def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: boo
         return Exit.NEEDS_PERSON
 
 
-def _validate(repo: Repo, path: Path) -> str:
-    """Refuse bad input before anything has started. Returns the sprint's name."""
+def _validate(repo: Repo, path: Path, choice: str) -> None:
+    """Refuse bad input before anything has started, and show how another tool's plan was read."""
     require_ready(repo)
-    require_runnable(path, repo, os.environ)
-    return path.resolve().stem
+    ledger = require_runnable(path, repo, os.environ, choice)
+    print_remarks(ledger)
+    if ledger.format:
+        print_graph(ledger.tasks)
 
 
 class Progress:

@@ -6,7 +6,6 @@ import sqlite3
 import sys
 from contextlib import closing
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import click
 
@@ -36,13 +35,13 @@ from devspace.supervisor.api.spend import (
     spent_dollars,
 )
 from devspace.supervisor.api.tasks import Store, connect
-from devspace.tui.cli.arguments import FILE_OR_TEXT, command, json_option, task_argument
+from devspace.tui.cli.arguments import PLAN, command, json_option, sprint_name, task_argument
 from devspace.tui.cli.output import print_json, say, table
 
 
 @command()
 @task_argument(required=False, help="only this task")
-@click.option("--sprint", metavar="NAME", type=FILE_OR_TEXT, help="only this sprint, by its name or its ledger")
+@click.option("--sprint", metavar="NAME", type=PLAN, help="only this sprint, by its name or its ledger")
 @click.option("--by", type=click.Choice(list(SPLITS)), default="task", help="what each row is (default: task)")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="print the rows as CSV")
@@ -70,7 +69,7 @@ def _scope(store: Store, task: str | None, sprint: str | None) -> Scope:
     if sprint:
         # A sprint that has only been planned has spend, but no record.
         known = sorted({*store.sprints, *(name for (name,) in grouped(store.db, ["sprint"]) if name)})
-        if sprint not in known and (sprint := Path(sprint).stem) not in known:
+        if sprint not in known and (sprint := sprint_name(sprint)) not in known:
             raise DevspaceError(f"There is no sprint {sprint!r}.", f"The sprints are: {', '.join(known) or 'none yet'}")
     if task:
         return Scope(serial=store.find(f"{sprint}/{task}" if sprint and "/" not in task else task).serial)

@@ -8,24 +8,34 @@ import click
 from devspace.supervisor.api.agents import agent_names
 from devspace.supervisor.api.basics import DevspaceError, Repo, duration, one_line, plural
 from devspace.supervisor.api.config import load_config
-from devspace.supervisor.api.ledgers import critical_path, levels, read_ledger, require_known_agents
+from devspace.supervisor.api.ledgers import Ledger, critical_path, levels, read_ledger, require_known_agents
 from devspace.supervisor.api.tasks import Spec
-from devspace.tui.cli.arguments import FILE, command, json_option
+from devspace.tui.cli.arguments import PLAN, command, format_option, json_option, plan_of
 from devspace.tui.cli.output import print_json, say, table
 
 
 @command()
-@click.argument("path", metavar="LEDGER", type=FILE, help="a Markdown file, such as sprints/NAME.md")
+@click.argument("plan", metavar="LEDGER", type=PLAN, help="a ledger, another tool's plan, or a sprint's name")
+@format_option
 @json_option
-def tasks(path: Path, as_json: bool) -> None:
-    ledger = read_ledger(path)
+def tasks(plan: str, choice: str, as_json: bool) -> None:
+    found = plan_of(plan, choice)
+    ledger = read_ledger(found.path, found.choice)
     if checkout := _checkout():
-        require_known_agents(path, ledger, agent_names(load_config(checkout)))
+        require_known_agents(found.path, ledger, agent_names(load_config(checkout)))
     if as_json:
         print_json([vars(task) for task in ledger.tasks])
+        for note in ledger.notes:
+            click.echo(one_line(note, 500), err=True)
     else:
         say(one_line(ledger.title))
+        print_remarks(ledger)
         print_graph(ledger.tasks)
+
+
+def print_remarks(ledger: Ledger) -> None:
+    for remark in ledger.remarks:
+        say(one_line(remark, 500))
 
 
 def print_graph(tasks: Sequence[Spec]) -> None:
@@ -33,7 +43,13 @@ def print_graph(tasks: Sequence[Spec]) -> None:
     remaining = [task for task in tasks if not task.done]
     waves = {name: wave for wave, names in enumerate(levels(remaining), 1) for name in names}
     rows = [
-        (waves.get(task.id, "done"), task.id, one_line(task.title, 60), ", ".join(task.depends), _notes(task))
+        (
+            waves.get(task.id, "done"),
+            task.id,
+            one_line(task.title, 60),
+            one_line(", ".join(task.depends), 120),
+            _notes(task),
+        )
         for task in sorted(tasks, key=lambda task: waves.get(task.id, 0))
     ]
     say(table(["WAVE", "ID", "TITLE", "AFTER", "NOTES"], rows))
@@ -47,6 +63,7 @@ def print_graph(tasks: Sequence[Spec]) -> None:
 def _notes(task: Spec) -> str:
     notes = [
         task.external and "external",
+        task.category == "optional" and "optional",
         task.heavy and "heavy",
         {1: "high priority", -1: "low priority"}.get(task.priority),
         task.agent,
@@ -54,6 +71,7 @@ def _notes(task: Spec) -> str:
         task.budget and f"${task.budget:.2f}",
         task.timeout and duration(task.timeout),
         ", ".join(task.files),
+        task.touches and one_line(f"touches {', '.join(task.touches)}", 60),
     ]
     return "; ".join(str(note) for note in notes if note)
 

@@ -8,6 +8,7 @@ from devspace.supervisor.core.status import Capped, HeldUp, Paused, State, Unsta
 from devspace.supervisor.core.task import AD_HOC, Sprint
 from devspace.supervisor.daemon.operations.base import Later, Operations, Outcome
 from devspace.supervisor.github.pull_requests import open_pull_request
+from devspace.supervisor.ledger.location import find_plan
 from devspace.supervisor.sprints.preflight import require_runnable
 from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.system.errors import DevspaceError
@@ -23,8 +24,8 @@ class SprintOperations(Operations):
         sprint = self.ledgers.open(Path(ledger), self.caller.repo)
         return f"{sprint.name} has {plural(len(self.store.current(sprint.name)), 'task')}."
 
-    def run(self, ledger: str, workers: int | None) -> str:
-        sprint = self._open(Path(ledger), self.caller.repo)
+    def run(self, ledger: str, workers: int | None, choice: str = "") -> str:
+        sprint = self._open(Path(ledger), self.caller.repo, choice)
         if workers or not _is_moving(sprint):
             sprint.workers = workers
         return self._start(sprint)
@@ -35,11 +36,12 @@ class SprintOperations(Operations):
             self._open(Path(found.ledger), self.ctx.repo_of(sprint))
         return self._start(found)
 
-    def _open(self, ledger: Path, repo: Repo) -> Sprint:
+    def _open(self, ledger: Path, repo: Repo, choice: str = "") -> Sprint:
         """Refuses a sprint that could not start before it changes anything."""
-        require_runnable(ledger, repo, self.caller.environment)
-        require_branches_for(repo, ledger.stem)
-        return self.ledgers.open(ledger, repo)
+        found = find_plan(ledger, self.store.sprints, choice)
+        require_runnable(found.path, repo, self.caller.environment, found.choice)
+        require_branches_for(repo, found.name)
+        return self.ledgers.open(ledger, repo, choice)
 
     def _start(self, sprint: Sprint) -> str:
         tasks, config = self.store.current(sprint.name), self.ctx.config(sprint.name)

@@ -13,7 +13,7 @@ AS_A_LIST = "To run every box from top to bottom instead, add --format list"
 NUMBER = re.compile(r"[*_]{0,2}(?P<id>\d+(?:\.\d+)+[a-z]?|\d+[a-z]?(?=\\?\.))\\?[.:]?[*_]{0,2}\s+(?P<title>.*)")
 TEST_FIRST = re.compile(
     r"(?i:(?:write|add|create)\b.{0,30}\bfailing\b.{0,30}\btest|\btests?[ -]first|\btests\b.{0,30}(?:must|should) fail)"
-    r"|^\W{0,3}RED\b|[(\[]RED[)\]]"
+    r"|(?i:(?:verify|confirm|ensure)\b.{0,30}\btests? fail\W*$)|^\W{0,3}RED\b|[(\[]RED[)\]]"
 )
 Boxes = dict[int, Box]
 """By line, which each entry has too."""

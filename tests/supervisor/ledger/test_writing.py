@@ -10,7 +10,7 @@ import pytest
 
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.ledger import editing as ledger_edit
-from devspace.supervisor.ledger import markdown as ledger
+from devspace.supervisor.ledger import plans as ledger
 from devspace.supervisor.ledger.line import format_task
 from devspace.supervisor.ledger.markdown import parse_ledger
 from devspace.supervisor.ledger.plans import assign_ids, read_ledger, tick

@@ -53,13 +53,17 @@ class SprintActions(Actions):
 
     async def open_ledger(self) -> None:
         def answered(text: str) -> None:
+            from devspace.supervisor.api.ledgers import find_plan, stored_sprints
+
             path = self.app.repo.project / os.path.expanduser(text)  # noqa: PTH111  (Path's raises for an unknown user)
+            sprints = stored_sprints(self.app.repo)
+            found = find_plan(text if text in sprints else path, sprints)
 
             def loaded(answer: str) -> None:
-                self.dashboard.reveal(path.stem)
+                self.dashboard.reveal(found.name)
                 self.dashboard.say(f"{answer} {self.key('start')} starts it.")
 
-            self.app.work(f"Loading {path.name}", partial(self.client.load, path), loaded)
+            self.app.work(f"Loading {path.name}", partial(self.client.load, found.path), loaded)
 
         body = "Its path from the repository's root. Nothing starts yet."
         await self.ask_text("Open which ledger?", body, "load", answered, lines=False)
