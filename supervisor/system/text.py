@@ -34,9 +34,17 @@ def read_text_file(path: Path) -> TextFile:
         raise DevspaceError(f"{path} cannot be read: {error.strerror}.", hint) from None
     if len(data) > LARGEST_MB * 2**20:
         raise DevspaceError(f"{path} is larger than {LARGEST_MB} MB.", "Check that it is the right file, or split it.")
-    # The first that fits, not best(): judging by looks, that takes English with one word of Japanese for cp1252.
+    # Not best(), which takes some UTF-8, and English with one word of Japanese, for cp1252.
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(readings, key=lambda reading: ("\0" in str(reading), _ENCODINGS.index(reading.encoding)), default=None)
+    match = min(
+        readings,
+        key=lambda it: (
+            "\0" in str(it),
+            it.encoding not in _ENCODINGS[:2] and 1 + it.chaos,
+            _ENCODINGS.index(it.encoding),
+        ),
+        default=None,
+    )
     if match is None:
         raise DevspaceError(f"{path} is not text in an encoding that devspace knows.", "Save it as UTF-8.")
     return TextFile(data, str(match), match.encoding)

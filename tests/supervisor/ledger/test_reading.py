@@ -76,6 +76,12 @@ def test_a_file_as_editors_save_it(tmp_path, encoding, ending):
     assert read_ledger(tmp_path / "s.md") == parse(text)
 
 
+@pytest.mark.parametrize("title", ["Don’t crash", "Größe ändern", "Café", "“Quoted” – dash…"])
+def test_windows_1252(tmp_path, title):
+    (tmp_path / "s.md").write_bytes(f"{SAMPLE}- [ ] {title}\n".encode("cp1252"))
+    assert read_ledger(tmp_path / "s.md").tasks[-1].title == title
+
+
 @pytest.mark.parametrize("word", ["故敛辣雌", "Vaë Räsä-Ruçtölô", "a\u00a0b\u200bc", "🎉"])
 def test_utf8_with_a_few_rare_characters_is_not_taken_for_something_else(tmp_path, word):
     (tmp_path / "s.md").write_text(f"{SAMPLE}- [ ] {word}\n")
