@@ -43,10 +43,11 @@ def plan_update(git: Git, path: str, old: str, new: str) -> LedgerUpdate | None:
     if lines == after:
         return LedgerUpdate(path, new, seen, seen.text)
     before = _lines_in(git, old, path)
-    if _differ_in_marks(lines, before) and _differ_in_marks(after, before):
+    ending = "\n" * seen.text.endswith("\n")
+    if _unticked(lines) != _unticked(before) and _differ_in_marks(lines, before) and _differ_in_marks(after, before):
         # Lines that hold a status all look alike, so only their places tell them apart.
         merged = (theirs if mine == base else mine for mine, base, theirs in zip(lines, before, after, strict=True))
-        return LedgerUpdate(path, new, seen, "\n".join(merged) + "\n" * seen.text.endswith("\n"))
+        return LedgerUpdate(path, new, seen, "\n".join(merged) + ending)
     if _unticked(lines) not in (_unticked(before), _unticked(after)):
         return None
     gained = {_untick(line): line for line in set(lines) - set(before) if _TICK.search(line)}
@@ -55,7 +56,7 @@ def plan_update(git: Git, path: str, old: str, new: str) -> LedgerUpdate | None:
     if taken_back or any(places[line] != 1 for line in gained):
         return None
     ticked = (gained.get(line, line) for line in after)
-    return LedgerUpdate(path, new, seen, "\n".join(ticked) + "\n")
+    return LedgerUpdate(path, new, seen, "\n".join(ticked) + ending)
 
 
 def _lines_in(git: Git, commit: str, path: str) -> list[str]:

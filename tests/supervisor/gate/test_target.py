@@ -117,6 +117,7 @@ def test_landing_waits_for_what_is_in_the_way(gate, project, mine, theirs):
         ("[x] a|[ ] b|[x] c", "[ ] reworded|[ ] b|[x] c", None),
         ("[x] a|[ ] reworded|[x] c", "[x] a|[ ] b|[x] c", None),
         ("[ ] a|[ ] b|[ ] c", "[x] a|[ ] b|[x] c", None),
+        ("[X] a|[ ] b|[x] c", "[ ] a|[X] b|[x] c|[ ] d", "[X] a|[X] b|[x] c|[ ] d"),
     ],
 )
 def test_ticks_alone_do_not_stand_in_the_way_of_a_changed_ledger(gate, project, mine, theirs, outcome):
@@ -129,6 +130,17 @@ def test_ticks_alone_do_not_stand_in_the_way_of_a_changed_ledger(gate, project, 
     file = project.write(path, ledger(mine))
     assert Branch(project.repo, "main").try_move(old, new, [path]) == bool(outcome)
     assert file.read_text() == ledger(outcome or mine) and project.git("diff", "--cached") == ""
+
+
+def test_nor_do_statuses_in_another_tools_plan(gate, project):
+    def plan(*statuses):
+        return "".join(f'"status": "{status}",\n' for status in statuses)
+
+    old = project.commit({"tasks.json": plan("pending", "pending", "pending")})
+    new = gate(target="main").commit({"tasks.json": plan("pending", "pending", "done")})
+    file = project.write("tasks.json", plan("done", "pending", "pending"))
+    assert Branch(project.repo, "main").try_move(old, new, ["tasks.json"])
+    assert file.read_text() == plan("done", "pending", "done")
 
 
 def test_a_branch_that_is_being_rebased_is_left_alone(gate, project):
