@@ -46,7 +46,7 @@ def _read(source: Source) -> Plan:
         task = _yaml(path, front[1], _Task)
         if not (status := _STATUS.search(text, 0, front.end())):
             raise LedgerError(path, [(1, "the status cannot be changed in place. Write it as `status: To Do`.")])
-        body = re.sub(r"(?m)^<!-- [A-Z:_]+ -->\r?\n?", "", text[front.end() :])
+        body = re.sub(r"(?m)^<!-- [A-Z:_]+ -->\n?", "", re.sub(r"\r\n?", "\n", text[front.end() :]))
         details = re.sub(r"(?m)^(\s*+- )\[[xX]\]", r"\1[ ]", body).strip()
         entry = Entry(task.id, task.title, details, task.status.lower() == done.lower())
         entry.marks = [Mark(path, *status.span(1), entry.done, _scalar(done), _scalar(statuses[0]))]
@@ -80,7 +80,7 @@ def _yaml(path: Path, text: str, shape: type[T]) -> T:
     import yaml
 
     # Backlog.md accepts `assignee: @name`, which YAML does not.
-    text = re.sub(r"(?m)^(?:assignee|reporter):.*@.*", "", text)
+    text = re.sub(r"(?m)^(?:assignee|reporter):.*@.*", "", re.sub(r"\r\n?", "\n", text))
     try:
         return msgspec.convert(yaml.load(text, yaml.BaseLoader) or {}, shape)
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:

@@ -2,9 +2,10 @@
 
 import msgspec
 
-from devspace.supervisor.ledger.formats.entries import Entry, Plan, named_paths, nest, paragraphs
+from devspace.supervisor.ledger.formats.entries import Entry, Plan, named_paths, nest, paragraphs, status_word
 from devspace.supervisor.ledger.formats.source import Format, Source
 from devspace.supervisor.ledger.model import LedgerError, require_few_enough
+from devspace.supervisor.ledger.scan import split_lines
 
 _NO_ORDER = {
     "related",
@@ -40,10 +41,13 @@ class _Issue(msgspec.Struct):
     notes: str | None = None
     dependencies: list[_Link] | None = None
 
+    def __post_init__(self) -> None:
+        self.status = status_word(self.status)
+
 
 def _read(source: Source) -> Plan:
-    require_few_enough(source.path, source.text.strip().count("\n") + 1)
-    lines = {number: text for number, text in enumerate(source.text.split("\n"), 1) if text.strip()}
+    require_few_enough(source.path, max(map(source.text.strip().count, "\r\n")) + 1)
+    lines = {number: text for number, text in enumerate(split_lines(source.text)[0], 1) if text.strip()}
     issues = {
         number: source.decode(_Issue, text, number)
         for number, text in lines.items()
@@ -60,7 +64,7 @@ def _read(source: Source) -> Plan:
         entry = Entry(issue.id, issue.title, details, issue.status == "closed", number)
         entry.touches = named_paths(f"{issue.title}\n{details}")
         entry.priority = (issue.priority < 2) - (issue.priority > 2)
-        entry.set_aside = "" if issue.status in ("open", "in_progress", "closed") else issue.status
+        entry.set_aside = "" if issue.status in ("open", "in-progress", "closed") else issue.status
         for link in (link for link in issue.dependencies or () if link.depends_on_id not in deleted):
             if link.type == "blocks":
                 entry.depends.append(link.depends_on_id)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from devspace.supervisor.core.task import Spec
+from devspace.supervisor.ledger.fields import plain
 from devspace.supervisor.ledger.graph import find_cycle
 from devspace.supervisor.ledger.location import plan_name
 from devspace.supervisor.ledger.model import Fault, Ledger, LedgerError, Mark, require_few_enough
@@ -64,6 +65,11 @@ def paragraphs(*parts: str | None, **titled: str | Sequence[str] | None) -> str:
             body = part if isinstance(part, str) else "\n".join(f"- {item}" for item in part)
             texts.append(f"{name.replace('_', ' ').capitalize()}:\n{body}")
     return "\n\n".join(filter(None, texts))
+
+
+def status_word(status: str) -> str:
+    """As its tool spells it, if a person has typed "In Progress"."""
+    return re.sub("[ _]", "-", plain(status).rstrip("."))
 
 
 def named_paths(text: str) -> list[str]:

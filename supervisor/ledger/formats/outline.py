@@ -7,6 +7,7 @@ from pathlib import Path
 
 from devspace.supervisor.ledger.model import LedgerError, Mark
 from devspace.supervisor.ledger.scan import ITEM, TICKS, Block, Blocks, box_mark, margin_of, read_blocks, split_lines
+from devspace.supervisor.system.text import printable
 
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _UNFINISHED = ("", "-", "~")
@@ -96,4 +97,6 @@ def outline(text: str, path: Path) -> Outline:
             parent = above[-1] if above else None
             above.append(Box(index + 1, indent, words, mark, bool(star), headings, parent, index + 1))
             found.boxes.append(above[-1])
+        elif not item and ITEM.fullmatch(printable(line)):
+            raise LedgerError(path, [(index + 1, "control characters hide this box. Remove them.")])
     return found

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 
+from devspace.supervisor.ledger.fields import plain
 from devspace.supervisor.ledger.formats.checklist import join_failing_tests, read_boxes
 from devspace.supervisor.ledger.formats.entries import Plan, one_by_one
 from devspace.supervisor.ledger.formats.outline import Box, Outline
@@ -23,7 +24,7 @@ def read_list(found: Outline) -> tuple[Plan, dict[int, Box]]:
     def name(box: Box) -> tuple[str, str] | None:
         if box.parent:
             return None
-        digest = hashlib.sha256(" ".join(box.text.split()).encode()).hexdigest()[:5]
+        digest = hashlib.sha256(plain(box.text).encode()).hexdigest()[:5]
         uses[digest] += 1
         return f"L{digest}" if uses[digest] == 1 else f"L{digest}.{uses[digest]}", box.text
 

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from devspace.supervisor.ledger.formats.entries import PRIORITIES, Entry, Plan, named_paths, paragraphs
+from devspace.supervisor.ledger.formats.entries import PRIORITIES, Entry, Plan, named_paths, paragraphs, status_word
 from devspace.supervisor.ledger.formats.source import Format, Source
 from devspace.supervisor.ledger.model import require_few_enough
 from devspace.supervisor.system.errors import DevspaceError
@@ -24,13 +24,16 @@ class _Task(msgspec.Struct, rename="camel"):
     dependencies: list[int | float | str] | None = None
     subtasks: "list[_Task] | None" = None
 
+    def __post_init__(self) -> None:
+        self.status, self.id = status_word(self.status), _id(self.id)
+
     @property
     def text(self) -> str:
         return paragraphs(self.description, self.details, test_strategy=self.test_strategy)
 
     @property
     def needs(self) -> list[str]:
-        return [str(name) for name in self.dependencies or ()]
+        return [_id(name) for name in self.dependencies or ()]
 
     @property
     def is_wanted(self) -> bool:
@@ -39,6 +42,10 @@ class _Task(msgspec.Struct, rename="camel"):
 
 class _Tag(msgspec.Struct):
     tasks: list[_Task] = []
+
+
+def _id(value: float | str) -> str:
+    return str(value).removesuffix(".0")
 
 
 def _read(source: Source) -> Plan:

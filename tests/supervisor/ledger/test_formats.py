@@ -45,7 +45,7 @@ def by_id(path):
     return {task.id: task for task in read_ledger(path).tasks}
 
 
-@pytest.mark.parametrize(("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")])
+@pytest.mark.parametrize(("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r", "utf-16")])
 @pytest.mark.parametrize("place", EXPECTED)
 def test_a_plan_keeps_its_ids_and_order_and_gains_only_its_tools_mark(tmp_path, write, place, ending, encoding):
     for name, text in samples.PLANS.items():
@@ -131,7 +131,7 @@ def test_steps_are_the_details_of_their_task(write):
 
 
 def test_what_is_deferred_is_not_run_and_nor_is_what_waits_for_it(write):
-    tasks = [master_task(1, status="deferred"), master_task(2, 1), master_task(3)]
+    tasks = [master_task(1, status="deferred"), master_task(2, 1), master_task(3.0, status="In Progress")]
     path = write("tasks.json", json.dumps({"tasks": tasks}))
     assert (waves(path), read_ledger(path).notes) == ("3", ["Not run: 1 (deferred), 2 (waits for 1)"])
 
@@ -167,6 +167,7 @@ def test_doubt_is_refused_with_a_way_to_choose(write, name, text, says, choice, 
         ("package.json", "{}", "is not a plan of"),
         ("a.jsonl", samples.bead("a-1", waits_for="a-2"), "line 1: .*'waits-for'"),
         ("a.jsonl", samples.bead("a-1", blocks="a-2"), "no task has that id"),
+        ("a.md", "- [ ] T1 A\n\x1b[31m- [ ] T2 B\n", "line 2: control characters"),
         ("a.md", "- [ ] T1 A\n- [ ] T1 B\n", "line 2: T1 is a duplicate"),
         ("a.md", STEPS.replace("== 0\n```", "== 0") + "```sh\nls\n```\n", "line 13: this code fence hides the task"),
         ("a.md", "- [ ] A\n" * 20_001, "limit of 20,000 tasks"),

@@ -1,7 +1,9 @@
 import pytest
 
+from devspace.supervisor.system.errors import DevspaceError
 from tests.supervisor.ledger import samples
 from tests.support.agents import WRITES_A_FILE
+from tests.support.in_process import InProcess
 
 
 def test_two_features_are_two_sprints_and_each_ships_its_own(project):
@@ -21,6 +23,18 @@ def test_two_features_are_two_sprints_and_each_ships_its_own(project):
     project.devspace("ship", pay)
     assert project.git("show", f"HEAD:{pay}") == "- [x] 1. Pay\n  - [x] 1.1 Take cards"
     assert project.git("show", f"HEAD:{cart}") == "- [ ] T001 Add a cart"
+
+
+def test_another_plan_does_not_take_over_a_sprint_whose_plan_is_gone(project):
+    project.shell_agent(WRITES_A_FILE)
+    with InProcess(project, "- [ ] [T-1] A\n") as supervisor:
+        first = project.root / "sprints/s.md"
+        moved = project.write("later/s.md", first.read_text())
+        first.unlink()
+        with pytest.raises(DevspaceError, match="already has the ledger"):
+            supervisor.sprints.load(str(project.write("other/s.md", "- [ ] [T-1] B\n")))
+        supervisor.sprints.load(str(moved))
+        assert supervisor.store.sprints["s"].ledger == str(moved)
 
 
 @pytest.mark.trial
