@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from devspace.supervisor.core.store import Store, connect, read_log
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
+from devspace.supervisor.gate.reopening import show_as_open
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.spend.totals import Totals, totals_by_task
 from devspace.supervisor.system.errors import DevspaceError, Exit
@@ -45,6 +46,7 @@ def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
     store, jobs = Store(db), running_jobs(db)
     # With no byte free, the supervisor cannot store that there is none.
     notices = dict.fromkeys([*[DISK_IS_FULL] * disk_is_full(repo), *store.notices().values()])
+    show_as_open(repo, store)
     return Overview(
         supervisor_pid(repo),
         store.sprints,

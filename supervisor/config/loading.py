@@ -27,7 +27,11 @@ def config_files(project: Path | None) -> list[Path]:
 def load_config(project: Path | None) -> Config:
     """Raises DevspaceError, naming the file and the key."""
     # A link to nowhere is an error: passing over it would drop the check and the budgets.
-    layers = {path: read_table(path) for path in config_files(project) if os.path.lexists(path)}
+    return config_of({path: read_table(path) for path in config_files(project) if os.path.lexists(path)})
+
+
+def config_of(layers: dict[Path, dict[str, Any]]) -> Config:
+    """From each file's table, weakest first."""
     try:
         config: Config = build(Config, reduce(merge_tables, layers.values()) if layers else {})
         for fault in _faults(config):

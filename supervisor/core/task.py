@@ -183,6 +183,8 @@ class Task(Record):
     extra_turns: int = 0
     warned: bool = False
     """The 80% warning was given."""
+    stale_tick: bool = False
+    """Its tick stands for a landing that has gone, and is to be taken out of the ledger."""
 
     @property
     def id(self) -> str:
@@ -341,6 +343,8 @@ class Sprint(Record):
     subfolder: str = ""
     format: str = ""
     """The `--format` that its plan was last run with."""
+    ledger_head: str = ""
+    """The branch, or else the commit, whose version of the ledger it follows."""
 
     @property
     def project(self) -> Path:

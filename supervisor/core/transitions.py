@@ -214,8 +214,16 @@ def escalate(task: Task, agent: str, reason: str) -> Ready:
 @_from(Status)
 def land(task: Task, commit: str, summary: str, open_points: list[str], reason: str) -> Landed:
     """Git is the truth, whatever became of the task while the branch was moving."""
+    task.stale_tick = False
     task.summary, task.open_points, task.check_output = summary, [*open_points], ""
     return Landed(commit, task.submitted, reason=reason)
+
+
+@_from(Landed)
+def reopen(task: Task, reason: str, ticked: bool) -> Ready:
+    """Its landing was taken off the target. It starts afresh, as after `retry`."""
+    task.stale_tick, task.wanted = ticked, False
+    return _afresh(task, reason)
 
 
 # A person
@@ -247,12 +255,7 @@ def finish_by_hand(task: Task) -> Running:
 @_from(Unstarted | AtDialog | Asking | InReview | HeldUp | Suspended | Failed | Killed | Remote)
 def retry(task: Task) -> Ready:
     """Its work is saved, and it starts afresh. What it has spent still counts."""
-    if task.worker:
-        task.worker.start_over = True
-    task.attempts, task.open_points, task.evidence = 0, [], []
-    task.summary = task.check_output = task.approval = task.no_change = ""
-    task.sent_back_by, task.outside_scope = [], []
-    return Ready(reason="retried by a person")
+    return _afresh(task, "retried by a person")
 
 
 @_from(Unlanded)
@@ -298,6 +301,15 @@ def take_back(task: Task, why: str) -> Held | Ready:
         return Held(reason=f"{why}. It may have acted already: see for yourself, then run: devspace approve {task.key}")
     task.started_at = task.started_at if task.worker else 0
     return Ready(reason=why)
+
+
+def _afresh(task: Task, reason: str) -> Ready:
+    if task.worker:
+        task.worker.start_over = True
+    task.attempts, task.open_points, task.evidence = 0, [], []
+    task.summary = task.check_output = task.approval = task.no_change = ""
+    task.sent_back_by, task.outside_scope = [], []
+    return Ready(reason=reason)
 
 
 def _place_in_line(task: Task) -> AtGate | None:

@@ -63,12 +63,22 @@ class Lander:
         tip, self.checkout = self.branch.read()
         if not tip:
             raise Obstacle(f"The branch {name} no longer exists.", "`devspace log` shows where it was. Make it again.")
-        if not self._published or self._published == tip or git.is_ancestor(self._published, tip):
+        if not self.remote or self._published == tip:
             return tip
-        if not git.is_ancestor(tip, self._published):
-            return self._join(tip)
-        self.branch.move(tip, self._published, self.ledgers)
-        return self._published
+        if self._published and git.is_ancestor(tip, self._published):
+            self.branch.move(tip, self._published, self.ledgers)
+            return self._published
+        self.remote.require_no_dropped_history(name, tip, self._published)
+        return tip if not self._published or git.is_ancestor(self._published, tip) else self._join(tip)
+
+    def landable(self, work: str, onto: str) -> str:
+        """The work, without any history under it that the remote has dropped."""
+        return self.remote.rewrites.transplanted(work, onto) if self.remote else work
+
+    def require_publishable(self, branch: str, commit: str) -> None:
+        """Raise Obstacle if landing that branch here would restore history that the remote has dropped."""
+        if self.remote:
+            self.remote.require_no_dropped_history(branch, commit, self._published)
 
     def commit(self, tree: str, parents: tuple[str, ...], message: str) -> str:
         key = (tree, parents, message)
@@ -128,13 +138,12 @@ class Lander:
 
     def _publish(self, remote: Remote, commit: str, tasks: Collection[str]) -> None:
         self.on_step(f"pushing to {remote.name}")
-        refspec = f"{commit}:{self.branch.ref}"
         for pause in (None,) if self.passed.refused else (*_PAUSES, None):
             try:
                 if self.shared:
-                    self.shared.land(refspec, tasks)
+                    self.shared.land(self._published, commit, tasks)
                 else:
-                    remote.push_branch(refspec)
+                    remote.push_branch(self.branch.name, self._published, commit)
                 break
             except Rejected as rejected:
                 if (published := self._fetch(remote)) != self._published:

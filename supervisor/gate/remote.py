@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
+from devspace.supervisor.gate.rewrites import Rewrites
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
 from devspace.supervisor.system.git import GitError, Result
@@ -33,6 +34,10 @@ class Remote:
         self.name = name
         self.environment: Mapping[str, str] = {}
         self.turn = threading.RLock()
+        self.rewrites = Rewrites(repo, name)
+        self.sources: dict[str, str] = {}
+        """The branch that each target was cut from. History that it drops is in the target too."""
+        self._recalled: set[str] = set()
         self._patience: dict[str, float] = {}
         self._owner = str(repo.data_dir / "remote")
         self._talking: set[int] = set()
@@ -45,17 +50,53 @@ class Remote:
     def fetch(self, branch: str, *refspecs: str) -> str:
         """The branch's commit on the remote, or "" if it is not there."""
         # A pattern, because naming a branch that does not exist is an error.
-        pattern = f"+refs/heads/{branch}*:{self.tracking(branch)}*"
+        source = self.sources.get(branch, branch)
+        names = dict.fromkeys((source, branch))
+        patterns = [f"+refs/heads/{name}*:{self.tracking(name)}*" for name in names]
         options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         with self.turn:
-            result = self._talk("fetch", "fetch", *options, "--", self.name, pattern, *refspecs)
+            if branch not in self._recalled:
+                self._recall(branch)
+            result = self._talk("fetch", "fetch", *options, "--", self.name, *patterns, *refspecs)
             if not result.ok:
                 raise self._unreachable(result)
-            return self.repo.git.resolve(self.tracking(branch)) or ""
+            refs = self.repo.git.run("for-each-ref", "--format=%(refname) %(objectname)", *map(self.tracking, names))
+            found = dict(line.split(" ") for line in refs.split("\n") if line)
+            tips = {name: found.get(self.tracking(name), "") for name in names}
+            for name, tip in tips.items():
+                self.rewrites.fetched(name, tip, moved_to=tips[source])
+            return tips[branch]
 
-    def push_branch(self, refspec: str, claims: Callable[[], Mapping[str, str]] = dict) -> None:
-        """Push a branch and delete the refs in `claims`, if they still have those values: all of it or none."""
-        options = []
+    def require_no_dropped_history(self, branch: str, commit: str, published: str) -> None:
+        """For a local branch that has commits which the remote's lacks."""
+        with self.turn:
+            self._recall(branch)
+        self.rewrites.require_none_in(branch, commit, published, self.sources.get(branch, branch))
+
+    def _recall(self, branch: str) -> None:
+        source = self.sources.get(branch, branch)
+        for name in dict.fromkeys((source, branch)):
+            self.rewrites.recall(name, moved_to=self.tracking(source))
+        self._recalled.add(branch)
+
+    def publish(self, branch: str) -> None:
+        """Push a local branch as it is."""
+        git, published = self.repo.git, self.fetch(branch)
+        commit = git.run("rev-parse", f"refs/heads/{branch}")
+        self.require_no_dropped_history(branch, commit, published)
+        if published and not git.is_ancestor(published, commit):
+            there = f"{self.name}/{branch}"
+            raise Obstacle(f"{there} has commits that {branch} lacks.", f"Merge {there} into it, then ship again.")
+        self.push_branch(branch, published, commit)
+
+    def push_branch(self, branch: str, old: str, new: str, claims: Callable[[], Mapping[str, str]] = dict) -> None:
+        """Move a branch forward from `old` and delete the refs in `claims`: all of it, or none if any has changed.
+
+        A plain push would also succeed on a branch that has been set back meanwhile, and so undo that.
+        """
+        self.rewrites.require_none_in(branch, new, old, self.sources.get(branch, branch))
+        ref, options = f"refs/heads/{branch}", []
+        refspec = f"{new}:{ref}"
         hook = self.repo.git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks/pre-push")
         if os.access(hook, os.X_OK):
             # A dry run runs the hook. It needs no turn, so claims are renewed however long the hook takes.
@@ -64,7 +105,8 @@ class Remote:
         with self.turn:
             leases = claims()
             options += ["--atomic"] * bool(leases)
-            self._push("branch", [refspec, *(f":{ref}" for ref in leases)], leases, *options)
+            self._push("branch", [refspec, *(f":{claim}" for claim in leases)], {ref: old, **leases}, *options)
+            self.rewrites.pushed(branch, new)
 
     def swap(self, refspecs: Sequence[str], leases: Mapping[str, str]) -> None:
         """Change devspace's own refs, each only if it still has its value in `leases` ("" for absent)."""

@@ -35,7 +35,7 @@ class Claim:
     inherited: bool = False
     """`work` came from another machine, and this one has not begun on it yet."""
     work: str = ""
-    """The work in progress: the parent of the claim's commit."""
+    """The worker's latest commit: the parent of the claim's commit."""
     commit: str = ""
 
 
@@ -51,7 +51,7 @@ class SharedTarget(Protocol):
     def fetch(self) -> str:
         """Returns the target's commit on the remote, or ""."""
 
-    def land(self, refspec: str, tasks: Collection[str]) -> None:
+    def land(self, old: str, new: str, tasks: Collection[str]) -> None:
         """Push the target and drop these tasks' claims, together or not at all. Raises ClaimLost or Rejected."""
 
 

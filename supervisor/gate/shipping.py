@@ -11,7 +11,7 @@ from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.remote import Remote
-from devspace.supervisor.gate.target import Moved, Obstacle, plan_paths
+from devspace.supervisor.gate.target import Moved, Obstacle, has_own_ledger, plan_paths
 from devspace.supervisor.gate.wording import listing, sentence, short
 from devspace.supervisor.ledger.plans import is_export
 from devspace.supervisor.system.errors import DevspaceError, Exit
@@ -53,6 +53,7 @@ class Shipment:
             try:
                 work = self.target.open()
                 tip = work if onto.branch == self.target.branch else onto.open()
+                onto.require_publishable(self.target.branch.name, work)
                 commit = self._passing(onto, tip, work)
                 if commit == tip:
                     # What is about to go into a pull request has passed only warm checks so far.
@@ -125,6 +126,9 @@ class Shipment:
         paths = [
             path for path in plan_paths(self.sprint) if (checkout.path / path).is_file() and not is_export(Path(path))
         ]
+        if paths and not has_own_ledger(self.sprint):
+            self.notes[:] = [f"Left as it was, because your checkout holds another version: {listing(paths)}"]
+            return []
         ignored = (
             checkout.attempt("check-ignore", "-z", "--stdin", stdin="\0".join(paths)).out.split("\0") if paths else []
         )
@@ -171,7 +175,7 @@ class ShipRequest:
     def is_due(self) -> bool:
         """Nothing of the sprint is in line, and what has just landed has had time to be ticked."""
         tasks = self.store.current(self.sprint)
-        unticked = (task for task in tasks if task.state is State.LANDED and not task.spec.done)
+        unticked = (task for task in tasks if task.stale_tick or (task.state is State.LANDED and not task.spec.done))
         ticking = self.store.sprints[self.sprint].ledger and any(time.time() - t.since < _TICKING for t in unticked)
         return not ticking and not any(task.state is State.LANDING for task in tasks)
 

@@ -13,6 +13,7 @@ from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.ticks import LedgerUpdate, plan_update
 from devspace.supervisor.gate.wording import listing, short
 from devspace.supervisor.ledger.location import plan_files
+from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import NO_HOOKS, Git, Result
 from devspace.supervisor.system.repo import Repo, file_stamp, slug
@@ -97,6 +98,12 @@ def plan_paths(sprint: Sprint) -> list[str]:
         return []
     checkout, files = Path(sprint.checkout).resolve(), plan_files(Path(sprint.checkout, sprint.ledger).resolve())
     return [file.relative_to(checkout).as_posix() for file in files if file.is_relative_to(checkout)]
+
+
+def has_own_ledger(sprint: Sprint) -> bool:
+    """False while the checkout holds another branch's version of it."""
+    head = sprint.ledger_head
+    return not (sprint.ledger and head) or CheckedOutFile(Path(sprint.ledger)).is_version_of(head)
 
 
 def ledger_paths(store: Store) -> set[str]:

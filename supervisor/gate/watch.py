@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
+from devspace.supervisor.gate.reopening import Audit, Findings, tip_note
 from devspace.supervisor.gate.target import Branch
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.system.git import Git
@@ -26,6 +27,7 @@ class Watch:
         self.ctx = ctx
         self.states: dict[str, TargetState] = {}
         self._stamps: dict[str, object] = {}
+        self._audited: set[str] = set()
 
     @property
     def busy(self) -> bool:
@@ -46,10 +48,24 @@ class Watch:
         if self._stamps.get(sprint.name) == stamp or ctx.busy(("target", sprint.name)):
             return
         self._stamps[sprint.name] = stamp
-        note = f"tip of {sprint.target}"
+        note = tip_note(sprint)
         known, base = ctx.store.note(note, ""), sprint.base
 
-        def seen(state: TargetState) -> None:
+        audit, is_due = Audit(ctx.repo.git, ctx.store, sprint, remote), sprint.name not in self._audited
+        self._audited.add(sprint.name)
+
+        def read() -> tuple[TargetState, Findings | None]:
+            state = _read_state(ctx.repo.git, branch, known, other)
+            # A move that only adds landings needs no audit. One that ends where it began may have dropped some.
+            in_doubt = state.tip and (is_due or state.news or known in ("", state.tip))
+            return state, audit.find(state.tip) if in_doubt else None
+
+        def seen(result: tuple[TargetState, Findings | None]) -> None:
+            state, findings = result
+            if findings and branch.stamp() == stamp[0]:
+                audit.apply(findings, ticking=ctx.busy(("ledger", sprint.name)))
+            elif findings:
+                self._audited.discard(sprint.name)
             self.states[sprint.name] = state
             opened_anew = state.tip == base and not state.lost_commits
             # Sprints may share a target, and then only the first to see a move reports it.
@@ -62,7 +78,7 @@ class Watch:
         def failed(error: Exception) -> None:
             ctx.store.log("gate", f"Cannot read {sprint.target}: {sentence(error)}", sprint=sprint.name)
 
-        ctx.background(("target", sprint.name), lambda: _read_state(ctx.repo.git, branch, known, other), seen, failed)
+        ctx.background(("target", sprint.name), read, seen, failed)
 
 
 def unfinished_at(store: Store, sprint: Sprint | None) -> str:
@@ -72,7 +88,7 @@ def unfinished_at(store: Store, sprint: Sprint | None) -> str:
     tasks = store.current(sprint.name)
     if not any(task.landed_as for task in tasks) or all(task.state in (State.LANDED, State.KILLED) for task in tasks):
         return ""
-    note = f"tip of {sprint.target}"
+    note = tip_note(sprint)
     return str(store.note(note, "") or store.note(f"deleted {note}", ""))
 
 

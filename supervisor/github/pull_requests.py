@@ -29,7 +29,7 @@ def open_pull_request(shipment: Shipment, remote: Remote, body: Callable[[], str
     shipment.deliver(shipment.target)
     branch = shipment.target.branch
     shipment.target.on_step(f"pushing to {remote.name}")
-    remote.push_branch(f"{branch.ref}:{branch.ref}")
+    remote.publish(branch.name)
     shipment.target.on_step("opening a pull request")
     text = printable(body())
     if len(text) > LONGEST_BODY:

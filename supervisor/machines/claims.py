@@ -91,7 +91,7 @@ class SprintRefs:
         leases = {f"{self._there}/{change.name}": change.old for change in changes}
         self.remote.swap(refspecs, leases)
 
-    def land(self, refspec: str, tasks: Collection[str]) -> None:
+    def land(self, old: str, new: str, tasks: Collection[str]) -> None:
         """Push the target and drop these tasks' claims, together or not at all. Raises ClaimLost or Rejected."""
 
         def held() -> dict[str, str]:
@@ -101,7 +101,7 @@ class SprintRefs:
                 raise ClaimLost(lost)
             return {f"{self._there}/claims/{slug(task)}": claim.commit for task, claim in claims.items()}
 
-        self.remote.push_branch(refspec, held)
+        self.remote.push_branch(self.target, old, new, held)
 
     def _write(self, record: dict[str, object], parent: str) -> str:
         git = self.remote.repo.git

@@ -12,7 +12,9 @@ from devspace.supervisor.gate.wording import sentence
 from devspace.supervisor.machines.claims import Change, RemoteState, SprintRefs
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces.preview import working_state
+from devspace.supervisor.system.secrets import is_secret_file
+from devspace.supervisor.workspaces import leaks
+from devspace.supervisor.workspaces.copies import brought
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class ClaimUpdate:
     old: str
     claim: Claim | None
     worktree: Path | None = None
-    """Where to take work in progress from."""
+    """Where to take the worker's commits from."""
 
 
 @dataclass
@@ -48,7 +50,11 @@ class Fetched:
 
 
 def exchange(refs: SprintRefs, history: History, push: Push, ledgers: set[str], with_work: bool) -> Fetched:
-    changes = [_change(refs, update, with_work) for update in push.updates]
+    updates = [_with_own_commits(update, refs.target) for update in push.updates] if with_work else push.updates
+    if updates != push.updates:
+        # The commits bring their history, which the remote may have dropped since the last look.
+        refs.fetch()
+    changes = [_change(refs, update) for update in updates]
     if push.spend:
         changes.append(Change(f"spend/{refs.owner}", push.spend[0], refs.write_spend(push.spend[1])))
     refusal = ""
@@ -65,25 +71,47 @@ def exchange(refs: SprintRefs, history: History, push: Push, ledgers: set[str], 
     if not any(state.commit(change.name) == change.old for change in changes):
         refusal = ""
     ahead, because = _catch_up(Branch(refs.remote.repo, refs.target), tip, ledgers)
+    because = because or _held_back(refs, tip)
     return Fetched(state, history.at(tip) if tip else {}, ahead, because, refusal)
 
 
-def _change(refs: SprintRefs, update: ClaimUpdate, with_work: bool) -> Change:
+def _with_own_commits(update: ClaimUpdate, target: str) -> ClaimUpdate:
+    """Nothing travels that the worker did not commit. Commits that hold a secret or a copied file stay here too."""
+    claim, worktree = update.claim, update.worktree
+    if not (claim and worktree):
+        return update
+    # The worktree is in use and may be in any state. The claim must be renewed all the same.
+    with contextlib.suppress(DevspaceError, OSError):
+        git, base = Git(worktree), f"refs/heads/{target}"
+        if (head := git.run("rev-parse", "HEAD")) == claim.work:
+            return replace(update, claim=replace(claim, inherited=False))
+        options = ("--no-show-signature", "--cc", "--name-only", "--no-renames", "--diff-filter=d", "--format=")
+        files = set(git.paths("log", "-z", *options, head, f"^{base}", "--"))
+        by_name = (path for path in files if is_secret_file(path))
+        private = files & brought(worktree) or any(
+            not git.attempt("cat-file", "-e", f"{base}:{one}").ok for one in by_name
+        )
+        if files and not private and not leaks.in_history(git, base, head):
+            return replace(update, claim=replace(claim, work=head, inherited=False))
+    return update
+
+
+def _change(refs: SprintRefs, update: ClaimUpdate) -> Change:
     claim = update.claim
-    if claim and update.worktree and with_work:
-        # The worktree is in use and may be in any state. The claim must be renewed all the same.
-        with contextlib.suppress(DevspaceError, OSError):
-            claim = replace(claim, work=_work_in_progress(update.worktree, refs.target), inherited=False)
+    if claim and claim.work and refs.remote.rewrites.dropped_from(claim.work):
+        claim = replace(claim, work="")
     return Change(f"claims/{update.name}", update.old, refs.write_claim(claim) if claim else "")
 
 
-def _work_in_progress(worktree: Path, target: str) -> str:
-    """The files as they are now, as one commit: the branch's own commits could hold a copied file."""
-    git = Git(worktree)
-    base = git.run("merge-base", "HEAD", f"refs/heads/{target}")
-    tree, _ = working_state(git)
-    unchanged = tree == git.run("rev-parse", f"{base}^{{tree}}")
-    return "" if unchanged else git.commit_tree(tree, [base], "Work in progress")
+def _held_back(refs: SprintRefs, published: str) -> str:
+    """Says at once what the gate would say when work arrives."""
+    local, rewrites = f"refs/heads/{refs.target}", refs.remote.rewrites
+    try:
+        if rewrites.dropped_from(local, published):
+            refs.remote.require_no_dropped_history(refs.target, refs.remote.repo.git.resolve(local) or "", published)
+    except Obstacle as obstacle:
+        return sentence(obstacle)
+    return ""
 
 
 def _catch_up(branch: Branch, published: str, ledgers: set[str]) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.status import UNDER_WAY, Paused, RateLimited, Ready, Remote, State
+from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, Paused, RateLimited, Ready, Remote, State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import History, Landings, record_landing
@@ -37,7 +37,7 @@ class SharedSprint:
         self._job = ("sharing", refs.sprint)
         self._fetched: Fetched | None = None
         self._pushing = self._looked_first = False
-        self._began = 0.0
+        self._began = self._fetched_at = 0.0
         self._spend_at = 0.0
         self._renew_at = 0.0
         self._renewing = False
@@ -80,7 +80,9 @@ class SharedSprint:
         begun_here = task.workspace is not None and task.machine == self.machine
         if (self.connection.trouble and begun_here) or (self._holds(task) and not self.connection.trouble):
             if mine and mine.inherited and mine.work and not task.workspace:
-                text = "Another machine began this task. Its unfinished work is in your worktree: go on from there."
+                text = (
+                    "Another machine began this task. The commits that it made are in your worktree: go on from there."
+                )
                 messages.tell(self.ctx.store, task, text, wakes=False)
             task.machine = self.machine
             self._asked.pop(task.serial, None)
@@ -145,7 +147,9 @@ class SharedSprint:
         for task in tasks:
             if landing := fetched.landings.get((task.id, task.spec.edition)):
                 # The gate reads the same history, and knows better whose landing it was.
-                if task.state is not State.LANDING:
+                # And a task that has been opened again since the fetch must not be landed by it.
+                is_newer = task.state in NOT_BEGUN and task.since > self._fetched_at
+                if task.state is not State.LANDING and not is_newer:
                     where = f" by {task.machine}" if isinstance(task.status, Remote) else ""
                     record_landing(store, task, landing, f"landed{where} as {short(landing.commit)}")
             else:
@@ -231,7 +235,8 @@ class SharedSprint:
             return None
         reason = "" if standing.expires else one_line(task.reason)
         claim = Claim(task.id, task.spec.edition, self.refs.owner, self.machine, standing, self._lease, reason)
-        if standing in (Standing.FAILED, Standing.KILLED):
+        # Under review, nothing of the work leaves this machine before a person has seen it.
+        if standing in (Standing.FAILED, Standing.KILLED) or self.ctx.config(task.sprint).gate.review:
             return ClaimUpdate(name, found.commit if found else "", claim)
         if found and found.edition == task.spec.edition:
             claim = replace(claim, work=found.work, inherited=found.inherited or not mine)
@@ -258,6 +263,7 @@ class SharedSprint:
     def _heard(self, fetched: Fetched) -> None:
         store, sprint = self.ctx.store, self._sprint
         before, self._fetched, self._pushing = self._fetched, fetched, False
+        self._fetched_at = time.time()
         self._expiry.saw(fetched.state.claims.values(), self._began)
         spent = sum(usd for owner, (_, usd) in fetched.state.spend.items() if owner != self.refs.owner)
         if spent != sprint.remote_usd:

@@ -13,11 +13,13 @@ from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Failed, Killed, Paused, State
 from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
 from devspace.supervisor.gate.history import Landings, landings, record_landing
-from devspace.supervisor.gate.target import open_target
+from devspace.supervisor.gate.reopening import Audit
+from devspace.supervisor.gate.target import has_own_ledger, open_target
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.location import find_plan, plan_stamp
 from devspace.supervisor.ledger.model import Ledger
 from devspace.supervisor.ledger.plans import assign_ids, read_ledger, require_known_agents, tick
+from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workers.context import Context
@@ -75,25 +77,28 @@ class Ledgers:
 
     def open_sprint(self, name: str, ledger: Path | None, repo: Repo) -> Sprint:
         known = self.store.sprints.get(name)
-        self.ctx.load_config(repo.project)
-        config = self.ctx.config_at(repo.project)
+        config = load_config(repo.project)
         target = open_target(repo, name, config, known, unfinished_at(self.store, known))
         sprint = known or Sprint(name, "", None, "", None, "")
-        sprint.check = config.gate.check
         sprint.checkout, sprint.subfolder, sprint.ledger = (
             str(repo.root),
             repo.subfolder,
             str(ledger) if ledger else None,
         )
         sprint.target, sprint.source, sprint.base = target.branch, target.source, target.base
+        sprint.ledger_head = CheckedOutFile(ledger).head() if ledger else ""
+        self.ctx.configs.take_anew(sprint)
         self.store.save_sprint(sprint)
+        if known:
+            Audit(self.ctx.repo.git, self.store, sprint, config.gate.remote).run()
         return sprint
 
     def refresh(self, sprint: Sprint) -> None:
         """Take in the ledger as it is now, for a person who is about to act on it."""
         if sprint.ledger and self.read.get(sprint.name, ()) != (stamp := plan_stamp(Path(sprint.ledger))):
             try:
-                self._take_in(sprint.name, self._reader(sprint, sprint.active)())
+                if self._is_to_be_read(sprint, stamp):
+                    self._take_in(sprint.name, self._reader(sprint, sprint.active)())
             except (DevspaceError, OSError) as error:
                 self._keep_last_plan(sprint.name, stamp, error)
 
@@ -109,7 +114,8 @@ class Ledgers:
             if self.ctx.busy(("ledger", sprint.name)) or not self._stands_still(sprint, path):
                 continue
             if self.read.get(sprint.name, ()) != (stamp := plan_stamp(path)):
-                self._read_in_background(sprint, stamp)
+                if self._is_to_be_read(sprint, stamp):
+                    self._read_in_background(sprint, stamp)
             elif ledger_topic(sprint.name) not in self.store.notices():
                 self._correct_ticks(sprint, path)
 
@@ -122,6 +128,26 @@ class Ledgers:
                 self.ctx.wake_in(_SETTLE)
                 return False
         self.changing.pop(sprint.name, None)
+        return True
+
+    def _is_to_be_read(self, sprint: Sprint, stamp: object) -> bool:
+        """Not another branch's version of the ledger, which is neither followed nor ticked."""
+        file = CheckedOutFile(Path(str(sprint.ledger)))
+        if not stamp:
+            return True
+        if file.is_being_switched():
+            self.changing[sprint.name] = (stamp, time.monotonic())
+            self.ctx.wake_in(_SETTLE)
+            return False
+        if not has_own_ledger(sprint):
+            home = sprint.ledger_head.removeprefix("refs/heads/")
+            hint = f"It is followed and ticked again once {home}'s is back. To take this one, run the sprint again."
+            other = DevspaceError(f"git has put another version of {sprint.ledger} in its place.", hint)
+            self._keep_last_plan(sprint.name, stamp, other)
+            return False
+        if (head := file.head()) != sprint.ledger_head and head.startswith("refs/"):
+            sprint.ledger_head = head
+            self.store.save_sprint(sprint)
         return True
 
     def _reader(self, sprint: Sprint, give_ids: bool) -> Callable[[], _Reading]:
@@ -159,8 +185,12 @@ class Ledgers:
         name, began, tasks = sprint.name, time.monotonic(), self.store.current(sprint.name)
         tasks = [task for task in tasks if task.id not in self.untickable.get(name, ())]
         landed = [task.spec for task in tasks if task.state is State.LANDED and not task.spec.done]
-        # Ticked while at work, perhaps by its own worker, and that work has come to nothing.
-        lost = [task.spec for task in tasks if task.spec.done and isinstance(task.status, Failed | Killed)]
+        # Ticked while at work, perhaps by its own worker, and that work has come to nothing. Or its landing has gone.
+        lost = [
+            task.spec
+            for task in tasks
+            if task.spec.done and (task.stale_tick or isinstance(task.status, Failed | Killed))
+        ]
         if not (landed or lost):
             return
         if began < self.next_tick:
@@ -222,7 +252,7 @@ class Ledgers:
             self._update(task, spec, position, external)
             if landing and task.state in NOT_BEGUN:
                 record_landing(self.store, task, landing, "it had landed before")
-            elif spec.done and not (task.state is State.LANDED or task.at_work or task.at_gate):
+            elif spec.done and not (task.state is State.LANDED or task.at_work or task.at_gate or task.stale_tick):
                 transitions.tick(self.store, task)
         for task in latest.values():
             if not task.dropped:
@@ -236,6 +266,7 @@ class Ledgers:
         returned = task.dropped and isinstance(task.status, Paused) and task.status.removed
         withdrawn = task.spec.edition != spec.edition and task.at_gate
         newly_external = external and not task.external
+        task.stale_tick &= spec.done
         task.spec, task.position, task.dropped = spec, position, False
         task.external |= external
         if reworded and task.worker:

@@ -9,6 +9,7 @@ from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.gate.reopening import show_as_open
 from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.spend.explain import ASSUMED_RATE, dollars, spent_dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
@@ -65,6 +66,7 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
     with closing(connect(repo, create=False)) as db:
         db.execute("BEGIN")
         store = Store(db)
+        show_as_open(repo, store)
         if sprint_name not in store.sprints:
             known = f"The sprints are: {', '.join(store.sprints)}" if store.sprints else "Start it: devspace run LEDGER"
             raise DevspaceError(f"The sprint {sprint_name!r} has not run in this repository.", known)

@@ -10,17 +10,18 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from devspace.supervisor.config.loading import config_files, load_config
+from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.system import secrets
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.processes import environments_of
-from devspace.supervisor.system.repo import Repo, file_stamp
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workers.sprint_config import SprintConfigs
 from devspace.supervisor.workspaces.copies import brought
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ class Context:
         self.next_wake = float("inf")
         self.environments: dict[str, dict[str, str]] = {}
         self.jobs: set[Hashable] = set()
-        self._configs: dict[Path, tuple[dict[Path, object], Config]] = {}
+        self.configs = SprintConfigs(repo, store, self.wake_in)
 
     def environment(self, sprint: str) -> dict[str, str]:
         """That of the command that started the sprint. It is never stored, so after a crash it is the supervisor's."""
@@ -73,45 +74,16 @@ class Context:
         return Repo(Path(known.checkout), self.repo.common, known.subfolder)
 
     def config(self, sprint: str | None = None) -> Config:
-        """The configuration in the sprint's checkout. A broken save keeps the last good one."""
-        if not sprint:
-            return self.config_at(self.repo.project)
-        known = self.store.sprints[sprint]
-        config = self.config_at(known.project)
-        if known.check and not config.gate.check:
-            return replace(config, gate=replace(config.gate, check=known.check))
-        return config
-
-    def config_at(self, project: Path) -> Config:
-        if project not in self._configs:
-            self.load_config(project)
-        return self._configs[project][1]
-
-    def load_config(self, project: Path) -> None:
-        """Take the files as they are now, even if one has gone."""
-        stamps = _config_stamps(project)
-        self._configs[project] = (stamps, load_config(project))
-        self.store.set_notice(f"config {project}", "")
+        """The sprint's. What belongs to no sprint follows one that is moving, if there is one."""
+        if sprint:
+            return self.configs.of(self.store.sprints[sprint])
+        if not self.store.sprints:
+            return load_config(self.repo.project)
+        sprints = reversed(self.store.sprints.values())
+        return self.configs.of(max(sprints, key=lambda one: (one.project == self.repo.project, not one.settled)))
 
     def refresh_configs(self) -> None:
-        for project, (before, _) in list(self._configs.items()):
-            stamps = _config_stamps(project)
-            try:
-                # A file is empty while an editor saves it, and gone while another branch is checked out.
-                if gone := [path for path in stamps if before[path] and not stamps[path]]:
-                    raise DevspaceError(f"{gone[0]} is gone or empty.", "To do without it, run the sprint again.")
-                if stamps != before:
-                    self.load_config(project)
-                    self._remember_checks(project)
-            except DevspaceError as error:
-                self.store.set_notice(f"config {project}", f"Keeping the last good configuration. {error}")
-
-    def _remember_checks(self, project: Path) -> None:
-        check = self.config_at(project).gate.check
-        for sprint in self.store.sprints.values():
-            if check and sprint.project == project and sprint.check != check:
-                sprint.check = check
-                self.store.save_sprint(sprint)
+        self.configs.refresh()
 
     def post(self, call: Callable[[], None] = lambda: None, quiet: bool = False) -> None:
         """From any thread: run `call` on the main one, then reconcile."""
@@ -168,9 +140,3 @@ class Context:
 
         self.jobs.add(key)
         threading.Thread(target=run, name=str(key), daemon=True).start()
-
-
-def _config_stamps(project: Path) -> dict[Path, object]:
-    """None for a file that is missing or empty."""
-    stamps = {path: file_stamp(path) for path in config_files(project)}
-    return {path: stamp if stamp and stamp[2] else None for path, stamp in stamps.items()}

@@ -11,12 +11,13 @@ from tests.support.waiting import until
 
 
 class InProcess(Supervisor):
-    def __init__(self, project, ledger):
+    def __init__(self, project, ledger=None):
         super().__init__(project.repo)
         self.project, dispatch = project, self.dispatch
         parts = (self.ctx, dispatch.ledgers, dispatch.workers, self.gate, Caller(project.repo, {**os.environ}))
         self.tasks, self.sprints = TaskOperations(*parts), SprintOperations(*parts)
-        self.sprints.load(str(project.ledger(ledger)))
+        if ledger is not None:
+            self.sprints.load(str(project.ledger(ledger)))
 
     def __enter__(self):
         return self

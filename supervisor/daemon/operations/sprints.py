@@ -7,6 +7,8 @@ from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import Capped, HeldUp, Paused, State, Unstarted
 from devspace.supervisor.core.task import AD_HOC, Sprint
 from devspace.supervisor.daemon.operations.base import Later, Operations, Outcome
+from devspace.supervisor.gate.reopening import Audit
+from devspace.supervisor.gate.target import has_own_ledger
 from devspace.supervisor.github.pull_requests import open_pull_request
 from devspace.supervisor.ledger.location import find_plan
 from devspace.supervisor.sprints.preflight import require_runnable
@@ -21,7 +23,8 @@ from devspace.supervisor.workers.launcher import job_key
 
 class SprintOperations(Operations):
     def load(self, ledger: str) -> str:
-        sprint = self.ledgers.open(Path(ledger), self.caller.repo)
+        known = (one for one in self.store.sprints.values() if one.ledger == ledger and self._keeps_its_rules(one))
+        sprint = next(known, None) or self.ledgers.open(Path(ledger), self.caller.repo)
         return f"{sprint.name} has {plural(len(self.store.current(sprint.name)), 'task')}."
 
     def run(self, ledger: str, workers: int | None, choice: str = "") -> str:
@@ -32,9 +35,14 @@ class SprintOperations(Operations):
 
     def start(self, sprint: str) -> str:
         found = self._sprint(sprint)
-        if found.ledger:
+        if found.ledger and not self._keeps_its_rules(found):
             self._open(Path(found.ledger), self.ctx.repo_of(sprint))
         return self._start(found)
+
+    def _keeps_its_rules(self, sprint: Sprint) -> bool:
+        """Only `run` makes a sprint that has begun take the rules or the ledger of another branch."""
+        begun = any(task.worker for task in self.store.current(sprint.name))
+        return begun and (self.ctx.configs.differs_from_file(sprint) or not has_own_ledger(sprint))
 
     def _open(self, ledger: Path, repo: Repo, choice: str = "") -> Sprint:
         """Refuses a sprint that could not start before it changes anything."""
@@ -110,6 +118,7 @@ class SprintOperations(Operations):
         self.ctx.environments.setdefault(sprint, self.caller.environment)
         outcome = Outcome()
         repo = self.ctx.repo
+        Audit(repo.git, self.store, found, self.ctx.config(sprint).gate.remote).run()
         offer = partial(open_pull_request, body=lambda: as_markdown(build_report(repo, sprint)))
         self.gate.ship(found, offer if pull_request else None, outcome.set)
         return outcome

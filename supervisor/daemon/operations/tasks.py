@@ -3,6 +3,7 @@
 import time
 
 from devspace.supervisor.agents.registry import adapter_for, require_installed
+from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, Failed, HeldUp, InReview, State
@@ -26,7 +27,7 @@ from devspace.supervisor.workspaces.reach import require_isolation
 class TaskOperations(Operations):
     def spawn(self, text: str, agent: str | None, model: str | None) -> str:
         first, _, rest = checked(text, "task").partition("\n")
-        config = self.ctx.config_at(self.caller.repo.project)
+        config = load_config(self.caller.repo.project)
         require_installed(adapter_for(agent or config.agent, config), self.caller.environment, self.caller.repo.project)
         require_branches_for(self.caller.repo, AD_HOC)
         require_isolation(self.caller.repo, config, self.caller.environment)

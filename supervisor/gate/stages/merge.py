@@ -11,13 +11,22 @@ from devspace.supervisor.workspaces.scope import changed_paths
 def candidate_for(submission: Submission, lander: Lander, tip: str, onto: str) -> Candidate | Refusal:
     """A conflict is left for the rules, which report it together with the work's other faults."""
     git = lander.branch.repo.git
+    work = lander.landable(submission.commit, onto)
     try:
-        merged = merge(git, onto, submission.commit, lander.setting.config.gate.union)
+        merged = merge(git, onto, work, lander.setting.config.gate.union)
     except GitError:
         if git.attempt("merge-base", onto, submission.commit).status == 1:
             return _unrelated(git, onto, lander.branch.name)
         raise
-    return Candidate(submission, lander, tip, onto, merged, changed_paths(git, onto, merged.tree))
+    return Candidate(
+        submission,
+        lander,
+        tip,
+        onto,
+        merged,
+        changed_paths(git, onto, merged.tree),
+        keeps_history=work == submission.commit,
+    )
 
 
 def _unrelated(git: Git, tip: str, target: str) -> Refusal:

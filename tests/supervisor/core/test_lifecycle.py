@@ -98,6 +98,7 @@ TRANSITIONS = {
     "rejoin_line": ("HeldUp InReview", "AtGate"),
     "escalate": (SUBMITTED, "Ready"),
     "land": (f"{UNLANDED} Landed", "Landed"),
+    "reopen": ("Landed", "Ready"),
     "pause": ("Ready Unfunded Running Stalled AtDialog RateLimited AtGate HeldUp", "Paused"),
     "resume": (f"Unfunded Stalled AtDialog Asking {SUSPENDED} Failed Remote", "Ready"),
     "finish_by_hand": (f"{UNSTARTED} {SUSPENDED} Failed", "Running"),

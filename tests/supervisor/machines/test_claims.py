@@ -12,6 +12,7 @@ from devspace.supervisor.spend.meter import Payer, record
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.workspaces import worktree
 from tests.supervisor.gate.rig import add_remote, clone, landed_keys, script, shared_refs
+from tests.support.made_up import token
 from tests.support.tasks import put, status_of, worker_at
 
 CLAIM = "refs/devspace/shared/s/claims/T-1"
@@ -53,6 +54,39 @@ def both(rigs, condition):
 
 def freeze(rig):
     rig.until(lambda: not rig.ctx.jobs)
+
+
+def commit(rig, folder, name, text):
+    (folder / name).write_text(text)
+    rig.git("add", "-f", name, cwd=folder)
+    rig.git("commit", "-qm", "Work", cwd=folder)
+
+
+def renew(rig, project, bare):
+    """Twice, since one renewal may have been under way."""
+    for _ in range(2):
+        before = project.git("rev-parse", CLAIM, cwd=bare)
+        rig.until(lambda before=before: project.git("rev-parse", CLAIM, cwd=bare) != before)
+
+
+@pytest.mark.parametrize("kind", ["loose", "token", "secret file", "review", "purged"])
+def test_what_does_not_travel_with_a_claim(gate, project, sandbox, bare, kind):
+    rig = gate(clone(sandbox, bare, "ann"), check=None, remote="origin", lease=0.6, review=kind == "review")
+    rig.steps.insert(0, rig.sharing)
+    rig.task = rig.add("T-1")
+    folder = start(rig)
+    freeze(rig)
+    name = ".env.local" if kind == "secret file" else "scratch"
+    if kind == "purged":
+        other = project.git("commit-tree", "-m", "Anew", "main^{tree}", cwd=bare)
+        project.git("update-ref", "refs/heads/main", other, cwd=bare)
+    if kind == "loose":
+        (folder / name).write_text("x")
+    else:
+        commit(rig, folder, name, token() if kind == "token" else "x")
+    renew(rig, project, bare)
+    assert name not in project.git("log", "--name-only", "--all", cwd=bare)
+    assert ("force-pushed" in "".join(rig.store.notices().values())) == (kind == "purged")
 
 
 def test_one_machine_wins_and_the_other_sees_who_runs_it_and_that_it_landed(machines, project, bare):
@@ -101,10 +135,10 @@ def test_a_frozen_machines_work_is_picked_up_and_it_cannot_land(machines, projec
     ann, bob = machines()
     ann.project.write(".env", "SECRET=1")
     folder = start(ann)
-    ann.git("add", ".env", cwd=folder)
-    ann.git("commit", "-qm", "A slip", cwd=folder)
-    (folder / "half-done").write_text("1")
+    commit(ann, folder, "half-done", "1")
     ann.until(lambda: "half-done" in project.git("ls-tree", CLAIM, cwd=bare))
+    commit(ann, folder, ".env", "SECRET=1")
+    renew(ann, project, bare)
     freeze(ann)
     assert "SECRET" not in project.git("log", "-p", "--all", cwd=bare)
 

@@ -16,7 +16,8 @@ def ledger(count):
 
 
 def test_each_task_lands_once_though_one_clone_dies_and_another_freezes(sandbox):
-    agent = "echo $CLONE >> $DEVSPACE_TASK; until test -e $OUT/go-$CLONE; do sleep 0.1; done"
+    agent = "echo $CLONE >> $DEVSPACE_TASK; git add .; git commit -qm Begin; "
+    agent += "until test -e $OUT/go-$CLONE; do sleep 0.1; done"
     clones = Clones(sandbox, 3, ledger(5) + "- [ ] [T-9] Last | depends: T-0, T-1\n", agent, workers=1, lease=3)
     dead, frozen, survivor = clones.projects
     taken = {}

@@ -61,8 +61,8 @@ class Board:
         return self.overview.sprints.get(item.sprint) if isinstance(item, Task) else None
 
     def check(self, sprint: Sprint | None) -> str | None:
-        """A sprint keeps its check if the setting goes missing."""
-        return self.config.gate.check or (sprint.check if sprint else None)
+        """A sprint keeps its check whatever branch is checked out."""
+        return (sprint.check if sprint else None) or self.config.gate.check
 
     def workers(self, sprint: Sprint) -> int:
         return sprint.workers or self.config.workers

@@ -1,0 +1,129 @@
+"""A task is landed only while its work is on the target. One whose landing is taken off it is open again."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.status import NOT_BEGUN, Ready
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.gate.history import TRAILER, Landings, history_of, record_landing
+from devspace.supervisor.gate.wording import short
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.git import Git, ask
+from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.repo import Repo
+
+_MOST_TRIED = 20
+"""Commits that are tried as the squash of a landing, and files that they are found by."""
+
+
+@dataclass(frozen=True)
+class _Recorded:
+    key: tuple[str, str]
+    commit: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    lost: set[str]
+    """Landing commits."""
+    present: Landings
+
+
+class Audit:
+    """Made on the store's thread. `find` is for any."""
+
+    def __init__(self, git: Git, store: Store, sprint: Sprint, remote: str | None) -> None:
+        self.git = git
+        self.store = store
+        self.sprint = sprint
+        # A task that was ticked by hand has no commit, and is the person's word.
+        landed = sorted((task for task in store.current(sprint.name) if task.landed_as), key=lambda task: -task.since)
+        self._recorded = [_Recorded((task.id, task.spec.edition), task.landed_as) for task in landed]
+        self._also_counts = [f"refs/remotes/{remote}/{sprint.target}"] if remote else []
+        if sprint.source not in (None, sprint.target):
+            self._also_counts += [f"refs/heads/{sprint.source}", f"{sprint.source}@{{upstream}}"]
+
+    def find(self, tip: str) -> Findings:
+        present = history_of(self.git, self.sprint.name).at(tip)
+        commits = {landing.commit for landing in present.values()}
+        missing = [one for one in self._recorded if one.key not in present and one.commit not in commits]
+        heads = [tip, *filter(None, map(self.git.resolve, self._also_counts))] if missing else []
+        kept: list[str] = []
+        for one in missing:
+            # The newest first: a squash that holds a landing holds those before it too.
+            if any(self.git.is_ancestor(one.commit, later) for later in kept) or self._lives_on(one, heads):
+                kept.append(one.commit)
+        return Findings({one.commit for one in missing}.difference(kept), present)
+
+    def apply(self, findings: Findings, ticking: bool = False) -> None:
+        """`ticking` says that ticks may be on their way into the ledger."""
+        for task in self.store.current(self.sprint.name):
+            if task.landed_as in findings.lost:
+                reason = _why_open(task, self.sprint)
+                with self.store.transaction():
+                    transitions.reopen(self.store, task, reason, ticked=task.spec.done or ticking)
+                    self.store.log("gate", f"{task.id} is {reason}", sprint=task.sprint, alert=True)
+            elif task.state in NOT_BEGUN and (landing := findings.present.get((task.id, task.spec.edition))):
+                record_landing(self.store, task, landing, f"its landing is on {self.sprint.target} again")
+
+    def run(self) -> None:
+        """All at once, for a person who is about to act on the sprint."""
+        if tip := self.git.resolve(f"refs/heads/{self.sprint.target}"):
+            self.apply(self.find(tip))
+
+    def _lives_on(self, landing: _Recorded, heads: Sequence[str]) -> bool:
+        """Whether the work was shipped, or squashed or copied by hand."""
+        git, commit = self.git, landing.commit
+        if not git.resolve(commit):
+            return self._is_named(landing, heads)
+        if any(git.is_ancestor(commit, head) for head in heads) or self._is_named(landing, [*heads, f"^{commit}"]):
+            return True
+        # Later commits may have changed its lines again, so the first that touch its files are tried as well.
+        files = git.paths("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)[:_MOST_TRIED]
+        touching = git.run("rev-list", "--reverse", *heads, f"^{commit}", "--", *(f":(literal){one}" for one in files))
+        return any(self._has_changes_of(commit, other) for other in (*heads, *touching.split()[:_MOST_TRIED]))
+
+    def _is_named(self, landing: _Recorded, revisions: Sequence[str]) -> bool:
+        """A squash quotes the messages of its commits, unless the person writes another."""
+        task, edition = landing.key
+        words = (f"--grep={TRAILER} {self.sprint.name}/{task}", f"--grep={edition}")
+        return bool(self.git.run("rev-list", "-1", "--fixed-strings", "--all-match", *words, *revisions, "--"))
+
+    def _has_changes_of(self, commit: str, other: str) -> bool:
+        merged = self.git.attempt("merge-tree", "--write-tree", other, commit)
+        return merged.ok and merged.out == self.git.run("rev-parse", f"{other}^{{tree}}")
+
+
+def show_as_open(repo: Repo, store: Store) -> None:
+    """For a reader of the store while no supervisor watches the targets. Changes only what is in memory."""
+    names = {task.sprint for task in store.tasks.values() if task.landed_as}
+    if not names or supervisor_pid(repo):
+        return
+    sprints = [sprint for name, sprint in store.sprints.items() if name in names]
+    refs = (f"refs/heads/{sprint.target}" for sprint in sprints)
+    listed = ask(repo.root, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", *refs).out
+    tips = dict(line.split(" ") for line in listed.split("\n") if line)
+    for sprint in sprints:
+        tip, known = tips.get(sprint.target), store.note(tip_note(sprint))
+        if not tip or known in (None, tip) or ask(repo.root, "merge-base", "--is-ancestor", known, tip).ok:
+            continue
+        from devspace.supervisor.config.loading import load_config
+
+        with contextlib.suppress(DevspaceError):
+            lost = Audit(repo.git, store, sprint, load_config(sprint.project).gate.remote).find(tip).lost
+            for task in (task for task in store.current(sprint.name) if task.landed_as in lost):
+                store.tasks[task.serial] = replace(task, status=Ready(reason=_why_open(task, sprint)))
+
+
+def tip_note(sprint: Sprint) -> str:
+    """The note that says where its target was last seen."""
+    return f"tip of {sprint.target}"
+
+
+def _why_open(task: Task, sprint: Sprint) -> str:
+    return f"open again: its landing {short(task.landed_as)} is no longer on {sprint.target}"

@@ -1,0 +1,62 @@
+"""A tick means that the work is on the target."""
+
+import pytest
+
+from devspace.supervisor.core.status import State
+from devspace.supervisor.sprints.ledgers import Ledgers
+from devspace.supervisor.sprints.report import build_report
+
+
+@pytest.fixture
+def rig(gate, project):
+    """T-1 and T-2 have landed, and T-3 was ticked by hand."""
+    rig = gate(check=None)
+    rig.ledger = project.ledger("- [ ] [T-1] One\n- [ ] [T-2] Two\n- [x] [T-3] Three\n")
+    rig.ledgers = Ledgers(rig.ctx)
+    rig.ledgers.open(rig.ledger, project.repo)
+    rig.steps.insert(0, rig.ledgers)
+    for name in ("T-1", "T-2"):
+        rig.submit(rig.store.find(name), {"a": name})
+        rig.settle()
+    rig.until(lambda: "[ ]" not in rig.ledger.read_text() and not rig.ctx.jobs)
+    return rig
+
+
+def states(tasks):
+    return [task.state for task in tasks]
+
+
+def test_a_landing_that_is_reset_off_the_target_is_open_again_until_it_is_back(rig, project):
+    landed, ready = State.LANDED, State.READY
+    tip = rig.tip()
+    project.git("branch", "-f", rig.target, f"{tip}^")
+    assert states(project.overview().tasks) == states(build_report(project.repo, "s").tasks) == [landed, ready, landed]
+    rig.until(lambda: "[ ] [T-2]" in rig.ledger.read_text() and not rig.ctx.jobs)
+    assert states(rig.store.current()) == [landed, ready, landed] and rig.ledger.read_text().count("[x]") == 2
+    assert tip[:12] in rig.store.find("T-2").reason
+    assert "Not landed, and so left out: 1 task" in rig.ship()
+    assert "[ ] [T-2]" in project.git("show", "main:sprints/s.md")
+    project.git("branch", "-f", rig.target, tip)
+    rig.until(lambda: "[ ]" not in rig.ledger.read_text())
+
+
+def test_a_task_that_is_open_again_can_be_ticked_by_hand(rig, project):
+    project.git("branch", "-f", rig.target, f"{rig.target}^")
+    rig.ledgers.open(rig.ledger, project.repo)
+    assert rig.store.find("T-2").state is State.READY
+    rig.until(lambda: not rig.store.find("T-2").spec.done)
+    rig.ledger.write_text(rig.ledger.read_text().replace("[ ]", "[x]"))
+    rig.until(lambda: rig.store.find("T-2").state is State.LANDED)
+
+
+@pytest.mark.parametrize("message", [("-m", "My own words"), ("--no-edit",)])
+def test_work_that_was_squashed_by_hand_stays_landed(rig, project, message):
+    project.git("merge", "-q", "--squash", rig.target)
+    if "--no-edit" in message:
+        project.write("a", "resolved by hand")
+    project.git("commit", "-qa", *message)
+    project.commit({"a": "changed since"})
+    project.git("branch", "-D", rig.target)
+    rig.ledgers.open(rig.ledger, project.repo)
+    rig.settle()
+    assert set(states(rig.store.current())) == {State.LANDED} and "[ ]" not in rig.ledger.read_text()
