@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from devspace.supervisor.core.migration import to_format_2
 from devspace.supervisor.core.schema import TABLES
@@ -224,11 +223,11 @@ class Store:
 
 
 def _mask_prose(task: Task) -> None:
-    """All that quotes an agent or a command. Not its spec: the worker must get that as the person wrote it."""
+    """What quotes an agent or a command. `transitions` masks the reason, and the spec must stay as written."""
     task.summary, task.check_output = mask(task.summary), mask(task.check_output)
     task.open_points, task.no_change = [*map(mask, task.open_points)], mask(task.no_change)
-    if (reason := mask(task.reason)) != task.reason:
-        task.status = replace(task.status, reason=reason)
+    for opinion in task.opinions.values():
+        opinion.summary, opinion.problems = mask(opinion.summary), [*map(mask, opinion.problems)]
     for found in task.evidence:
         found.text, found.details = mask(found.text), mask(found.details)
     if worker := task.worker:
@@ -240,7 +239,7 @@ def _mask_prose(task: Task) -> None:
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _masked(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [*map(_masked, value)]
     return mask(value) if isinstance(value, str) else value
 

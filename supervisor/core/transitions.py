@@ -226,6 +226,11 @@ def reopen(task: Task, reason: str, ticked: bool) -> Ready:
     return _afresh(task, reason)
 
 
+def shown_as_open(task: Task, reason: str) -> Task:
+    """A copy, for whoever only reads the store and sees that `reopen` is due."""
+    return replace(task, status=Ready(reason=reason))
+
+
 # A person
 
 

@@ -4,10 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from devspace.supervisor.core import transitions
-from devspace.supervisor.core.status import NOT_BEGUN, Ready
+from devspace.supervisor.core.status import NOT_BEGUN
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import TRAILER, Landings, history_of, record_landing
@@ -117,7 +115,7 @@ def show_as_open(repo: Repo, store: Store) -> None:
         with contextlib.suppress(DevspaceError):
             lost = Audit(repo.git, store, sprint, load_config(sprint.project).gate.remote).find(tip).lost
             for task in (task for task in store.current(sprint.name) if task.landed_as in lost):
-                store.tasks[task.serial] = replace(task, status=Ready(reason=_why_open(task, sprint)))
+                store.tasks[task.serial] = transitions.shown_as_open(task, _why_open(task, sprint))
 
 
 def tip_note(sprint: Sprint) -> str:
