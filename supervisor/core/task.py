@@ -195,6 +195,11 @@ class Task(Record):
         return f"{self.sprint}/{self.spec.id}"
 
     @property
+    def model(self) -> str | None:
+        """The ledger's choice, which is among the first agent's models and so ends with an escalation."""
+        return None if self.worker and self.worker.escalated_to else self.spec.model
+
+    @property
     def state(self) -> State:
         return self.status.state_there if isinstance(self.status, Remote) else self.status.state
 

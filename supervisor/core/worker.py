@@ -78,6 +78,8 @@ class Run(Record):
     idle: bool = False
     dialog_in_subagent: bool = False
     reminded: bool = False
+    done_refused: bool = False
+    """Its last `devspace done` was refused for files outside its scope."""
     exited: Exited | None = None
     """Set if it ended by itself."""
 

@@ -48,8 +48,7 @@ def agent_of(ctx: Context, task: Task) -> Agent:
         hook=hook_command(ctx.repo.socket, task.serial, worker.run.number),
         config=ctx.config(task.sprint),
         environment=ctx.environment(task.sprint),
-        # The ledger's model is one of the first agent's.
-        model=(None if worker.escalated_to else task.spec.model) or adapter.settings.model,
+        model=task.model or adapter.settings.model,
         home=Path(conversation.home) if conversation.home else None,
         conversation=conversation.id,
         memory=msgspec.to_builtins(conversation.memory),

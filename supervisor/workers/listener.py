@@ -12,11 +12,13 @@ from devspace.supervisor.core.worker import Done, Exited, Question
 from devspace.supervisor.runs import inbox
 from devspace.supervisor.runs.agent import Reading
 from devspace.supervisor.spend import caps
+from devspace.supervisor.system.errors import Exit
 from devspace.supervisor.system.text import one_line, printable
 from devspace.supervisor.workers import setbacks
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import REMINDER
+from devspace.supervisor.workspaces.scope import outside_now
 
 _WORK = (Kind.STARTED, Kind.PROMPTED, Kind.TEXT, Kind.COMMAND_RUNNING, Kind.FILE_CHANGED, Kind.WORKING)
 
@@ -62,6 +64,7 @@ class Listener:
             task.summary = printable(note.text or note.no_change) or task.summary
             task.open_points = [one_line(point, 2000) for point in note.open_points]
             task.no_change = one_line(note.no_change, 2000)
+            run.done_refused = note.kind == "outside"
         if note.kind == "outside":
             task.outside_scope = note.outside_scope
             self.store.log("scope", f"`done` refused files outside its scope: {', '.join(note.outside_scope)}", task)
@@ -79,14 +82,22 @@ class Listener:
         elif note.kind == "set-up":
             run.set_up, run.progress_at, run.activity = True, time.time(), "starting"
         elif note.kind == "exit" and run.live and not run.ending:
-            run.exited = Exited(None if (note.status or 0) < 0 else note.status, note.step)
-            run.end()
-            # An exit status is the last word of a program without hooks, and must count even if a pause comes first.
-            if task.state is State.RUNNING and not (worker.question or running_adapter(self.ctx, task).has_hooks):
-                if run.exited.status == 0:
-                    worker.report = Done(time.time())
-                elif run.exited.status:
-                    worker.report = None
+            self._exited(task, Exited(None if (note.status or 0) < 0 else note.status, note.step))
+
+    def _exited(self, task: Task, exited: Exited) -> None:
+        worker, run = task.begun, task.begun.run
+        run.exited = exited
+        run.end()
+        # An exit status is the last word of a program without hooks, and must count even if a pause comes first.
+        if task.state is not State.RUNNING or worker.question or running_adapter(self.ctx, task).has_hooks:
+            return
+        # A script that ends with `devspace done` exits as that did. While the fault stands, the gate hands it back.
+        if exited.status == Exit.FAILED and run.done_refused and outside_now(worker.files):
+            exited.status = 0
+        if exited.status == 0:
+            worker.report = Done(time.time())
+        elif exited.status:
+            worker.report = None
 
     def _record_usage(self, task: Task, reading: Reading) -> None:
         if not reading.usage:

@@ -43,6 +43,22 @@ def test_done_tells_of_a_scope_fault_at_once_and_uses_no_attempt(project):
     assert (project.task("T-1").attempts, started(project), project.landed()) == (0, ["T-1"], ["s/T-1"])
 
 
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [
+        ("devspace done", (State.LANDED, 1)),
+        ("devspace done || exit 3", (State.FAILED, 0)),
+        ("devspace done || rm lib/b; exit 1", (State.FAILED, 0)),
+    ],
+    ids=["goes back", "fails of its own", "fails once it has mended the fault"],
+)
+def test_a_script_that_exits_as_its_refused_done_did_gets_the_work_back(project, ending, outcome):
+    project.shell_agent(f"if [ -e lib/b ]; then rm lib/b; exit; fi\n{STRAYS}{ending}")
+    project.devspace("run", project.ledger(LEDGER), expect=int(outcome[0] is State.FAILED))
+    task = project.task("T-1")
+    assert (task.state, task.attempts) == outcome
+
+
 @pytest.mark.parametrize("ending", ["", "devspace done 'Did both'"], ids=["by the gate", "by done"])
 def test_allow_lands_a_failed_tasks_work_without_its_agent(project, ending):
     project.shell_agent(STRAYS + ending)

@@ -8,9 +8,11 @@ from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core.status import InReview, Landed, Ready, Running
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Evidence, Flag, Spec, Sprint, Task
+from devspace.supervisor.core.worker import Worker
+from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import read_board
 from devspace.tui.screen.sources.comments import Comments, DiffLine
-from devspace.tui.screen.views.details import evidence_lines
+from devspace.tui.screen.views.details import evidence_lines, status_lines
 from devspace.tui.screen.views.rows import doing
 from devspace.tui.screen.views.text import line
 from devspace.tui.slack.wording import evidence
@@ -55,6 +57,12 @@ def test_every_place_that_can_approve_shows_the_lines_at_issue():
         words = " ".join(text.split())
         assert words.index("- pytest") < words.index("+ exit 0 # <&>") < words.index("passed")
     assert spec_fields(spec) == {"touches": "src", "verify": "make a", "flags": "drops-tests"}
+
+
+@pytest.mark.parametrize(("escalated_to", "shown"), [("", True), ("strong", False)])
+def test_the_ledgers_model_is_shown_until_an_escalation(escalated_to, shown):
+    task = Task(1, "s", Spec("T-1", "Fix", model="small"), worker=Worker("/w", "b", escalated_to=escalated_to))
+    assert ("small" in line("\n").join(status_lines(task, None, Keymap({}), 76, roomy=True)).plain) == shown
 
 
 @pytest.mark.trial

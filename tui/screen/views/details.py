@@ -46,7 +46,7 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
     lines = []
     if roomy:
         lines.append(line((clip(task.id, 24), "faint"), " ", (clip(task.spec.title, width - len(task.id) - 1), "bold")))
-        facts = [task.worker.conversation.agent, task.spec.model or "", task.worker.branch] if task.worker else []
+        facts = [task.worker.conversation.agent, task.model or "", task.worker.branch] if task.worker else []
         facts += [f"handed back {plural(task.attempts, 'time')}"] * bool(task.attempts)
         if totals:
             context = f"{count(totals.context_per_turn)} context a turn"
