@@ -97,7 +97,7 @@ class Analysis:
                 return None
         if name == "go.mod" and not is_named:
             # A module of its own takes a folder out of `./...`.
-            return (None, new) if old is None else None
+            return (None, new) if old is None and folder else None
         if is_named or not has_parts:
             is_mode_change = old == new and old is not None
             return (old, new) if is_mode_change or self._after_moves(old) != new else None

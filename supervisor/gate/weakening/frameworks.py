@@ -138,7 +138,7 @@ class SuiteFile:
             # The later of two definitions replaces the earlier.
             found |= {str(key) for key, count in Counter(test.key for test in self.tests).items() if count > 1}
         if self.source.language == "go":
-            found |= set(re.findall(r"^//go:build .*", self.source.text, re.MULTILINE))
+            found |= set(re.findall(r"^//(?:go:| \+)build (.*)", self.source.text, re.MULTILINE))
         return set() if self.holds_code else found
 
     @cached_property

@@ -169,7 +169,8 @@ def restore_ini(old: str, new: str, keys: Collection[str]) -> str:
             edits.append((len(restored), len(restored), f"[{section}]\n{new[start:end]}"))
             holders[section] = [(len(restored), len(restored))]
     restored = splice(restored, edits)
-    return new if sorted(_meaning([restored])) == sorted(_meaning([new])) else restored
+    ours_now, theirs_now = (sorted(map(str.split, _meaning([text]))) for text in (new, restored))
+    return new if ours_now == theirs_now else restored
 
 
 def restore_conftest(old: str, new: str) -> str:

@@ -135,19 +135,23 @@ class Suite:
     def _likeness(self, old: Case, new: Case) -> float:
         """Zero unless `new` is `old` renamed and updated, rather than an easier test put in its place."""
         bodies = SequenceMatcher(None, old.body, new.body, autojunk=len(old.body) > 500)
-        if bodies.quick_ratio() < 0.6 or not old.calls - new.calls <= self._retired:
+        is_namesake = old.block.name == new.block.name
+        if bodies.quick_ratio() < 0.6 or not (is_namesake or old.calls - new.calls <= self._retired):
             return 0
         names = SequenceMatcher(None, old.name_words, new.name_words).ratio()
         return bodies.ratio() + names if bodies.ratio() >= (0.6 if names >= 0.5 else 0.85) else 0
 
     @cached_property
     def _retired(self) -> set[str]:
-        """The names that the change takes out of a source file."""
+        """The names that the change takes out of a source file, or stops defining there."""
         paths = [path for path in self._change.paths if _SOURCE.search(path)]
+        paths = [path for path in paths if path not in self._old or self._old[path].holds_code]
         self._change.load(paths)
-        words = ([set(re.findall(r"\w+", text or "")) for text in self._change.texts(path)] for path in paths)
-        code = (pair for path, pair in zip(paths, words, strict=True) if path not in self._old or path.endswith(".rs"))
-        return {word for before, after in code for word in before - after}
+        retired: set[str] = set()
+        for old, new in map(self._change.texts, paths):
+            for pattern in (r"\w+", r"\b(?:def|fn|func|function|class) (?:\([^()]*\) )?(\w+)"):
+                retired |= set(re.findall(pattern, old or "")) - set(re.findall(pattern, new or ""))
+        return retired
 
     @cached_property
     def _arrivals(self) -> list[tuple[Counter[str], Case]]:

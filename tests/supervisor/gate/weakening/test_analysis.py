@@ -91,6 +91,20 @@ def test_a_removed_test_does_not_live_on_in_one_that_merely_asserts_alike():
     assert flags(analyse({"test_a.py": old}, {"test_a.py": new})) == {"tests-dropped"}
 
 
+def test_a_test_follows_its_renamed_function_although_the_old_name_is_still_in_use():
+    code = "fn to_str() {}\nfn other() { a.to_str(); }\n"
+    old = code + "#[test]\nfn has_to_str() {\n    assert!(v.to_str().is_some());\n}\n"
+    new = old.replace("to_str", "to_cow_str").replace("a.to_cow_str", "a.to_str")
+    assert flags(analyse({"src/lib.rs": old}, {"src/lib.rs": new})) == {"tests-edited"}
+
+
+def test_a_new_go_module_counts_only_where_it_hides_a_folder():
+    files = {"a/a_test.go": ""}
+    assert flags(analyse(files, {"a/go.mod": "module a"})) == {"check-edited"}
+    assert not flags(analyse(files, {"go.mod": "module a"}))
+    assert not flags(analyse(files, {"b/go.mod": "module b"}))
+
+
 def test_only_the_test_settings_of_a_shared_file_are_put_back():
     old = "[options]\nneeds = a\n\n[tool:pytest]\naddopts = -x\n"
     new = "[options]\nneeds = b\n\n[tool:pytest]\naddopts = --co\nmarkers =\n    db\n"
