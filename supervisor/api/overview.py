@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from devspace.supervisor.core.store import Store, connect, read_log
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
-from devspace.supervisor.gate.reopening import show_as_open
+from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.spend.totals import Totals, totals_by_task
 from devspace.supervisor.system.errors import DevspaceError, Exit

@@ -1,6 +1,5 @@
 """A task is landed only while its work is on the target. One whose landing is taken off it is open again."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,10 +9,7 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import TRAILER, Landings, history_of, record_landing
 from devspace.supervisor.gate.wording import short
-from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.git import Git, ask
-from devspace.supervisor.system.presence import supervisor_pid
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.git import Git
 
 _MOST_TRIED = 20
 """Commits that are tried as the squash of a landing, and files that they are found by."""
@@ -74,6 +70,12 @@ class Audit:
         if tip := self.git.resolve(f"refs/heads/{self.sprint.target}"):
             self.apply(self.find(tip))
 
+    def show(self, tip: str) -> None:
+        """As `run`, for whoever only reads the store. Changes nothing but what is in memory."""
+        lost = self.find(tip).lost
+        for task in (task for task in self.store.current(self.sprint.name) if task.landed_as in lost):
+            self.store.tasks[task.serial] = transitions.shown_as_open(task, _why_open(task, self.sprint))
+
     def _lives_on(self, landing: _Recorded, heads: Sequence[str]) -> bool:
         """Whether the work was shipped, or squashed or copied by hand."""
         git, commit = self.git, landing.commit
@@ -95,32 +97,6 @@ class Audit:
     def _has_changes_of(self, commit: str, other: str) -> bool:
         merged = self.git.attempt("merge-tree", "--write-tree", other, commit)
         return merged.ok and merged.out == self.git.run("rev-parse", f"{other}^{{tree}}")
-
-
-def show_as_open(repo: Repo, store: Store) -> None:
-    """For a reader of the store while no supervisor watches the targets. Changes only what is in memory."""
-    names = {task.sprint for task in store.tasks.values() if task.landed_as}
-    if not names or supervisor_pid(repo):
-        return
-    sprints = [sprint for name, sprint in store.sprints.items() if name in names]
-    refs = (f"refs/heads/{sprint.target}" for sprint in sprints)
-    listed = ask(repo.root, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", *refs).out
-    tips = dict(line.split(" ") for line in listed.split("\n") if line)
-    for sprint in sprints:
-        tip, known = tips.get(sprint.target), store.note(tip_note(sprint))
-        if not tip or known in (None, tip) or ask(repo.root, "merge-base", "--is-ancestor", known, tip).ok:
-            continue
-        from devspace.supervisor.config.loading import load_config
-
-        with contextlib.suppress(DevspaceError):
-            lost = Audit(repo.git, store, sprint, load_config(sprint.project).gate.remote).find(tip).lost
-            for task in (task for task in store.current(sprint.name) if task.landed_as in lost):
-                store.tasks[task.serial] = transitions.shown_as_open(task, _why_open(task, sprint))
-
-
-def tip_note(sprint: Sprint) -> str:
-    """The note that says where its target was last seen."""
-    return f"tip of {sprint.target}"
 
 
 def _why_open(task: Task, sprint: Sprint) -> str:

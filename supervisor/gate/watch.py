@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
-from devspace.supervisor.gate.reopening import Audit, Findings, tip_note
+from devspace.supervisor.gate.reopening import Audit, Findings
 from devspace.supervisor.gate.target import Branch
+from devspace.supervisor.gate.unwatched import tip_note
 from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import file_stamp

@@ -9,7 +9,7 @@ from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.gate.reopening import show_as_open
+from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.spend.explain import ASSUMED_RATE, dollars, spent_dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task

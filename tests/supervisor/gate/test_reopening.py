@@ -60,3 +60,14 @@ def test_work_that_was_squashed_by_hand_stays_landed(rig, project, message):
     rig.ledgers.open(rig.ledger, project.repo)
     rig.settle()
     assert set(states(rig.store.current())) == {State.LANDED} and "[ ]" not in rig.ledger.read_text()
+
+
+@pytest.mark.trial
+def test_a_new_run_does_the_task_again(project):
+    project.shell_agent('echo x >> "$OUT/runs"; echo work > work.txt')
+    ledger = project.ledger("- [ ] [T-1] One\n")
+    project.devspace("run", ledger)
+    project.git("branch", "-f", "sprint/s", "main")
+    project.devspace("run", ledger)
+    assert project.landed() == ["s/T-1"] and ledger.read_text() == "- [x] [T-1] One\n"
+    assert (project.sandbox.path / "runs").read_text() == "x\nx\n"

@@ -66,6 +66,7 @@ def test_a_sprints_own_branch_does_not_bring_back_what_its_source_dropped(gate, 
     assert "origin/main was force-pushed" in task.reason and not purge.is_there()
 
 
+@pytest.mark.trial
 def test_shipping_does_not_either(gate, project, purge):
     rig = gate(check=None, remote="origin")
     rig.submit("T-1", {"a": "a"})
