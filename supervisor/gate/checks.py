@@ -61,6 +61,11 @@ class Verdict:
         return f"{self.what}, and then passed on the same files"
 
     @property
+    def ending(self) -> str:
+        """For the worker who is told of the failure."""
+        return f"The end of the output:\n\n{self.output}" if self.output.strip() else "It printed nothing."
+
+    @property
     def hung(self) -> bool:
         return self.colour is Colour.HUNG
 

@@ -284,7 +284,7 @@ class Gate:
                 hand_back.refuse(store, task, outcome, config.gate.attempts, successor(task, config))
                 self._set_last(f"{task.id} {outcome.reason}", ok=False)
             case ForReview(doubt):
-                why = f"{one_line(doubt, 300)}; review it" if doubt else "ready for review"
+                why = f"{one_line(doubt, 300).removesuffix('.')}; review it" if doubt else "ready for review"
                 reason = f"{why}: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
                 transitions.await_review(store, task, reason, doubted=bool(doubt))
             case ForReviewer():

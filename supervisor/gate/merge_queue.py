@@ -84,6 +84,9 @@ class Round:
             # On a red target, halving finds nothing. Each is tried alone, in case it is the mend.
             if chain and tip in self._targets and not self._targets[tip].passed:
                 break
+            # Work in doubt is checked alone: it may have weakened the check, which then says nothing of other work.
+            if chain and chain[0].doubts:
+                break
             if chain and self._awaits_review(submission) != self._awaits_review(chain[0].submission):
                 continue
             try:
@@ -107,7 +110,7 @@ class Round:
             # What it clashes with may never land, so it waits for the batch before it.
             if not chain:
                 self._settle(submission, objection, candidate.evidence)
-        else:
+        elif not (chain and candidate.doubts):
             if not self._awaits_review(submission):
                 lander.branch.require_room(lander.checkout, list(candidate.changed), tip)
             chain.append(candidate)

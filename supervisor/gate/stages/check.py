@@ -31,8 +31,5 @@ def failed(candidate: Candidate, verdict: Verdict, without_it: Verdict) -> Refus
     if verdict.hung:
         return candidate.undecided(f"The check {verdict.what}", verdict)
     unsteady = " It passed in between, so it fails only some of the time." if verdict.flake else ""
-    message = (
-        f"Merged with {target}, your work fails: {verdict.what}.{unsteady} {target} passes without it. "
-        f"The end of the output:\n\n{verdict.output}"
-    )
-    return Refusal(f"fails the check: {verdict.what}", message, verdict.output)
+    message = f"Merged with {target}, your work fails: {verdict.what}.{unsteady} {target} passes without it."
+    return Refusal(f"fails the check: {verdict.what}", f"{message} {verdict.ending}", verdict.output)

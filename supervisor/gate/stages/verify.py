@@ -19,11 +19,8 @@ def judge(candidate: Candidate) -> Refusal | Undecided | None:
         candidate.note(STAGE, verdict.what, details=verdict.output)
         if verdict.hung:
             return candidate.undecided(f"Its verify command {verdict.what}", verdict)
-        message = (
-            f"Merged with {candidate.target}, your work does not pass the task's verify command: {verdict.what}. "
-            f"The end of the output:\n\n{verdict.output}"
-        )
-        return Refusal(f"fails its verify command: {verdict.what}", message, verdict.output)
+        message = f"Merged with {candidate.target}, your work does not pass the task's verify command: {verdict.what}."
+        return Refusal(f"fails its verify command: {verdict.what}", f"{message} {verdict.ending}", verdict.output)
     # A failure is what is hoped for here and blames nobody, so one is enough.
     if candidate.changed and not candidate.lander.check(candidate.onto, command=command, confirm=False).passed:
         candidate.note(STAGE, f"`{command}` passes with this work, and not without it")

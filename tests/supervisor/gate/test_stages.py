@@ -33,6 +33,19 @@ def test_a_doubt_waits_for_a_person_and_the_rest_is_checked_again_without_it(gat
     assert (odd.state, odd.flags) == (State.LANDED, [Flag.CHECK_EDITED])
 
 
+@pytest.mark.parametrize("names", [("weak", "bad"), ("bad", "weak")])
+def test_a_weakened_check_vouches_for_no_other_work(project, gate, names):
+    project.write("check.sh", "test ! -e bad && test ! -e broken\n")
+    project.git("add", "check.sh")
+    project.git("commit", "-qm", "Add a check")
+    rig = gate(check="sh check.sh", review=True)
+    changes = {"weak": {"check.sh": "exit 0\n", "broken": ""}, "bad": {"bad": ""}}
+    tasks = {name: rig.submit(name, changes[name]) for name in names}
+    rig.settle()
+    assert (tasks["weak"].doubted, tasks["bad"].state) == (True, State.READY)
+    assert "passes without it. It printed nothing." in rig.told(tasks["bad"])
+
+
 def test_work_for_review_is_checked_first_and_together(gate):
     rig = gate(review=True)
     tasks = [rig.submit(f"T-{n}", {f"f{n}": ""}) for n in range(3)]
