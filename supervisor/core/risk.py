@@ -8,7 +8,7 @@ _RANKS = {flag: rank for rank, flag in enumerate(Flag)}
 def riskiest_first(task: Task) -> tuple[bool, list[int], bool, int]:
     """A sort key: what the gate would not land alone, then by flags, open points and how often it was sent back."""
     flags = sorted({_RANKS[found.flag] for found in task.evidence if found.flag})
-    return not task.doubted, [*flags, len(_RANKS)], not task.open_points, -task.attempts
+    return not task.doubt, [*flags, len(_RANKS)], not task.open_points, -task.attempts
 
 
 def findings(task: Task) -> list[Evidence]:

@@ -107,8 +107,8 @@ class AtGate(_Status, frozen=True):
 class InReview(_Status, frozen=True):
     state, cause = State.WAITING, Cause.REVIEW
     commit: str
-    doubted: bool = False
-    """A stage of the gate asked for a person, so it waits whatever `gate.review` says."""
+    doubt: str = ""
+    """Why a stage of the gate asked for a person. Such work waits whatever `gate.review` says."""
 
 
 class HeldUp(_Status, frozen=True):

@@ -256,8 +256,8 @@ class Task(Record):
         return self.opinions.get(self.under_review)
 
     @property
-    def doubted(self) -> bool:
-        return isinstance(self.status, InReview) and self.status.doubted
+    def doubt(self) -> str:
+        return self.status.doubt if isinstance(self.status, InReview) else ""
 
     @property
     def landed_as(self) -> str:

@@ -182,8 +182,8 @@ def submit(task: Task, commit: str, evidence: Sequence[Evidence] = ()) -> AtGate
 
 
 @_from(Submitted)
-def await_review(task: Task, reason: str, doubted: bool = False) -> InReview:
-    return InReview(task.submitted, doubted, reason=reason)
+def await_review(task: Task, reason: str, doubt: str = "") -> InReview:
+    return InReview(task.submitted, mask(doubt), reason=reason)
 
 
 @_from(InReview)

@@ -110,7 +110,7 @@ class Gate:
         if self._reviews.is_under_way(task):
             return False
         moving = task.wanted or not ctx.store.sprints[task.sprint].paused
-        routine = isinstance(task.status, InReview) and not task.status.doubted
+        routine = isinstance(task.status, InReview) and not task.doubt
         if routine and moving and not ctx.config(task.sprint).gate.review:
             transitions.rejoin_line(ctx.store, task, "review is no longer required")
         return isinstance(task.status, AtGate) or (isinstance(task.status, HeldUp) and self._retries.is_due(task))
@@ -284,9 +284,10 @@ class Gate:
                 hand_back.refuse(store, task, outcome, config.gate.attempts, successor(task, config))
                 self._set_last(f"{task.id} {outcome.reason}", ok=False)
             case ForReview(doubt):
-                why = f"{one_line(doubt, 300).removesuffix('.')}; review it" if doubt else "ready for review"
+                doubt = one_line(doubt, 300).removesuffix(".")
+                why = f"{doubt}; review it" if doubt else "ready for review"
                 reason = f"{why}: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
-                transitions.await_review(store, task, reason, doubted=bool(doubt))
+                transitions.await_review(store, task, reason, doubt)
             case ForReviewer():
                 self._reviews.start(task)
             case Claim():

@@ -32,7 +32,7 @@ def approve(task: str, yes: bool) -> Exit:
         asks = can_prompt() and not yes
         if found.awaits_decision and found.at_gate and found.evidence:
             say(evidence_text(found))
-            if asks and found.doubted and not confirm("Let this work land?"):
+            if asks and found.doubt and not confirm("Let this work land?"):
                 return Exit.NEEDS_PERSON
         elif found.awaits_decision and not found.at_gate and asks:
             say(approval_text(found, sprint))

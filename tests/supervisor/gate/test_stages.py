@@ -42,7 +42,7 @@ def test_a_weakened_check_vouches_for_no_other_work(project, gate, names):
     changes = {"weak": {"check.sh": "exit 0\n", "broken": ""}, "bad": {"bad": ""}}
     tasks = {name: rig.submit(name, changes[name]) for name in names}
     rig.settle()
-    assert (tasks["weak"].doubted, tasks["bad"].state) == (True, State.READY)
+    assert "check.sh" in tasks["weak"].doubt and tasks["bad"].state is State.READY
     assert "passes without it. It printed nothing." in rig.told(tasks["bad"])
 
 

@@ -34,7 +34,10 @@ def test_flagged_work_comes_first(project):
         "weakened": (Landed(), [FLAKY, WEAKENED]),
         "running": (Running(), [FLAKY]),
         "review": (InReview("a"), []),
-        "doubted": (InReview("b"), [WEAKENED]),
+        "doubted": (
+            InReview("b", "edits the check", reason="edits the check; review it: devspace approve"),
+            [WEAKENED],
+        ),
     }
     with closing(connect(project.repo)) as db:
         store = Store(db)
@@ -45,6 +48,7 @@ def test_flagged_work_comes_first(project):
             put(store, task, status)
     board = read_board(project.repo, load_config(project.root))
     assert [task.id for task in board.items] == ["doubted", "review", "running", "weakened", "flaky", "ready", "plain"]
+    assert doing(board.items[0]) == ("review: edits the check", "warn")
     assert doing(board.items[3]) == ("flagged: check-edited, flaky", "warn") and board.flagged["s"] == 3
 
 
@@ -138,7 +142,7 @@ def test_approve_shows_the_lines_that_weaken_the_check_and_asks(project):
     try:
         terminal.see("check-edited", "-grep -q right a.txt", "+exit 0", "Let this work land?")
         terminal.press("n", "Enter")
-        assert terminal.status() == 4 and project.task("T-1").doubted
+        assert terminal.status() == 4 and project.task("T-1").doubt
     finally:
         terminal.close()
     assert "+exit 0" in project.devspace("approve", "T-1").stdout

@@ -46,8 +46,8 @@ def mark(task: Task) -> tuple[str, str]:
 
 def reason(task: Task) -> str:
     """The stored reason for a review names commands, and here there are keys. Only a doubt is worth reading."""
-    if task.doubted:
-        return task.reason
+    if task.doubt:
+        return task.doubt
     if task.cause == Cause.REVIEW and is_flagged(task):
         return f"ready for review, flagged: {', '.join(task.flags)}"
     if task.cause == Cause.REVIEW:
