@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import os
+import shlex
 import sqlite3
 import threading
 import time
@@ -31,13 +32,14 @@ from devspace.supervisor.spend.caps import Allowance, Cap
 from devspace.supervisor.spend.meter import Payer, record
 from devspace.supervisor.spend.totals import Totals, grouped
 from devspace.supervisor.system import secrets
+from devspace.supervisor.system.awake import kept_awake
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import GitError
 from devspace.supervisor.system.preflight import require_commit
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.system.text import one_line
-from devspace.supervisor.workspaces import marks
+from devspace.supervisor.workspaces import left_out, marks
 from devspace.supervisor.workspaces.environment import worker_environment
 from devspace.supervisor.workspaces.mirror import Mirror
 from devspace.supervisor.workspaces.workspace import Workspace
@@ -98,6 +100,8 @@ class JobResult:
     folder: Path | None = None
     """The worktree or checkout that holds the thread's work, if there is any."""
     branch: str | None = None
+    left_out: list[str] = field(default_factory=list)
+    """What the thread made that `branch` lacks, such as ignored files. It is only in `folder`."""
     refused: list[Tool] = field(default_factory=list)
     """Calls that the git guard, or the CLI's own permissions if it tells, did not let run."""
     totals: Totals = field(default_factory=Totals)
@@ -143,7 +147,8 @@ def run_job(
             thread = _open_thread(repo, config, job, name)
             run = _JobRun(replace(repo, root=Path(thread.checkout)), config, job, label, thread, db, clock, on_event)
             write_log(db, job.sprint or JOBS, label, "running", title)
-            run.run(ticket, result)
+            with kept_awake():
+                run.run(ticket, result)
         except Stopped as stop:
             result.outcome, result.error = stop.outcome, stop.reason
         write_log(db, job.sprint or JOBS, label, result.outcome, "")
@@ -305,11 +310,14 @@ class _JobRun:
             if self.thread.in_place:
                 return
             if self.mirror.close(f"{secrets.mask(one_line(self.job.prompt, 70))}\n\nDevspace-Job: {self.label}\n"):
-                result.branch = self.mirror.branch
+                made = left_out.find(self.folder)
+                result.branch, result.left_out = self.mirror.branch, sorted(made.work + made.built)
             else:
                 result.folder = None
         except GitError as error:
-            raise Stopped(Outcome.FAILED, f"The work is in {self.tree}, but not committed: {error}") from None
+            carry_on = f"A job with --thread {shlex.quote(self.thread.name)} carries on there."
+            reason = f"The work is in {self.tree}, but not committed: {error}\n{carry_on}"
+            raise Stopped(Outcome.FAILED, reason) from None
 
     def _clear_up_after_killed_job(self) -> None:
         """Its last responses were logged by the CLI, with nobody there to record them."""

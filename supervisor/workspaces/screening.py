@@ -20,6 +20,7 @@ LARGEST_MB = 50
 """GitHub warns from here on, and refuses twice as much."""
 HOOK_SECONDS = 600
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
+_SAID_NO = "refused the commit"
 _GRACE_SECONDS = 3
 _LONGEST_OUTPUT = 6000
 _MOST_LISTED = 50
@@ -38,6 +39,10 @@ class CommitRefused(GitError):
         self.reason, self.details = reason, details
 
 
+class _HookSaidNo(CommitRefused):
+    """As opposed to one that hung or was stopped."""
+
+
 def screen(index: Index, parents: Sequence[str], message: str, environment: Environment) -> str:
     """Raises CommitRefused, or returns the message to commit with. Hooks may have changed it, and the index."""
     if faults := list(_unfit_files(index, parents)) or _added_secrets(index, parents):
@@ -50,11 +55,15 @@ def screen(index: Index, parents: Sequence[str], message: str, environment: Envi
     if not _has_hooks(index):
         return message
     draft, env = index.file.with_name("COMMIT_EDITMSG"), without_repository(environment())
-    draft.write_bytes(os.fsencode(message.rstrip("\n") + "\n"))
     env |= index.git.identity() | {"GIT_INDEX_FILE": str(index.file), "GIT_EDITOR": ":"}
-    for hook, arguments in zip(_HOOKS, ([], [str(draft), "message"], [str(draft)]), strict=True):
-        _run_hook(index, hook, arguments, env)
-    return os.fsdecode(draft.read_bytes())
+    _run_hook(index, "pre-commit", [], env)
+    for hook, *arguments in (("prepare-commit-msg", str(draft), "message"), ("commit-msg", str(draft))):
+        draft.write_bytes(os.fsencode(message.rstrip("\n") + "\n"))
+        # The message is ours, so no worker could put right what these two hold against it.
+        with contextlib.suppress(_HookSaidNo):
+            _run_hook(index, hook, arguments, env)
+            message = os.fsdecode(draft.read_bytes())
+    return message
 
 
 def _unfit_files(index: Index, parents: Sequence[str]) -> Iterator[str]:
@@ -103,8 +112,8 @@ def _run_hook(index: Index, hook: str, arguments: list[str], env: Mapping[str, s
             return
         output.seek(0)
         words = secrets.mask(printable(output.read().decode(errors="replace"))).strip()[-_LONGEST_OUTPUT:]
-    advice = "Put right what it names, or commit the edits yourself with a message that it accepts."
-    raise CommitRefused(f"the project's {hook} hook {outcome}", words, advice)
+    refusal = _HookSaidNo if outcome == _SAID_NO else CommitRefused
+    raise refusal(f"the project's {hook} hook {outcome}", words, "Put right what it names.")
 
 
 def _await(process: "subprocess.Popen[bytes]", worktree: Path) -> str:
@@ -116,7 +125,7 @@ def _await(process: "subprocess.Popen[bytes]", worktree: Path) -> str:
                 return "was stopped"
             if time.monotonic() > deadline:
                 return f"gave no answer in {HOOK_SECONDS:g} s"
-        return "refused the commit" if process.returncode else ""
+        return _SAID_NO if process.returncode else ""
     finally:
         _stops.pop(worktree, None)
         if process.returncode is None:

@@ -74,7 +74,7 @@ class Printer:
 
     def _result(self, result: JobResult) -> Json:
         subtype, stop_reason, terminal_reason = _ENDINGS[result.outcome]
-        said = {"result": result.error or result.text} if subtype == "success" else {"errors": [result.error]}
+        said = {"result": _last_words(result)} if subtype == "success" else {"errors": [result.error]}
         # Claude Code counts the turn that a failure or the turn cap prevents.
         prevented = result.outcome in (Outcome.OUT_OF_TURNS, Outcome.FAILED)
         return {
@@ -101,13 +101,19 @@ class Printer:
             "files": result.files,
             "folder": result.folder and str(result.folder),
             "branch": result.branch,
+            "left_out": result.left_out,
             "job_cost_usd": result.totals.usd,
         }
 
 
+def _last_words(result: JobResult) -> str:
+    """There are both when the agent finished and its work could not be committed."""
+    return "\n\n".join(filter(None, (result.text, result.error)))
+
+
 def _text(result: JobResult) -> str:
     if _ENDINGS[result.outcome][0] == "success":
-        return f"{result.error or result.text}\n"
+        return f"{_last_words(result)}\n"
     return f"Error: {result.error.replace('maximum number of turns', 'max turns')}\n"
 
 
@@ -115,12 +121,19 @@ def _list_files(result: JobResult) -> None:
     if not result.files:
         return
     _remark(f"{plural(len(result.files), 'file')} changed in {result.folder}")
-    for path in result.files[:_LISTED_FILES]:
-        print(f"  {one_line(path, 500)}", file=sys.stderr)
-    if len(result.files) > _LISTED_FILES:
-        print(f"  and {len(result.files) - _LISTED_FILES} more", file=sys.stderr)
+    _list(result.files)
     if result.branch:
         _remark(f"Your checkout is unchanged. To take the work, run: git merge {result.branch}")
+    if result.left_out:
+        _remark("Git leaves these out, so no merge brings them. They stay in that folder until `devspace clean`:")
+        _list(result.left_out)
+
+
+def _list(paths: list[str]) -> None:
+    for path in paths[:_LISTED_FILES]:
+        print(f"  {one_line(path, 500)}", file=sys.stderr)
+    if len(paths) > _LISTED_FILES:
+        print(f"  and {len(paths) - _LISTED_FILES} more", file=sys.stderr)
 
 
 def _usage(totals: Totals) -> Json:

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import psutil
+
 from devspace.supervisor.runs import cleanup
 from tests.supervisor.runs.conftest import run, waits_for, worktrees_and_refs
 from tests.support.waiting import until
@@ -102,3 +104,29 @@ def test_cleaning_saves_work_and_spares_a_running_job(shell, sandbox):
     assert shell.git("show", "refs/devspace/saved/jobs/done/1:by-hand.txt") == "later"
     (sandbox.path / "r.go").touch()
     assert "late.txt" in running.communicate()[0]
+
+
+def test_what_the_branch_lacks_is_named(shell):
+    shell.commit({".gitignore": "*.csv\n*.log\n__pycache__/\n"})
+    shell.configure(setup="touch setup.log")
+    script = "touch code results.csv; mkdir __pycache__; touch __pycache__/x; git init -q inner; touch inner/x"
+    assert run(shell, "--thread=t", script)["left_out"] == ["inner/", "results.csv"]
+    said = shell.devspace("exec", "--thread=t", "touch more").stderr
+    assert said.endswith("until `devspace clean`:\n  inner/\n  results.csv\n")
+
+
+def test_a_refused_commit_loses_neither_the_files_nor_the_answer(shell):
+    refused = run(shell, "touch code; echo A=1 > .env; echo The answer", expect=1)
+    assert refused["result"].startswith("The answer\n\nThe work is in ")
+    assert ".env is a file for secrets" in refused["result"] and f"--thread {refused['thread']} " in refused["result"]
+    mended = run(shell, "--thread", refused["thread"], "rm .env")
+    assert shell.git("diff", "--name-only", "main", mended["branch"]) == "code"
+
+
+def test_a_job_keeps_the_machine_awake(shell, sandbox):
+    noted = sandbox.path / "awake"
+    for name in ("caffeinate", "systemd-inhibit"):
+        (sandbox.bin / name).write_text(f'#!/bin/sh\necho $$ > "{noted}"\nexec cat')
+        (sandbox.bin / name).chmod(0o755)
+    run(shell, "--timeout=30", f'until test -s "{noted}"; do sleep 0.05; done; kill -0 $(cat "{noted}")')
+    assert not psutil.pid_exists(int(noted.read_text()))

@@ -49,11 +49,24 @@ def test_what_is_in_git_already_is_no_reason_to_refuse(project, worker):
     assert project.git("show", f"{worker.commit_all()}:moved") == TOKEN
 
 
-@pytest.mark.parametrize("name", ["pre-commit", "commit-msg"])
-def test_a_hooks_refusal_comes_with_its_words(project, worker, name):
-    hook(project, name, f"echo No $(git diff --cached --name-only) {TOKEN}; exit 1")
+def test_a_hooks_refusal_comes_with_its_words(project, worker):
+    hook(project, "pre-commit", f"echo No $(git diff --cached --name-only) {TOKEN}; exit 1")
     worker.sh("echo x > new.txt")
-    require_refusal(worker, f"{name} hook refused the commit:\nNo new.txt")
+    require_refusal(worker, "pre-commit hook refused the commit:\nNo new.txt")
+
+
+@pytest.mark.parametrize(
+    ("strict", "kind"), [("commit-msg", "prepare-commit-msg"), ("prepare-commit-msg", "commit-msg")]
+)
+def test_a_hook_that_dislikes_our_message_traps_no_worker(project, worker, strict, kind):
+    hook(project, strict, 'echo spoilt > "$1"; exit 1')
+    hook(project, kind, 'echo Change-Id: 1 >> "$1"')
+    worker.sh("echo x > new.txt")
+    assert project.git("log", "-1", "--format=%B", worker.commit_all()) == "Submit\nChange-Id: 1"
+    advance_target(project, {"theirs.txt": "theirs\n"})
+    worker.sh("echo y > new.txt")
+    assert merge_target(worker.tree, "sprint/s", []) == []
+    assert worker.sh("git status -s; cat new.txt theirs.txt") == "y\ntheirs"
 
 
 def test_a_hook_that_hangs_is_ended(project, worker, monkeypatch):
