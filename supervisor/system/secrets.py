@@ -24,6 +24,12 @@ _SECRET_NAME = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credential|apikey)(?:_|$)"
     r"|(?:^|_)(?:key|pass|pw|pat|auth|secrets|credentials|cookie|salt|webhook)(?:_|$)|_pwd$"
 )
+# A name is about its last word: AUTH_BACKEND names a backend, and PASSWORD_HASHER a hasher.
+_TOPIC_NAME = (
+    r"^(?!.*(?:secret|pass|pw|credential|salt|api_?key|(?:token|key|pat|auth|cookie|webhook)(?:_\d+)?$))"
+    r"|_(?:hasher|algorithm|alg|backend|store|storage|manager|engine|driver|policy|length|expiry|timeout|region|field)$"
+)
+_WORDS_AND_NUMBERS = r"(?:(?:\d{1,10}[a-z]{0,8}|[A-Za-z]{1,19}(?:\d{1,3}[a-z]{0,2})?)(?:[-_.,/ ]|$))++"
 _PLAIN_NAME = (
     r"(?:^|_)(?:public|publishable)_|^git_config_key_|^gpg_key$|(?:cache|idempotency|partition|primary|sort)_key"
     r"|_(?:file|path|dir|id|name|user|username|sock|host|domain|helper|type|mode|method|provider|header|prefix|ttl)$"
@@ -160,7 +166,7 @@ def _secrets_in(name: str, value: str) -> frozenset[str]:
     value = value.strip()
     parts = [password for _, password in re.findall(_URL_PASSWORD, value)]
     parts += re.findall(r"(?i)[?&; ](?:password|pwd|token|api_?key|accountkey)=([^&;\s]+)", value)
-    if re.search(_PLAIN_NAME, words) or re.fullmatch(r"(?:~|\.{0,2})(?:/[\w.@ -]{1,24})+/?", value):
+    if _is_plain(words, value):
         pass
     elif "://" in value:
         if re.search(_SECRET_NAME, words):
@@ -172,6 +178,14 @@ def _secrets_in(name: str, value: str) -> frozenset[str]:
         parts.append(value)
     rare = (one for one in parts if len(one) >= (8 if one.isalpha() or one.isdigit() else 6) and not _is_common(one))
     return frozenset(form for one in rare for form in (one, unquote(one), quote(one, safe="", errors="replace")))
+
+
+def _is_plain(name: str, value: str) -> bool:
+    """A setting about secrets, or the path of one."""
+    is_option = re.search(_TOPIC_NAME, name) and re.fullmatch(_WORDS_AND_NUMBERS, value)
+    return bool(
+        is_option or re.search(_PLAIN_NAME, name) or re.fullmatch(r"(?:~|\.{0,2})(?:/[\w.@ -]{1,24})+/?", value)
+    )
 
 
 def _looks_random(value: str) -> bool:

@@ -1,5 +1,6 @@
 """What a worker made that its commit does not hold. It is kept when the worktree goes, and named to the person."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,14 @@ DISPLACED = "kept/displaced"
 """In the worker's folder: its ignored files whose place a merge of the target needed."""
 
 _BUILD_FOLDERS = ("dist", "build", "_build", "target", "obj", "coverage", "htmlcov", "test-results")
+_TOOL_OUTPUT = re.compile(
+    r"""(^|/)(
+        (coverage|lcov|cover|junit|cobertura)([-.][^/]*)?\.(xml|json|info|lcov|out|html) | [^/]*\.(log|o|so|dylib|class)
+        | (playwright-report|htmlcov|\.benchmarks)/.*
+    )$""",
+    re.VERBOSE,
+)
+"""Reports, logs and compiled code, which running the tests leaves anywhere."""
 _NAMED_SINGLY = 5
 
 
@@ -38,7 +47,9 @@ def find(folder: WorkerFolder, caches: Sequence[str] = ()) -> LeftOut:
         own = [path for path, stamp in files.items() if by_set_up.get(path) != stamp]
         is_built = _is_build_folder(folder.worktree, top, from_set_up=not by_set_up.keys().isdisjoint(files))
         is_built |= bool(caches) and covers(caches, top.rstrip("/"))
-        (found.built if is_built else found.work).extend([top] if len(own) == len(files) > _NAMED_SINGLY else own)
+        for path in [top] if len(own) == len(files) > _NAMED_SINGLY else own:
+            by_tools = all(map(_TOOL_OUTPUT.search, own if path == top else [path]))
+            (found.built if is_built or by_tools else found.work).append(path)
     found.work = list(dict.fromkeys(found.work))
     if (aside := folder.path / DISPLACED).exists():
         found.displaced = [str(path.relative_to(folder.path)) for path in files_in(aside)]

@@ -19,6 +19,21 @@ def test_a_value_is_secret_by_its_name(name):
     assert secrets.find(f"x = '{value}'") == {value: f"the value of {name}"}
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PASSWORD_ADMIN", "correct-horse"),
+        ("SECRET_KEY_BASE", "battery.staple"),
+        ("API_TOKEN_2", "tumbleweed42"),
+        ("TOKEN_STAGING", "7f3a9c1e5b2d8f40"),
+        ("AUTH_ADMIN", "ann:marmalade"),
+    ],
+)
+def test_a_name_may_go_on_after_its_secret_word(name, value):
+    secrets.learn({name: value})
+    assert secrets.mask(value) == f"[{name}]"
+
+
 def test_a_value_is_secret_by_its_shape():
     value, password = f"a1B2{random_text(28)}", random_text(10)
     secrets.learn({"ACME": value, "DATABASE_URL": f"postgres://app:{password}%40x@db/app"})
@@ -40,6 +55,14 @@ def test_ordinary_values_stay():
         "DB_PASSWORD": "mastodon",
         "OPENAI_API_KEY": "your-api-key-here",
         "SHORT_TOKEN": "abc",
+        "AUTH_BACKEND": "django.contrib.auth.backends.ModelBackend",
+        "AUTH_STRATEGY": "keycloak",
+        "TOKEN_EXPIRY": "15minutes",
+        "ACCESS_TOKEN_LIFETIME_MS": "86400000",
+        "TOKEN_ALGORITHM": "sha256",
+        "PASSWORD_HASHER": "argon2id",
+        "SECRET_STORE": "parameter-store",
+        "COOKIE_SECURE_POLICY": "SameAsRequest",
         "AUTH_URL": "https://example.com/login",
         "NEXT_PUBLIC_MAPS_KEY": random_text(30),
         "GITHUB_SHA": "".join(random.Random(1).choices(string.hexdigits.lower(), k=40)),

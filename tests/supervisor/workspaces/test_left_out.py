@@ -98,3 +98,14 @@ def test_a_merge_does_not_overwrite_an_ignored_file(project, worker, path):
     assert merge_target(worker.tree, "sprint/s", []) == []
     (name,) = left_out.find(worker.folder).displaced
     assert worker.sh(f"cat ../{name} {path}") == "work\ntheirs"
+
+
+def test_what_a_test_run_leaves_is_kept_without_a_flag(project):
+    made = ["coverage.xml", "in/fast.cpython-311.so", "junit.xml", "lcov.info", "logs/test.log", "playwright-report/a"]
+    project.write(".git/info/exclude", "*.xml\n*.so\n*.info\nlogs/\nplaywright-report/\n")
+    worker = Bench(project).open()
+    worker.sh(f"mkdir logs playwright-report; echo work | tee {' '.join(made)} sitemap.xml logs/notes.md")
+    found = left_out.find(worker.folder)
+    assert (found.built, found.work) == (made, ["logs/notes.md", "sitemap.xml"])
+    worker.retire(landed=True)
+    assert kept_text(worker, "coverage.xml") == "work\n"

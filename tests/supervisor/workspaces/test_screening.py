@@ -59,11 +59,11 @@ def test_a_hooks_refusal_comes_with_its_words(project, worker):
     ("strict", "kind"), [("commit-msg", "prepare-commit-msg"), ("prepare-commit-msg", "commit-msg")]
 )
 def test_a_hook_that_dislikes_our_message_traps_no_worker(project, worker, strict, kind):
+    advance_target(project, {"theirs.txt": "theirs\n"})
     hook(project, strict, 'echo spoilt > "$1"; exit 1')
     hook(project, kind, 'echo Change-Id: 1 >> "$1"')
     worker.sh("echo x > new.txt")
     assert project.git("log", "-1", "--format=%B", worker.commit_all()) == "Submit\nChange-Id: 1"
-    advance_target(project, {"theirs.txt": "theirs\n"})
     worker.sh("echo y > new.txt")
     assert merge_target(worker.tree, "sprint/s", []) == []
     assert worker.sh("git status -s; cat new.txt theirs.txt") == "y\ntheirs"
