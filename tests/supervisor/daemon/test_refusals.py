@@ -71,6 +71,8 @@ def test_a_ledger_that_cannot_run(project):
 
     client.load(project.ledger("- [ ] [T-1] One\n"))
     ledger = project.ledger("- [ ] [T-1] One\n- [ ] Two | agent: nobody\n")
+    # The sprint is unsettled for a moment while the supervisor reads that edit.
+    until(lambda: client.connect_pid() and "nobody" in "".join(project.overview().notices))
     until(lambda: project.task("T-1").reason and project.overview().sprints["s"].settled)
     before = world()
     with pytest.raises(DevspaceError, match="nobody"):
