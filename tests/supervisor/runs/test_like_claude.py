@@ -9,7 +9,7 @@ import pytest
 from tests.supervisor.runs.conftest import PNG
 from tests.support.claude import bash, say, scripted_claude
 
-OURS_ONLY = {"agent", "thread", "outcome", "files", "folder", "branch", "job_cost_usd"}
+OURS_ONLY = {"agent", "thread", "outcome", "files", "folder", "branch", "left_out", "job_cost_usd"}
 # Compared by type only: they differ between any two runs.
 VARYING = {"session_id", "uuid", "id", "tool_use_id", "duration_ms", "duration_api_ms"}
 DOCUMENTED = {
