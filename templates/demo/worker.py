@@ -50,7 +50,7 @@ def play(step: dict[str, Any]) -> None:
 
 def main() -> None:
     script = tomllib.loads(Path(__file__).with_name("script.toml").read_text("utf-8")).get(TASK)
-    print("\x1b[7m Scripted demo worker \x1b[0m No model runs here, and the token counts are made up.\n", flush=True)
+    print("\x1b[7m Scripted demo worker \x1b[0m No model runs, and the tokens are made up.\n", flush=True)
     if script is None:
         show("Nothing", "is scripted for this task, so it ends with no change")
         time.sleep(10 * PACE)
