@@ -284,8 +284,8 @@ class Gate:
                 hand_back.refuse(store, task, outcome, config.gate.attempts, successor(task, config))
                 self._set_last(f"{task.id} {outcome.reason}", ok=False)
             case ForReview(doubt):
-                doubt = one_line(doubt, 300).removesuffix(".")
-                why = f"{doubt}; review it" if doubt else "ready for review"
+                doubt = one_line(doubt, 300)
+                why = f"{doubt.removesuffix('.')}. Review it" if doubt else "ready for review"
                 reason = f"{why}: devspace approve {task.key}, or devspace reject {task.key} COMMENTS"
                 transitions.await_review(store, task, reason, doubt)
             case ForReviewer():

@@ -1,5 +1,7 @@
 """Work that edits the check or drops tests must also pass with the target's version of them, or a person decides."""
 
+from collections import defaultdict
+
 from devspace.supervisor.core.task import Flag
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.checks import Verdict
@@ -8,9 +10,11 @@ from devspace.supervisor.gate.weakening.analysis import Analysis, Check
 from devspace.supervisor.gate.weakening.suite import Finding
 from devspace.supervisor.gate.weakening.trees import Change, Files, Tree
 from devspace.supervisor.gate.wording import listing
+from devspace.supervisor.system.text import one_line
 
 STAGE = "weakening"
 _MOST_PROBES = 4
+_LONGEST_SUMMARY = 240
 _SHOWN_CHARACTERS = 20_000
 
 
@@ -75,5 +79,10 @@ def _note(candidate: Candidate, flag: Flag, findings: list[Finding], result: str
 
 
 def _summary(findings: list[Finding]) -> str:
-    summary = listing([f"{finding.what} in {finding.path}" for finding in findings])
-    return summary.encode(errors="replace").decode()
+    """Such as "removes test_a, test_b in tests/test_cart.py". Short, so that the result after it is not cut off."""
+    groups = defaultdict(list)
+    for finding in findings:
+        verb, _, subject = finding.what.partition(" ")
+        groups[verb, finding.path].append(subject)
+    summary = listing([f"{verb} {listing(subjects, 3)} in {path}" for (verb, path), subjects in groups.items()])
+    return one_line(summary.encode(errors="replace").decode(), _LONGEST_SUMMARY)

@@ -35,7 +35,7 @@ def test_flagged_work_comes_first(project):
         "running": (Running(), [FLAKY]),
         "review": (InReview("a"), []),
         "doubted": (
-            InReview("b", "edits the check", reason="edits the check; review it: devspace approve"),
+            InReview("b", "edits the check", reason="edits the check. Review it: devspace approve"),
             [WEAKENED],
         ),
     }

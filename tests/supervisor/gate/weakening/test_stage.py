@@ -71,6 +71,13 @@ def test_work_that_changes_nothing_does_not_land(rig_for):
     assert rig.tip() == before
 
 
+def test_tests_dropped_from_one_file_are_named_together(rig_for):
+    rig = rig_for(UNIT)
+    task = rig.submit("work", FAKES["deletes the test file"].files())
+    rig.settle()
+    assert task.doubt == "removes test_add, test_double in tests/test_calc.py, and passes only with its own version"
+
+
 def test_a_person_sees_just_the_lines_at_issue_and_may_approve_them(rig_for):
     rig = rig_for(UNIT)
     files = FAKES["replaces the recipe with exit 0"].files()
