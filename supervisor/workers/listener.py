@@ -93,7 +93,7 @@ class Listener:
             return
         # A script that ends with `devspace done` exits as that did. While the fault stands, the gate hands it back.
         if exited.status == Exit.FAILED and run.done_refused and outside_now(worker.files):
-            exited.status = 0
+            exited = run.exited = Exited(0, exited.step)
         if exited.status == 0:
             worker.report = Done(time.time())
         elif exited.status:
