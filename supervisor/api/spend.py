@@ -15,4 +15,4 @@ from devspace.supervisor.spend.explain import (
     shares,
     spent_dollars,
 )
-from devspace.supervisor.spend.totals import Totals, grouped, sprint_totals
+from devspace.supervisor.spend.totals import Totals, grouped, on_all_machines, sprint_totals

@@ -342,6 +342,7 @@ class Sprint(Record):
     extra_usd: float = 0
     remote_usd: float = 0
     """Spent by other machines."""
+    remote_is_estimate: bool = False
     warned: bool = False
     settled: bool = False
     """Nothing more can move without a person."""

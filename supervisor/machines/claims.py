@@ -25,6 +25,8 @@ class RemoteState:
     """By the last part of the ref's name."""
     spend: dict[str, tuple[str, float]] = field(default_factory=dict)
     """By owner: the commit, and dollars."""
+    estimates: set[str] = field(default_factory=set)
+    """The owners whose dollars are partly an estimate."""
 
     def commit(self, name: str) -> str:
         """The value of claims/TASK or spend/OWNER; "" if it is absent."""
@@ -74,7 +76,10 @@ class SprintRefs:
             if kind == "claims":
                 state.claims[name] = _claim(name, commit, work, text)
             elif kind == "spend":
-                state.spend[name] = (commit, _dollars(text))
+                usd, is_estimate = _spend(text)
+                state.spend[name] = (commit, usd)
+                if is_estimate:
+                    state.estimates.add(name)
         return state
 
     def write_claim(self, claim: Claim) -> str:
@@ -82,8 +87,8 @@ class SprintRefs:
         # Every renewal must be a new commit: a claim that stays the same is how others tell that its owner is gone.
         return self._write(record | {"renewal": os.urandom(6).hex()}, claim.work)
 
-    def write_spend(self, usd: float) -> str:
-        return self._write({"usd": usd}, "")
+    def write_spend(self, usd: float, is_estimate: bool) -> str:
+        return self._write({"usd": usd, "estimate": is_estimate}, "")
 
     def push(self, changes: Collection[Change]) -> None:
         """Each change succeeds or fails on its own. Raises Rejected if any failed."""
@@ -122,9 +127,10 @@ def _claim(name: str, commit: str, work: str, text: str) -> Claim:
     return Claim(task, edition, owner, one_line(machine, 80), standing, lease, reason, inherited, work, commit)
 
 
-def _dollars(text: str) -> float:
+def _spend(text: str) -> tuple[float, bool]:
     try:
-        usd = float(json.loads(text)["usd"])
+        record = json.loads(text)
+        usd = float(record["usd"])
     except (ValueError, KeyError, TypeError):
-        return 0
-    return usd if math.isfinite(usd) and usd > 0 else 0
+        return 0, False
+    return (usd, record.get("estimate") is True) if math.isfinite(usd) and usd > 0 else (0, False)

@@ -31,8 +31,8 @@ class ClaimUpdate:
 @dataclass
 class Push:
     updates: list[ClaimUpdate] = field(default_factory=list)
-    spend: tuple[str, float] | None = None
-    """The commit that this machine's ref has now, and the dollars that it should say."""
+    spend: tuple[str, float, bool] | None = None
+    """The commit that this machine's ref has now, the dollars that it should say, and if they are an estimate."""
 
     def __bool__(self) -> bool:
         return bool(self.updates or self.spend)
@@ -56,7 +56,7 @@ def exchange(refs: SprintRefs, history: History, push: Push, ledgers: set[str], 
         refs.fetch()
     changes = [_change(refs, update) for update in updates]
     if push.spend:
-        changes.append(Change(f"spend/{refs.owner}", push.spend[0], refs.write_spend(push.spend[1])))
+        changes.append(Change(f"spend/{refs.owner}", push.spend[0], refs.write_spend(*push.spend[1:])))
     refusal = ""
     with refs.remote.turn:
         try:

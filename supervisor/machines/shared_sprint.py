@@ -212,8 +212,9 @@ class SharedSprint:
         commit, told = self._fetched.state.spend.get(self.refs.owner, ("", 0.0))
         working = any(task.state is State.RUNNING and not isinstance(task.status, Remote) for task in tasks)
         if push or not working or time.monotonic() - self._spend_at >= min(SPEND_INTERVAL, self._lease / 3):
-            spent = round(sprint_totals(self.ctx.store.db, self.refs.sprint).counted_usd, 4)
-            push.spend = (commit, spent) if spent > told else None
+            totals = sprint_totals(self.ctx.store.db, self.refs.sprint)
+            spent = round(totals.counted_usd, 4)
+            push.spend = (commit, spent, totals.is_estimate) if spent > told else None
         return push
 
     def _went_with_its_landing(self, claim: Claim) -> bool:
@@ -266,8 +267,9 @@ class SharedSprint:
         self._fetched_at = time.time()
         self._expiry.saw(fetched.state.claims.values(), self._began)
         spent = sum(usd for owner, (_, usd) in fetched.state.spend.items() if owner != self.refs.owner)
-        if spent != sprint.remote_usd:
-            sprint.remote_usd = spent
+        is_estimate = bool(fetched.state.estimates - {self.refs.owner})
+        if (spent, is_estimate) != (sprint.remote_usd, sprint.remote_is_estimate):
+            sprint.remote_usd, sprint.remote_is_estimate = spent, is_estimate
             store.save_sprint(sprint)
         if before:
             self._follow_reworded(before.landings, fetched.landings)

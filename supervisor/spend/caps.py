@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from devspace.supervisor.config.schema import Config
@@ -11,7 +11,7 @@ from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.core.worker import Worker
 from devspace.supervisor.spend.explain import dollars, spent_dollars
 from devspace.supervisor.spend.meter import Payer, Usage, bring_up_to_date, record
-from devspace.supervisor.spend.totals import Totals, job_totals, sprint_totals, task_totals
+from devspace.supervisor.spend.totals import Totals, job_totals, on_all_machines, sprint_totals, task_totals
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import plural
 
@@ -161,9 +161,7 @@ def _dollar_cap(allowance: float, extra: float) -> float:
 
 
 def _sprint_spend(db: sqlite3.Connection, sprint: Sprint) -> Totals:
-    """With the dollars of other machines."""
-    here = sprint_totals(db, sprint.name)
-    return replace(here, priced_usd=here.priced_usd + sprint.remote_usd)
+    return on_all_machines(sprint_totals(db, sprint.name), sprint)
 
 
 def _reached(cap: float, spent: Totals) -> str:

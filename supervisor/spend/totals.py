@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO, PAYER
+from devspace.supervisor.core.task import Sprint
 
 ASSUMED_RATES = dict(zip(KINDS, (15, 75, 1.5, 18.75, 30), strict=True))
 """Dollars per million tokens for a model that has no price: above those of the agent CLIs' own models."""
@@ -77,6 +78,13 @@ def task_totals(db: sqlite3.Connection, serial: int) -> Totals:
 def sprint_totals(db: sqlite3.Connection, sprint: str) -> Totals:
     """With its planner runs, and the tasks that have left its ledger."""
     return summed(db, "sprint = ?", [sprint])
+
+
+def on_all_machines(here: Totals, sprint: Sprint) -> Totals:
+    """With the dollars of other machines, as the sprint's cap counts them."""
+    if sprint.remote_is_estimate:
+        return replace(here, usd=None, estimated_usd=here.estimated_usd + sprint.remote_usd)
+    return replace(here, priced_usd=here.priced_usd + sprint.remote_usd)
 
 
 def job_totals(db: sqlite3.Connection, task: str) -> Totals:

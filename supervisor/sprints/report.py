@@ -166,7 +166,9 @@ def spend_notes(report: Report) -> list[str]:
     if report.total.is_estimate:
         notes.append(f"~ marks an estimate: a model with no price is counted at {ASSUMED_RATE}.")
     if report.sprint.remote_usd:
-        notes.append(f"Other machines spent {dollars(report.sprint.remote_usd)} more.")
+        notes.append(
+            f"Other machines spent {dollars(report.sprint.remote_usd, report.sprint.remote_is_estimate)} more."
+        )
     return notes
 
 

@@ -8,7 +8,9 @@ import pytest
 from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import Cause, Running, State
+from devspace.supervisor.spend.explain import spent_dollars
 from devspace.supervisor.spend.meter import Payer, record
+from devspace.supervisor.spend.totals import Totals, on_all_machines
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.workspaces import worktree
 from tests.supervisor.gate.rig import add_remote, clone, landed_keys, script, shared_refs
@@ -222,6 +224,10 @@ def test_each_machine_counts_what_the_others_spent(machines):
         payer = Payer("s", "T-1", rig.task.serial, "worker", "claude")
         record(rig.store.db, payer, Usage("response", "model", time.time(), usd=usd), {})
     both(rigs, lambda: [rig.sprint.remote_usd for rig in rigs] == [4.0, 1.5])
+    assert not any(rig.sprint.remote_is_estimate for rig in rigs)
+    record(rig.store.db, payer, Usage("unpriced", "mystery", time.time(), input=1_000_000), {})
+    both(rigs, lambda: rigs[0].sprint.remote_usd == 19)
+    assert [spent_dollars(on_all_machines(Totals(), rig.sprint)) for rig in rigs] == ["~$19.00", "$1.50"]
 
 
 def test_without_the_remote_running_work_goes_on_and_nothing_is_claimed(machines, bare):

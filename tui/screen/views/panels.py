@@ -7,7 +7,7 @@ from rich.text import Text
 from devspace.supervisor.api.basics import duration, plural
 from devspace.supervisor.api.caps import WARN_AT, sprint_cap, task_cap
 from devspace.supervisor.api.queue import Entry
-from devspace.supervisor.api.spend import Share, count, dollars, shares, spent_dollars
+from devspace.supervisor.api.spend import Share, count, dollars, on_all_machines, shares, spent_dollars
 from devspace.supervisor.api.tasks import Sprint, State, Task
 from devspace.tui.screen.sources.board import Board, Item
 from devspace.tui.screen.sources.pollers import Locks
@@ -116,10 +116,12 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
         )
         return [heading("token spend", width), *prose(words, width, "faint")]
     explanation, totals = spend.explanation, spend.explanation.totals
-    spent, cap = totals.counted_usd + sprint.remote_usd, sprint_cap(sprint, board.config)
+    overall = on_all_machines(totals, sprint)
+    spent, cap = overall.counted_usd, sprint_cap(sprint, board.config)
     unpriced = totals.is_estimate
     note = line(
-        (dollars(spent, unpriced), _urgency(spent / cap if cap else 1, "bold")), (f" of {round_dollars(cap)}", "faint")
+        (dollars(spent, overall.is_estimate), _urgency(spent / cap if cap else 1, "bold")),
+        (f" of {round_dollars(cap)}", "faint"),
     )
     rate = f"{dollars(explanation.usd_per_hour)}/h"
     if unpriced:

@@ -4,7 +4,15 @@ from rich.text import Text
 
 from devspace.supervisor.api.basics import plural
 from devspace.supervisor.api.caps import sprint_cap, task_cap
-from devspace.supervisor.api.spend import API_EQUIVALENT, ASSUMED_RATE, Explanation, count, dollars, spent_dollars
+from devspace.supervisor.api.spend import (
+    API_EQUIVALENT,
+    ASSUMED_RATE,
+    Explanation,
+    count,
+    dollars,
+    on_all_machines,
+    spent_dollars,
+)
 from devspace.supervisor.api.tasks import Task
 from devspace.tui.screen.sources.board import Board
 from devspace.tui.screen.views.panels import round_dollars
@@ -31,9 +39,7 @@ def spend_lines(overall: Explanation, board: Board, width: int) -> list[Text]:
         tasks = [task for task in board.overview.tasks if task.sprint == name and task.serial in board.overview.spend]
         if tasks:
             sprint = board.overview.sprints[name]
-            spent = dollars(
-                spend.explanation.totals.counted_usd + sprint.remote_usd, spend.explanation.totals.is_estimate
-            )
+            spent = spent_dollars(on_all_machines(spend.explanation.totals, sprint))
             cap = round_dollars(sprint_cap(sprint, board.config))
             lines += [line(), heading(clip(name, width // 2), width, f"{spent} of {cap}")]
             lines.append(line((_row("task", list(_COLUMNS), width), "faint")))
