@@ -25,8 +25,11 @@ def test_the_supervisor_imports_no_user_interface():
     loaded = loaded_by(f"import {', '.join(modules)}")
     assert not {name for name in loaded if name.startswith(("textual", "rich", "devspace.tui", "slack"))}
 
-    # Imports inside functions do not load until called, so the source is read too.
-    interface = re.compile(r"^\s*(from|import) (textual|rich|devspace\.tui)\b|slack", re.MULTILINE | re.IGNORECASE)
+    # Imports inside functions do not load until called, so the source is read too. A webhook's address is only a
+    # kind of secret.
+    interface = re.compile(
+        r"^\s*(from|import) (textual|rich|devspace\.tui)\b|(?<!hooks\\\.)slack", re.MULTILINE | re.IGNORECASE
+    )
     assert not [path for path in files if interface.search((ROOT / path).read_text())]
 
 

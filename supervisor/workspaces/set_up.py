@@ -53,7 +53,7 @@ def _leave_guard(folder: WorkerFolder) -> dict[str, str]:
     """Our own git is not the agent's, so it goes round the guard. Returns the agent's environment."""
     environment = dict(os.environ)
     os.environ.pop("GIT_CONFIG_PARAMETERS", None)
-    os.environ["PATH"] = environment["PATH"].removeprefix(f"{folder.bin}{os.pathsep}")
+    os.environ["PATH"] = environment["PATH"].replace(f"{folder.bin}{os.pathsep}", "")
     return environment
 
 

@@ -1,5 +1,6 @@
 """Any program as an agent. It reads its prompt from a file and reports only by its exit status."""
 
+import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ from devspace.supervisor.agents.adapter import (
 from devspace.supervisor.agents.events import Event, Kind, Usage
 from devspace.supervisor.agents.logs import new_records
 from devspace.supervisor.agents.registry import require_installed
+from devspace.supervisor.queue.shims import with_shims
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 
@@ -28,7 +30,9 @@ class CommandAdapter(Adapter):
     has_hooks = False
 
     def launch(self, session: Session, prompt: str) -> Launch:
-        return Launch([*self.located(session.checkout)], {"DEVSPACE_USAGE_FILE": str(_usage_file(session))})
+        path = with_shims(session.environment.get("PATH", os.defpath), session.folder / "shims", session.config.e2e)
+        variables = {"DEVSPACE_USAGE_FILE": str(_usage_file(session)), "PATH": path}
+        return Launch([*self.located(session.checkout)], variables)
 
     def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
         file = WorkerFolder(session.folder).prompt

@@ -61,3 +61,17 @@ def test_the_gates_check_takes_its_turn(desk, project):
     assert project.task("T-1").state != "landed"
     desk.finish("other")
     assert run.wait() == 0, run.stdout.read()
+
+
+def test_a_command_agents_run_waits_too_and_its_other_commands_do_not(desk, project):
+    runner = 'echo "ran under ${DEVSPACE_HOLDS%/*}" > result\n'
+    package = '{"scripts": {"test:e2e": "sh ./playwright test"}}'
+    project.commit({"Makefile": "other:\n\techo 'a b' > other\n", "package.json": package, "playwright": runner})
+    project.shell_agent("make other; npm run test:e2e")
+    desk.hold("other", lock="e2e")
+    run = project.start("run", project.ledger("- [ ] [T-1] Run the suite\n"))
+    assert "T-1" in waiter(desk, "npm run test:e2e").task
+    assert (project.worktree("T-1") / "other").exists() and not (project.worktree("T-1") / "result").exists()
+    desk.finish("other")
+    assert run.wait() == 0, run.stdout.read()
+    assert project.git("show", "sprint/s:result") == "ran under e2e"

@@ -38,7 +38,7 @@ def test_a_task_that_is_cut_and_pasted_keeps_its_work(project):
 
 
 def test_a_reused_id_is_a_new_task_but_a_lost_tick_is_not(project):
-    project.shell_agent(PATIENT)
+    project.shell_agent("echo more >> work.txt\n" + PATIENT)
     let_go(project)
     ledger = project.ledger("- [ ] [T-1] One\n")
     project.devspace("run", ledger)
