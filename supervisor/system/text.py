@@ -9,7 +9,9 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.secrets import mask
 
 LARGEST_MB = 16
-_ENCODINGS = ["utf_8", "utf_16", "euc_jp", "cp932", "cp1252", "utf_16_le"]
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "euc_jp", "cp932", "cp1252", "utf_16_le", "utf_16_be"]
+# Windows-1252 often decodes as Japanese too, but then to a kanji or two that are stuck to Latin letters.
+_JAPANESE = re.compile(r"[、。ぁ-ヿ！-～]|(?<![a-z一-鿿])[一-鿿]{2,}+(?![a-z])|[\d :][一-鿿] *(?:[|\r\n]|$)")
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^X][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -40,7 +42,8 @@ def read_text_file(path: Path) -> TextFile:
         readings,
         key=lambda it: (
             "\0" in str(it),
-            it.encoding not in _ENCODINGS[:2] and 1 + it.chaos,
+            it.encoding in ("utf_16_le", "utf_16_be") and 1 + it.chaos,
+            it.encoding in ("euc_jp", "cp932") and not _JAPANESE.search(str(it)),
             _ENCODINGS.index(it.encoding),
         ),
         default=None,
