@@ -16,7 +16,7 @@ JAPANESE = [
     "自社",
     "ログイン",
 ]
-JAPANESE += ["Pay | priority: 中", "Pay | priority:低 | heavy", "Pay | timeout: 30分"]
+JAPANESE += ["Pay | priority: 中", "Pay | priority:低 | heavy", "Pay | timeout: 30秒"]
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 
