@@ -107,7 +107,13 @@ def has_own_ledger(sprint: Sprint) -> bool:
 
 
 def ledger_paths(store: Store) -> set[str]:
-    return {path for sprint in store.sprints.values() for path in plan_paths(sprint)}
+    """With each folder that is a plan, since a new file in it would be a new task."""
+    paths = set()
+    for sprint in store.sprints.values():
+        paths.update(files := plan_paths(sprint))
+        if files and Path(sprint.checkout, str(sprint.ledger)).is_dir():
+            paths.add(f"{Path(files[0]).parent}/")
+    return paths
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def _trespasses(candidate: Candidate, private_files: Collection[str]) -> tuple[l
     # Folded, because on macOS Devspace.toml is the same file.
     reserved = {path.casefold() for path in (CONFIG_FILE, config_file, *candidate.lander.ledgers)}
     copied = {path.casefold() for path in private_files}
-    settings = [path for path in changed if path.casefold() in reserved]
+    settings = [path for path in changed if reserved & {path.casefold(), f"{Path(path).parent}/".casefold()}]
     private = [path for path in changed if path.casefold() in copied]
     strays = [path for path in outside(spec.files, changed, union) if path not in settings and path not in private]
     undo = undo_advice(candidate.target)

@@ -34,6 +34,15 @@ def test_work_that_must_not_land_goes_back_unchecked(gate, project, change, file
     assert rig.stops() == rig.checks() == []
 
 
+def test_a_task_cannot_be_added_to_a_plan_that_is_a_folder(gate, project):
+    project.commit({"backlog/tasks/task-1 - A.md": ""})
+    rig = gate(ledger="backlog/tasks")
+    task = rig.submit("T-1", {"backlog/tasks/task-2 - B.md": "new", "backlog/docs/notes.md": "fine"})
+    rig.settle()
+    assert task.state is State.READY
+    assert "only a person may change, namely backlog/tasks/task-2 - B.md (attempt" in task.reason
+
+
 def test_a_submodule_that_git_is_told_to_ignore_is_still_out_of_scope(gate, project):
     project.commit({".gitmodules": '[submodule "lib"]\npath = lib\nurl = ./lib\nignore = all\n'})
     rig = gate(check=None)
