@@ -75,6 +75,7 @@ def status_word(status: str) -> str:
 def named_paths(text: str) -> list[str]:
     """The files and folders of the repository that prose names. Addresses, routes and "and/or" are none."""
     words = (re.sub(r":[\d:-]*$", "", word.rstrip(".")) for word in _WORD.findall(text) if len(word) < 300)
+    words = (re.sub(r"^([_*]{1,2})(\w.*\w)\1$|_+$", r"\2", word) for word in words)  # Emphasis.
     words = (re.sub(r"^(?:\*\*(?!/)|\./)|(?<!/)\*\*$", "", word) for word in words if "." in word or "/" in word)
     paths = (word.strip("[]") if word.startswith("[") else word for word in words)
     found = (path for path in paths if ".." not in path and (_PATH.fullmatch(path) or _FILE.fullmatch(path)))

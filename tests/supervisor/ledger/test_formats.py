@@ -213,3 +213,9 @@ def test_a_sprint_keeps_the_name_that_it_began_with(write):
     sprints = {"tasks": Sprint("tasks", "", str(first), "", None, "")}
     found = [find_plan(word, sprints) for word in (first, first.parent, "tasks", second)]
     assert [(it.name, it.path) for it in found] == [("tasks", first)] * 3 + [("002-b", second)]
+
+
+@pytest.mark.parametrize("words", ["_Files: src/cart.py_", "_src/cart.py_", "__src/cart.py__.", "*src/cart.py*"])
+def test_emphasis_is_no_part_of_a_path(write, words):
+    plan = write(".kiro/specs/cart/tasks.md", f"- [ ] 1. Add a cart\n  - {words}\n  - See __tests__/a.js\n")
+    assert read_ledger(plan).tasks[0].touches == ("src/cart.py", "__tests__/a.js")
