@@ -46,6 +46,21 @@ def plan_name(path: Path) -> str:
     return "-".join(names) or path.stem.lstrip("@")
 
 
+def _free_name(path: Path, sprints: Mapping[str, Sprint]) -> str:
+    """Its whole path, if another plan has its name. The same place in another checkout is not another plan."""
+    name, place = plan_name(path), _place(path)
+    other = sprints[name].ledger if name in sprints else None
+    if not (other and os.path.exists(other)) or _place(Path(other)) == place:  # noqa: PTH110
+        return name
+    whole = "-".join(part.lstrip(".@") for part in (*place.parts[:-1], place.stem))
+    return whole if whole != name else f"{whole}-{place.suffix.lstrip('.')}"
+
+
+def _place(path: Path) -> Path:
+    path = path.resolve()
+    return path.relative_to(_checkout_of(path) or path.anchor)
+
+
 def plan_files(path: Path) -> list[Path]:
     return sorted(file for file in path.glob("[!.]*.md") if file.is_file()) if os.path.isdir(path) else [path]  # noqa: PTH112
 
@@ -92,7 +107,7 @@ def find_plan(word: str | Path, sprints: Mapping[str, Sprint], choice: str = "")
         return Found(path, known.name, choice or known.format)
     # A sprint's name may hold a dot, as v1.2 does.
     is_path = os.path.exists(path) or path.suffix in (".md", ".json", ".jsonl")  # noqa: PTH110
-    return Found(path, plan_name(path) if is_path and not named else str(word), choice)
+    return Found(path, _free_name(path, sprints) if is_path and not named else str(word), choice)
 
 
 def stored_sprints(repo: Repo) -> dict[str, Sprint]:

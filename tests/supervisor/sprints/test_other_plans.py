@@ -25,6 +25,22 @@ def test_two_features_are_two_sprints_and_each_ships_its_own(project):
     assert project.git("show", f"HEAD:{cart}") == "- [ ] T001 Add a cart"
 
 
+def test_plans_that_come_to_the_same_name_are_separate_sprints(project):
+    project.shell_agent(WRITES_A_FILE)
+    places = {
+        "cart": ".kiro/specs/cart/tasks.md",
+        "openspec-changes-cart-tasks": "openspec/changes/cart/tasks.md",
+        "sprints-cart": "sprints/cart.md",
+        "cart-md": "cart.md",
+    }
+    plans = {name: str(project.write(place, f"- [ ] [T-1] {name}\n")) for name, place in places.items()}
+    with InProcess(project) as supervisor:
+        for plan in [*plans.values()] * 2:
+            supervisor.sprints.load(plan)
+        assert {name: sprint.ledger for name, sprint in supervisor.store.sprints.items()} == plans
+        assert all(task.spec.title == task.sprint for task in supervisor.store.current())
+
+
 def test_another_plan_does_not_take_over_a_sprint_whose_plan_is_gone(project):
     project.shell_agent(WRITES_A_FILE)
     with InProcess(project, "- [ ] [T-1] A\n") as supervisor:

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from devspace.supervisor.core.store import Store, connect
-from devspace.supervisor.core.task import Spec
+from devspace.supervisor.core.task import Spec, Sprint
 from tests.tui.cli.dialogue import Dialogue
 
 SHELLS = {
@@ -20,6 +20,7 @@ TYPED_AND_MEANT = [
     ("spawn --agent cod", ["spawn", "--agent", "codex"]),
     ("report sprints/", ["report", "sprints/only.md"]),
     ("lock db -- cat READ", ["lock", "db", "--", "cat", "README.md"]),
+    ("ship 001", ["ship", "001-cart"]),
     ("kill T-2", ["kill", "T-22"]),
     ("kill my", ["kill", "my $(sprint)/T-1"]),
 ]
@@ -31,6 +32,7 @@ def test_tab_in_a_real_shell(project, shell):
         pytest.skip(f"{shell} is not installed")
     project.ledger("", "only")
     with closing(connect(project.repo)) as db:
+        Store(db).save_sprint(Sprint("001-cart", str(project.root), None, "", None, ""))
         for sprint, name in [("s", "T-1"), ("s", "T-22"), ("my $(sprint)", "T-1")]:
             Store(db).add(sprint, Spec(name, "A"), 0)
     options, install = SHELLS[shell]
