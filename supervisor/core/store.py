@@ -137,7 +137,7 @@ class Store:
         self.reload()
 
     def reload(self) -> None:
-        self.sprints = {name: decode(row, Sprint) for name, row in self.db.execute("SELECT * FROM sprints")}
+        self.sprints = read_sprints(self.db)
         self.tasks = {serial: decode(row, Task) for serial, row in self.db.execute("SELECT * FROM tasks")}
 
     @contextmanager
@@ -253,6 +253,10 @@ def read_note(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
 def read_sprint(db: sqlite3.Connection, name: str) -> Sprint | None:
     row = db.execute("SELECT record FROM sprints WHERE name = ?", (name,)).fetchone()
     return decode(row[0], Sprint) if row else None
+
+
+def read_sprints(db: sqlite3.Connection) -> dict[str, Sprint]:
+    return {name: decode(record, Sprint) for name, record in db.execute("SELECT name, record FROM sprints")}
 
 
 def write_log(db: sqlite3.Connection, sprint: str, task: str, kind: str, text: str, alert: bool = False) -> None:

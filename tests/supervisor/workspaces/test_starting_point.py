@@ -39,3 +39,12 @@ def test_run_spawn_and_plan_say_what_workers_will_not_see(project):
     said = project.devspace("run", project.ledger("- [ ] T-1 Work | agent: sh\n"), "--detach").stdout
     assert re.search(rf"Workers start from sprint/s at \w+, which lacks {edits}", said)
     assert f"at {start}, which lacks {edits}" in project.devspace("spawn", "Work").stdout
+
+
+def test_the_ticks_in_another_sprints_plan_are_not_called_the_users_changes(project):
+    project.shell_agent('touch "$DEVSPACE_TASK.txt"')
+    project.commit({"plans/first.md": "- [ ] T-1 One\n", "plans/second.md": "- [ ] T-2 Two\n"})
+    project.devspace("run", "plans/first.md")
+    assert "plans/first.md" in project.git("status", "--short")
+
+    assert "uncommitted" not in project.devspace("run", "plans/second.md").stdout
