@@ -22,7 +22,7 @@ lint: .venv/dev
 trials: tools .venv/dev .tools/clis/installed
 	sh scripts/trial-tools.sh
 	sh scripts/git-tools.sh
-	$(BIN)/pytest -q -n 3 --dist worksteal -m trial --timeout 1800
+	$(BIN)/pytest -q -n 6 --dist worksteal -m trial --timeout 1800
 	sh scripts/other-versions.sh lowest
 	sh scripts/other-versions.sh newest
 

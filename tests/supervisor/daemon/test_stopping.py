@@ -29,20 +29,35 @@ def test_a_frozen_supervisor_is_replaced(project, monkeypatch):
 
 
 @pytest.mark.parametrize(("command", "outcome"), [(["stop"], "paused"), (["kill", "T-1"], "killed")])
-def test_a_broken_configuration_prevents_neither(project, command, outcome):
+def test_a_broken_configuration_prevents_neither(sandbox, project, command, outcome):
     agents = start(project)
     project.kill_supervisor()
-    project.write("devspace.toml", "agent = ")
+    users_config = sandbox.home / ".config/devspace/config.toml"
+    users_config.parent.mkdir(parents=True, exist_ok=True)
+    users_config.write_text("agent = ")
 
     project.devspace(*command)
 
     until(lambda: not project.supervisor(), "the supervisor to end")
     assert not any(map(is_alive, agents))
     assert states(project) == {"T-1": outcome, "T-2": "paused"}
-    project.configure()
+    users_config.unlink()
     let_go(project)
     project.devspace("run", "sprints/s.md", expect=None)
     assert "s/T-2" in project.landed()
+
+
+def test_with_a_broken_project_file_the_other_workers_go_on_under_their_sprints_rules(project):
+    first, second = start(project)
+    project.kill_supervisor()
+    project.write("devspace.toml", "agent = ")
+
+    project.devspace("kill", "T-1")
+
+    assert [*map(is_alive, (first, second))] == [False, True]
+    assert "1 task paused" in project.devspace("stop").stdout
+    assert not is_alive(second)
+    assert states(project) == {"T-1": "killed", "T-2": "paused"}
 
 
 def test_the_machine_is_kept_awake_for_as_long_as_the_work(sandbox, project):

@@ -99,7 +99,7 @@ def test_an_endless_loop_stops_at_each_cap_and_goes_on_after_resume(sandbox, pro
 def test_a_subagents_loop_stops_at_the_turn_cap_on_an_unpriced_model(project, claude):
     # Left to stand, these would turn off the transcript and the hooks.
     claude.user_settings(env={"CLAUDE_CODE_SKIP_PROMPT_HISTORY": "1", "CLAUDE_CODE_SIMPLE": "1"})
-    project.configure(budget={"task_turns": 6, "task_usd": 0.01})
+    project.configure(budget={"task_turns": 6})
     marker = claude.script("a", [subagent(claude.script("helper", [LOOP])), say("Waiting.", repeat=True)])
     one_task(project, marker, " | model: house-model-1")
 
