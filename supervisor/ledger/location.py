@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from devspace.supervisor.core.store import connect, read_sprint
+from devspace.supervisor.core.store import connect, read_sprints
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.system.repo import Repo, file_stamp
 
@@ -113,6 +113,5 @@ def find_plan(word: str | Path, sprints: Mapping[str, Sprint], choice: str = "")
 def stored_sprints(repo: Repo) -> dict[str, Sprint]:
     """None from a damaged store, which whoever goes on to use it reports or rebuilds."""
     with suppress(sqlite3.DatabaseError), closing(connect(repo, create=False)) as db:
-        names = db.execute("SELECT name FROM sprints").fetchall()
-        return {name: sprint for (name,) in names if (sprint := read_sprint(db, name))}
+        return read_sprints(db)
     return {}
