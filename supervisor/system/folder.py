@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 FOLDER_VARIABLE = "DEVSPACE_WORKER"
@@ -28,7 +29,7 @@ class Card:
 class WorkerFolder:
     path: Path
 
-    @property
+    @cached_property
     def worktree(self) -> Path:
         return self.path / "worktree"
 

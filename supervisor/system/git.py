@@ -123,9 +123,11 @@ class Git:
         fields = {"NAME": "devspace", "EMAIL": "devspace@localhost"}
         return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in fields.items()}
 
-    def commit_tree(self, tree: str, parents: list[str], message: str) -> str:
-        options = [word for parent in parents for word in ("-p", parent)]
-        return self.run("commit-tree", "--no-gpg-sign", *options, tree, stdin=message, env=self.identity())
+    def commit_tree(self, tree: str, parents: list[str], message: str, env: Mapping[str, str] | None = None) -> str:
+        command = ("commit-tree", "--no-gpg-sign", *(word for parent in parents for word in ("-p", parent)), tree)
+        # Most people have set a name, so that is looked into only after a failure.
+        made = self.attempt(*command, stdin=message, env=env)
+        return made.out if made.ok else self.run(*command, stdin=message, env=env or self.identity())
 
 
 def _verb(args: tuple[str, ...]) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import psutil
@@ -33,21 +34,44 @@ def environment_of(process: psutil.Process) -> dict[str, str]:
 
 def owned_by(owner: str) -> list[psutil.Process]:
     """Processes whose FOLDER_VARIABLE is `owner`, with their descendants, which may have cleared it."""
-    found, children = [], defaultdict(list)
-    for process in psutil.process_iter():
-        with contextlib.suppress(*REFUSALS), process.oneshot():
-            if process.status() == psutil.STATUS_ZOMBIE:
-                continue
+    suspects = _processes(pid for pid in visible_pids() if not _is_stranger(pid, owner))
+    found = [process for process in suspects if _is_marked(process, owner)]
+    children = defaultdict(list)
+    # Reading parents is most of the cost, and usually nothing is left to have children.
+    for process in _processes(visible_pids() if found else ()):
+        with contextlib.suppress(*REFUSALS):
             children[process.ppid()].append(process)
-            environment = environment_of(process)
-            if environment.get(FOLDER_VARIABLE) == owner or (not environment and _was_left_in(process, owner)):
-                found.append(process)
     seen = {process.pid for process in found}
     for process in found:
         new = [child for child in children[process.pid] if child.pid not in seen]
         seen.update(child.pid for child in new)
         found.extend(new)
-    return [process for process in found if process.pid != os.getpid()]
+    return [process for process in found if process.pid != os.getpid() and is_running(process)]
+
+
+def _processes(pids: Iterable[int]) -> Iterator[psutil.Process]:
+    for pid in pids:
+        with contextlib.suppress(*REFUSALS):
+            yield psutil.Process(pid)
+
+
+def _is_stranger(pid: int, folder: str) -> bool:
+    """Whether it has an environment that nowhere names the folder. On Linux, a fraction of psutil's time."""
+    try:
+        with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:  # noqa: PTH123
+            block = file.read()
+    except OSError:
+        return False
+    return block.partition(b"\0")[0].find(b"=") > 0 and os.fsencode(folder) not in block
+
+
+def _is_marked(process: psutil.Process, folder: str) -> bool:
+    if environment := environment_of(process):
+        return environment.get(FOLDER_VARIABLE) == folder
+    # With no environment to tell by. A person's shell or editor in the folder has a parent or a terminal.
+    with contextlib.suppress(*REFUSALS):
+        return Path(process.cwd()).is_relative_to(folder) and process.ppid() == 1 and not process.terminal()
+    return False
 
 
 def environments_of(parent: int) -> list[dict[str, str]]:
@@ -55,11 +79,6 @@ def environments_of(parent: int) -> list[dict[str, str]]:
     with contextlib.suppress(*REFUSALS):
         return [environment_of(child) for child in psutil.Process(parent).children()]
     return []
-
-
-def _was_left_in(process: psutil.Process, folder: str) -> bool:
-    """For one with no environment to tell by. A person's shell or editor in the folder has a parent or a terminal."""
-    return process.ppid() == 1 and Path(process.cwd()).is_relative_to(folder) and not process.terminal()
 
 
 def end_all(owner: str, grace: float = 5) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
@@ -58,11 +59,11 @@ class Repo:
     def git(self) -> Git:
         return Git(self.root)
 
-    @property
+    @cached_property
     def id(self) -> str:
         return hashlib.sha256(bytes(self.common)).hexdigest()[:12]
 
-    @property
+    @cached_property
     def state_dir(self) -> Path:
         """The store, the supervisor's lock and log, and the inbox."""
         return self.common / "devspace"
@@ -83,7 +84,13 @@ class Repo:
 
 
 def data_home() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share").resolve() / "devspace"
+    return _data_home(os.environ.get("XDG_DATA_HOME"), os.environ.get("HOME"))
+
+
+@cache
+def _data_home(named: str | None, _home: str | None) -> Path:
+    """Resolving it is slow for something that every round asks for."""
+    return Path(named or Path.home() / ".local/share").resolve() / "devspace"
 
 
 def runtime_dir() -> Path:
@@ -118,7 +125,7 @@ def file_stamp(path: Path) -> tuple[int, int, int] | None:
 
 
 def nearest_existing(folder: Path) -> Path:
-    return next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
+    return folder if os.path.exists(folder) else nearest_existing(folder.parent)  # noqa: PTH110
 
 
 def slug(name: str) -> str:

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -53,23 +54,23 @@ class Tmux:
 
     def open_pane(self, pane: str, label: str, argv: Sequence[str], server_environment: Mapping[str, str]) -> int:
         """Run `argv` in the pane, making it if need be, and return its pid. A person who is attached stays so."""
-        from libtmux.exc import LibTmuxException
+        from libtmux.exc import LibTmuxException, TmuxSessionExists
 
         command, target = f"exec {shlex.join(argv)}", ("-t", _target(pane))
         show_pid = ("display-message", "-p", *target, "#{pane_pid}")
-        # An earlier run's last words must not be quoted as this one's. One call takes 4 ms; a Pane's three take 16.
-        reused = self._attempt("respawn-pane", "-k", *target, command, ";", "clear-history", *target, ";", *show_pid)
-        if reused.returncode == 0:
-            return int(reused.stdout[-1])
         # tmux expands #, and libtmux splits its answers at U+241E.
         name = _literal(one_line(label, 60).replace("#", "＃").replace("\u241e", " "))
-        with _starting:
-            if not "".join(reused.stderr).startswith(("can't find", "no current target")):
-                self._start_server(server_environment)
-            try:
+        try:
+            with _starting:
+                if not self._is_listening():
+                    self._start_server(server_environment)
                 session = self._server().new_session(pane, window_name=name, window_command=command, x=120, y=36)
-            except LibTmuxException as error:
-                raise TmuxError(f"tmux could not open a pane: {error}") from None
+        except TmuxSessionExists:
+            # An earlier run's last words must not be quoted as this one's. One call takes 4 ms; a Pane's three take 16.
+            respawn = ("respawn-pane", "-k", *target, command, ";", "clear-history", *target)
+            return int(self._run(*respawn, ";", *show_pid)[-1])
+        except LibTmuxException as error:
+            raise TmuxError(f"tmux could not open a pane: {error}") from None
         return int(session.pane_pid or self._run(*show_pid)[0])
 
     def close_pane(self, pane: str) -> None:
@@ -121,6 +122,11 @@ class Tmux:
         if done.returncode and done.stderr:
             raise TmuxError(f"tmux could not attach: {done.stderr.strip()}")
 
+    def _is_listening(self) -> bool:
+        self._recover_socket()
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket)) == 0
+
     def _start_server(self, environment: Mapping[str, str]) -> None:
         # Not through libtmux: the server keeps the environment that starts it, where any pane could read it.
         argv = [shutil.which("tmux") or "tmux", "-u", "-S", str(self.socket), "-f", os.devnull, "start-server"]
@@ -139,12 +145,13 @@ class Tmux:
 
     def _attempt(self, *args: str) -> Any:
         """For polling and typing. libtmux's objects take 13 processes to list 11 panes, and drop text silently."""
-        if not self.socket.exists():
-            self._recover_socket()
+        self._recover_socket()
         return self._server().cmd(*args)
 
     def _recover_socket(self) -> None:
         """After something has cleaned /tmp, the server lives on, and makes its socket again at SIGUSR1."""
+        if self.socket.exists():
+            return
         import psutil
 
         from devspace.supervisor.system.processes import REFUSALS, visible_pids

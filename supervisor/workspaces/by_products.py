@@ -100,8 +100,9 @@ class OwnWork:
 
     def add_to(self, index: Index, copied: set[str]) -> None:
         """Add all of the worktree's files to the index, except that each by-product is as the target has it."""
-        index.add_everything(copied, self.by_products.folders)
-        if base := self.base():
+        paths = index.add_everything(copied, self.by_products.folders).paths
+        may_have_any = self.by_products.files or self.by_products.folders or any(one.endswith(_LOCKS) for one in paths)
+        if may_have_any and (base := self.base()):
             changes = index.changes(base)
             self.by_products.files |= {change.path: change.new for change in self._incidental_locks(changes)}
             self._undo(index, changes)

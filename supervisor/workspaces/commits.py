@@ -7,21 +7,22 @@ from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.workspaces import copies
 from devspace.supervisor.workspaces.by_products import OwnWork
-from devspace.supervisor.workspaces.screening import Environment, screen
-from devspace.supervisor.workspaces.trees import PLAIN, git_dir, merging, private_index
+from devspace.supervisor.workspaces.screening import Environment, has_hooks, run_hooks, screen
+from devspace.supervisor.workspaces.trees import PLAIN, git_dir, is_on, merging, private_index
 
 # Whatever the user's configuration says about merges.
 MERGE = (
     *("-c", "rerere.enabled=false", "merge", "--ff", "--commit", "--no-squash", "--no-edit"),
     *("--no-verify", "--no-gpg-sign", "--no-verify-signatures"),
 )
+_PICKS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
+"""These are refs, and so no files in a reftable."""
 
 
 def commit_all(folder: WorkerFolder, branch: str, message: str, environment: Environment = os.environ.copy) -> str:
     """Put everything in the worktree on the worker's branch, and return the commit to submit."""
     worktree, git = folder.worktree, Git(folder.worktree)
-    git_dir(worktree)
-    strayed = git.current_branch() != branch
+    strayed = not is_on(git_dir(worktree), branch)
     if strayed:
         git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", "HEAD")
     commit = commit_edits(worktree, message, environment)
@@ -48,7 +49,6 @@ def commit_edits(worktree: Path, message: str, environment: Environment) -> str:
     was, head_tree = git.run("rev-parse", "HEAD", "HEAD^{tree}").split()
     with private_index(git, directory) as index:
         own = OwnWork(git)
-        index.reveal_edits()
         own.add_to(index, copied)
         if (head := own.history(was)) != was:
             head_tree = git.run("rev-parse", f"{head}^{{tree}}")
@@ -60,13 +60,17 @@ def commit_edits(worktree: Path, message: str, environment: Environment) -> str:
         commit = head
         if tree != head_tree or merged:
             parents = [head, *(other for other in merged if not git.is_ancestor(other, head))]
-            message = screen(index, parents, message, environment)
-            commit = git.commit_tree(index.tree(without=forced), parents, message)
+            screen(index, tree, parents)
+            if has_hooks(git):
+                message = run_hooks(index, message, environment)
+                tree = index.tree(without=forced)
+            commit = git.commit_tree(tree, parents, message)
         if commit != was:
             git.run(*NO_HOOKS, "update-ref", "-m", "devspace: commit loose edits", "HEAD", commit, was)
         index.install(directory)
-    for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE"):
+    for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", *_PICKS):
         (directory / name).unlink(missing_ok=True)
-    # These are refs, and so no files in a reftable.
-    git.attempt(*NO_HOOKS, "update-ref", "--no-deref", "--stdin", stdin="delete CHERRY_PICK_HEAD\ndelete REVERT_HEAD\n")
+    if (directory / "reftable").exists():
+        deletions = "".join(f"delete {name}\n" for name in _PICKS)
+        git.attempt(*NO_HOOKS, "update-ref", "--no-deref", "--stdin", stdin=deletions)
     return commit

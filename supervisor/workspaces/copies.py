@@ -44,7 +44,7 @@ def named_files(repo: Repo, copy: Sequence[str]) -> list[str]:
 def _private_instructions(checkout: Path) -> set[str]:
     """The agents' instruction files that the user does not mean to commit. None from a folder such as node_modules."""
     found = set()
-    for code, path in _untracked(Git(checkout), *(f":(glob)**/{name}" for name in _INSTRUCTIONS)):
+    for code, path in untracked(Git(checkout), *(f":(glob)**/{name}" for name in _INSTRUCTIONS)):
         if PurePosixPath(path).name in (_INSTRUCTIONS if code == "!!" else _PERSONAL):
             found.add(path)
         elif PurePosixPath(path).name == ".claude" and (checkout / path / "CLAUDE.md").exists():
@@ -80,10 +80,11 @@ def _leads_into(pattern: str, folder: str) -> bool:
 
 def ignored_paths(git: Git) -> list[str]:
     """Ignored files, and folders that are ignored whole, which end in a slash."""
-    return [path for code, path in _untracked(git) if code == "!!"]
+    return [path for code, path in untracked(git) if code == "!!"]
 
 
-def _untracked(git: Git, *pathspecs: str) -> list[tuple[str, str]]:
+def untracked(git: Git, *pathspecs: str) -> list[tuple[str, str]]:
+    """Each path after its code: !! if it is ignored, and otherwise ??."""
     options = ("--porcelain", "--ignored=matching", "--untracked-files=all", "--no-renames", "--ignore-submodules")
     entries = git.paths("status", "-z", *options, "--", *pathspecs)
     return [(entry[:2], entry[3:]) for entry in entries if entry[:2] in ("!!", "??")]

@@ -59,9 +59,9 @@ def _to_keep(repo: Repo, folder: WorkerFolder, landed: bool) -> tuple[list[str],
     with private_index(Git(worktree), directory) as index:
         if not has_index(directory):
             index.install(directory)
-        nested = index.add_everything(copied)
+        nested = index.add_everything(copied).nested
         # Whatever a snapshot's index lacks. Asking git for ignored files would miss a folder in a tracked file's place.
-        others = index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        others = [] if landed else index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
         links = [entry.split("\t", 1)[1] for entry in index.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
     made = left_out.find(folder)
     own = [path.rstrip("/") for path in (*made.work, *made.built)]

@@ -15,7 +15,7 @@ from devspace.supervisor.workspaces import copies, marks, worktree
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.folders import clear_away, is_folder
 from devspace.supervisor.workspaces.marks import Mark
-from devspace.supervisor.workspaces.screening import screen
+from devspace.supervisor.workspaces.screening import has_hooks, run_hooks, screen
 from devspace.supervisor.workspaces.trees import Index, git_dir, is_unreadable, merging, private_index
 from devspace.supervisor.workspaces.warmth import vacate
 from devspace.supervisor.workspaces.workspace import Workspace
@@ -109,8 +109,9 @@ class Mirror:
                 (path for path in loose if not is_unreadable(self.tree / path)), "--add", "--remove", "--replace"
             )
             if has_edits := bool(index.changes("HEAD")):
-                environment = partial(self.workspace.environment, os.environ, {})
-                message = screen(index, ["HEAD", *merging(directory)], message, environment)
+                screen(index, index.tree(), ["HEAD", *merging(directory)])
+                if has_hooks(git):
+                    message = run_hooks(index, message, partial(self.workspace.environment, os.environ, {}))
             index.install(directory)
         if has_edits:
             options = ("--quiet", "--allow-empty", "--no-gpg-sign", "--file=-")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces.copies import brought, edited, ignored_paths
+from devspace.supervisor.workspaces.copies import brought, edited, untracked
 from devspace.supervisor.workspaces.folders import is_dependency_folder, is_folder
 from devspace.supervisor.workspaces.submodules import declared
 from devspace.supervisor.workspaces.trees import is_unreadable
@@ -27,8 +27,11 @@ DISPOSABLE = re.compile(
 
 def passed_over(worktree: Path) -> dict[str, dict[str, str]]:
     """Each such file or folder, with a stamp for each file in it. None of them is a dependency or a cache."""
-    ignored, changed_copies = ignored_paths(Git(worktree)), edited(worktree)
-    tops = {*ignored, *changed_copies, *_not_added(worktree), *_in_links(worktree), *unreadable(worktree, ignored)}
+    entries, changed_copies = untracked(Git(worktree)), edited(worktree)
+    ignored = [path for code, path in entries if code == "!!"]
+    # Nested repositories and unreadable files.
+    not_added = [path for code, path in entries if code == "??" and (path[-1] == "/" or is_unreadable(worktree / path))]
+    tops = {*ignored, *changed_copies, *not_added, *_in_links(worktree), *unreadable(worktree, ignored)}
     untouched = brought(worktree) - changed_copies
     return {top: files for top in sorted(tops) if (files := dict(_stamps(worktree, top.rstrip("/"), untouched)))}
 
@@ -47,12 +50,6 @@ def unreadable(worktree: Path, ignored: Collection[str]) -> list[str]:
 
 def _can_enter(folder: Path) -> bool:
     return os.access(folder, os.R_OK | os.X_OK)
-
-
-def _not_added(worktree: Path) -> list[str]:
-    """Nested repositories and unreadable files."""
-    others = Git(worktree).paths("ls-files", "-z", "--others", "--exclude-standard")
-    return [path for path in others if path.endswith("/") or is_unreadable(worktree / path)]
 
 
 def _in_links(worktree: Path) -> Iterator[str]:

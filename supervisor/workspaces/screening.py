@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from devspace.supervisor.system import secrets
-from devspace.supervisor.system.git import GitError, without_repository
+from devspace.supervisor.system.git import Git, GitError, without_repository
 from devspace.supervisor.system.text import printable
 from devspace.supervisor.workspaces import leaks
 from devspace.supervisor.workspaces.trees import Index, git_dir
@@ -43,17 +43,19 @@ class _HookSaidNo(CommitRefused):
     """As opposed to one that hung or was stopped."""
 
 
-def screen(index: Index, parents: Sequence[str], message: str, environment: Environment) -> str:
-    """Raises CommitRefused, or returns the message to commit with. Hooks may have changed it, and the index."""
-    if faults := list(_unfit_files(index, parents)) or _added_secrets(index, parents):
+def screen(index: Index, tree: str, parents: Sequence[str]) -> None:
+    """Raises CommitRefused for a secret or a huge file. `tree` is that of the index."""
+    if faults := list(_unfit_files(index, parents)) or _added_secrets(index.git, tree, parents):
         raise CommitRefused(
             "a file that was left uncommitted must stay out of git",
             secrets.mask("\n".join(faults[:_MOST_LISTED])),
             "Take the secret out, delete the file, or add it to .gitignore. "
             "If it holds no real secret and belongs in the repository, commit it yourself.",
         )
-    if not _has_hooks(index):
-        return message
+
+
+def run_hooks(index: Index, message: str, environment: Environment) -> str:
+    """Raises CommitRefused, or returns the message to commit with. Hooks may have changed it, and the index."""
     draft, env = index.file.with_name("COMMIT_EDITMSG"), without_repository(environment())
     env |= index.git.identity() | {"GIT_INDEX_FILE": str(index.file), "GIT_EDITOR": ":"}
     _run_hook(index, "pre-commit", [], env)
@@ -83,15 +85,14 @@ def _unfit_files(index: Index, parents: Sequence[str]) -> Iterator[str]:
             yield f"{change.path} has {new >> 20} MB, and the limit is {LARGEST_MB} MB"
 
 
-def _added_secrets(index: Index, parents: Sequence[str]) -> list[str]:
-    tree = index.tree()
-    first, *others = (leaks.in_change(index.git, parent, tree) for parent in parents)
+def _added_secrets(git: Git, tree: str, parents: Sequence[str]) -> list[str]:
+    first, *others = (leaks.in_change(git, parent, tree) for parent in parents)
     return [f"{leak.place} holds {leak.what}" for leak in first if all(leak in found for found in others)]
 
 
-def _has_hooks(index: Index) -> bool:
-    hooks = git_dir(index.git.path).parents[1] / "hooks"
-    configured = index.git.attempt("config", "--get-regexp", r"^(core\.hookspath|hook\..*\.event)$")
+def has_hooks(git: Git) -> bool:
+    hooks = git_dir(git.path).parents[1] / "hooks"
+    configured = git.attempt("config", "--get-regexp", r"^(core\.hookspath|hook\..*\.event)$")
     return configured.ok or any((hooks / name).exists() for name in _HOOKS)
 
 

@@ -17,6 +17,7 @@ from devspace.supervisor.workspaces.trees import (
     PLAIN,
     Index,
     has_index,
+    is_on,
     is_unreadable,
     merging,
     private_index,
@@ -47,10 +48,12 @@ def _prefix(key: str) -> str:
 def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
     admin, copied = admin_dir(repo, folder), brought(folder.worktree)
     tip = repo.git.resolve(f"refs/heads/{branch}")
-    head = repo.git.resolve(f"worktrees/{admin.name}/HEAD") or tip
+    on_branch = is_on(admin, branch)
+    head = tip if on_branch else repo.git.resolve(f"worktrees/{admin.name}/HEAD") or tip
     if has_files(folder) and not (head and (admin / "HEAD").exists() and (folder.worktree / ".git").is_file()):
         head = head or repo.git.run("rev-parse", "HEAD")
         attach(repo, folder, branch, head)
+        on_branch = is_on(admin, branch)
     if not head:
         return ""
     git = Git(folder.worktree) if has_files(folder) else repo.git
@@ -67,7 +70,7 @@ def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
         with private_index(git, admin) as index:
             tree = _all_files(index, copied)
     trailers = "".join(f"{role}: {commit}\n" for role, commit in roles)
-    if tip and Git(admin).current_branch() != branch and (admin / "HEAD").exists():
+    if tip and not on_branch and (admin / "HEAD").exists():
         trailers += "Detached: yes\n"
     parents = list(dict.fromkeys(commit for _, commit in roles))
     snapshot = git.commit_tree(tree, parents, f"Save the work on {branch}\n\n{trailers}")
@@ -97,8 +100,7 @@ def _staged(index: Index, copied: Collection[str]) -> tuple[str, str]:
 
 def _all_files(index: Index, copied: Collection[str]) -> str:
     worktree = index.git.path
-    index.reveal_edits()
-    nested = index.add_everything(copied)
+    nested = index.add_everything(copied).nested
     for repository in nested:
         listed = Git(worktree / repository).attempt(*PLAIN, "ls-files", "-z", "-co", "--exclude-standard").out
         paths = [f"{repository}/{path}" for path in listed.split("\0") if path]
@@ -115,6 +117,7 @@ def retire(repo: Repo, folder: WorkerFolder, branch: str, key: str, landed: bool
 
 
 def _retire(repo: Repo, folder: WorkerFolder, branch: str, prefix: str, landed: bool) -> str:
+    ref = ""
     if folder.worktree.exists() or not kept.is_leaving(folder):
         kept.finish_leaving(folder)
         ref = _save(repo, folder, branch, prefix)
@@ -128,6 +131,8 @@ def _retire(repo: Repo, folder: WorkerFolder, branch: str, prefix: str, landed: 
     if f"branch refs/heads/{branch}" not in repo.git.paths("worktree", "list", "--porcelain", "-z"):
         repo.git.run(*NO_HOOKS, "-c", "core.packedRefsTimeout=30000", "update-ref", "-d", f"refs/heads/{branch}")
     kept.finish_leaving(folder)
+    if ref == f"{prefix}/1":
+        return ref
     # An attempt that did nothing must not stand in front of the work of the one before it.
     refs = [f"{prefix}/{number}" for number in _numbers(repo, prefix)]
     return next((ref for ref in refs if len(refs) == 1 or _holds_work(repo, folder, ref)), refs[0] if refs else "")

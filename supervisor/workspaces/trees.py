@@ -25,6 +25,14 @@ def git_dir(worktree: Path) -> Path:
         raise GitError(f"{worktree} is no longer a git worktree.", "To repair it, resume the task.") from None
 
 
+def is_on(directory: Path, branch: str) -> bool:
+    """Whether this git directory has the branch checked out. Only git can tell in a reftable."""
+    with contextlib.suppress(OSError):
+        if (directory / "HEAD").read_bytes() == os.fsencode(f"ref: refs/heads/{branch}\n"):
+            return True
+    return (directory / "HEAD").exists() and Git(directory).current_branch() == branch
+
+
 def is_unreadable(path: Path) -> bool:
     try:
         return not (stat.S_ISLNK(path.lstat().st_mode) or os.access(path, os.R_OK))
@@ -44,6 +52,14 @@ class Change:
     old: str
     """Mode and object id, which are all zeros for a file that is not there."""
     new: str
+
+
+@dataclass(frozen=True)
+class Added:
+    paths: list[str]
+    """All that were tracked or are new."""
+    nested: list[str]
+    """The repositories that were passed over."""
 
 
 @dataclass(frozen=True)
@@ -68,21 +84,26 @@ class Index:
         rows = zip((about[1:].split() for about in fields[::2]), fields[1::2], strict=True)
         return [Change(path, f"{about[0]} {about[2]}", f"{about[1]} {about[3]}") for about, path in rows]
 
-    def reveal_edits(self) -> None:
-        """Edits to a file marked assume-unchanged or skip-worktree are edits all the same."""
-        marked = [entry[2:] for entry in self.paths("ls-files", "-z", "-v") if entry[0] in "hsS"]
-        hidden = [path for path in marked if os.path.lexists(self.git.path / path)]
+    def reveal_edits(self, *options: str) -> list[str]:
+        """Edits to a file marked assume-unchanged or skip-worktree are edits all the same.
+
+        Returns what `ls-files -v` lists with these options: a letter, a space and a path.
+        """
+        entries = self.paths("ls-files", "-z", "-v", "--cached", *options)
+        hidden = [entry[2:] for entry in entries if entry[0] in "hsS" and os.path.lexists(self.git.path / entry[2:])]
         self.update(hidden, "--no-assume-unchanged")
         self.update(hidden, "--no-skip-worktree")
+        return entries
 
     def install(self, directory: Path) -> None:
         """Make it this git directory's index. That needs no lock, so one left by a killed git is not in the way."""
         shutil.copy2(self.file, directory / "index.devspace")
         (directory / "index.devspace").replace(directory / "index")
 
-    def add_everything(self, copied: Collection[str], skipped_folders: Collection[str] = ()) -> list[str]:
-        """Like `git add -A`, less copies, unreadable new files and nested repositories. Returns those repositories."""
-        others, skipped = self.paths("ls-files", "-z", "-o", "--exclude-standard"), tuple(skipped_folders)
+    def add_everything(self, copied: Collection[str], skipped_folders: Collection[str] = ()) -> Added:
+        """Like `git add -A`, less copies, unreadable new files and nested repositories."""
+        entries, skipped = self.reveal_edits("--others", "--exclude-standard"), tuple(skipped_folders)
+        others = (entry[2:] for entry in entries if entry[0] == "?")
         new = [path for path in others if path not in copied and not path.startswith(skipped)]
         files = [path for path in new if not path.endswith("/") and not is_unreadable(self.git.path / path)]
         try:
@@ -93,7 +114,8 @@ class Index:
                 self._add_still_copies([*self.paths("diff-files", "-z", "--name-only"), *files])
             except OSError:
                 raise error from None
-        return [path[:-1] for path in new if path.endswith("/") and path[:-1] not in copied]
+        nested = [path[:-1] for path in new if path.endswith("/") and path[:-1] not in copied]
+        return Added([entry[2:] for entry in entries], nested)
 
     def _add_still_copies(self, paths: list[str]) -> None:
         """git gives up on a file that changes while it reads, so let it read copies, which hold still."""
@@ -162,7 +184,6 @@ def rewrite(git: Git, commit: str, limits: tuple[str, ...], edit: Callable[[Inde
             # The same input gives the same commit, so repeated snapshots share their history.
             people = {"NAME": name, "EMAIL": email, "DATE": authored}
             env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in people.items()}
-            options = [word for parent in parents for word in ("-p", rewritten.get(parent, parent))]
             env["GIT_COMMITTER_DATE"] = committed
-            rewritten[old] = git.run("commit-tree", "--no-gpg-sign", *options, tree, stdin=message, env=env)
+            rewritten[old] = git.commit_tree(tree, [rewritten.get(parent, parent) for parent in parents], message, env)
     return rewritten.get(commit, commit)
