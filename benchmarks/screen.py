@@ -28,7 +28,7 @@ from pathlib import Path
 import psutil
 
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.locks import supervisor_pid
 from tests.support.sandbox import DEVSPACE, Sandbox
 from tests.support.waiting import until
 

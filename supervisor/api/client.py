@@ -21,7 +21,7 @@ from devspace.supervisor.api.overview import Overview, read_overview
 from devspace.supervisor.core.store import Store, connect, is_damage
 from devspace.supervisor.runs.registry import RunningJob, stop_jobs
 from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.locks import supervisor_pid
 from devspace.supervisor.system.repo import Repo, private_dir
 
 T = TypeVar("T")

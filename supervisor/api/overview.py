@@ -10,8 +10,8 @@ from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.spend.totals import Totals, totals_by_task
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.locks import supervisor_pid
 from devspace.supervisor.system.preflight import DISK_IS_FULL, disk_is_full
-from devspace.supervisor.system.presence import supervisor_pid
 from devspace.supervisor.system.repo import Repo
 
 

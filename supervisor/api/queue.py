@@ -2,8 +2,7 @@
 
 # mypy: implicit-reexport
 # ruff: noqa: F401
-from devspace.supervisor.queue.history import Hold, holds_between, parse_moment
 from devspace.supervisor.queue.local_config import config_here
 from devspace.supervisor.queue.outside import find_runs
 from devspace.supervisor.queue.tickets import Entry
-from devspace.supervisor.queue.view import QueueView, read_queues
+from devspace.supervisor.queue.view import Hold, QueueView, holds_between, parse_moment, read_queues

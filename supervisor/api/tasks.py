@@ -8,4 +8,4 @@ from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Cause, 
 from devspace.supervisor.core.store import Store, connect, read_log, read_note, read_sprint
 from devspace.supervisor.core.task import AD_HOC, Flag, LogEntry, Spec, Sprint, Task
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
-from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.locks import supervisor_pid

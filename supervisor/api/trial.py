@@ -17,9 +17,9 @@ from devspace.supervisor.gate.checks import Checker, Colour, Setting, Step, Verd
 from devspace.supervisor.system import preflight
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.shell import shell_command
 from devspace.supervisor.system.text import one_line, plural
 from devspace.supervisor.workspaces.copies import named_files
-from devspace.supervisor.workspaces.scripts import shell_command
 
 _LANGUAGES = {
     "Python": "py",

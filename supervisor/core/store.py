@@ -18,7 +18,7 @@ from devspace.supervisor.core.schema import TABLES
 from devspace.supervisor.core.task import GateStatus, LogEntry, Spec, Sprint, Task
 from devspace.supervisor.core.worker import Question
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.locks import supervisor_pid
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line

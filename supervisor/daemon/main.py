@@ -30,8 +30,8 @@ from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.sprints.settling import Settling
 from devspace.supervisor.system.awake import Awake
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.locks import become_supervisor
 from devspace.supervisor.system.preflight import DISK_IS_FULL, disk_is_full
-from devspace.supervisor.system.presence import become_supervisor
 from devspace.supervisor.system.processes import started_by_worker
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask

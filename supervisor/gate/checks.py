@@ -19,15 +19,14 @@ from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask
+from devspace.supervisor.system.shell import shell_command
 from devspace.supervisor.system.text import duration, printable
 from devspace.supervisor.workspaces import caches
-from devspace.supervisor.workspaces.detached import Detached
+from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.folders import clear_away
 from devspace.supervisor.workspaces.installs import Install
 from devspace.supervisor.workspaces.ports import free_range
-from devspace.supervisor.workspaces.scripts import shell_command
-from devspace.supervisor.workspaces.warmth import vacate
-from devspace.supervisor.workspaces.workspace import Workspace
+from devspace.supervisor.workspaces.workspace import Detached, Workspace
 
 KEPT_BYTES = 8000
 KEPT_LINES = 120

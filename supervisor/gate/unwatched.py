@@ -6,7 +6,7 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import ask
-from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.locks import supervisor_pid
 from devspace.supervisor.system.repo import Repo
 
 

@@ -1,15 +1,26 @@
-"""Puts a worker's bare e2e command through the queue."""
+"""Puts a worker's bare e2e command through the queue: by rewriting it, or for an agent with no hooks by shims."""
 
+import json
+import os
 import shlex
+import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from devspace.supervisor.config.schema import E2eSettings
 from devspace.supervisor.queue.runners import Runners
 from devspace.supervisor.queue.scripts import RunFinder
+from devspace.supervisor.system.repo import private_dir
 from devspace.supervisor.system.shell import simple_commands
 
 PREFIX = "devspace e2e -- "
+_PROGRAMS = ("npm", "npx", "pnpm", "pnpx", "yarn", "bun", "bunx", "make", "just", "playwright", "cypress", "wdio")
+# The shell starts the real program, since Python would hand on its own signal and locale settings.
+_SHIM = """#!/bin/sh
+{ask} "$@" </dev/null && exec {prefix}{real} "$@"
+exec {real} "$@"
+"""
 
 
 def through_queue(command: str, settings: E2eSettings, cwd: Path | None = None) -> str | None:
@@ -38,3 +49,21 @@ def scripted_runs(settings: E2eSettings, cwd: Path) -> Iterator[str]:
 def _finder(settings: E2eSettings) -> RunFinder:
     named = (found.words for line in (*settings.commands, *settings.runners) for found in simple_commands(line)[-1:])
     return RunFinder(Runners(named))
+
+
+def with_shims(path: str, folder: Path, settings: E2eSettings) -> str:
+    """Write stand-ins for the programs that start tests in `folder`, and return `path` with that in front."""
+    shutil.rmtree(folder, ignore_errors=True)
+    private_dir(folder)
+    named = json.dumps([settings.commands, settings.runners])
+    for name in _PROGRAMS:
+        if real := shutil.which(name, path=path):
+            ask = shlex.join([sys.executable, "-E", "-P", "-m", __name__, named, name])
+            (folder / name).write_bytes(os.fsencode(_SHIM.format(ask=ask, prefix=PREFIX, real=shlex.quote(real))))
+            (folder / name).chmod(0o700)
+    return f"{folder}{os.pathsep}{path}"
+
+
+if __name__ == "__main__":
+    commands, runners = map(tuple, json.loads(sys.argv[1]))
+    sys.exit(not through_queue(shlex.join(sys.argv[2:]), E2eSettings(commands, runners), Path.cwd()))

@@ -1,13 +1,18 @@
-"""The queues as they stand, for showing. Cheap enough to poll: it writes nothing and scans no processes."""
+"""The queues as they stand, and who held them earlier. Cheap to poll: it writes nothing and scans no processes."""
 
 import contextlib
+import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
+from devspace.supervisor.queue import log
 from devspace.supervisor.queue.folder import Folder
 from devspace.supervisor.queue.line import E2E, Line, is_frozen, names_in_use
-from devspace.supervisor.queue.tickets import Entry
+from devspace.supervisor.queue.log import Transition
+from devspace.supervisor.queue.tickets import Entry, read_entry
+from devspace.supervisor.system.errors import DevspaceError
 
 
 @dataclass(frozen=True)
@@ -47,3 +52,72 @@ def _view(folder: Folder, name: str) -> QueueView:
         [ticket.who for ticket in waiting],
         waiting[0].outside if waiting else [],
     )
+
+
+@dataclass(frozen=True)
+class Hold:
+    who: Entry
+    until: float | None
+    """None while it lasts, and for a holder whose death nobody has noticed yet."""
+    died: bool = False
+    """Then `until` is when that was noticed."""
+    outside: bool = False
+
+
+@dataclass(frozen=True)
+class Past:
+    name: str
+    holds: list[Hold]
+    log_begins: float | None
+
+
+def parse_moment(text: str, now: datetime) -> tuple[float, float]:
+    """The minute or second that `text` names. A time without a date is the latest such time."""
+    text = re.sub(r"(^|[ T])(\d:)", r"\g<1>0\2", text.strip())
+    clock = re.search(r"\d\d:\d\d(:\d\d)?", text)
+    with contextlib.suppress(ValueError, OverflowError):
+        if clock:
+            dated = clock.start() > 0
+            start = datetime.fromisoformat(text if dated else f"{now:%Y-%m-%d} {text}")
+            if not dated and start.timestamp() > now.timestamp():
+                start -= timedelta(days=1)
+            return start.timestamp(), start.timestamp() + (1 if clock[1] else 60)
+    raise DevspaceError(f"{text[:40]!r} is not a time.", "Write it as 14:02, 14:02:30 or '2026-03-01 14:02'.")
+
+
+def holds_between(start: float, end: float) -> list[Past]:
+    """For the e2e lock, and every other that was held then."""
+    pasts = []
+    with contextlib.closing(Folder(create=False)) as folder:
+        logged = {name.removesuffix(".log") for name in folder.names() if name.endswith(".log")}
+        for name in (E2E, *sorted(logged - {E2E})):
+            with reading(folder, name) as line:
+                past = _replay(line)
+            holds = [hold for hold in past.holds if hold.who.since < end and start <= (hold.until or end)]
+            if holds or name == E2E:
+                pasts.append(replace(past, holds=holds))
+    return pasts
+
+
+def _replay(line: Line) -> Past:
+    living: dict[object, Hold] = {holder.label: Hold(holder.who, None) for holder in line.look().holders}
+    holds: dict[object, Hold] = {}
+    unended: set[object] = set()
+    first = None
+    for when, record in log.read(line):
+        first = first or when
+        with contextlib.suppress(KeyError, ValueError, TypeError, OverflowError):
+            event, key, who = record["event"], record["ticket"], read_entry(record)
+            if event == Transition.ACQUIRE:
+                # A holder that died along with its files has no last line. A sole holder after it bounds it.
+                while unended and record.get("capacity") == 1:
+                    earlier = unended.pop()
+                    holds[earlier] = replace(holds[earlier], until=who.since)
+                holds[key] = Hold(who, None, died=True)
+                unended.add(key)
+            elif event in (Transition.RELEASE, Transition.TAKE_OVER):
+                holds[key] = Hold(who, when, died=event == Transition.TAKE_OVER)
+                unended.discard(key)
+            elif event == Transition.OUTSIDE:
+                holds[who.pid, round(who.since)] = Hold(who, when, outside=True)
+    return Past(line.name, sorted({**holds, **living}.values(), key=lambda hold: hold.who.since), first)

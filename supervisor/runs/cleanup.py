@@ -8,7 +8,8 @@ from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
 from devspace.supervisor.workspaces import left_out, snapshots
-from devspace.supervisor.workspaces.worktree import admin_dir, remove_tree
+from devspace.supervisor.workspaces.folders import remove_tree
+from devspace.supervisor.workspaces.worktree import admin_dir
 
 
 def leftovers(repo: Repo) -> list[str]:

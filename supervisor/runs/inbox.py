@@ -14,6 +14,7 @@ from pathlib import Path
 
 from devspace.supervisor.system import secrets
 from devspace.supervisor.system.folder import Card
+from devspace.supervisor.system.repo import write_whole
 
 RUN_VARIABLE = "DEVSPACE_RUN"
 
@@ -44,9 +45,7 @@ def post(card: Card, note: Note) -> None:
     secrets.learn_folder(Path(card.checkout, card.subfolder))
     note = replace(note, text=secrets.mask(note.text), open_points=[*map(secrets.mask, note.open_points)])
     note = replace(note, no_change=secrets.mask(note.no_change))
-    draft = inbox_dir(Path(card.common)) / f"{time.time_ns()}-{os.getpid()}.new"
-    draft.write_text(json.dumps(vars(note)))
-    draft.replace(draft.with_suffix(".json"))
+    write_whole(inbox_dir(Path(card.common)) / f"{time.time_ns()}-{os.getpid()}.json", json.dumps(vars(note)))
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.connect(card.socket)
         connection.sendall(b"wake\n")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Adapter
+from devspace.supervisor.system.locks import locked, still_held
 from devspace.supervisor.system.repo import data_home, private_dir
 
 
@@ -35,26 +36,10 @@ def take_slot(limit: int | None, pool: str = "workers", name: str = "") -> Slot 
     """None when `limit` slots are taken. Taking a `name` that is held already joins that slot."""
     folder = private_dir(data_home() / "slots" / pool)
     path = folder / (name or os.urandom(8).hex())
-    turn = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        taken = sum(_is_held(other) for other in folder.iterdir() if other != path)
+    with locked(folder):
+        taken = sum(still_held(other) for other in folder.iterdir() if other != path)
         if limit is not None and taken >= limit:
             return None
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
         return Slot(path, descriptor)
-    finally:
-        os.close(turn)
-
-
-def _is_held(path: Path) -> bool:
-    try:
-        with path.open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            path.unlink()
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False

@@ -14,6 +14,7 @@ from typing import Any
 
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.locks import locked, still_held
 from devspace.supervisor.system.repo import Repo, private_dir, write_json
 
 VERSION = 1
@@ -103,7 +104,7 @@ class Ticket:
     def __init__(self, repo: Repo, name: str) -> None:
         self._lines = private_dir(repo.state_dir / "lines")
         self._prefix = f"{key(name)}."
-        with self._counter():
+        with locked(self._lines):
             self._number = max(self._numbers(), default=0) + 1
             self.descriptor = os.open(self._file(self._number), os.O_RDWR | os.O_CREAT, 0o600)
             fcntl.flock(self.descriptor, fcntl.LOCK_EX)
@@ -112,34 +113,16 @@ class Ticket:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._counter():
+        with locked(self._lines):
             self._file(self._number).unlink()
             os.close(self.descriptor)
 
     def is_first(self) -> bool:
-        with self._counter():
-            return not any(self._held(number) for number in self._numbers() if number < self._number)
-
-    def _held(self, number: int) -> bool:
-        with self._file(number).open() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        self._file(number).unlink()
-        return False
+        with locked(self._lines):
+            return not any(still_held(self._file(number)) for number in self._numbers() if number < self._number)
 
     def _file(self, number: int) -> Path:
         return self._lines / f"{self._prefix}{number}"
 
     def _numbers(self) -> list[int]:
         return [int(path.suffix[1:]) for path in self._lines.glob(f"{self._prefix}*")]
-
-    @contextlib.contextmanager
-    def _counter(self) -> Iterator[None]:
-        descriptor = os.open(self._lines, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)

@@ -105,6 +105,11 @@ class Git:
         """The entries printed by a command that was given -z."""
         return [path for path in self.run(*args).split("\0") if path]
 
+    def status(self, *options: str) -> list[tuple[str, str]]:
+        """git's two-letter code and the path, for all that is not as committed. An ignored folder is one entry."""
+        listing = ("status", "-z", "--porcelain", "--ignored=matching", "--untracked-files=all", "--no-renames")
+        return [(entry[:2], entry[3:]) for entry in self.paths(*listing, *options)]
+
     def resolve(self, revision: str) -> str | None:
         result = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         return result.out if result.ok else None

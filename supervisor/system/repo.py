@@ -108,11 +108,16 @@ def private_dir(folder: Path) -> Path:
     return folder
 
 
-def write_json(path: Path, value: object) -> None:
-    draft = private_dir(path.parent) / f"{path.name}.new"
-    draft.touch(mode=0o600)
-    draft.write_text(json.dumps(value))
+def write_whole(path: Path, text: str, mode: int = 0o600) -> None:
+    """No reader and no crash ever finds half of it."""
+    draft = path.with_name(f"{path.name}.devspace")
+    draft.touch(mode)
+    draft.write_bytes(os.fsencode(text))
     draft.replace(path)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_whole(private_dir(path.parent) / path.name, json.dumps(value))
 
 
 def file_stamp(path: Path) -> tuple[int, int, int] | None:

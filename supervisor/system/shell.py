@@ -1,4 +1,7 @@
-"""Finds the commands in a shell line. It catches what people and agents write; it is no sandbox."""
+"""Finds the commands in a shell line, and runs a script of several.
+
+It catches what people and agents write; it is no sandbox.
+"""
 
 import re
 from collections.abc import Iterator
@@ -34,6 +37,8 @@ _WRAPPERS = {
     "xargs": "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs",
     "xvfb-run": "-e -f -n -p -s -w --error-file --auth-file --server-num --server-args",
 }
+# `set -e` alone passes over a line such as `a && b` in which `a` fails. A function that fails in turn stops it.
+_STRICT = "set -e; _passed() { return $?; }; "
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ def simple_commands(script: str) -> list[Command]:
     return list(_commands(script, 0))
 
 
-def later_statement_rows(script: str) -> list[int]:
+def _later_statement_rows(script: str) -> list[int]:
     """The lines, counted from 0, on which a top-level statement other than the first begins afresh."""
     nodes = _parser().parse(script.encode(errors="replace")).root_node.named_children
     pairs = pairwise(node for node in nodes if node.type != "comment")
@@ -184,3 +189,13 @@ def _inner_script(command: Command, node: "Node") -> str | None:
             return word if inline else None
     bodies = (part for redirect in _redirects(node) for part in redirect.children if part.type == "heredoc_body")
     return next(map(_unquote, bodies), None)
+
+
+def shell_command(script: str) -> list[str]:
+    """For `install`, `setup` or `check`. Of several lines, the first that fails ends the script."""
+    if "\n" not in script.strip():
+        return ["/bin/sh", "-c", script]
+    lines = script.split("\n")
+    for row in _later_statement_rows(script):
+        lines[row] = f"_passed; {lines[row]}"
+    return ["/bin/sh", "-c", _STRICT + "\n".join(lines)]

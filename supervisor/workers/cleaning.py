@@ -10,15 +10,15 @@ from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
-from devspace.supervisor.workspaces import left_out, snapshots, warmth
+from devspace.supervisor.workspaces import caches, kept, left_out
 from devspace.supervisor.workspaces.folders import clear_away, set_aside_note
 
 
 def listing(repo: Repo, store: Store) -> list[str]:
     """What would be deleted. It needs no supervisor, so looking starts nothing."""
-    size = warmth.size(repo)
-    kept = [f"The installs and `cache` folders that keep workspaces warm ({size:,} bytes)"] if size else []
-    return _describe(_ended(store)) + jobs.leftovers(repo) + kept
+    size = caches.size(repo)
+    warm = [f"The installs and `cache` folders that keep workspaces warm ({size:,} bytes)"] if size else []
+    return _describe(_ended(store)) + jobs.leftovers(repo) + warm
 
 
 class Cleaning:
@@ -43,7 +43,7 @@ class Cleaning:
 
     def _delete_the_rest(self) -> str:
         jobs.discard(self.ctx.repo)
-        warmth.free(self.ctx.repo)
+        caches.free(self.ctx.repo)
         return set_aside_note(self.ctx.repo)
 
     def _name_set_aside(self, note: str) -> None:
@@ -93,7 +93,7 @@ def _describe(tasks: list[Task]) -> list[str]:
     landed = 0
     for task in tasks:
         folder = task.begun.files
-        ignored = [f"{name} ({size:,} bytes)" for name, size in snapshots.kept_files(folder)]
+        ignored = [f"{name} ({size:,} bytes)" for name, size in kept.kept_files(folder)]
         ignored += left_out.at_risk(folder)
         if task.state is State.LANDED and not ignored:
             landed += 1

@@ -16,9 +16,8 @@ from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git, GitError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workers.context import Context, log
-from devspace.supervisor.workspaces.activity import Watch
 from devspace.supervisor.workspaces.merging import merge
-from devspace.supervisor.workspaces.preview import ScratchGit, preview
+from devspace.supervisor.workspaces.preview import ScratchGit, Watch, preview
 from devspace.supervisor.workspaces.worktree import has_files
 
 SHORTEST_PAUSE = 1.0

@@ -14,7 +14,7 @@ from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Exited
 from devspace.supervisor.queue.view import read_queues
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
-from devspace.supervisor.system.processes import REFUSALS
+from devspace.supervisor.system.processes import REFUSALS, is_running
 from devspace.supervisor.system.text import duration, one_line
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers.agents import running_adapter
@@ -86,10 +86,9 @@ class Watchdog:
                 if task.serial not in self.launcher.orders and runner.environ().get(FOLDER_VARIABLE) != worker.folder:
                     return False
                 seen.runner = runner
-            alive = seen.runner.is_running() and seen.runner.status() != psutil.STATUS_ZOMBIE
+            return is_running(seen.runner) and worker.files.worktree.is_dir()
         except (*REFUSALS, ValueError):
             return False
-        return alive and worker.files.worktree.is_dir()
 
     def _lost(self, task: Task) -> None:
         run = task.begun.run

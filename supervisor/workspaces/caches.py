@@ -1,4 +1,4 @@
-"""Keeps the `cache` folders from one check to the next, and no other cache."""
+"""What outlives a workspace to make the next one quick: installed dependencies, and the `cache` folders of checks."""
 
 import contextlib
 import json
@@ -8,7 +8,9 @@ from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.repo import Repo, private_dir, slug, write_json
-from devspace.supervisor.workspaces.folders import clear_away, lies_in, move
+from devspace.supervisor.workspaces import installs
+from devspace.supervisor.workspaces.environment import overlay_of
+from devspace.supervisor.workspaces.folders import clear_away, lies_in, move, size_of
 
 MOST_CHECKS = 100
 """Build tools only ever add to their folders, so these start empty again after so many."""
@@ -41,7 +43,7 @@ def bring_in(repo: Repo, folder: WorkerFolder, patterns: Sequence[str], commit: 
     write_json(folder.path / _RECORD, record | {"checks": checks + 1})
 
 
-def put_away(folder: WorkerFolder, installed: Collection[Path]) -> None:
+def _put_away(folder: WorkerFolder, installed: Collection[Path]) -> None:
     """Move out what the last check built, once it has no processes."""
     if not (folder.path / _RECORD).exists():
         return
@@ -66,3 +68,22 @@ def _follows(repo: Repo, earlier: str, commit: str) -> bool:
     if not repo.git.is_ancestor(earlier, commit):
         return False
     return not repo.git.run("diff-tree", "-r", "--name-only", "--no-renames", "--diff-filter=D", earlier, commit)
+
+
+def vacate(folder: WorkerFolder, worktree: Path | None) -> None:
+    """Hand on what others can use from `worktree`, whose work is over, and drop the workspace's Python packages."""
+    if worktree:
+        _put_away(folder, installs.held_paths(folder))
+    installs.hand_on(folder, worktree)
+    clear_away(overlay_of(folder))
+
+
+def size(repo: Repo) -> int:
+    """In bytes."""
+    return size_of(installs.store_of(repo)) + size_of(store_of(repo))
+
+
+def free(repo: Repo) -> None:
+    """Safe at any time: a workspace that is in use has its own files."""
+    installs.forget(repo)
+    clear_away(store_of(repo))

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.repo import Repo, write_whole
 from devspace.supervisor.workspaces.global_rules import ignoring, literal
 
 INCLUDE_FILE = ".worktreeinclude"
@@ -85,9 +85,7 @@ def ignored_paths(git: Git) -> list[str]:
 
 def untracked(git: Git, *pathspecs: str) -> list[tuple[str, str]]:
     """Each path after its code: !! if it is ignored, and otherwise ??."""
-    options = ("--porcelain", "--ignored=matching", "--untracked-files=all", "--no-renames", "--ignore-submodules")
-    entries = git.paths("status", "-z", *options, "--", *pathspecs)
-    return [(entry[:2], entry[3:]) for entry in entries if entry[:2] in ("!!", "??")]
+    return [entry for entry in git.status("--ignore-submodules", "--", *pathspecs) if entry[0] in ("!!", "??")]
 
 
 def brought(worktree: Path) -> set[str]:
@@ -108,9 +106,7 @@ def edited(worktree: Path) -> set[str]:
 
 
 def record(worktree: Path, paths: set[str]) -> None:
-    draft = worktree.with_name("copied.new")
-    draft.write_bytes(os.fsencode("\0".join(sorted(paths))))
-    draft.replace(worktree.with_name("copied"))
+    write_whole(worktree.with_name("copied"), "\0".join(sorted(paths)))
 
 
 def bring(checkout: Path, worktree: Path, paths: Sequence[str]) -> None:

@@ -9,8 +9,7 @@ from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workspaces.activity import Watch
-from devspace.supervisor.workspaces.preview import preview
+from devspace.supervisor.workspaces.preview import Watch, preview
 from devspace.supervisor.workspaces.worktree import has_files
 
 LONGEST_PATCH = 200_000

@@ -1,14 +1,15 @@
 """Looks at and removes what other programs have left on disk."""
 
+import contextlib
 import os
 import shlex
 import shutil
+import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from devspace.supervisor.system.repo import Repo, data_home, private_dir
-from devspace.supervisor.workspaces.worktree import remove_tree
 
 _SET_ASIDE = "set-aside"
 
@@ -35,6 +36,15 @@ def files_in(path: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names))
 
 
+def size_of(path: Path) -> int:
+    """In bytes, of a file or of all in a folder."""
+    total = 0
+    for file in files_in(path):
+        with contextlib.suppress(OSError):
+            total += file.lstat().st_size
+    return total
+
+
 def lies_in(path: Path, folder: Path) -> bool:
     """With no link on the way to it, through which a move or a removal would reach somewhere else."""
     return folder in path.parents and path.parent.resolve() == folder.resolve() / path.parent.relative_to(folder)
@@ -47,6 +57,20 @@ def move(source: Path, target: Path) -> None:
 
 def is_dependency_folder(path: Path) -> bool:
     return path.name in ("node_modules", "__pypackages__") or os.path.lexists(path / "pyvenv.cfg")
+
+
+def remove_tree(path: Path) -> None:
+    if not path.exists():
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        # Package caches, such as Go's, make their folders read-only.
+        for parent, names, _ in os.walk(path):
+            for inner in (Path(parent, name) for name in names):
+                if not inner.is_symlink():
+                    inner.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)
 
 
 def clear_away(folder: Path) -> None:

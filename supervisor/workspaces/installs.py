@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.locks import locked
 from devspace.supervisor.system.repo import Repo, private_dir, write_json
 from devspace.supervisor.workspaces.environment import overlay_of
 from devspace.supervisor.workspaces.folders import clear_away, lies_in, move
@@ -53,7 +54,7 @@ class Install:
         try:
             if self._reuse(key, inputs, wait):
                 return True
-            with _locked(store / f"{key[:2]}.lock", fcntl.LOCK_EX, wait):
+            with locked(store / f"{key[:2]}.lock", fcntl.LOCK_EX, wait):
                 # With a result there that does not fit, the others would only wait to find that ours does not either.
                 if not any(store.glob(f"{key}-*")):
                     run()
@@ -69,7 +70,7 @@ class Install:
 
     def _reuse(self, key: str, inputs: Inputs, wait: Callable[[], object]) -> bool:
         store = store_of(self.repo)
-        with _locked(store / "use.lock", fcntl.LOCK_SH, wait):
+        with locked(store / "use.lock", fcntl.LOCK_SH, wait):
             for result in store.glob(f"{key}-*"):
                 try:
                     record = json.loads((result / "record.json").read_text())
@@ -140,7 +141,7 @@ class Install:
         except OSError:
             clear_away(draft)  # No room, or a file that cannot be read. The install itself stands.
             return
-        with _locked(store / "use.lock", fcntl.LOCK_SH, wait):
+        with locked(store / "use.lock", fcntl.LOCK_SH, wait):
             self._put(draft.rename(store / f"{key}-{time.time_ns()}"), original, stamps)
 
 
@@ -179,8 +180,7 @@ def forget(repo: Repo) -> None:
 
 def _prune(store: Path, kept: int) -> None:
     """Remove all but the results that were used last. If one is being read, the next call will."""
-    with (store / "use.lock").open("w") as lock, contextlib.suppress(BlockingIOError):
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    with contextlib.suppress(BlockingIOError), locked(store / "use.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
         for result in sorted(store.glob("*-*"), key=lambda path: -path.stat().st_mtime_ns)[kept:]:
             (result / "record.json").unlink(missing_ok=True)
             clear_away(result)
@@ -200,16 +200,3 @@ def _restored_on_failure(overlay: Path) -> Iterator[None]:
             bare.rename(overlay)
         raise
     clear_away(bare)
-
-
-@contextlib.contextmanager
-def _locked(path: Path, kind: int, wait: Callable[[], object]) -> Iterator[None]:
-    with path.open("w") as lock:
-        while True:
-            try:
-                fcntl.flock(lock, kind | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                wait()
-                time.sleep(0.05)
-        yield

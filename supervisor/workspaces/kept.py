@@ -15,10 +15,10 @@ from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import left_out
+from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.copies import brought
-from devspace.supervisor.workspaces.folders import clear_away, is_folder
+from devspace.supervisor.workspaces.folders import clear_away, is_folder, size_of
 from devspace.supervisor.workspaces.trees import git_dir, has_index, private_index
-from devspace.supervisor.workspaces.warmth import vacate
 from devspace.supervisor.workspaces.worktree import admin_dir, has_files
 
 _SUBMODULES = ".git-modules"
@@ -32,9 +32,7 @@ def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
     """The top-level names of what is kept, with their sizes in bytes."""
     sizes: Counter[str] = Counter()
     for top in folder.path.glob("kept/*/*"):
-        inside = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
-        files = inside if is_folder(top) else [top]
-        sizes[top.name] += sum(path.lstat().st_size for path in files if os.path.lexists(path))
+        sizes[top.name] += size_of(top)
     return sorted(sizes.items())
 
 

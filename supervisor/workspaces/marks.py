@@ -21,14 +21,8 @@ class Mark:
     """Of each path that differs from the commit, ignored ones included."""
 
 
-def status(tree: Path) -> list[tuple[str, str]]:
-    """git's two-letter code and the path, for all that is not as committed. An ignored folder is one entry."""
-    options = ("--porcelain=v1", "-z", "--untracked-files=all", "--ignored=matching", "--no-renames")
-    return [(entry[:2], entry[3:]) for entry in Git(tree).paths("status", *options)]
-
-
 def mark(tree: Path) -> Mark:
-    entries = status(tree)
+    entries = Git(tree).status()
     paths = [path for code, path in entries if code != IGNORED or not DISPOSABLE.search(path)]
     paths += unreadable(tree, [path for code, path in entries if code == IGNORED])
     return Mark(Git(tree).resolve("HEAD") or "", {path: _stamp(tree / path) for path in paths})

@@ -13,11 +13,11 @@ from devspace.supervisor.system.git import NO_HOOKS, Git
 from devspace.supervisor.system.repo import write_json
 from devspace.supervisor.workspaces import copies, marks, worktree
 from devspace.supervisor.workspaces.by_products import OwnWork
+from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.folders import clear_away, is_folder
 from devspace.supervisor.workspaces.marks import Mark
 from devspace.supervisor.workspaces.screening import has_hooks, run_hooks, screen
 from devspace.supervisor.workspaces.trees import Index, git_dir, is_unreadable, merging, private_index
-from devspace.supervisor.workspaces.warmth import vacate
 from devspace.supervisor.workspaces.workspace import Workspace
 
 LARGEST_UNTRACKED = 100 << 20
@@ -83,7 +83,7 @@ class Mirror:
 
     def _mirror(self) -> None:
         """Bring the user's uncommitted edits, still uncommitted."""
-        entries = [(code, path) for code, path in marks.status(self.repo.root) if code != marks.IGNORED]
+        entries = [(code, path) for code, path in self.repo.git.status() if code != marks.IGNORED]
         # Removals first, so that no copy is written through a link that the user has replaced.
         for code, path in entries:
             if "D" in code and not is_folder(self.tree / path):
@@ -103,7 +103,7 @@ class Mirror:
         """Only the job's own files: the user's other edits, and copies such as .env, stay off the branch."""
         git = Git(self.tree)
         changed -= set(copies.brought(self.tree))
-        loose = [path for code, path in marks.status(self.tree) if code != marks.IGNORED and path in changed]
+        loose = [path for code, path in git.status() if code != marks.IGNORED and path in changed]
         with private_index(git, directory := git_dir(self.tree)) as index:
             index.update(
                 (path for path in loose if not is_unreadable(self.tree / path)), "--add", "--remove", "--replace"

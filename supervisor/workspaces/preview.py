@@ -1,8 +1,10 @@
-"""A commit of a worktree as it is now, for looking at.
+"""Looks at a live worktree: notices that it has changed, and makes a commit of it as it is now.
 
-Its objects go to a scratch folder. Taken every few seconds all night, they would otherwise fill the user's repository.
+That commit's objects go to a scratch folder. Taken every few seconds all night, they would fill the user's repository.
 """
 
+import contextlib
+import os
 import shutil
 import tempfile
 import weakref
@@ -12,7 +14,7 @@ from pathlib import Path
 
 from devspace.supervisor.system.git import Git, Result
 from devspace.supervisor.workspaces.by_products import OwnWork
-from devspace.supervisor.workspaces.copies import brought
+from devspace.supervisor.workspaces.copies import brought, ignored_paths
 from devspace.supervisor.workspaces.trees import git_dir, merging, private_index
 
 
@@ -54,3 +56,42 @@ def preview(common: Path, worktree: Path) -> tuple[ScratchGit, str]:
     git = ScratchGit.over(worktree, common / "objects")
     tree, parents = working_state(git)
     return git, git.commit_tree(tree, parents, "Work in progress")
+
+
+class Watch:
+    """Starts no git while nothing changes. Not inotify: that needs a watch on each folder of each node_modules."""
+
+    def __init__(self, worktree: Path) -> None:
+        self.worktree = worktree
+        self._ignored: set[str] = set()
+        self._stamp: int | None = None
+
+    def changed(self) -> bool:
+        """Whether anything that git would see differs from the last call. True on the first."""
+        if self._stamp is not None and self._scan() == self._stamp:
+            return False
+        ignored = (".git", *ignored_paths(Git(self.worktree)))
+        self._ignored = {f"{self.worktree}/{path.rstrip('/')}" for path in ignored}
+        earlier, self._stamp = self._stamp, self._scan()
+        return earlier != self._stamp
+
+    def _scan(self) -> int:
+        directory = git_dir(self.worktree)
+        stamp, folders = 0, [str(self.worktree)]
+        for name in ("index", "logs/HEAD"):
+            with contextlib.suppress(OSError):
+                stamp += hash(os.stat(f"{directory}/{name}").st_mtime_ns)  # noqa: PTH116
+        while folders:
+            try:
+                with os.scandir(folders.pop()) as entries:
+                    for entry in entries:
+                        if entry.path in self._ignored:
+                            continue
+                        if entry.is_dir(follow_symlinks=False):
+                            folders.append(entry.path)
+                        else:
+                            found = entry.stat(follow_symlinks=False)
+                            stamp += hash((entry.path, found.st_ctime_ns, found.st_size))
+            except OSError:
+                continue  # removed meanwhile, which the next scan sees
+        return stamp

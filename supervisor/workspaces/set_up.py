@@ -12,10 +12,10 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo, write_json
+from devspace.supervisor.system.shell import shell_command
 from devspace.supervisor.workspaces import by_products
 from devspace.supervisor.workspaces.install_inputs import MANIFEST
 from devspace.supervisor.workspaces.installs import Install
-from devspace.supervisor.workspaces.scripts import shell_command
 
 _INSTALLED = "installed-from.json"
 

@@ -12,7 +12,6 @@ from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo, slug
 from devspace.supervisor.workspaces import kept, submodules
 from devspace.supervisor.workspaces.copies import bring, brought, copied_files
-from devspace.supervisor.workspaces.kept import kept_files as kept_files
 from devspace.supervisor.workspaces.trees import (
     PLAIN,
     Index,

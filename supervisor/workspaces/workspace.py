@@ -1,5 +1,6 @@
 """A workspace: a worktree at a commit, with its copied files, its dependencies and its environment."""
 
+import contextlib
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,13 +8,16 @@ from pathlib import Path
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system import secrets
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.supervisor.workspaces import by_products, copies, ports, set_up, worktree
-from devspace.supervisor.workspaces.detached import Detached
+from devspace.supervisor.workspaces import by_products, copies, ports, set_up, submodules, worktree
+from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.environment import isolated, worker_environment
+from devspace.supervisor.workspaces.folders import clear_away, stamp
 from devspace.supervisor.workspaces.guard.install import install as install_guard
-from devspace.supervisor.workspaces.warmth import vacate
+
+_WHOLE_TREE = ("-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false", "-c", "submodule.recurse=false")
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Workspace:
         self.cwd.mkdir(parents=True, exist_ok=True)
         return anew
 
-    def open_at(self, card: Card, checkout: Detached, commit: str, copied: list[str]) -> None:
+    def open_at(self, card: Card, checkout: "Detached", commit: str, copied: list[str]) -> None:
         """Make the worktree hold `commit` and the copied files, and nothing else."""
         self._make_folder(card)
         vacate(self.folder, self.folder.worktree)
@@ -73,3 +77,46 @@ class Workspace:
         private_dir(self.repo.data_dir)
         private_dir(self.folder.path)
         self.folder.write_card(card)
+
+
+class Detached:
+    """A worktree on no branch, which goes from commit to commit and keeps nothing from the one before."""
+
+    def __init__(self, repo: Repo, folder: WorkerFolder) -> None:
+        self.repo, self.folder = repo, folder
+        self._git_dir = ""
+        """Empty until this process has made the worktree: one found there may be in any state."""
+        self._stamps: object = None
+
+    def move_to(self, commit: str) -> None:
+        tree = self.folder.worktree
+        # `git clean` does not reach into submodules, nor undo what a check did to the index or to `.git`.
+        if self._git_dir and self._stamps == self._stamp() and not (tree / ".gitmodules").exists():
+            with contextlib.suppress(GitError):
+                self._reset(commit)
+                return
+        self.remove()
+        with worktree.registry(self.repo):
+            self.repo.git.run(*NO_HOOKS, "worktree", "add", "-ff", "--detach", "--no-checkout", str(tree), commit)
+        self._git_dir = Git(tree).run("rev-parse", "--absolute-git-dir")
+        submodules.share_keys(self.repo.root, Path(self._git_dir))
+        self._reset(commit)
+
+    def remove(self) -> None:
+        self._git_dir = ""
+        clear_away(self.folder.worktree)
+        with worktree.registry(self.repo):
+            self.repo.git.attempt("worktree", "remove", "--force", "--force", str(self.folder.worktree))
+
+    def _reset(self, commit: str) -> None:
+        git = Git(self.folder.worktree)
+        # Named outright, so that git can never fall back on a repository further up.
+        settings = (f"--git-dir={self._git_dir}", f"--work-tree={git.path}", *NO_HOOKS, *_WHOLE_TREE)
+        mark = {FOLDER_VARIABLE: str(self.folder.path)}
+        git.run(*settings, "clean", "-qffdx", env=mark)
+        git.run(*settings, "checkout", "--quiet", "--force", "--detach", commit, env=mark)
+        submodules.update(self.repo.root, git.path)
+        self._stamps = self._stamp()
+
+    def _stamp(self) -> object:
+        return stamp(self.folder.worktree / ".git"), stamp(Path(self._git_dir, "index"))

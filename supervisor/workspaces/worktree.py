@@ -1,22 +1,19 @@
 """Makes and repairs a worker's worktree."""
 
-import fcntl
 import hashlib
-import os
-import shutil
-import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
+from devspace.supervisor.system.locks import locked
 from devspace.supervisor.system.preflight import require_free_name
-from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.repo import Repo, private_dir, write_whole
 from devspace.supervisor.workspaces import copies, submodules
-from devspace.supervisor.workspaces.copies import copied_files as copied_files
+from devspace.supervisor.workspaces.folders import remove_tree
 from devspace.supervisor.workspaces.trees import PLAIN, has_index
 
 
@@ -24,7 +21,7 @@ def ensure(repo: Repo, folder: WorkerFolder, branch: str, start: str, copy: Sequ
     """Make or repair the worktree of a worker that has no processes. True if its files were checked out anew."""
     with ThreadPoolExecutor(1) as pool:
         # The search walks the whole of the user's checkout, which the agent need not wait for as well.
-        copied = pool.submit(copied_files, repo, copy)
+        copied = pool.submit(copies.copied_files, repo, copy)
         anew = check_out(repo, folder, branch, start)
     submodules.update(repo.root, folder.worktree)
     copies.bring(repo.root, folder.worktree, copied.result())
@@ -91,16 +88,10 @@ def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
             remove_tree(admin)
             repo.git.run(*NO_HOOKS, "worktree", "add", "--quiet", "--no-checkout", str(seed), branch)
             remove_tree(seed)
-        _write(admin / "gitdir", f"{link}\n")
-        _write(link, f"gitdir: {admin}\n")
+        for path, text in ((admin / "gitdir", f"{link}\n"), (link, f"gitdir: {admin}\n")):
+            if not path.exists() or path.read_text() != text:
+                write_whole(path, text, 0o666)
     submodules.share_keys(repo.root, admin)
-
-
-def _write(path: Path, text: str) -> None:
-    if not path.exists() or path.read_text() != text:
-        draft = path.with_name(f"{path.name}.devspace")
-        draft.write_text(text)
-        draft.replace(path)
 
 
 def clear_locks(repo: Repo, folder: WorkerFolder, branch: str) -> None:
@@ -125,23 +116,6 @@ def unregister(repo: Repo, folder: WorkerFolder) -> None:
         remove_tree(admin_dir(repo, folder))
 
 
-@contextmanager
-def registry(repo: Repo) -> Iterator[None]:
+def registry(repo: Repo) -> AbstractContextManager[None]:
     """`git worktree add` reads every other worktree's directory, and fails on one that is half written."""
-    with (private_dir(repo.state_dir) / "worktrees.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def remove_tree(path: Path) -> None:
-    if not path.exists():
-        return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:
-        # Package caches, such as Go's, make their folders read-only.
-        for parent, names, _ in os.walk(path):
-            for inner in (Path(parent, name) for name in names):
-                if not inner.is_symlink():
-                    inner.chmod(stat.S_IRWXU)
-        shutil.rmtree(path)
+    return locked(private_dir(repo.state_dir) / "worktrees.lock")

@@ -13,7 +13,7 @@ import psutil
 import tomli_w
 
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.locks import supervisor_pid
 from devspace.supervisor.system.repo import Repo
 from tests.support.waiting import until
 

@@ -19,7 +19,7 @@ from devspace.supervisor.agents.adapter import (
 from devspace.supervisor.agents.events import Event, Kind, Usage
 from devspace.supervisor.agents.logs import new_records
 from devspace.supervisor.agents.registry import require_installed
-from devspace.supervisor.queue.shims import with_shims
+from devspace.supervisor.queue.rewrite import with_shims
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.repo import Repo, write_whole
 from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.global_rules import ignoring, literal, users_own
 from devspace.supervisor.workspaces.guard.rules import CHANGE_CHECKOUT, HARMLESS, LOCAL, Advice
@@ -43,8 +43,8 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
         "rebase.stat": Advice.REBASE,
         "push.followTags": Advice.PUSH,
     }
-    _write(home / "config", _config(shared))
-    _write(home / "worktree-config", _config(_hide_copies(folder, home / "excludes")))
+    write_whole(home / "config", _config(shared))
+    write_whole(home / "worktree-config", _config(_hide_copies(folder, home / "excludes")))
     # By git directory, so that submodules and the scratch repositories of the project's tests are left alone.
     includes = [
         (literal(card.common), "config"),
@@ -61,7 +61,7 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
     }
     shim = {"own": str(own), "settings": settings}
     verbs = {"harmless": " ".join(sorted(HARMLESS)), "local_verbs": " ".join(sorted(LOCAL))}
-    _write(folder.bin / "git", _script("shim.sh", values | shim | verbs), 0o700)
+    write_whole(folder.bin / "git", _script("shim.sh", values | shim | verbs), 0o700)
     texts = {"advice_stash": Advice.STASH, "advice_branch": Advice.BRANCH, "advice_saved": Advice.SAVED}
     facts = {
         "branch": card.branch,
@@ -70,7 +70,7 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
     }
     hook = _script("hook.sh", values | texts | facts)
     for name in _HOOKS:
-        _write(hooks / name, hook, 0o700)
+        write_whole(hooks / name, hook, 0o700)
 
     # This is how git passes -c on to its children. It is read after GIT_CONFIG_COUNT, so that stays the user's, and
     # the entry with which Gemini CLI turns hooks off loses to it.
@@ -116,10 +116,3 @@ def _config(settings: Mapping[str, str]) -> str:
 
 def _quote(text: str) -> str:
     return "'" + text.replace("'", "'\\''") + "'"
-
-
-def _write(path: Path, text: str, mode: int = 0o600) -> None:
-    draft = path.with_name(f"{path.name}.new")
-    draft.write_bytes(os.fsencode(text))
-    draft.chmod(mode)
-    draft.replace(path)

@@ -184,7 +184,7 @@ def test_a_crash_during_the_migration_loses_nothing(old, statement):
 
 
 HOLDS_THE_LOCK = """
-from devspace.supervisor.system.presence import Repo, become_supervisor
+from devspace.supervisor.system.locks import Repo, become_supervisor
 print(become_supervisor(Repo.find()), flush=True)
 input()
 """

@@ -5,9 +5,8 @@ import pytest
 
 from devspace.supervisor.queue import log
 from devspace.supervisor.queue.folder import Folder
-from devspace.supervisor.queue.history import holds_between, parse_moment
 from devspace.supervisor.queue.tickets import Entry, Ticket
-from devspace.supervisor.queue.view import reading
+from devspace.supervisor.queue.view import holds_between, parse_moment, reading
 
 
 def at(clock):

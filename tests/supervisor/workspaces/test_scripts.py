@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from devspace.supervisor.workspaces.scripts import shell_command
+from devspace.supervisor.system.shell import shell_command
 
 
 @pytest.mark.parametrize(

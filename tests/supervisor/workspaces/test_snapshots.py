@@ -9,7 +9,7 @@ import pytest
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces import snapshots
+from devspace.supervisor.workspaces import kept
 from devspace.supervisor.workspaces.folders import clear_away
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target
@@ -42,7 +42,7 @@ def test_a_removed_worker_is_restored_exactly(project, worker, name):
     worker.restore(ref)
     assert worker.state() == before
     assert project.git("rev-parse", worker.branch) == tip
-    assert snapshots.kept_files(worker.folder) == []
+    assert kept.kept_files(worker.folder) == []
 
 
 ACTIONS = [
@@ -109,9 +109,9 @@ def test_ignored_files_and_edited_copies_are_kept_until_discarded(project):
     worker = Bench(project, copy=[".env", ".npmrc"]).open()
     worker.sh(f"{WORK}\necho A=2 >> .env; chmod a-w node_modules/x")
     ref = worker.retire()
-    assert snapshots.kept_files(worker.folder) == [(".env", 10), ("deep", 4), ("node_modules", 6)]
+    assert kept.kept_files(worker.folder) == [(".env", 10), ("deep", 4), ("node_modules", 6)]
     clear_away(worker.folder.path / "kept")
-    assert snapshots.kept_files(worker.folder) == []
+    assert kept.kept_files(worker.folder) == []
     worker.restore(ref)
     assert worker.sh("cat new.txt .env") == "new\nKEY=1"
 
@@ -119,7 +119,7 @@ def test_ignored_files_and_edited_copies_are_kept_until_discarded(project):
 def test_landed_work_keeps_its_ref_and_its_ignored_files_but_no_dependencies(project, worker):
     worker.sh(WORK)
     assert project.git("show", f"{worker.retire(landed=True)}:new.txt") == "new"
-    assert snapshots.kept_files(worker.folder) == [("deep", 4)]
+    assert kept.kept_files(worker.folder) == [("deep", 4)]
 
 
 def test_each_save_has_its_own_ref_and_restore_saves_what_it_replaces(project, worker):

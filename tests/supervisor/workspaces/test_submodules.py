@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.workspaces import snapshots
+from devspace.supervisor.workspaces import kept
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench
 
@@ -53,7 +53,7 @@ def test_untouched_submodules_are_not_kept_and_come_back(project):
     worker = Bench(project).open()
     before = worker.state()
     ref = worker.retire()
-    assert snapshots.kept_files(worker.folder) == []
+    assert kept.kept_files(worker.folder) == []
     worker.restore(ref)
     assert worker.state() == before
 

@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 
-from devspace.supervisor.workspaces import folders, installs, warmth
+from devspace.supervisor.workspaces import caches, folders, installs
 from tests.supervisor.workspaces.places import Checks, Place, candidate
 
 INSTALL = """echo >> "$HOME/installs"
@@ -113,9 +113,9 @@ def test_the_store_is_bounded_and_can_be_freed(project, installs_run):
         checks.require_green(candidate(project, {"package-lock.json": f"{number}\n"}))
     checks.checker.discard()
     assert len(list(installs.store_of(project.repo).glob("*/files"))) == installs.KEPT_RESULTS
-    assert warmth.size(project.repo) > 0
-    warmth.free(project.repo)
-    assert warmth.size(project.repo) == 0
+    assert caches.size(project.repo) > 0
+    caches.free(project.repo)
+    assert caches.size(project.repo) == 0
 
 
 def test_a_cache_serves_only_commits_that_hold_all_that_it_was_built_from(project, installs_run):

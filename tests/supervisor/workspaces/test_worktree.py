@@ -5,7 +5,7 @@ import pytest
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces import snapshots, worktree
+from devspace.supervisor.workspaces import copies, kept
 from devspace.supervisor.workspaces.preview import working_state
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target, reachable
@@ -81,10 +81,10 @@ def test_copy_takes_untracked_files_folders_and_globs(project):
     project.commit({"config/tracked.yml": "t"})
     for name in (".env", "sub/.env", "config/local.yml", "keys/a.pem", "keys/a.txt", "app/[id].log", "other"):
         project.write(name, "x")
-    found = worktree.copied_files(project.repo, ["./.env", "config/", "keys/*.pem", "app/[id].log", "missing"])
+    found = copies.copied_files(project.repo, ["./.env", "config/", "keys/*.pem", "app/[id].log", "missing"])
     assert found == [".env", "app/[id].log", "config/local.yml", "keys/a.pem"]
     with pytest.raises(DevspaceError, match="not inside the repository"):
-        worktree.copied_files(project.repo, ["../.env"])
+        copies.copied_files(project.repo, ["../.env"])
 
 
 def test_worktreeinclude_has_gitignore_syntax(project):
@@ -95,7 +95,7 @@ def test_worktreeinclude_has_gitignore_syntax(project):
     wanted = [".env", ".env.local", "cache/deep/x.db", "only/.env", "secrets/a/key"]
     for name in (*wanted, ".env.prod", "node_modules/x/.env", "cache/deep/x.tmp", "notes"):
         project.write(name, "x")
-    assert worktree.copied_files(project.repo, []) == wanted
+    assert copies.copied_files(project.repo, []) == wanted
 
 
 def test_a_linked_file_is_copied_and_an_edited_copy_is_not_overwritten(project):
@@ -166,7 +166,7 @@ def test_a_copy_gives_way_when_the_target_begins_to_track_the_file(project):
     worker = Bench(project, copy=["settings.ini"]).open()
     advance_target(project, {"settings.ini": "shared\n"})
     assert merge_target(worker.tree, "sprint/s", []) == []
-    assert snapshots.kept_files(worker.folder) == [("settings.ini", 8)]
+    assert kept.kept_files(worker.folder) == [("settings.ini", 8)]
     assert project.git("show", f"{worker.retire()}:settings.ini") == "shared"
 
 
@@ -197,7 +197,7 @@ def test_private_instructions_reach_the_worker_and_never_land(project):
     private.append("app/CLAUDE.local.md")
     for name in (*private, "node_modules/x/CLAUDE.local.md", "CLAUDE.md", ".claude/other"):
         project.write(name, "Mine.")
-    assert worktree.copied_files(project.repo, []) == private
+    assert copies.copied_files(project.repo, []) == private
     worker = Bench(project).open()
     assert worker.sh("cat CLAUDE.local.md; git add -f .") == "Mine."
     assert worker.commit_all() == project.git("rev-parse", "sprint/s")

@@ -11,7 +11,7 @@ import pytest
 from rich.cells import cell_len
 
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.locks import supervisor_pid
 from tests.support.sandbox import DEVSPACE
 from tests.support.waiting import until
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.system.presence import supervisor_pid
+from devspace.supervisor.system.locks import supervisor_pid
 from tests.support.waiting import until
 
 PANELS = ("e2e queue", "lock holder", "git gate", "token spend")
