@@ -100,15 +100,15 @@ class Agent:
         return reading
 
     def _screen(self, call: HookCall) -> Verdict:
-        session = self.session
+        cwd, folder = call.cwd or self.session.cwd, WorkerFolder(self.session.folder)
         if call.writes and self.guarded:
-            return Verdict(deny=edit_refusal(call.writes, call.cwd or session.cwd, WorkerFolder(session.folder)))
+            return Verdict(deny=edit_refusal(call.writes, cwd, folder))
         if call.moment is not Moment.BEFORE_TOOL or not (command := call.command):
             return Verdict()
         try:
-            if self.guarded and (why := refusal(command, call.cwd or session.cwd, WorkerFolder(session.folder).card())):
+            if self.guarded and (why := refusal(command, cwd, folder.card())):
                 return Verdict(deny=why)
-            queued = through_queue(command, session.config.e2e, call.cwd or session.cwd)
+            queued = through_queue(command, self.session.config.e2e, cwd)
         except DevspaceError as error:
             return Verdict(deny=str(error))
         # Repeating a command that takes its turn already gives it the time that the wait needs.

@@ -1,13 +1,17 @@
 """What a runner is to do, and the commands by which it and the agent's hooks reach their owner."""
 
-import json
+import marshal
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from devspace.supervisor.runs.server import Request
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
+
+_SUPERVISOR = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Orders:
 
     def send(self, request: Request, locks: Iterable[int | None]) -> None:
         """The runner shares `locks`, so that nobody takes over a slot, home or thread in which an agent still runs."""
-        request.reply(json.dumps(vars(self)).encode(), [lock for lock in locks if lock is not None])
+        request.reply(marshal.dumps(msgspec.to_builtins(self)), [lock for lock in locks if lock is not None])
 
 
 def runner_command(folder: Path | str, socket: Path, serial: int = 0, run: int = 0) -> list[str]:
@@ -44,4 +48,4 @@ def hook_command(socket: Path, serial: int = 0, run: int = 0) -> tuple[str, ...]
 
 def _bare_script(name: str, *arguments: object) -> tuple[str, ...]:
     """Run by path and without site-packages, which starts several times faster than a module."""
-    return (sys.executable, "-I", "-S", str(Path(__file__).resolve().parents[1] / name), *map(str, arguments))
+    return (sys.executable, "-I", "-S", f"{_SUPERVISOR}/{name}", *map(str, arguments))

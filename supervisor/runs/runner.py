@@ -2,18 +2,23 @@
 
 Run by path as `python -I -S runner.py SOCKET SERIAL RUN`. It gets its orders (see orders.py) over the socket, and holds
 the run's locks. A worker's runner outlives its supervisor. A job's ends the run if the job's own process is killed.
+
+It imports next to nothing: json, signal, socket and typing would more than double its start, from 12 ms to 29.
 """
 
-import contextlib
+import _signal as signal  # type: ignore[import-not-found]
+import _socket as socket
 import ctypes
-import json
+import marshal
 import os
-import signal
-import socket
 import sys
 import time
-from typing import Any
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_MOST_LOCKS = 8
 _PR_SET_CHILD_SUBREAPER = 36
 _BEAT = 2
 _JOB_BEAT = 0.25
@@ -30,16 +35,21 @@ class Runner:
         self.orders: dict[str, Any] = {}
 
     def fetch_orders(self) -> None:
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(self.path)
-            connection.sendall(f"launch {self.serial} {self.run} {os.getpid()}\n".encode())
-            connection.shutdown(socket.SHUT_WR)
-            data, self.held, _, _ = socket.recv_fds(connection, 1, 8)
-            while chunk := connection.recv(65536):
-                data += chunk
+        connection = self.send(f"launch {self.serial} {self.run} {os.getpid()}")
+        data, attached, _, _ = connection.recvmsg(1, socket.CMSG_LEN(4 * _MOST_LOCKS))
+        while chunk := connection.recv(65536):
+            data += chunk
+        connection.close()
+        self.held = [descriptor for _, _, numbers in attached for descriptor in memoryview(numbers).cast("i")]
         for descriptor in self.held:
             os.set_inheritable(descriptor, False)
-        self.orders = json.loads(data[:-1])
+        self.orders = marshal.loads(data[:-1])
+
+    def send(self, header: str) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(self.path)
+        connection.sendall(f"{header}\n".encode())
+        return connection
 
     def work(self) -> int | None:
         if sys.platform == "linux":
@@ -56,11 +66,11 @@ class Runner:
             print("devspace: running setup", flush=True)
             status = self.execute(setup, quiet_input=True)
             if status != 0:
-                self.report("exit", status=status, step="setup")
+                self.report("exit", "setup", status)
                 return status
             self.report("set-up")
         status = self.execute(self.orders["argv"])
-        self.report("exit", status=status, step="agent")
+        self.report("exit", "agent", status)
         return status
 
     def execute(self, argv: list[str], quiet_input: bool = False) -> int | None:
@@ -100,9 +110,11 @@ class Runner:
             os.killpg(0, number)
 
     def on_beat(self, *_: object) -> None:
-        with contextlib.suppress(OSError):
+        try:
             for descriptor in self.held:
                 os.utime(descriptor)
+        except OSError:
+            pass
         if self.orders["owner"] not in (None, os.getppid()):
             self.end_everything()
         # Whoever told us has usually told the agent too, so it gets a beat to end by itself.
@@ -116,37 +128,46 @@ class Runner:
             os.set_inheritable(descriptor, True)
         os.execv(sys.executable, [sys.executable, "-E", "-P", "-m", "devspace.supervisor.system.processes"])
 
-    def report(self, kind: str, **facts: object) -> None:
+    def report(self, kind: str, step: str = "", status: int | None = None) -> None:
         """Leave a note in the inbox (see inbox.py), waiting out a full disk."""
         path = f"{self.orders['inbox']}/{time.time_ns()}-{os.getpid()}"
+        note = {"serial": self.serial, "run": self.run, "kind": kind, "step": step, "status": status}
+        as_json = "{" + ", ".join(f'"{name}": {_json(value)}' for name, value in note.items()) + "}"
         while True:
             try:
                 with open(f"{path}.new", "w") as file:  # noqa: PTH123
-                    json.dump({"serial": self.serial, "run": self.run, "kind": kind, **facts}, file)
+                    file.write(as_json)
                 os.rename(f"{path}.new", f"{path}.json")  # noqa: PTH104
                 break
             except OSError:
                 if self.interrupted or not os.path.isdir(self.orders["inbox"]):  # noqa: PTH112
                     return
                 time.sleep(1)
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(self.path)
-            connection.sendall(b"wake\n")
+        try:  # noqa: SIM105
+            self.send("wake").close()
+        except OSError:
+            pass
+
+
+def _json(value: object) -> str:
+    """Of a number, a plain word or None."""
+    return "null" if value is None else f'"{value}"' if isinstance(value, str) else str(value)
 
 
 def main() -> int:
     runner = Runner(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
     try:
         runner.fetch_orders()
-    except (OSError, ValueError):
+    except (OSError, ValueError, EOFError):
         print("devspace: the supervisor went away before this worker started. The next one will start it.")
         return 1
     status = runner.work()
-    with contextlib.suppress(ChildProcessError):
+    try:
         while True:
             os.wait()
-    # tmux shows this in the dead pane.
-    return 1 if status is None or status < 0 else status
+    except ChildProcessError:
+        # tmux shows this in the dead pane.
+        return 1 if status is None or status < 0 else status
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from devspace.supervisor.workspaces import left_out
 from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.folders import clear_away, is_folder, size_of
-from devspace.supervisor.workspaces.trees import git_dir, has_index, private_index
+from devspace.supervisor.workspaces.trees import Index, git_dir, has_index, private_index
 from devspace.supervisor.workspaces.worktree import admin_dir, has_files
 
 _SUBMODULES = ".git-modules"
@@ -57,13 +57,13 @@ def _to_keep(repo: Repo, folder: WorkerFolder, landed: bool) -> tuple[list[str],
     with private_index(Git(worktree), directory) as index:
         if not has_index(directory):
             index.install(directory)
-        nested = index.add_everything(copied).nested
+        nested, links = _repositories(index, copied)
+        if not landed:
+            index.add_everything(copied)
         # Whatever a snapshot's index lacks. Asking git for ignored files would miss a folder in a tracked file's place.
         others = [] if landed else index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
-        links = [entry.split("\t", 1)[1] for entry in index.paths("ls-files", "-z", "-s") if entry.startswith("160000")]
     made = left_out.find(folder)
     own = [path.rstrip("/") for path in (*made.work, *made.built)]
-    links = [path for path in links if (worktree / path / ".git").exists()]
     unedited = {worktree / path for path in copied if _same(repo.root / path, worktree / path)}
     if landed:
         # A commit lands none of what is inside another repository.
@@ -77,6 +77,14 @@ def _to_keep(repo: Repo, folder: WorkerFolder, landed: bool) -> tuple[list[str],
         return all(map(only_copies, path.iterdir())) if path in around and is_folder(path) else path in unedited
 
     return nested + links + [path for path in loose if not only_copies(worktree / path)] + own, bool(links)
+
+
+def _repositories(index: Index, copied: set[str]) -> tuple[list[str], list[str]]:
+    """Those that are untracked, and those in the place of a submodule or of a tracked file."""
+    entries = index.paths("ls-files", "-z", "-t", "--stage", "--modified", "--others", "--exclude-standard")
+    nested = [entry[2:-1] for entry in entries if entry[0] == "?" and entry[-1] == "/" and entry[2:-1] not in copied]
+    places = {entry.split("\t", 1)[1] for entry in entries if entry.startswith(("C ", "H 160000", "M ", "S 160000"))}
+    return nested, [path for path in sorted(places) if (index.git.path / path / ".git").exists()]
 
 
 def _has_own_work(git: Git) -> bool:

@@ -3,6 +3,7 @@
 A snapshot is a commit of the files as they were. Its parents hold the rest, and its trailers say which is which.
 """
 
+import contextlib
 import os
 from collections.abc import Collection, Sequence
 
@@ -87,11 +88,11 @@ def _numbers(repo: Repo, prefix: str) -> list[int]:
 
 def _staged(index: Index, copied: Collection[str]) -> tuple[str, str]:
     """The index as a tree, and its conflicts, which no tree can hold as such, as another of STAGE/PATH."""
+    with contextlib.suppress(GitError):
+        return index.tree(without=copied), ""
     entries = [entry.split("\t", 1) for entry in index.paths("ls-files", "-z", "--unmerged")]
     tree = index.tree(without={*copied, *(path for _, path in entries)})
-    listed = "".join(f"{about[:-2]}\t{about[-1]}/{path}\0" for about, path in entries if path not in copied)
-    if not listed:
-        return tree, ""
+    listed = "".join(f"{about[:-2]}\t{about[-1]}/{path}\0" for about, path in entries)
     with private_index(index.git) as stages:
         stages.run("update-index", "-z", "--index-info", stdin=listed)
         return tree, stages.tree()

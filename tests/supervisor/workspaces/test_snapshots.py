@@ -95,6 +95,13 @@ def test_nested_repositories_keep_their_history(project, worker, landed):
     assert worker.sh("git -C lib log --format=%s; cat empty/e") == "Lib\ne"
 
 
+@pytest.mark.parametrize("landed", [False, True])
+def test_a_repository_in_the_place_of_a_tracked_file_is_kept(worker, landed):
+    worker.sh("rm a.txt; git init -q a.txt; cd a.txt; echo l > l; git add l; git commit -qm Lib")
+    worker.retire(landed)
+    assert (kept.place(worker.folder, "1") / "a.txt/.git/HEAD").is_file()
+
+
 def test_work_in_a_submodule_is_restored(sandbox, project, worker):
     library = sandbox.project("library")
     worker.sh(f"git -c protocol.file.allow=always submodule -q add {library.root} lib; git commit -qm Lib")
