@@ -6,6 +6,7 @@ result whose size is drawn from a log-normal distribution (median 3 kB) and whic
 1. One new line: a reply is appended, read, priced and stored, at the end of 1 MB and of 100 MB. Medians of 300.
 2. A cold read of 100 MB in a new process, start-up and the price list included, beside `ccusage daily --offline` on the
    same file, best of five each. Both must arrive at the same tokens. ccusage is installed from npm into .tools/.
+   Then the same with the model's price as an earlier process has kept it.
 3. The peak memory of that process, for 100 MB against 1 MB.
 """
 
@@ -21,7 +22,8 @@ import time
 import uuid
 from pathlib import Path
 
-from tests.supervisor.agents.claude.transcripts import Reader, encoded, reply
+from devspace.supervisor.spend.prices import kept_file
+from tests.supervisor.agents.claude.transcripts import OPUS, Reader, encoded, reply
 
 CCUSAGE = "ccusage@20.0.20"
 ROOT = Path(__file__).resolve().parents[1]
@@ -66,17 +68,22 @@ def one_more_line(reader, number):
     return time.perf_counter() - began
 
 
-def best_of_five(argv, environment=None):
+def best_of_five(argv, environment=None, before=lambda: None):
     times = []
     for _ in range(5):
+        before()
         began = time.perf_counter()
         done = subprocess.run(argv, cwd=ROOT, env=environment, capture_output=True, check=True)
         times.append(time.perf_counter() - began)
     return min(times), json.loads(done.stdout)
 
 
-def cold_process(folder):
-    return best_of_five([sys.executable, "-m", "benchmarks.transcripts", str(folder)])
+def forget_price():
+    kept_file(OPUS).unlink(missing_ok=True)
+
+
+def cold_process(folder, before=forget_price):
+    return best_of_five([sys.executable, "-m", "benchmarks.transcripts", str(folder)], before=before)
 
 
 def ccusage(home):
@@ -102,6 +109,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         small, large = (write_transcript(Path(scratch, str(size)), size) for size in (1, 100))
         (_, little), (ours, read) = cold_process(small), cold_process(large)
+        again, _ = cold_process(large, before=lambda: None)
         theirs, counted = ccusage(large.parents[1])
         assert read["tokens"] == counted["totals"]["totalTokens"], (read, counted["totals"])
         readers = [read_cold(folder) for folder in (large, small)]
@@ -110,6 +118,7 @@ def main():
     met = [
         report("One new line, at 100 MB and at 1 MB", at_large, at_small, "ms", 1.25),
         report(f"A cold read of 100 MB ({read['turns']} replies), and ccusage's", ours, theirs, "s", 1),
+        report("The same with the price kept", again, theirs, "s", 1),
         report("Peak memory, for 100 MB and for 1 MB", read["peak"], little["peak"], "MB", 1.25),
     ]
     return 0 if all(met) else 1

@@ -1,5 +1,6 @@
 """Reads what a CLI's JSON-lines log has gained since the last look."""
 
+import contextlib
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -8,13 +9,18 @@ from pathlib import Path
 from time import time
 from typing import Any
 
+import msgspec
+
 Json = dict[str, Any]
 
 _MOST_TOKENS = 10**10
 _LATEST = 2**33
+_WHOLE = msgspec.json.Decoder()
 
 
-def new_records(path: Path | str, offsets: Json, wanted: tuple[bytes, ...] = ()) -> Iterator[Json]:
+def new_records(
+    path: Path | str, offsets: Json, wanted: tuple[bytes, ...] = (), decoder: msgspec.json.Decoder[Any] = _WHOLE
+) -> Iterator[Json]:
     """Yields each new object, holding one line in memory. With nothing new, this costs one `stat`.
 
     `offsets` belongs in `Session.memory`, and moves as lines are taken. With `wanted`, only lines that contain one of
@@ -39,16 +45,25 @@ def new_records(path: Path | str, offsets: Json, wanted: tuple[bytes, ...] = ())
             if not line.endswith(b"\n"):
                 return
             place[1] += len(line)
-            if (not wanted or any(map(line.__contains__, wanted))) and (record := parse(line)):
+            if (not wanted or any(map(line.__contains__, wanted))) and (record := parse(line, decoder)):
                 yield record
 
 
-def parse(line: str | bytes) -> Json:
-    """Empty for anything but a JSON object."""
+def parse(line: str | bytes, decoder: msgspec.json.Decoder[Any] = _WHOLE) -> Json:
+    """Empty for anything but a JSON object. A `decoder` of a TypedDict saves the time of the keys that it lacks."""
     try:
-        return as_object(json.loads(line))
-    except (ValueError, RecursionError):
-        return {}
+        return as_object(decoder.decode(line))
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        # msgspec refuses half of a surrogate pair, which a CLI writes when it cuts text short. The line still counts.
+        with contextlib.suppress(ValueError, RecursionError):
+            return as_object(json.loads(line))
+    return {}
+
+
+def read_json(path: Path) -> Json:
+    with contextlib.suppress(OSError):
+        return parse(path.read_bytes())
+    return {}
 
 
 def as_object(value: object) -> Json:

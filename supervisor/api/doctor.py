@@ -10,7 +10,7 @@ import tomli_w
 
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Finding
-from devspace.supervisor.agents.logs import Json, as_object, parse
+from devspace.supervisor.agents.logs import Json, as_object, read_json
 from devspace.supervisor.agents.registry import adapter_for, agent_names
 from devspace.supervisor.config.loading import config_files, load_config
 from devspace.supervisor.config.schema import Config
@@ -74,7 +74,7 @@ def _agents(checkout: Path, config: Config) -> Iterator[Finding]:
 def _mcp_servers(repo: Repo, config: Config) -> Iterator[Finding]:
     """A worker gets only those under [mcp], so that no branch can add a program for the next worker to start."""
     for file in dict.fromkeys(folder / ".mcp.json" for folder in (repo.project, repo.root)):
-        servers = as_object(parse(file.read_bytes()).get("mcpServers")) if file.is_file() else {}
+        servers = as_object(read_json(file).get("mcpServers")) if file.is_file() else {}
         for name in (name for name in servers if name not in config.mcp):
             text = f"The MCP server {name!r} in {file} does not reach workers."
             yield Finding("warning", text, _mcp_advice(name, as_object(servers[name])))

@@ -1,8 +1,10 @@
 """Records what each model response used and cost, once."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+from msgspec import Struct
 
 from devspace.supervisor.config.schema import Price
 from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO
@@ -15,8 +17,7 @@ _SAVE = f"""{backup.INSERT}
 _REPRICE = f"UPDATE usage SET {', '.join(f'{kind}_cost = ?' for kind in KINDS)}, unpriced = 0 WHERE id = ?"
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Struct, frozen=True):
     """One model response. The kinds of token do not overlap."""
 
     id: str
@@ -31,6 +32,11 @@ class Usage:
     usd: float | None = None
     """Set on the CLI's own account of what its log omits. Such an entry is no turn, costs this plus any tokens that
     it has, and is replaced by a later one with its id."""
+
+    @property
+    def tokens(self) -> list[int]:
+        """A count for each of KINDS."""
+        return [self.input, self.output, self.cache_read, self.cache_write_5m, self.cache_write_1h]
 
 
 @dataclass(frozen=True)
@@ -47,12 +53,8 @@ class Payer:
 
 
 def record(db: sqlite3.Connection, payer: Payer, usage: Usage, prices: Mapping[str, Price]) -> None:
-    """A response that is seen again stays with its first payer, at its largest size.
-
-    An entry with `usd` is the CLI's account of what its log omits. It is no turn, and a later one replaces it.
-    """
-    model, time = usage.model, usage.time
-    tokens: Sequence[int] = (usage.input, usage.output, usage.cache_read, usage.cache_write_5m, usage.cache_write_1h)
+    """A response that is seen again stays with its first payer, at its largest size."""
+    model, time, tokens = usage.model, usage.time, usage.tokens
     reported = round((usage.usd or 0) * NANO)
     if stored := db.execute(_STORED, (usage.id,)).fetchone():
         model, time = stored[:2]

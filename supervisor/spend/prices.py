@@ -3,20 +3,29 @@
 import calendar
 import contextlib
 import functools
+import gc
+import hashlib
+import importlib.util
 import json
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from devspace.supervisor.config.schema import Price
 from devspace.supervisor.core.schema import NANO
+from devspace.supervisor.system.repo import file_stamp, runtime_dir
 
-Tiers = list[tuple[int, float]]
-"""Dollars per million tokens for a prompt above each size, largest first. Empty where no price is listed."""
-Schedule = list[tuple[int, list[list[Tiers]]]]
-"""From each date on, newest first: for each slot of a day, the rates for each kind of token."""
+Rates = list[float]
+"""Dollars per million tokens, for each of `schema.KINDS`."""
+Tiers = list[tuple[int, Rates]]
+"""The rates for a prompt above each size, largest first. Empty where no price is listed."""
+Schedule = list[tuple[int, list[Tiers]]]
+"""From each date on, newest first: the tiers in each slot of a day."""
 
 _DAY = 86_400
 _SLOT = 1800
@@ -30,14 +39,13 @@ _VARIANTS = {FAST: {"speed": "fast", "service_tier": "priority"}, FLEX: {"servic
 
 def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Price]) -> list[int] | None:
     """One request's cost for each of `schema.KINDS`, in billionths of a dollar. None for an unknown model."""
-    price = prices.get(model) or _list_price(model, time, prompt=sum(tokens) - tokens[1])
-    if price is None:
-        return None
-    read = price.input if price.cache_read is None else price.cache_read
-    write = price.input if price.cache_write is None else price.cache_write
-    write_1h = write if price.cache_write_1h is None else price.cache_write_1h
-    rates = (price.input, price.output, read, write, write_1h)
-    return [round(count * rate * (NANO / 1_000_000)) for count, rate in zip(tokens, rates, strict=True)]
+    price = prices.get(model)
+    rates = _rates(**vars(price)) if price else _list_rates(model, time, prompt=sum(tokens) - tokens[1])
+    return (
+        None
+        if rates is None
+        else [round(count * rate * (NANO / 1_000_000)) for count, rate in zip(tokens, rates, strict=True)]
+    )
 
 
 def has_price(model: str, prices: Mapping[str, Price]) -> bool:
@@ -49,24 +57,41 @@ def load_price(model: str) -> None:
     _listed(model)
 
 
-def _list_price(model: str, time: float, prompt: int) -> Price | None:
-    if not (slots := next((slots for since, slots in _listed(model) if time >= since), None)):
-        return None
-    # Past a tier's start, the whole request pays that tier's rate.
-    rates = (
-        next((rate for start, rate in tiers if prompt > start), None) for tiers in slots[int(time % _DAY // _SLOT)]
-    )
-    input_rate, output_rate, *cache_rates = rates
-    return None if input_rate is None or output_rate is None else Price(input_rate, output_rate, *cache_rates)
+def kept_file(model: str) -> Path:
+    """Where the model's list price is kept. The name changes with the price list, and with this module."""
+    library = importlib.util.find_spec("genai_prices")
+    sources = [file_stamp(Path(file)) for file in (__file__, (library and library.origin) or "")]
+    return runtime_dir() / f"{hashlib.sha256(json.dumps([model, sources]).encode()).hexdigest()[:24]}.price"
+
+
+def _rates(
+    input: float, output: float, cache_read: float | None, cache_write: float | None, cache_write_1h: float | None
+) -> Rates:
+    read = input if cache_read is None else cache_read
+    write = input if cache_write is None else cache_write
+    return [input, output, read, write, write if cache_write_1h is None else cache_write_1h]
+
+
+def _list_rates(model: str, time: float, prompt: int) -> Rates | None:
+    for since, slots in _listed(model):
+        if time >= since:
+            # Past a tier's start, the whole request pays that tier's rate.
+            return next((rates for start, rates in slots[int(time % _DAY // _SLOT)] if prompt > start), None)
+    return None
 
 
 @functools.cache
 def _listed(model: str) -> Schedule:
-    """Asked of another process, since the library would keep 19 MB in this one all night."""
+    """Asked of another process, since the library would keep 19 MB in this one all night. That takes 0.25 s, so the
+    answer is kept for the next supervisor or job."""
+    file = kept_file(model)
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(file.read_bytes(), type=Schedule)
     argv = [sys.executable, "-E", "-P", "-m", __name__]
-    answer = subprocess.run(argv, input=json.dumps(model).encode(), stdout=subprocess.PIPE, check=True, cwd="/")
-    schedule: Schedule = json.loads(answer.stdout)
-    return schedule
+    answer = subprocess.run(argv, input=json.dumps(model).encode(), stdout=subprocess.PIPE, check=True, cwd="/").stdout
+    with contextlib.suppress(OSError):
+        file.write_bytes(answer)  # Half of it does not decode, and so is asked for again.
+    return msgspec.json.decode(answer, type=Schedule)
 
 
 def _look_up(model: str) -> Schedule:
@@ -77,14 +102,14 @@ def _look_up(model: str) -> Schedule:
     variant = _VARIANTS.get(suffix)
     names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 
-    def rates(time: int) -> list[Tiers]:
+    def tiers(time: int) -> Tiers:
         listed = vars(known.get_prices(datetime.fromtimestamp(time, UTC), variant))
-        return [_tiers(listed.get(name)) for name in names]
+        return _tiers([listed.get(name) for name in names])
 
     conditional = [*(known.prices if isinstance(known.prices, list) else ()), *(known.price_variants or ())]
     dates = filter(None, (getattr(price.constraint, "start_date", None) for price in conditional))
     starts = sorted({0, *(calendar.timegm(date.timetuple()) for date in dates)}, reverse=True)
-    return [(since, [rates(since + second) for second in range(0, _DAY, _SLOT)]) for since in starts]
+    return [(since, [tiers(since + second) for second in range(0, _DAY, _SLOT)]) for since in starts]
 
 
 def _find(name: str) -> Any:
@@ -100,12 +125,19 @@ def _find(name: str) -> Any:
     return None
 
 
-def _tiers(listed: Any) -> Tiers:
-    if listed is None:
+def _tiers(prices: list[Any]) -> Tiers:
+    """From the library's price for each kind of token: None, a number, or a base with tiers of its own."""
+    if None in prices[:2]:
         return []
-    higher = [(tier.start, float(tier.price)) for tier in reversed(getattr(listed, "tiers", ()))]
-    return [*higher, (-1, float(getattr(listed, "base", listed)))]
+    starts = sorted({-1, *(tier.start for price in prices for tier in getattr(price, "tiers", ()))}, reverse=True)
+    return [(start, _rates(*(_rate_above(start, price) for price in prices))) for start in starts]
+
+
+def _rate_above(start: int, price: Any) -> Any:
+    reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= start]
+    return None if price is None else float(reached[-1] if reached else getattr(price, "base", price))
 
 
 if __name__ == "__main__":
+    gc.disable()  # The price list is thousands of objects, and no garbage.
     print(json.dumps(_look_up(json.load(sys.stdin))))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Finding
-from devspace.supervisor.agents.claude.home import read_json, state_file
+from devspace.supervisor.agents.claude.home import state_file
 from devspace.supervisor.agents.claude.launch import home_environment
 from devspace.supervisor.agents.cli import Installation, printed
-from devspace.supervisor.agents.logs import as_object, as_text, parse
+from devspace.supervisor.agents.logs import as_object, as_text, parse, read_json
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.environment import with_additions
 

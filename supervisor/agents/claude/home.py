@@ -1,11 +1,10 @@
 """Where Claude Code keeps things. devspace only ever reads them."""
 
-import contextlib
 import glob
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from devspace.supervisor.agents.logs import Json, new_records, parse
+from devspace.supervisor.agents.logs import new_records
 
 HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
 
@@ -17,12 +16,6 @@ def config_dir(home: Path | None, environment: Mapping[str, str]) -> Path:
 def state_file(home: Path | None, environment: Mapping[str, str]) -> Path:
     """Holds the answers to the first-run and trust dialogs."""
     return (_chosen(home, environment) or _user_home(environment)) / ".claude.json"
-
-
-def read_json(path: Path) -> Json:
-    with contextlib.suppress(OSError):
-        return parse(path.read_bytes())
-    return {}
 
 
 def transcripts_of(folder: Path, conversation: str) -> Iterator[Path]:

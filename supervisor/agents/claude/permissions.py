@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
-from devspace.supervisor.agents.claude.home import config_dir, read_json
-from devspace.supervisor.agents.logs import Json, as_object
+from devspace.supervisor.agents.claude.home import config_dir
+from devspace.supervisor.agents.logs import Json, as_object, read_json
 from devspace.supervisor.config.schema import E2eSettings
 from devspace.supervisor.queue.rewrite import PREFIX, scripted_runs, through_queue
 from devspace.supervisor.system.shell import simple_commands

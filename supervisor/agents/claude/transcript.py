@@ -6,10 +6,13 @@ import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, TypedDict
+
+import msgspec
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir, transcripts_of
-from devspace.supervisor.agents.claude.usage import Run, amount, reply_usage, running_total, tokens_of
+from devspace.supervisor.agents.claude.usage import Run, amount, is_billed, reply_usage, running_total
 from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.agents.logs import (
     Json,
@@ -25,10 +28,38 @@ from devspace.supervisor.spend.totals import UNKNOWN_MODEL
 
 STATUS_FILE = "claude-status.json"
 _INTERRUPTION = "[Request interrupted by user"
-_WANTED = (b'"usage"', b'"cost-state"', b'"compact_boundary"', _INTERRUPTION.encode())
 _LONGEST_FLUSH = 0.5
 _MISSING_AFTER = 4
 """An agent's turns with no reply logged, after which they are not late but missing."""
+
+
+class _Block(TypedDict, total=False):
+    type: Any
+    id: Any
+    text: Any
+
+
+class _Message(TypedDict, total=False):
+    id: Any
+    model: Any
+    usage: Any
+    content: list[_Block] | str
+
+
+class _Line(TypedDict, total=False):
+    """All that is read of a line. Most of a transcript is the output of tools, which is never decoded."""
+
+    type: Any
+    subtype: Any
+    timestamp: Any
+    message: _Message
+    isApiErrorMessage: Any
+    quotaLimits: Any
+    totalCostUSD: Any
+    modelUsage: Any
+
+
+_LINE = msgspec.json.Decoder(_Line)
 
 
 def name_conversation(session: Session) -> str:
@@ -132,12 +163,14 @@ def _files(transcript: str) -> Iterator[str]:
 
 def _read(file: str, offsets: Json, notes: Json, run: Run | None) -> Iterator[Usage]:
     main, name, previous = file == notes["path"], file.rpartition("/")[2], None
-    for record in new_records(file, offsets, _WANTED):
-        kind = record.get("type")
-        if kind == "assistant" and (usage := reply_usage(record)):
-            _note_call(notes.setdefault("calls", {}).setdefault(name, []), usage.id, record)
-            if previous == (previous := (usage.id, tokens_of(usage))):
+    for record in new_records(file, offsets, decoder=_LINE):
+        kind, message = record.get("type"), as_object(record.get("message"))
+        if kind == "assistant" and is_billed(message):
+            _note_call(notes.setdefault("calls", {}).setdefault(name, []), message)
+            # Each block of a reply has a line of its own, mostly with the same counts.
+            if previous == (previous := (message["id"], message["usage"])):
                 continue
+            usage = reply_usage(message, timestamp(record.get("timestamp")))
             if main:
                 notes["replied"] = usage.time
                 notes.pop("error", None)
@@ -148,7 +181,7 @@ def _read(file: str, offsets: Json, notes: Json, run: Run | None) -> Iterator[Us
             run.notes["compacted"] = True
         elif main and record.get("isApiErrorMessage"):
             notes["error"] = token_count(as_object(record.get("quotaLimits")), "resetsAt")
-        elif main and kind == "user" and any(map(_is_interruption, _blocks(record))):
+        elif main and kind == "user" and any(map(_is_interruption, as_objects(message.get("content")))):
             notes["interrupted"] = timestamp(record.get("timestamp"))
         elif main and kind == "cost-state":
             notes["total"] = running_total(record)
@@ -156,15 +189,11 @@ def _read(file: str, offsets: Json, notes: Json, run: Run | None) -> Iterator[Us
                 run.notes["closing"] = notes["total"]
 
 
-def _note_call(recent: list[list[str]], reply: str, record: Json) -> None:
+def _note_call(recent: list[list[str]], reply: Json) -> None:
     """Keep one tool call from each of a file's last two replies that made any."""
-    for block in _blocks(record):
-        if block.get("type") == "tool_use" and (not recent or recent[-1][0] != reply):
-            recent[:] = [*recent[-1:], [reply, as_text(block.get("id"))]]
-
-
-def _blocks(record: Json) -> list[Json]:
-    return as_objects(as_object(record.get("message")).get("content"))
+    for block in as_objects(reply.get("content")):
+        if block.get("type") == "tool_use" and (not recent or recent[-1][0] != reply["id"]):
+            recent[:] = [*recent[-1:], [reply["id"], as_text(block.get("id"))]]
 
 
 def _is_interruption(block: Json) -> bool:

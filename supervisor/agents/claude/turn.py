@@ -3,7 +3,6 @@
 The CLI keeps `sessions/PID.json` up to date with busy, waiting or idle. Hooks say what was last known.
 """
 
-import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir
 from devspace.supervisor.agents.claude.transcript import interrupted_at, take_limit_reset
 from devspace.supervisor.agents.events import Event, Kind, Why
-from devspace.supervisor.agents.logs import Json, parse
+from devspace.supervisor.agents.logs import Json, read_json
 
 SETTLE = 1.0
 """Seconds in which a hook, or a line of the transcript, may still be on its way."""
@@ -85,8 +84,7 @@ def _live_status(session: Session, turn: Json) -> Json:
 
 
 def _read(file: Path, turn: Json) -> Json:
-    with contextlib.suppress(OSError):
-        live = parse(file.read_bytes())
-        if live.get("sessionId") == turn["conversation"] and isinstance(live.get("statusUpdatedAt"), int):
-            return live
-    return {}
+    live = read_json(file)
+    return (
+        live if live.get("sessionId") == turn["conversation"] and isinstance(live.get("statusUpdatedAt"), int) else {}
+    )

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Mapping
 
 from devspace.supervisor.agents.events import Usage
-from devspace.supervisor.agents.logs import Json, as_object, as_text, timestamp, token_count
+from devspace.supervisor.agents.logs import Json, as_object, as_text, token_count
 from devspace.supervisor.core.schema import KINDS, NANO
 from devspace.supervisor.spend.prices import FAST, cost
 
@@ -20,28 +20,28 @@ Tokens = list[int]
 _NOTHING = [0] * len(KINDS)
 
 
-def reply_usage(record: Json) -> Usage | None:
-    message = as_object(record.get("message"))
-    usage, name, model = as_object(message.get("usage")), as_text(message.get("id")), as_text(message.get("model"))
-    if not usage or not name or model == "<synthetic>":
-        return None
+def is_billed(message: Json) -> bool:
+    """Not so one that the CLI has made up, to show an error."""
+    return (
+        bool(as_object(message.get("usage")) and as_text(message.get("id"))) and message.get("model") != "<synthetic>"
+    )
+
+
+def reply_usage(message: Json, when: float) -> Usage:
+    usage = message["usage"]
     split = as_object(usage.get("cache_creation"))
     write_1h = token_count(split, "ephemeral_1h_input_tokens")
     write_5m = token_count(usage, "cache_creation_input_tokens") - write_1h
     return Usage(
-        _storable(name),
-        _storable(model or "unknown") + (FAST if usage.get("speed") == "fast" else ""),
-        timestamp(record.get("timestamp")),
+        _storable(message["id"]),
+        _storable(as_text(message.get("model")) or "unknown") + (FAST if usage.get("speed") == "fast" else ""),
+        when,
         token_count(usage, "input_tokens"),
         token_count(usage, "output_tokens"),
         token_count(usage, "cache_read_input_tokens"),
         max(write_5m, token_count(split, "ephemeral_5m_input_tokens")),
         write_1h,
     )
-
-
-def tokens_of(usage: Usage) -> Tokens:
-    return [usage.input, usage.output, usage.cache_read, usage.cache_write_5m, usage.cache_write_1h]
 
 
 def running_total(record: Json) -> Json:
@@ -75,7 +75,7 @@ class Run:
 
     def log(self, file: str, usage: Usage) -> None:
         """A reply has a line for each of its blocks, and no other reply of that file comes between them."""
-        notes, tokens, earlier_cost = self.notes, tokens_of(usage), 0
+        notes, tokens, earlier_cost = self.notes, usage.tokens, 0
         earlier = _NOTHING
         if (last := notes["last"].get(file)) and last[0] == usage.id:
             _, earlier, earlier_cost = last

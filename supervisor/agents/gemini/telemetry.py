@@ -7,8 +7,9 @@ throws away, and the refusal behind a quota dialog.
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.events import Event, Kind, Usage

@@ -8,6 +8,7 @@ import pytest
 
 from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.config.schema import Price
+from devspace.supervisor.spend import prices
 from devspace.supervisor.spend.meter import Payer, record, reprice
 from devspace.supervisor.spend.prices import cost
 from devspace.supervisor.spend.totals import grouped, job_totals, sprint_totals, task_totals, totals_by_task
@@ -103,3 +104,16 @@ def test_the_price_list_is_not_loaded_before_there_is_usage():
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
 
     assert not {"genai_prices", "pydantic"} & set(loaded)
+
+
+@pytest.mark.parametrize("damage", [b"[[0,[[", b'{"not": "a schedule"}'])
+def test_a_list_price_is_kept_for_the_next_process_and_asked_for_again_if_damaged(monkeypatch, tmp_path, damage):
+    def asked_anew():
+        prices._listed.cache_clear()
+        return cost("claude-opus-5-6", 1.8e9, [25_000, 0, 0, 0, 0], {})
+
+    monkeypatch.setattr(prices, "runtime_dir", lambda: tmp_path)
+    prices.kept_file("claude-opus-5-6").write_bytes(damage)
+    assert asked_anew() == [10**8, 0, 0, 0, 0]
+    monkeypatch.delattr(prices, "subprocess")
+    assert asked_anew() == [10**8, 0, 0, 0, 0]

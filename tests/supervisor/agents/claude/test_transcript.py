@@ -167,3 +167,9 @@ def test_a_limit_is_reported_with_the_reset_time_that_is_logged_after_its_hook(r
 
     (event,) = reader.follow()
     assert (event.kind, event.why, event.text, event.resets_at) == (Kind.FAILED, Why.LIMIT, "Limit reached", 1234)
+
+
+@pytest.mark.parametrize("content", [[{"text": "cut short \ud83d"}], ["a block of a new kind", 7]])
+def test_a_reply_counts_whatever_its_content(reader, content):
+    reader.append(reply("odd", content=content))
+    assert (reader.totals().turns, reader.totals().output) == (1, 100)
