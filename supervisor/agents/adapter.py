@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
 
 from devspace.supervisor.agents.events import Event
+from devspace.supervisor.agents.logs import Json as Json
 from devspace.supervisor.config.schema import AgentSettings, Config
-
-Json = dict[str, Any]
+from devspace.supervisor.system.errors import DevspaceError
 
 HOOK_TIMEOUT = 3600
 """Seconds that a CLI must give a hook. With no supervisor the hook waits, and ends the agent before this passes."""
@@ -111,6 +110,10 @@ class Finding:
     """One of "ok", "note" (a standing shortfall), "warning" or "problem"."""
     text: str
     fix: str = ""
+
+    @classmethod
+    def of(cls, error: DevspaceError) -> "Finding":
+        return cls("problem", error.message, error.hint)
 
 
 class Adapter(ABC):

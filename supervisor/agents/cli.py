@@ -5,13 +5,17 @@ import shlex
 import shutil
 import subprocess
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from devspace.supervisor.agents.adapter import Adapter, Finding
+from devspace.supervisor.agents.adapter import Adapter, Finding, Headless, Launch, Session
+from devspace.supervisor.agents.events import Event
+from devspace.supervisor.agents.logs import Json, parse
 from devspace.supervisor.config.schema import KNOWN_AGENTS
+from devspace.supervisor.queue.folder import Folder
 
 CUT_OFF = "a reply that is cut off, and fees for web search, are not counted"
 _CLI = re.compile(rf"({'|'.join(KNOWN_AGENTS)})(-cli|\.js)?(@.+)?")
@@ -52,9 +56,22 @@ class CliAdapter(Adapter):
     shortfalls: ClassVar[dict[str, str]]
     """Where it falls short of what devspace promises. `doctor` shows these, and docs/agents.md tabulates them."""
 
+    in_pane: Callable[[tuple[str, ...], Session, str], Launch]
+    without_terminal: Callable[[tuple[str, ...], Session, str, Headless], Launch]
+    read_record: Callable[[Session, Json], Iterator[Event]]
+
     @abstractmethod
     def examine(self, cli: Installation) -> Iterator[Finding]:
-        """Is it logged in and trusted? It is known to run."""
+        """Can it start a worker here without a person: is it logged in and trusted? It is known to run."""
+
+    def launch(self, session: Session, prompt: str) -> Launch:
+        return self.in_pane(self.located(session.checkout), session, prompt)
+
+    def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
+        return self.without_terminal(self.located(session.checkout), session, prompt, options)
+
+    def read_output(self, session: Session, line: str) -> list[Event]:
+        return list(self.read_record(session, parse(line)))
 
     def diagnose(self, checkout: Path, environment: Mapping[str, str], home: Path | None) -> list[Finding]:
         command = self.located(checkout)
@@ -89,6 +106,12 @@ def printed(argv: list[str], environment: Mapping[str, str]) -> str:
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return done.stdout.decode(errors="replace")
+
+
+def lock_folder() -> str:
+    """Made now, since a CLI's sandbox passes over a folder that does not exist yet."""
+    with closing(Folder(create=True)) as folder:
+        return str(folder.path)
 
 
 def take_option(command: Sequence[str], names: str, has_value: bool = True) -> tuple[tuple[str, ...], str]:

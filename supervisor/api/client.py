@@ -17,8 +17,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from devspace.supervisor.api.overview import Overview, read_overview
-from devspace.supervisor.core.store import Store, connect, is_damage
+from devspace.supervisor.api.overview import Overview, read_overview, reading
+from devspace.supervisor.core.store import Store, is_damage
 from devspace.supervisor.runs.registry import RunningJob, stop_jobs
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.locks import supervisor_pid
@@ -124,7 +124,7 @@ class Client:
             return self._call("clean")
         from devspace.supervisor.workers.cleaning import listing
 
-        with contextlib.closing(connect(self.repo, create=False)) as db:
+        with reading(self.repo) as db:
             return "\n".join(listing(self.repo, Store(db)))
 
     def stop(self) -> str:

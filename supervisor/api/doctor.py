@@ -32,12 +32,12 @@ def examine(folder: Path) -> Iterator[Finding]:
             preflight.require_commit(repo)
             yield Finding("ok", f"repository {repo.root}")
         except DevspaceError as error:
-            yield _problem(error)
+            yield Finding.of(error)
     checkout = repo.project if repo else None
     try:
         config = load_config(checkout)
     except DevspaceError as error:
-        yield _problem(error)
+        yield Finding.of(error)
         return
     read = [str(path) for path in config_files(checkout) if path.exists()]
     yield Finding("ok", f"configuration: {', '.join(read) or 'the defaults'}")
@@ -108,8 +108,4 @@ def _finding(check: Callable[[], str]) -> Finding:
     try:
         return Finding("ok", check())
     except DevspaceError as error:
-        return _problem(error)
-
-
-def _problem(error: DevspaceError) -> Finding:
-    return Finding("problem", error.message, error.hint)
+        return Finding.of(error)

@@ -1,7 +1,7 @@
-"""Headless jobs, their threads and their images."""
+"""Headless jobs, their threads and images, and the planner."""
 
-# mypy: implicit-reexport
-# ruff: noqa: F401
+from devspace.supervisor.planning import planner
+from devspace.supervisor.planning.planner import Draft, Progress
 from devspace.supervisor.runs import images, threads
 from devspace.supervisor.runs.headless import IN_QUEUE
 from devspace.supervisor.runs.images import store_image

@@ -1,7 +1,5 @@
 """Reading a ledger, and its graph."""
 
-# mypy: implicit-reexport
-# ruff: noqa: F401
 from devspace.supervisor.ledger.graph import critical_path, levels
 from devspace.supervisor.ledger.location import Found, find_plan, stored_sprints
 from devspace.supervisor.ledger.model import Ledger

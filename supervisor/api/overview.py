@@ -2,7 +2,8 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from devspace.supervisor.core.store import Store, connect, read_log
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
@@ -15,8 +16,7 @@ from devspace.supervisor.system.preflight import DISK_IS_FULL, disk_is_full
 from devspace.supervisor.system.repo import Repo
 
 
-@dataclass(frozen=True)
-class Overview:
+class Overview(Struct, frozen=True):
     supervisor: int | None
     """Its pid."""
     sprints: dict[str, Sprint]
@@ -30,9 +30,14 @@ class Overview:
     job_spend: dict[str, Totals]
 
 
+def reading(repo: Repo) -> "closing[sqlite3.Connection]":
+    """The store, or an empty one if there is none. Looking makes nothing."""
+    return closing(connect(repo, create=False))
+
+
 def read_overview(repo: Repo, recent: int = 50) -> Overview:
     try:
-        with closing(connect(repo, create=False)) as db:
+        with reading(repo) as db:
             db.execute("BEGIN")
             return _read(repo, db, recent)
     except sqlite3.OperationalError:

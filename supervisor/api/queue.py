@@ -1,7 +1,6 @@
 """Looking at the machine's locks."""
 
-# mypy: implicit-reexport
-# ruff: noqa: F401
+from devspace.supervisor.queue.folder import lock_dir
 from devspace.supervisor.queue.local_config import config_here
 from devspace.supervisor.queue.outside import find_runs
 from devspace.supervisor.queue.tickets import Entry

@@ -1,7 +1,5 @@
 """Totals, and what drives them."""
 
-# mypy: implicit-reexport
-# ruff: noqa: F401
 from devspace.supervisor.spend.explain import (
     API_EQUIVALENT,
     ASSUMED_RATE,

@@ -1,7 +1,5 @@
 """What `run` checks before it starts, and a sprint's report."""
 
-# mypy: implicit-reexport
-# ruff: noqa: F401
 from devspace.supervisor.sprints.preflight import require_runnable
 from devspace.supervisor.sprints.report import (
     Report,

@@ -1,7 +1,5 @@
 """Merging the target into a task's worktree."""
 
-# mypy: implicit-reexport
-# ruff: noqa: F401
 from devspace.supervisor.workers.instructions import conflict_note
 from devspace.supervisor.workspaces.set_up import update_dependencies
 from devspace.supervisor.workspaces.sync import merge_target

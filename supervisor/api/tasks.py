@@ -1,11 +1,9 @@
 """Tasks, what may be done to them, and reading the store."""
 
-# mypy: implicit-reexport
-# ruff: noqa: F401
 from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Cause, State
-from devspace.supervisor.core.store import Store, connect, read_log, read_note, read_sprint
+from devspace.supervisor.core.store import Store, read_log, read_note, read_sprint
 from devspace.supervisor.core.task import AD_HOC, Flag, LogEntry, Spec, Sprint, Task
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.system.locks import supervisor_pid

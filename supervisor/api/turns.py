@@ -1,7 +1,5 @@
 """Taking a turn at a lock. Apart from `queue`, so that joining the line loads as little as it can."""
 
-# mypy: implicit-reexport
-# ruff: noqa: F401
 from devspace.supervisor.config.schema import LockSettings
 from devspace.supervisor.queue.line import E2E
 from devspace.supervisor.queue.local_config import config_here

@@ -53,11 +53,11 @@ def all_keys(kind: Any = Config, key: Key = ()) -> Iterator[Key]:
         yield key
 
 
-def suggestion(word: str, known: Iterable[str], elsewhere: Iterable[Key] = ()) -> str:
-    """The nearest of the `known` words, or else of the keys that belong `elsewhere`."""
+def suggestion(word: str, known: Iterable[str], other_keys: Iterable[Key] = ()) -> str:
+    """The nearest of the `known` words, or else of the keys of other tables."""
     from difflib import get_close_matches
 
-    known, places = list(known), {key[-1]: key for key in reversed(list(elsewhere))}
+    known, places = list(known), {key[-1]: key for key in reversed(list(other_keys))}
     for nearest in get_close_matches(word.lower(), [*known, *places], 1):
         if nearest in known:
             return f"Did you mean `{nearest}`?"

@@ -3,8 +3,9 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from devspace.supervisor.core.status import ENDED, State
 from devspace.supervisor.core.task import Task
@@ -23,14 +24,12 @@ _SPLITS = {
 SPLITS = tuple(_SPLITS)
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     labels: dict[str, Any]
     totals: Totals
 
 
-@dataclass(frozen=True)
-class ModelResult:
+class ModelResult(Struct, frozen=True):
     model: str
     landed: int
     lost: int

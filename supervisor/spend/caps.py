@@ -2,8 +2,9 @@
 
 import math
 import sqlite3
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
@@ -18,8 +19,7 @@ from devspace.supervisor.system.text import plural
 WARN_AT = 0.8
 
 
-@dataclass(frozen=True)
-class Cap:
+class Cap(Struct, frozen=True):
     usd: float
     turns: int
 
@@ -30,8 +30,7 @@ class Limit(Enum):
     SPRINT = auto()
 
 
-@dataclass(frozen=True)
-class Allowance:
+class Allowance(Struct, frozen=True):
     """What a worker, a job or a planner may spend, and what it has."""
 
     db: sqlite3.Connection

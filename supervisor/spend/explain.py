@@ -2,7 +2,8 @@
 
 import sqlite3
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from devspace.supervisor.core.schema import NANO
 from devspace.supervisor.spend.totals import ASSUMED_RATES, COST, Totals, grouped, summed
@@ -13,16 +14,14 @@ API_EQUIVALENT = "Costs are at API prices. On a subscription they are the API eq
 ASSUMED_RATE = f"${ASSUMED_RATES['input']} per million tokens in and ${ASSUMED_RATES['output']} out"
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(Struct, frozen=True):
     kind: str
     tokens: int
     usd: float | None
     """None if any of the usage is unpriced."""
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(Struct, frozen=True):
     totals: Totals
     shares: list[Share]
     usd_per_hour: float
@@ -33,8 +32,7 @@ class Explanation:
     unpriced_models: list[str]
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """One task, one sprint, or by default everything."""
 
     serial: int | None = None
@@ -62,14 +60,14 @@ def explain(db: sqlite3.Connection, scope: Scope = EVERYTHING) -> Explanation:
     return Explanation(totals, shares(totals), burn_rate(db, scope), hand_backs, cause, unpriced)
 
 
-def shares(totals: Totals) -> list[Share]:
+def shares(totals: Totals, priced_part: bool = False) -> list[Share]:
     kinds = [
         ("input", totals.input, totals.input_usd),
         ("output", totals.output, totals.output_usd),
         ("cache read", totals.cache_read, totals.cache_read_usd),
         ("cache write", totals.cache_write, totals.cache_write_usd),
     ]
-    return [Share(kind, tokens, None if totals.usd is None else usd) for kind, tokens, usd in kinds]
+    return [Share(kind, tokens, usd if priced_part or not totals.is_estimate else None) for kind, tokens, usd in kinds]
 
 
 def burn_rate(db: sqlite3.Connection, scope: Scope = EVERYTHING) -> float:

@@ -2,8 +2,10 @@
 
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO, PAYER
 from devspace.supervisor.core.task import Sprint
@@ -24,8 +26,7 @@ _ESTIMATE = f"""CASE WHEN NOT unpriced THEN 0 WHEN {COST} = 0 THEN {_ASSUMED} EL
 _SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in (*AMOUNTS, _ESTIMATE))
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(Struct, frozen=True):
     input: int = 0
     """Without cached tokens."""
     output: int = 0

@@ -8,7 +8,11 @@ import pytest
     ("module", "unneeded"),
     [
         ("cli.status", ["config.schema", "spend.meter", "spend.breakdown", "system.tmux"]),
-        ("screen.app", ["workspaces.environment", "workspaces.sync", "spend.breakdown"]),
+        ("cli.inside", ["core.task", "config.schema"]),
+        (
+            "screen.app",
+            ["workspaces.environment", "workspaces.sync", "spend.breakdown", "agents.adapter", "queue.view"],
+        ),
     ],
 )
 def test_looking_does_not_load_what_only_acting_needs(module, unneeded):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
     from devspace.supervisor.api.ledgers import Found
+    from devspace.supervisor.api.repository import Repo
 
 COMPLETION_VARIABLE = "_DEVSPACE_COMPLETE"
 
@@ -74,57 +75,46 @@ class Number(click.ParamType[float]):
         raise click.BadParameter(f"{value!r} is not {self.meaning}.")
 
 
-def _completing(names: Callable[[], list[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+def _completing(names: Callable[["Repo"], list[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+        from devspace.supervisor.api.repository import Repo
+
         # click's script for bash puts a word on the command line unquoted.
         quote = shlex.quote if os.environ.get(COMPLETION_VARIABLE) == "bash_complete" else str
         try:
-            return [quote(printable(name)) for name in names() if name.startswith(typed)]
+            return [quote(printable(name)) for name in names(Repo.find()) if name.startswith(typed)]
         except (DevspaceError, sqlite3.Error):
             return []
 
     return complete
 
 
-@_completing
-def complete_tasks() -> list[str]:
-    from devspace.supervisor.api.basics import Repo
-    from devspace.supervisor.api.tasks import Store, connect
+def _task_names(repo: "Repo", with_jobs: bool = False) -> list[str]:
+    from devspace.supervisor.api.overview import read_overview
 
-    with contextlib.closing(connect(Repo.find(), create=False)) as db:
-        tasks = Store(db).current()
-    uses = Counter(task.id for task in tasks)
-    return [task.id if uses[task.id] == 1 else task.key for task in tasks]
+    overview = read_overview(repo, recent=0)
+    uses = Counter(task.id for task in overview.tasks)
+    jobs = [job.name for job in overview.jobs if with_jobs]
+    return [task.id if uses[task.id] == 1 else task.key for task in overview.tasks] + jobs
 
 
-@_completing
-def _complete_jobs() -> list[str]:
-    from devspace.supervisor.api.basics import Repo
-    from devspace.supervisor.api.tasks import connect, running_jobs
-
-    with contextlib.closing(connect(Repo.find(), create=False)) as db:
-        return [job.name for job in running_jobs(db)]
-
-
-def complete_tasks_and_jobs(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    return complete_tasks(ctx, param, typed) + _complete_jobs(ctx, param, typed)
+complete_tasks = _completing(_task_names)
+complete_tasks_and_jobs = _completing(partial(_task_names, with_jobs=True))
 
 
 @_completing
-def complete_agents() -> list[str]:
+def complete_agents(repo: "Repo") -> list[str]:
     from devspace.supervisor.api.agents import agent_names
-    from devspace.supervisor.api.basics import Repo
     from devspace.supervisor.api.config import load_config
 
-    return agent_names(load_config(Repo.find().project))
+    return agent_names(load_config(repo.project))
 
 
 @_completing
-def _complete_sprints() -> list[str]:
-    from devspace.supervisor.api.basics import Repo
+def _complete_sprints(repo: "Repo") -> list[str]:
     from devspace.supervisor.api.ledgers import stored_sprints
 
-    return list(stored_sprints(Repo.find()))
+    return list(stored_sprints(repo))
 
 
 class PlanOrName(click.Path):
@@ -176,15 +166,19 @@ def text_of(words: Sequence[str]) -> str:
     return sys.stdin.read() if list(words) == ["-"] else " ".join(words)
 
 
+def repo_if_any() -> "Repo | None":
+    """For what also works outside a repository, such as validating a plan."""
+    from devspace.supervisor.api.repository import Repo
+
+    with contextlib.suppress(DevspaceError):
+        return Repo.find()
+    return None
+
+
 def plan_of(ledger_or_name: str | Path, choice: str = "") -> "Found":
-    from devspace.supervisor.api.basics import Repo
     from devspace.supervisor.api.ledgers import find_plan, stored_sprints
 
-    try:
-        sprints = stored_sprints(Repo.find())
-    except DevspaceError:
-        sprints = {}  # A plan can be validated outside any repository.
-    return find_plan(ledger_or_name, sprints, choice)
+    return find_plan(ledger_or_name, stored_sprints(repo) if (repo := repo_if_any()) else {}, choice)
 
 
 def sprint_name(ledger_or_name: str | Path) -> str:

@@ -2,9 +2,10 @@
 
 import click
 
-from devspace.supervisor.api.basics import Exit, Repo
+from devspace.supervisor.api.basics import Exit
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import read_overview
+from devspace.supervisor.api.repository import Repo
 from devspace.tui.cli.arguments import (
     PLAN,
     command,
@@ -70,11 +71,11 @@ def clean(dry_run: bool, yes: bool) -> Exit:
     # A task may end while the question is open, and a yes covers only what was listed.
     while (listing := client.clean(delete=False)) and listing != agreed:
         say("This deletes:\n" + "\n".join(f"  {line}" for line in listing.split("\n")))
-        answer = "n" if dry_run else "y" if yes else _answer("Delete them?")
+        answer = not dry_run and (yes or confirm("Delete them?"))
         if answer is None:
             say("Nothing was deleted. To delete without being asked, run: devspace clean -y")
             return Exit.NEEDS_PERSON
-        if answer not in ("y", "yes"):
+        if not answer:
             say("Nothing was deleted.")
             return Exit.OK
         agreed = listing
@@ -86,11 +87,3 @@ def clean(dry_run: bool, yes: bool) -> Exit:
     client.clean(delete=True)
     say("Deleted. Saved refs stay, and `devspace restore ID` still brings them back.")
     return Exit.OK
-
-
-def _answer(question: str) -> str | None:
-    """From a terminal or a pipe. None if there is nobody to give one."""
-    try:
-        return input(f"{question} [y/N] ").strip().lower()
-    except EOFError:
-        return None

@@ -14,10 +14,11 @@ import click
 import tomli_w
 
 from devspace import templates
-from devspace.supervisor.api.basics import Exit, Git, Repo
+from devspace.supervisor.api.basics import Exit
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.config import require_git, require_tmux
 from devspace.supervisor.api.queue import read_queues
+from devspace.supervisor.api.repository import Git, Repo
 from devspace.supervisor.api.tasks import supervisor_pid
 from devspace.tui.cli.arguments import command
 from devspace.tui.cli.output import can_prompt, say

@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from devspace.supervisor.api.agents import Finding
-from devspace.supervisor.api.basics import DevspaceError, Repo, plural
+from devspace.supervisor.api.basics import DevspaceError, plural
 from devspace.supervisor.api.doctor import examine
+from devspace.supervisor.api.repository import Repo
 from devspace.tui.cli.arguments import command, json_option
 from devspace.tui.cli.output import print_json, say
 
@@ -43,7 +44,7 @@ class Report:
         try:
             try_commands(Repo.find(), self.add, lambda step: self._show("trying", step))
         except DevspaceError as error:
-            if (finding := Finding("problem", error.message, error.hint)) not in self.findings:
+            if (finding := Finding.of(error)) not in self.findings:
                 self.add(finding)
 
     def finish(self) -> None:

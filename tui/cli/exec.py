@@ -15,8 +15,13 @@ from typing import Any
 import click
 
 from devspace.supervisor.api.basics import DevspaceError, Exit
-from devspace.supervisor.api.jobs import images
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.config import load_config
+from devspace.supervisor.api.jobs import Job, Outcome, images, run_job
+from devspace.supervisor.api.repository import Repo
 from devspace.tui.cli.arguments import COUNT, FILE, Command, Number, agent_option, command
+from devspace.tui.cli.exec_output import Printer
+from devspace.tui.cli.output import remark
 
 LONGEST_PROMPT = 10 << 20
 LONGEST_MESSAGE = 100 << 20
@@ -82,12 +87,6 @@ def exec(
     verbose: bool,
     **job_fields: Any,
 ) -> int:
-    from devspace.supervisor.api.basics import Repo
-    from devspace.supervisor.api.client import Client
-    from devspace.supervisor.api.config import load_config
-    from devspace.supervisor.api.jobs import Job, Outcome, run_job
-    from devspace.tui.cli.exec_output import Printer
-
     if len(prompts) > 1:
         raise DevspaceError("exec takes one prompt.", "Put it in quotes.")
     if job_fields["in_place"] and job_fields["read_only"]:
@@ -161,8 +160,7 @@ def _piped_text(wait: bool) -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
     if not wait and not select.select([sys.stdin], [], [], STDIN_PATIENCE)[0]:
-        advice = "To skip the wait, add: </dev/null"
-        print(f"devspace: nothing came on standard input in {STDIN_PATIENCE} s. {advice}", file=sys.stderr)
+        remark(f"nothing came on standard input in {STDIN_PATIENCE} s. To skip the wait, add: </dev/null")
         return ""
     data = sys.stdin.buffer.read(LONGEST_PROMPT + 1)
     if len(data) > LONGEST_PROMPT:

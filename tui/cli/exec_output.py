@@ -11,6 +11,7 @@ from devspace.supervisor.api.agents import Event, Json, Kind, Tool
 from devspace.supervisor.api.basics import one_line, plural, printable
 from devspace.supervisor.api.jobs import JobResult, Outcome
 from devspace.supervisor.api.spend import Totals
+from devspace.tui.cli.output import remark
 
 # subtype, stop_reason, terminal_reason. Claude Code calls a failed request a "success" with is_error set.
 _ENDINGS = {
@@ -43,14 +44,14 @@ class Printer:
         elif tool := event.tool:
             self._assistant(event, {"type": "tool_use", "id": tool.id, "name": tool.name, "input": tool.input})
         elif event.kind == Kind.WORKING and not event.conversation:
-            _remark(one_line(event.text, 500))
+            remark(one_line(event.text, 500))
 
     def result(self, result: JobResult) -> None:
         if self.style == "text":
             _write(_text(result))
             _list_files(result)
             if result.refused:
-                _remark(result.refusals)
+                remark(result.refusals)
             return
         final = self._result(result)
         _write(json.dumps([*self._messages, final] if self.style == "json" and self.verbose else final) + "\n")
@@ -120,12 +121,12 @@ def _text(result: JobResult) -> str:
 def _list_files(result: JobResult) -> None:
     if not result.files:
         return
-    _remark(f"{plural(len(result.files), 'file')} changed in {result.folder}")
+    remark(f"{plural(len(result.files), 'file')} changed in {result.folder}")
     _list(result.files)
     if result.branch:
-        _remark(f"Your checkout is unchanged. To take the work, run: git merge {result.branch}")
+        remark(f"Your checkout is unchanged. To take the work, run: git merge {result.branch}")
     if result.left_out:
-        _remark("Git leaves these out, so no merge brings them. They stay in that folder until `devspace clean`:")
+        remark("Git leaves these out, so no merge brings them. They stay in that folder until `devspace clean`:")
         _list(result.left_out)
 
 
@@ -167,7 +168,3 @@ def _sum(costs: list[float | None]) -> float | None:
 def _write(text: str) -> None:
     sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="replace"))
     sys.stdout.buffer.flush()
-
-
-def _remark(text: str) -> None:
-    print(f"devspace: {printable(text)}", file=sys.stderr)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.api.basics import CONFIG_FILE, DevspaceError
+from devspace.supervisor.api.basics import DevspaceError
 from devspace.supervisor.api.config import Config, load_config
-from devspace.supervisor.api.proposal import Proposal, locate_project, propose, write_config
+from devspace.supervisor.api.first_steps import Proposal, locate_project, propose, write_config
+from devspace.supervisor.api.repository import CONFIG_FILE
 from devspace.tui.cli.arguments import command, yes_option
 from devspace.tui.cli.doctor import Report
 from devspace.tui.cli.output import can_prompt, say

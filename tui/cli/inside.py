@@ -64,8 +64,8 @@ def done(words: tuple[str, ...], open_points: tuple[str, ...], no_change: str | 
     if FOLDER_VARIABLE in os.environ:
         say("Submitted. End your turn now. If the gate sends the work back, you will be told.")
     else:
-        from devspace.supervisor.api.basics import Repo
         from devspace.supervisor.api.client import Client
+        from devspace.supervisor.api.repository import Repo
 
         Client(Repo.of(card)).connect_pid()
         say(f"Submitted {card.task}. To follow it, run: devspace status")

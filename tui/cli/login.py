@@ -8,10 +8,11 @@ from pathlib import Path
 import click
 
 from devspace.supervisor.api.agents import Adapter, adapter_for, agent_names, locate, require_installed
-from devspace.supervisor.api.basics import DevspaceError, Exit, Repo, private_dir
+from devspace.supervisor.api.basics import DevspaceError, Exit
 from devspace.supervisor.api.config import load_config
-from devspace.supervisor.api.login import homes, with_additions
-from devspace.tui.cli.arguments import FILE_OR_TEXT, command, complete_agents
+from devspace.supervisor.api.first_steps import homes, with_additions
+from devspace.supervisor.api.repository import private_dir
+from devspace.tui.cli.arguments import FILE_OR_TEXT, command, complete_agents, repo_if_any
 from devspace.tui.cli.output import can_prompt, say
 
 
@@ -25,9 +26,7 @@ from devspace.tui.cli.output import can_prompt, say
     help="an entry of `homes`, or its number from 1; default: those with no login",
 )
 def login(agent: str | None, wanted: str | None) -> Exit:
-    checkout = None
-    with contextlib.suppress(DevspaceError):
-        checkout = Repo.find().project
+    checkout = repo.project if (repo := repo_if_any()) else None
     config = load_config(checkout)
     adapters = [adapter_for(name, config) for name in ([agent] if agent else agent_names(config))]
     if not (pooled := [adapter for adapter in adapters if adapter.settings.homes]):

@@ -1,5 +1,6 @@
 """The `devspace` command. Only the module of the chosen command is imported, so that each starts quickly."""
 
+import gc
 import importlib
 import io
 import os
@@ -8,8 +9,9 @@ import sys
 
 import click
 
-from devspace.supervisor.api.basics import DevspaceError, Exit, printable
+from devspace.supervisor.api.basics import DevspaceError, Exit
 from devspace.tui.cli.arguments import COMPLETION_VARIABLE
+from devspace.tui.cli.output import remark
 
 # Each command's module, which has a function of the command's name, and its summary.
 GROUPS: dict[str, dict[str, tuple[str, str]]] = {
@@ -112,8 +114,9 @@ def devspace(ctx: click.Context) -> int | None:
             os.environ.pop(variable, None)
     if name:
         return None
-    from devspace.supervisor.api.basics import Repo
+    gc.disable()  # Until the first frame, as in `open_screen`.
     from devspace.supervisor.api.client import Client
+    from devspace.supervisor.api.repository import Repo
     from devspace.tui.screen.launch import open_screen
 
     repo = Repo.find()
@@ -139,7 +142,7 @@ def _dispatch(argv: list[str]) -> int:
 
 
 def _complain(text: str, status: int) -> int:
-    print(f"devspace: {printable(text)}", file=sys.stderr)
+    remark(text)
     return int(status)
 
 
@@ -163,6 +166,8 @@ def main() -> int:
         return Exit.FAILED
     except OSError as error:
         return _complain(str(error), Exit.FAILED)
+    finally:
+        gc.freeze()  # Python would search every module for garbage as it exits.
 
 
 if __name__ == "__main__":

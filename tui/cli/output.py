@@ -1,8 +1,10 @@
-"""Tables for people and JSON for scripts."""
+"""Talking to a person at a terminal: text, tables, questions and their editor. JSON for scripts."""
 
 import json
+import os
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
 
 from devspace.supervisor.api.basics import one_line, printable
 
@@ -12,6 +14,10 @@ _NARROWEST_COLUMN = 16
 
 def say(text: str = "") -> None:
     print(f"{printable(text)}\n", end="", flush=True)
+
+
+def remark(text: str) -> None:
+    print(f"devspace: {printable(text)}", file=sys.stderr)
 
 
 def print_json(value: object) -> None:
@@ -68,9 +74,16 @@ def can_prompt() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def confirm(question: str) -> bool:
-    """No, unless a person at a terminal says yes."""
+def confirm(question: str) -> bool | None:
+    """From a terminal or a pipe. None if there is nobody to answer."""
     try:
-        return can_prompt() and input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
-        return False
+        return None
+
+
+def run_editor(path: Path, run: Callable[[list[str]], int]) -> str:
+    """Says what went wrong, if anything did."""
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    status = run(["sh", "-c", f'{editor} "$1"', "sh", str(path)])
+    return f"{editor} ended with status {status}. $VISUAL or $EDITOR names the editor." if status else ""

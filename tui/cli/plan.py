@@ -11,12 +11,13 @@ from pathlib import Path
 
 import click
 
-from devspace.supervisor.api.basics import DevspaceError, Repo, duration, read_text_file
+from devspace.supervisor.api.basics import DevspaceError, duration, read_text_file
 from devspace.supervisor.api.config import Config, load_config
-from devspace.supervisor.api.planning import Draft, Progress, planner
+from devspace.supervisor.api.jobs import Draft, Progress, planner
+from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.sprints import unseen_edits
 from devspace.tui.cli.arguments import FILE_OR_TEXT, command, yes_option
-from devspace.tui.cli.output import can_prompt, say
+from devspace.tui.cli.output import can_prompt, run_editor, say
 from devspace.tui.cli.tasks import print_graph
 
 
@@ -93,14 +94,12 @@ class _Review:
                 return self.draft
 
     def _edit(self) -> None:
-        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"{self.draft.name}.md")
             path.write_text(self.draft.text, encoding="utf-8")
-            status = subprocess.run(["sh", "-c", f'{editor} "$1"', "sh", path]).returncode
+            if trouble := run_editor(path, subprocess.call):
+                say(trouble)
             self.draft = replace(self.draft, text=read_text_file(path).text)
-        if status:
-            say(f"{editor} ended with status {status}. $VISUAL or $EDITOR names the editor.")
         self.draft = planner.edited(self.config, self.draft, self.draft.text)
         _show(self.draft)
 

@@ -4,7 +4,8 @@ import textwrap
 
 import click
 
-from devspace.supervisor.api.basics import Repo, one_line, printable
+from devspace.supervisor.api.basics import one_line, printable
+from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.sprints import (
     Report,
     as_markdown,

@@ -4,18 +4,18 @@ import os
 import signal
 import sqlite3
 import time
-from contextlib import closing
 from pathlib import Path
 
 import click
 
-from devspace.supervisor.api.basics import DevspaceError, Exit, Repo
+from devspace.supervisor.api.basics import DevspaceError, Exit
 from devspace.supervisor.api.client import MOST_RESTARTS, Client
 from devspace.supervisor.api.config import require_ready
 from devspace.supervisor.api.ledgers import find_plan, stored_sprints
-from devspace.supervisor.api.overview import read_overview
+from devspace.supervisor.api.overview import read_overview, reading
+from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.sprints import build_report, require_runnable, where_work_starts
-from devspace.supervisor.api.tasks import State, connect, read_log, read_note, read_sprint
+from devspace.supervisor.api.tasks import State, read_log, read_note, read_sprint
 from devspace.tui.cli.arguments import COUNT, PLAN, command, format_option
 from devspace.tui.cli.output import say
 from devspace.tui.cli.report import as_text
@@ -74,7 +74,7 @@ class Progress:
     def __init__(self, repo: Repo, sprint: str) -> None:
         self.repo = repo
         self.sprint = sprint
-        with closing(connect(repo, create=False)) as db:
+        with reading(repo) as db:
             self.shown = max((entry.number for entry in read_log(db, last=1)), default=0)
 
     def follow(self, client: Client) -> None:
@@ -97,7 +97,7 @@ class Progress:
 
     def _show_news(self) -> bool:
         """Whether it is over."""
-        with closing(connect(self.repo, create=False)) as db:
+        with reading(self.repo) as db:
             if (sprint := read_sprint(db, self.sprint)) is None:
                 raise sqlite3.DatabaseError(f"{self.sprint} has gone from it")
             over = sprint.settled or bool(read_note(db, "stopped"))

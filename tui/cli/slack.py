@@ -12,7 +12,8 @@ from typing import NoReturn
 
 import click
 
-from devspace.supervisor.api.basics import DevspaceError, Repo, private_dir
+from devspace.supervisor.api.basics import DevspaceError
+from devspace.supervisor.api.repository import Repo, private_dir
 from devspace.tui.cli.arguments import command
 from devspace.tui.cli.output import say
 

@@ -4,12 +4,11 @@ import csv
 import json
 import sqlite3
 import sys
-from contextlib import closing
-from dataclasses import asdict, replace
 
 import click
+from msgspec.structs import asdict
 
-from devspace.supervisor.api.basics import DevspaceError, Repo, one_line, plural
+from devspace.supervisor.api.basics import DevspaceError, one_line, plural
 from devspace.supervisor.api.breakdown import (
     SPLITS,
     ModelResult,
@@ -21,6 +20,8 @@ from devspace.supervisor.api.breakdown import (
     split,
 )
 from devspace.supervisor.api.config import load_config
+from devspace.supervisor.api.overview import reading
+from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.spend import (
     API_EQUIVALENT,
     ASSUMED_RATE,
@@ -34,7 +35,7 @@ from devspace.supervisor.api.spend import (
     shares,
     spent_dollars,
 )
-from devspace.supervisor.api.tasks import Store, connect
+from devspace.supervisor.api.tasks import Store
 from devspace.tui.cli.arguments import PLAN, command, json_option, sprint_name, task_argument
 from devspace.tui.cli.output import print_json, say, table
 
@@ -49,7 +50,7 @@ def spend(task: str | None, sprint: str | None, by: str, as_json: bool, as_csv: 
     if as_json and as_csv:
         raise DevspaceError("--json and --csv cannot be used together.", "Leave one out.")
     repo = Repo.find()
-    with closing(connect(repo, create=False)) as db:
+    with reading(repo) as db:
         show_if_lost(db, repo.common)
         reprice(db, load_config(repo.project).prices)
         db.execute("BEGIN")
@@ -135,7 +136,7 @@ def _print_report(rows: list[Row], by: str, explanation: Explanation, models: li
     body = [[*(label or "-" for label in row.labels.values()), *_cells(row.totals)] for row in rows]
     say(table([*names, *numbers], body, right=numbers))
     say()
-    priced = shares(replace(totals, usd=totals.priced_usd))
+    priced = shares(totals, priced_part=True)
     by_kind = [[share.kind, f"{share.tokens:,}", _part(share.usd, totals)] for share in priced]
     if totals.reported_usd:
         by_kind.append(["compaction", "", dollars(totals.reported_usd)])

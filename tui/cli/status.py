@@ -1,13 +1,13 @@
 """`devspace status` and `devspace log`."""
 
 import time
-from contextlib import closing
 from operator import attrgetter
 
 import click
 
-from devspace.supervisor.api.basics import Repo, one_line
-from devspace.supervisor.api.overview import Overview, read_overview
+from devspace.supervisor.api.basics import one_line
+from devspace.supervisor.api.overview import Overview, read_overview, reading
+from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.spend import Totals, spent_dollars
 from devspace.supervisor.api.tasks import (
     ENDED,
@@ -18,7 +18,6 @@ from devspace.supervisor.api.tasks import (
     Store,
     Task,
     available_actions,
-    connect,
     read_log,
 )
 from devspace.tui.cli.arguments import COUNT, command, json_option, refuse_job, task_argument
@@ -149,7 +148,7 @@ def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
 @click.option("-n", "--last", metavar="N", type=COUNT, help="only the newest N entries")
 @json_option
 def log(task: str | None, last: int | None, as_json: bool) -> None:
-    with closing(connect(Repo.find(), create=False)) as db:
+    with reading(Repo.find()) as db:
         if task:
             refuse_job(db, task)
         entries = read_log(db, task=Store(db).find(task) if task else None, last=last or -1)

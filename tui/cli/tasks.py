@@ -1,16 +1,15 @@
 """`devspace tasks`: validate a ledger and list it. Starts nothing and writes nothing."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 
 from devspace.supervisor.api.agents import agent_names
-from devspace.supervisor.api.basics import DevspaceError, Repo, duration, one_line, plural
+from devspace.supervisor.api.basics import duration, one_line, plural
 from devspace.supervisor.api.config import load_config
 from devspace.supervisor.api.ledgers import Ledger, critical_path, levels, read_ledger, require_known_agents
 from devspace.supervisor.api.tasks import Spec
-from devspace.tui.cli.arguments import PLAN, command, format_option, json_option, plan_of
+from devspace.tui.cli.arguments import PLAN, command, format_option, json_option, plan_of, repo_if_any
 from devspace.tui.cli.output import print_json, say, table
 
 
@@ -21,8 +20,8 @@ from devspace.tui.cli.output import print_json, say, table
 def tasks(plan: str, choice: str, as_json: bool) -> None:
     found = plan_of(plan, choice)
     ledger = read_ledger(found.path, found.choice)
-    if checkout := _checkout():
-        require_known_agents(found.path, ledger, agent_names(load_config(checkout)))
+    if repo := repo_if_any():
+        require_known_agents(found.path, ledger, agent_names(load_config(repo.project)))
     if as_json:
         print_json([vars(task) for task in ledger.tasks])
         for note in ledger.notes:
@@ -74,11 +73,3 @@ def _notes(task: Spec) -> str:
         task.touches and one_line(f"touches {', '.join(task.touches)}", 60),
     ]
     return "; ".join(str(note) for note in notes if note)
-
-
-def _checkout() -> Path | None:
-    """A ledger can be validated outside any repository."""
-    try:
-        return Repo.find().project
-    except DevspaceError:
-        return None

@@ -1,14 +1,15 @@
 """The commands that act on one worker."""
 
 import os
-from contextlib import closing
 
 import click
 
-from devspace.supervisor.api.basics import DevspaceError, Repo
+from devspace.supervisor.api.basics import DevspaceError
 from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.overview import reading
 from devspace.supervisor.api.panes import Tmux
-from devspace.supervisor.api.tasks import AD_HOC, Store, Task, connect, supervisor_pid
+from devspace.supervisor.api.repository import Repo
+from devspace.supervisor.api.tasks import AD_HOC, Store, Task, supervisor_pid
 from devspace.tui.cli.arguments import (
     COUNT,
     Number,
@@ -27,7 +28,7 @@ _DOLLARS = Number("an amount above zero", lambda text: float(text.removeprefix("
 
 
 def find_task(repo: Repo, name: str) -> Task:
-    with closing(connect(repo, create=False)) as db:
+    with reading(repo) as db:
         refuse_job(db, name)
         return Store(db).find(name)
 
@@ -35,7 +36,7 @@ def find_task(repo: Repo, name: str) -> Task:
 def client_for(task: str) -> Client:
     """An unknown task is refused without starting a supervisor."""
     client = Client(Repo.find())
-    with closing(connect(client.repo, create=False)) as db:
+    with reading(client.repo) as db:
         refuse_job(db, task)
         if supervisor_pid(client.repo) is None:
             Store(db).find(task)

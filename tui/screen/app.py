@@ -16,8 +16,9 @@ from textual.binding import Binding
 from textual.reactive import Reactive
 from textual.screen import Screen
 
-from devspace.supervisor.api.basics import DevspaceError, Repo
+from devspace.supervisor.api.basics import DevspaceError
 from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.repository import Repo
 from devspace.tui.screen import themes
 from devspace.tui.screen.actions.general import GeneralActions
 from devspace.tui.screen.actions.navigation import NavigationActions

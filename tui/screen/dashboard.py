@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -15,11 +15,11 @@ from textual.screen import Screen
 from textual.timer import Timer
 from textual.widgets import Tab, Tabs
 
-from devspace.supervisor.api.basics import Repo
+from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.tasks import NOT_BEGUN, Sprint, Task
 from devspace.tui.screen.actions import rules
 from devspace.tui.screen.keys import COMMANDS, Keymap
-from devspace.tui.screen.sources.board import Board, Item, identity
+from devspace.tui.screen.sources.board import Board, DiffSize, Item, identity
 from devspace.tui.screen.sources.feed import FeedUpdate
 from devspace.tui.screen.sources.pages import TABS, Page, PageQuery, PageReader, pace
 from devspace.tui.screen.sources.pollers import DiffSizes, LockReader, Locks, Poller
@@ -28,9 +28,6 @@ from devspace.tui.screen.views.text import clip, heading, prose
 from devspace.tui.screen.widgets.dialogs import KeyFooter
 from devspace.tui.screen.widgets.lines import Lines, Pager
 from devspace.tui.screen.widgets.task_list import TaskList
-
-if TYPE_CHECKING:
-    from devspace.supervisor.api.worktrees import DiffSize
 
 WIDE = 150
 """From this many columns, the tabs are beside the tasks and not below them."""
@@ -297,7 +294,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
             if isinstance(self.page_query.item, Task) and self.tab == "pane":
                 self.diff_sizes.touched[self.page_query.item.serial] = time.monotonic()
 
-    def _take_sizes(self, sizes: "dict[int, DiffSize]") -> None:
+    def _take_sizes(self, sizes: dict[int, DiffSize]) -> None:
         self.sizes = sizes
         self.tasks.draw(sizes, self.locks, self.keymap)
 

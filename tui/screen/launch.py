@@ -4,9 +4,9 @@ import gc
 import os
 import signal
 
-from devspace.supervisor.api.agents import adapter_for, require_installed
-from devspace.supervisor.api.basics import DevspaceError, Exit, Repo
+from devspace.supervisor.api.basics import DevspaceError, Exit
 from devspace.supervisor.api.config import load_config, require_ready
+from devspace.supervisor.api.repository import Repo
 from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.screen.sources.board import read_board
 
@@ -23,6 +23,8 @@ def open_screen(repo: Repo | None = None, banner: str = "") -> int:
     app = DevspaceApp(repo, board, banner)
     # Tasks that exist already may use other agents, and must be seen in any case.
     if not board.overview.tasks:
+        from devspace.supervisor.api.agents import adapter_for, require_installed
+
         require_installed(adapter_for(config.agent, config), os.environ, repo.project)
     if not can_prompt():
         hint = "Without one, use `devspace status` or `devspace run LEDGER`. Over SSH, connect with: ssh -t"

@@ -4,7 +4,6 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,14 @@ from typing import Any
 from slack_sdk import WebClient
 
 from devspace.supervisor.api.agents import Event
-from devspace.supervisor.api.basics import Repo, mask, plural, private_dir
+from devspace.supervisor.api.basics import mask, plural
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.config import load_config, require_ready
-from devspace.supervisor.api.jobs import Job, Outcome, new_worker, run_job, store_image, threads
-from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.api.planning import planner
+from devspace.supervisor.api.jobs import Job, Outcome, new_worker, planner, run_job, store_image, threads
+from devspace.supervisor.api.overview import read_overview, reading
+from devspace.supervisor.api.repository import Repo, private_dir
 from devspace.supervisor.api.spend import sprint_totals
-from devspace.supervisor.api.tasks import ENDED, Action, Cause, State, Task, available_actions, connect
+from devspace.supervisor.api.tasks import ENDED, Action, Cause, State, Task, available_actions
 from devspace.tui.slack import attachments, wording
 from devspace.tui.slack.markup import escape
 from devspace.tui.slack.outbox import Button, Outbox
@@ -123,7 +122,7 @@ class RequestHandler:
         else:
             goal = f"{text}\n\nEarlier in the conversation:\n{self.thread.recap}" if self.thread.recap else text
             draft = planner.plan(self.repo, config, goal, cancel=self.cancel, images=images)
-        with closing(connect(self.repo, create=False)) as db:
+        with reading(self.repo) as db:
             spent = sprint_totals(db, draft.name)
         if self.thread.draft:
             self.outbox.withdraw(self.thread.draft["message"], "Replaced by the plan below.")

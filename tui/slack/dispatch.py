@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from slack_sdk import WebClient
 
-from devspace.supervisor.api.basics import DevspaceError, Repo, duration
+from devspace.supervisor.api.basics import DevspaceError, duration
+from devspace.supervisor.api.repository import Repo
 from devspace.tui.slack.actions import Reply, RequestHandler, again, reply_name
 from devspace.tui.slack.intake import Users
 from devspace.tui.slack.markup import escape

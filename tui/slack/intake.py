@@ -4,8 +4,9 @@ import contextlib
 import re
 from collections.abc import Callable
 
-from devspace.supervisor.api.basics import DevspaceError, Repo
+from devspace.supervisor.api.basics import DevspaceError
 from devspace.supervisor.api.config import load_config
+from devspace.supervisor.api.repository import Repo
 from devspace.tui.slack import attachments
 from devspace.tui.slack.api import Json
 from devspace.tui.slack.markup import as_typed, escape

@@ -12,7 +12,8 @@ from slack_bolt import Ack, App
 from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_sdk import WebClient
 
-from devspace.supervisor.api.basics import DevspaceError, Exit, Repo, learn, learn_folder
+from devspace.supervisor.api.basics import DevspaceError, Exit, learn, learn_folder
+from devspace.supervisor.api.repository import Repo
 from devspace.tui.slack import api
 from devspace.tui.slack.api import Json
 from devspace.tui.slack.catch_up import catch_up

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from devspace.supervisor.api.basics import Repo, mask, one_line, plural
-from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.basics import mask, one_line, plural
+from devspace.supervisor.api.client import MOST_RESTARTS, Client
 from devspace.supervisor.api.jobs import IN_QUEUE
 from devspace.supervisor.api.overview import Overview, read_overview
 from devspace.supervisor.api.queue import read_queues
+from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.sprints import build_report
 from devspace.supervisor.api.tasks import ENDED, Action, Cause, Sprint, State, Task, available_actions
 from devspace.supervisor.api.worktrees import file_diffs
@@ -20,7 +21,6 @@ from devspace.tui.slack.state import Thread
 from devspace.tui.wording import approval_text
 
 LONGEST_DIFF = 12_000
-MOST_RESTARTS = 10
 OUTDATED = "No longer needed."
 _SHOWN_TASKS = 12
 _HEADLINES = {Cause.CAP: "Cap reached", Cause.QUESTION: "Question", Cause.PROMPT: "Dialog open"}

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from devspace.supervisor.api.basics import DevspaceError, Repo, private_dir
+from devspace.supervisor.api.basics import DevspaceError
+from devspace.supervisor.api.repository import Repo, private_dir
 
 VERSION = 1
 _TABLES = """

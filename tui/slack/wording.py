@@ -7,8 +7,7 @@ from pathlib import Path
 
 from devspace.supervisor.api.agents import Event, Kind
 from devspace.supervisor.api.basics import one_line, plural
-from devspace.supervisor.api.jobs import IN_QUEUE, JobResult
-from devspace.supervisor.api.planning import Draft
+from devspace.supervisor.api.jobs import IN_QUEUE, Draft, JobResult
 from devspace.supervisor.api.spend import Totals, count, dollars, spent_dollars
 from devspace.supervisor.api.sprints import Report, standing
 from devspace.supervisor.api.tasks import Flag, Task, finding_text, findings

@@ -4,12 +4,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from devspace.supervisor.agents.adapter import Finding, Headless, HookCall, Json, Launch, Session, Verdict
-from devspace.supervisor.agents.claude import diagnosis, hooks, launch, output, transcript, turn
-from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir
-from devspace.supervisor.agents.cli import CUT_OFF, CliAdapter, Installation
+from devspace.supervisor.agents.adapter import Finding, Launch, Session
+from devspace.supervisor.agents.claude import hooks, launch, output, transcript, turn
+from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, state_file
+from devspace.supervisor.agents.claude.launch import home_environment
+from devspace.supervisor.agents.cli import CUT_OFF, CliAdapter, Installation, printed
 from devspace.supervisor.agents.events import Event, Kind
-from devspace.supervisor.agents.logs import parse
+from devspace.supervisor.agents.logs import as_object, as_text, parse, read_json
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.workspaces.environment import with_additions
 
 
 class ClaudeAdapter(CliAdapter):
@@ -20,31 +23,42 @@ class ClaudeAdapter(CliAdapter):
     home_variable = HOME_VARIABLE
     shortfalls: ClassVar = {"Exact spend": CUT_OFF}
 
-    def launch(self, session: Session, prompt: str) -> Launch:
-        return launch.in_pane(self.located(session.checkout), session, prompt)
-
-    def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
-        return launch.without_terminal(self.located(session.checkout), session, prompt, options)
-
-    def read_output(self, session: Session, line: str) -> list[Event]:
-        return list(output.read_record(session, parse(line)))
-
-    def read_hook(self, session: Session, payload: Json) -> HookCall:
-        return hooks.read(session, payload)
-
-    def answer_hook(self, session: Session, payload: Json, verdict: Verdict) -> str:
-        return hooks.answer(session, payload, verdict)
+    in_pane = staticmethod(launch.in_pane)
+    without_terminal = staticmethod(launch.without_terminal)
+    read_record = staticmethod(output.read_record)
+    read_hook = staticmethod(hooks.read)
+    answer_hook = staticmethod(hooks.answer)
 
     def follow(self, session: Session) -> list[Event]:
         used = [Event(Kind.USAGE, usage=usage) for usage in transcript.new_usage(session)]
         return [*used, *turn.changes(session)]
 
     def examine(self, cli: Installation) -> Iterator[Finding]:
-        return diagnosis.examine(cli)
+        environment = with_additions(cli.environment, home_environment(cli.home))
+        login = parse(printed([*cli.command, "auth", "status"], environment))
+        if login.get("loggedIn"):
+            yield cli.finding("ok", f"logged in ({as_text(login.get('authMethod'))})")
+        else:
+            yield cli.finding("problem", "not logged in", cli.log_in or f"Run: {cli.typed} auth login")
+
+        state = read_json(state_file(cli.home, environment))
+        if not state.get("hasCompletedOnboarding"):
+            yield cli.finding("problem", "its first-run questions are unanswered", cli.by_hand("answer them"))
+        # The CLI remembers a key by its last 20 characters.
+        key, answers = environment.get("ANTHROPIC_API_KEY", "")[-20:], as_object(state.get("customApiKeyResponses"))
+        if key and not any(isinstance(keys, list) and key in keys for keys in answers.values()):
+            yield cli.finding("problem", "it will ask whether to use ANTHROPIC_API_KEY", cli.by_hand("answer"))
+        project = as_object(as_object(state.get("projects")).get(str(_main_checkout(cli.checkout))))
+        yield cli.trust(project.get("hasTrustDialogAccepted"), cli.by_hand("choose Yes"))
 
     def login(self, home: Path) -> Launch:
         """The CLI itself: a new home has first-run questions and a trust dialog to answer as well."""
-        return Launch([*self.command], launch.home_environment(home))
+        return Launch([*self.command], home_environment(home))
 
     def credential_files(self, home: Path | None, environment: Mapping[str, str]) -> list[Path]:
         return [config_dir(home, environment) / ".credentials.json"]
+
+
+def _main_checkout(checkout: Path) -> Path:
+    """Trust is kept for it, and covers all its worktrees."""
+    return Path(Git(checkout).run("worktree", "list", "--porcelain").partition("\n")[0].removeprefix("worktree "))

@@ -10,12 +10,12 @@ HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
 
 
 def config_dir(home: Path | None, environment: Mapping[str, str]) -> Path:
-    return _chosen(home, environment) or _user_home(environment) / ".claude"
+    return Path(home or environment.get(HOME_VARIABLE) or Path(environment.get("HOME") or Path.home(), ".claude"))
 
 
 def state_file(home: Path | None, environment: Mapping[str, str]) -> Path:
     """Holds the answers to the first-run and trust dialogs."""
-    return (_chosen(home, environment) or _user_home(environment)) / ".claude.json"
+    return Path(home or environment.get(HOME_VARIABLE) or environment.get("HOME") or Path.home(), ".claude.json")
 
 
 def transcripts_of(folder: Path, conversation: str) -> Iterator[Path]:
@@ -26,11 +26,3 @@ def has_conversation(folder: Path, conversation: str) -> bool:
     """A process that ended before its first prompt was logged leaves nothing that can be resumed."""
     files = transcripts_of(folder, conversation)
     return any(record.get("type") == "user" for file in files for record in new_records(file, {}, (b'"user"',)))
-
-
-def _chosen(home: Path | None, environment: Mapping[str, str]) -> Path | None:
-    return home or (Path(named) if (named := environment.get(HOME_VARIABLE)) else None)
-
-
-def _user_home(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("HOME") or Path.home())

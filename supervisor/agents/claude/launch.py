@@ -5,7 +5,6 @@ import json
 import mimetypes
 import re
 import shlex
-from contextlib import closing
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Headless, Launch, Session
@@ -13,8 +12,8 @@ from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, ha
 from devspace.supervisor.agents.claude.hooks import hook_settings
 from devspace.supervisor.agents.claude.permissions import permission_settings
 from devspace.supervisor.agents.claude.transcript import STATUS_FILE, name_conversation
+from devspace.supervisor.agents.cli import lock_folder
 from devspace.supervisor.agents.logs import Json
-from devspace.supervisor.queue.folder import Folder
 from devspace.supervisor.system.repo import private_dir
 
 _REMOVED = (
@@ -110,16 +109,11 @@ def _settings(session: Session, interactive: bool, retries: int) -> Json:
         "hooks": hook_settings(session, interactive),
         "permissions": permission_settings(session, interactive),
         # This does not turn the CLI's sandbox on. It lets the queue work inside one.
-        "sandbox": {"filesystem": {"allowWrite": [str(_lock_folder())]}},
+        "sandbox": {"filesystem": {"allowWrite": [lock_folder()]}},
         "env": _SETTINGS_ENVIRONMENT | {"CLAUDE_CODE_MAX_RETRIES": str(retries)},
         # Found as a CLAUDE.md, the instructions would hide the repository's AGENTS.md, and each @word would import.
         "claudeMdExcludes": [str(session.instructions)] if session.instructions else [],
     }
-
-
-def _lock_folder() -> Path:
-    with closing(Folder(create=True)) as folder:
-        return folder.path
 
 
 def _options(session: Session, settings: Json, resume: bool, read_only: bool = False) -> list[str]:

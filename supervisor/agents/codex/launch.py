@@ -8,7 +8,6 @@ from devspace.supervisor.agents.cli import take_option
 from devspace.supervisor.agents.codex import hooks
 from devspace.supervisor.agents.codex.app_server import AppServer, app_server
 from devspace.supervisor.agents.codex.home import home_dir, home_environment, passed_on_trust, take_profile
-from devspace.supervisor.agents.codex.hooks import restricted_prefixes
 from devspace.supervisor.agents.codex.output import strict
 from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags, overrides
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
@@ -77,7 +76,7 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
         "model": model,
         "service_tier": as_text(own.get("service_tier")),
         "tiers": {},
-        "restricted": [*restricted_prefixes(folder), *restricted_prefixes(session.cwd / ".codex")],
+        "restricted": [*hooks.restricted_prefixes(folder), *hooks.restricted_prefixes(session.cwd / ".codex")],
         "person_approves": own.get("approvals_reviewer") in (None, "user"),
     }
     return as_flags(settings | {"hooks": declared | {"state": state}}), thread

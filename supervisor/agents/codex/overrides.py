@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
+from devspace.supervisor.agents.cli import lock_folder
 from devspace.supervisor.agents.logs import Json, as_object, as_text
-from devspace.supervisor.queue.folder import Folder
 from devspace.supervisor.system.git import Git
 
 FEATURES: Json = {
@@ -128,9 +128,7 @@ def _extend(profile: str, additions: Json) -> Json:
 
 
 def _needed_folders(session: Session) -> list[str]:
-    locks = Folder(create=True)  # The sandbox passes over a folder that does not exist yet.
-    locks.close()
-    folders = [str(locks.path)]
+    folders = [lock_folder()]
     # A job in the user's own checkout gets no more of their repository than Codex would give it.
     if session.cwd.is_relative_to(session.folder):
         # Codex protects a worktree's own git directory unless it is named too.

@@ -5,19 +5,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from devspace.supervisor.agents.adapter import (
-    Adapter,
-    Finding,
-    Headless,
-    HookCall,
-    Json,
-    Launch,
-    Moment,
-    Session,
-    Verdict,
-)
+from devspace.supervisor.agents.adapter import Adapter, Finding, Headless, HookCall, Launch, Moment, Session, Verdict
 from devspace.supervisor.agents.events import Event, Kind, Usage
-from devspace.supervisor.agents.logs import new_records
+from devspace.supervisor.agents.logs import Json, new_records
 from devspace.supervisor.agents.registry import require_installed
 from devspace.supervisor.queue.rewrite import with_shims
 from devspace.supervisor.system.errors import DevspaceError
@@ -57,7 +47,7 @@ class CommandAdapter(Adapter):
         try:
             require_installed(self, environment, checkout)
         except DevspaceError as error:
-            return [Finding("problem", error.message, error.hint)]
+            return [Finding.of(error)]
         return [Finding("ok", f"{self.name} is a command agent: its spend is counted only if it reports it")]
 
 

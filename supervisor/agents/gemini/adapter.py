@@ -5,12 +5,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from devspace.supervisor.agents.adapter import Finding, Headless, HookCall, Json, Launch, Session, Verdict
+from devspace.supervisor.agents.adapter import Finding, Launch, Session
 from devspace.supervisor.agents.cli import CUT_OFF, CliAdapter, Installation
 from devspace.supervisor.agents.events import Event
-from devspace.supervisor.agents.gemini import chats, diagnosis, hooks, launch, output, telemetry
-from devspace.supervisor.agents.gemini.home import CREDENTIALS, HOME_VARIABLE, drop_copied_login, user_dir
-from devspace.supervisor.agents.logs import parse
+from devspace.supervisor.agents.gemini import chats, hooks, launch, output, telemetry
+from devspace.supervisor.agents.gemini.home import (
+    CREDENTIALS,
+    HOME_VARIABLE,
+    drop_copied_login,
+    read_settings,
+    setting,
+    user_dir,
+    user_trusts,
+)
+from devspace.supervisor.agents.gemini.settings import obstacles
+from devspace.supervisor.system.errors import DevspaceError
 
 
 class GeminiAdapter(CliAdapter):
@@ -26,20 +35,11 @@ class GeminiAdapter(CliAdapter):
         "Your settings": "hooks cannot reach devspace from inside `tools.sandbox`, so that setting is refused",
     }
 
-    def launch(self, session: Session, prompt: str) -> Launch:
-        return launch.in_pane(self.located(session.checkout), session, prompt)
-
-    def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
-        return launch.without_terminal(self.located(session.checkout), session, prompt, options)
-
-    def read_output(self, session: Session, line: str) -> list[Event]:
-        return list(output.read_record(session, parse(line)))
-
-    def read_hook(self, session: Session, payload: Json) -> HookCall:
-        return hooks.read(session, payload)
-
-    def answer_hook(self, session: Session, payload: Json, verdict: Verdict) -> str:
-        return hooks.answer(payload, verdict)
+    in_pane = staticmethod(launch.in_pane)
+    without_terminal = staticmethod(launch.without_terminal)
+    read_record = staticmethod(output.read_record)
+    read_hook = staticmethod(hooks.read)
+    answer_hook = staticmethod(hooks.answer)
 
     def follow(self, session: Session) -> list[Event]:
         drop_copied_login(session)
@@ -50,7 +50,33 @@ class GeminiAdapter(CliAdapter):
             return super().version(command, {**environment, HOME_VARIABLE: scratch, "GEMINI_CLI_NO_RELAUNCH": "true"})
 
     def examine(self, cli: Installation) -> Iterator[Finding]:
-        return diagnosis.examine(cli)
+        folder = user_dir(cli.home, cli.environment)
+        try:
+            own = read_settings(folder / "settings.json")
+            trusted = user_trusts(cli.command, cli.checkout, cli.home, cli.environment)
+            errors = list(obstacles(own, cli.checkout, cli.environment))
+        except DevspaceError as error:
+            yield cli.finding("problem", error.message, error.hint)
+            return
+        yield from (cli.finding("problem", error.message, error.hint) for error in errors)
+
+        log_in, method = cli.log_in or cli.by_hand("sign in"), setting(own, "security.auth.selectedType")
+        evidence = {"oauth-personal": ("oauth_creds.json",), "gemini-api-key": (".env", "../.env")}.get(str(method), ())
+        has_key = method == "gemini-api-key" and "GEMINI_API_KEY" in cli.environment
+        has_file = any((folder / name).exists() for name in (*evidence, "gemini-credentials.json"))
+        if not method:
+            yield cli.finding("problem", "not logged in", log_in)
+        elif evidence and not (has_key or has_file):
+            yield cli.finding("warning", "not logged in, unless the system's keychain holds the login", log_in)
+        else:
+            yield cli.finding("ok", f"logged in ({method})")
+
+        yield cli.trust(trusted, cli.by_hand("trust the folder"))
+        if telemetry.users_own(own, cli.environment):
+            text = "its telemetry is your own, so some requests go uncounted and a quota dialog shows as a stall"
+            yield cli.finding(
+                "warning", text, "Name a model other than `auto`, or give workers a home without that setting."
+            )
 
     def login(self, home: Path) -> Launch:
         """Gemini has no command for it: started in a new home, it asks for a login and for trust."""

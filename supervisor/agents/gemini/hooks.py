@@ -107,7 +107,7 @@ def _dialog(payload: Json) -> Event:
     return Event(Kind.NEEDS_INPUT, one_line(text), Why.PERMISSION)
 
 
-def answer(payload: Json, verdict: Verdict) -> str:
+def answer(session: Session, payload: Json, verdict: Verdict) -> str:
     name = payload.get("hook_event_name")
     if verdict.halt:
         return _stop(verdict.halt)

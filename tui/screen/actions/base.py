@@ -1,7 +1,6 @@
 """What the groups of actions share. A method that is named after a command in `keys` carries it out."""
 
 import contextlib
-import os
 import signal
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from devspace.supervisor.api.basics import DevspaceError
 from devspace.supervisor.api.tasks import Sprint, Task
+from devspace.tui.cli.output import run_editor
 from devspace.tui.screen.sources.board import Board
 from devspace.tui.screen.sources.pages import Page
 from devspace.tui.screen.views.terminal import terminal_lines
@@ -86,7 +86,5 @@ class Actions:
         return status
 
     def edit(self, path: Path) -> None:
-        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-        cwd = path if path.is_dir() else path.parent
-        if status := self.run_in_terminal(["sh", "-c", f'{editor} "$1"', "sh", str(path)], cwd):
-            raise DevspaceError(f"{editor} ended with status {status}.", "$VISUAL or $EDITOR names the editor.")
+        if trouble := run_editor(path, lambda argv: self.run_in_terminal(argv, path if path.is_dir() else path.parent)):
+            raise DevspaceError(trouble)

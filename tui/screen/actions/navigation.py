@@ -1,10 +1,9 @@
 """Moving about, and what can be read without changing anything."""
 
-from contextlib import closing
 from functools import partial, partialmethod
 
+from devspace.supervisor.api.overview import reading
 from devspace.supervisor.api.spend import explain
-from devspace.supervisor.api.tasks import connect
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.sources.pages import TABS, Page, read_events
 from devspace.tui.screen.views.spend import spend_lines
@@ -76,7 +75,7 @@ class NavigationActions(Actions):
         board = self.board
 
         def read(width: int) -> Page:
-            with closing(connect(self.app.repo, create=False)) as db:
+            with reading(self.app.repo) as db:
                 return Page(spend_lines(explain(db), board, width))
 
         await self.app.ask(Dialog("Spend", read, large=True))

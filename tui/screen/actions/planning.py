@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from devspace.supervisor.api.basics import DevspaceError, plural
+from devspace.supervisor.api.basics import DevspaceError, plural, read_text_file
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.sources.pages import Page
 from devspace.tui.screen.views.details import ledger_lines
@@ -18,7 +18,7 @@ from devspace.tui.screen.views.text import clip, prose
 from devspace.tui.screen.widgets.dialogs import Choice, Dialog, yes
 
 if TYPE_CHECKING:
-    from devspace.supervisor.api.planning import Draft, Progress
+    from devspace.supervisor.api.jobs import Draft, Progress
 
 
 class PlanningActions(Actions):
@@ -40,13 +40,13 @@ class PlanningActions(Actions):
             await self.ask_text("Plan a sprint: what is the goal?", body, "plan", self._begin, self.goal)
 
     def _begin(self, goal: str) -> None:
-        from devspace.supervisor.api.planning import planner
+        from devspace.supervisor.api.jobs import planner
 
         self.goal = goal
         self._run(partial(planner.plan, self.app.repo, self.board.config, goal, None))
 
     def _revise(self, draft: "Draft", comments: str) -> None:
-        from devspace.supervisor.api.planning import planner
+        from devspace.supervisor.api.jobs import planner
 
         if comments:
             self._run(partial(planner.revise, self.app.repo, self.board.config, draft, comments))
@@ -82,7 +82,7 @@ class PlanningActions(Actions):
         )
 
     async def _review(self, draft: "Draft") -> None:
-        from devspace.supervisor.api.planning import planner
+        from devspace.supervisor.api.jobs import planner
 
         def read(width: int) -> Page:
             try:
@@ -106,8 +106,7 @@ class PlanningActions(Actions):
         await self.app.ask(dialog, answered)
 
     def _edited(self, draft: "Draft") -> "Draft":
-        from devspace.supervisor.api.basics import read_text_file
-        from devspace.supervisor.api.planning import planner
+        from devspace.supervisor.api.jobs import planner
 
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"{draft.name}.md")
@@ -121,7 +120,7 @@ class PlanningActions(Actions):
         return self.draft
 
     def _decide(self, draft: "Draft", answer: str) -> None:
-        from devspace.supervisor.api.planning import planner
+        from devspace.supervisor.api.jobs import planner
 
         if answer != "discard":
             path = planner.save(self.app.repo, planner.edited(self.board.config, draft, draft.text))
@@ -139,7 +138,7 @@ class PlanningActions(Actions):
             thread.join()
         if not self.draft:
             return "Planning was cancelled." if self.running else ""
-        from devspace.supervisor.api.planning import planner
+        from devspace.supervisor.api.jobs import planner
 
         draft, self.draft = self.draft, None
         return f"The plan was saved as {os.path.relpath(planner.save(self.app.repo, draft))}"

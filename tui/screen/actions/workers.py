@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from devspace.supervisor.api.agents import agent_names
 from devspace.supervisor.api.basics import DevspaceError, plural
 from devspace.supervisor.api.panes import Tmux
 from devspace.supervisor.api.tasks import Action, Cause, RunningJob, Task, available_actions
@@ -34,6 +33,7 @@ class WorkerActions(Actions):
         self.app.work(doing, job, accepted, must_finish=True)
 
     async def spawn(self, model: str | None = None) -> None:
+        from devspace.supervisor.api.agents import agent_names
         from devspace.tui.screen.widgets.compose import Compose
 
         config, chosen = self.board.config, self.dashboard.selected

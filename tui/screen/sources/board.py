@@ -3,19 +3,23 @@
 import sqlite3
 import time
 from collections import Counter, defaultdict
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
-from devspace.supervisor.api.basics import Repo
+from msgspec import Struct
+
 from devspace.supervisor.api.config import Config
-from devspace.supervisor.api.overview import Overview, read_overview
+from devspace.supervisor.api.overview import Overview, read_overview, reading
+from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.spend import Explanation, Scope, explain, series
-from devspace.supervisor.api.tasks import Cause, RunningJob, Sprint, State, Task, connect, riskiest_first
+from devspace.supervisor.api.tasks import Cause, RunningJob, Sprint, State, Task, read_note, riskiest_first
 
 Item = Task | RunningJob | Path
 """A row: a task, a job or planner run, or a ledger that is not loaded yet."""
 
+DiffSize = tuple[int, int]
+"""Lines added and removed."""
+
+OVER = (State.LANDED, State.KILLED)
 SPARK_POINTS = 24
 
 _ORDER = [
@@ -33,14 +37,12 @@ _ORDER = [
 _RANK = {state: rank for rank, state in enumerate(_ORDER)}
 
 
-@dataclass(frozen=True)
-class SprintSpend:
+class SprintSpend(Struct, frozen=True):
     explanation: Explanation
     series: list[float]
 
 
-@dataclass(frozen=True)
-class Board:
+class Board(Struct, frozen=True):
     overview: Overview
     config: Config
     items: list[Item]
@@ -111,12 +113,12 @@ def read_board(repo: Repo, config: Config) -> Board:
         states[task.sprint][task.state] += 1
         if task.serial in overview.spend:
             began[task.sprint] = min(began.get(task.sprint, task.started_at), task.started_at)
-    with closing(connect(repo, create=False)) as db:
+    with reading(repo) as db:
         spend = {name: _sprint_spend(db, name, began.get(name, 0)) for name in states}
         stopped = was_stopped(db)
     ledgers = [path for path in ledger_files(repo) if path.stem not in states]
     # A ledger that waits to be started matters more than tasks that are over.
-    over = len(tasks) - sum(task.state in (State.LANDED, State.KILLED) and not is_flagged(task) for task in tasks)
+    over = len(tasks) - sum(task.state in OVER and not is_flagged(task) for task in tasks)
     needing = sum(map(needs_person, tasks))
     items: list[Item] = [*tasks[:needing], *overview.jobs, *tasks[needing:over], *ledgers, *tasks[over:]]
     at_work = Counter(task.sprint for task in tasks if task.at_work)
@@ -126,7 +128,7 @@ def read_board(repo: Repo, config: Config) -> Board:
 
 
 def was_stopped(db: sqlite3.Connection) -> bool:
-    return db.execute("SELECT 1 FROM notes WHERE name = 'stopped' AND value = 'true'").fetchone() is not None
+    return bool(read_note(db, "stopped"))
 
 
 def _sprint_spend(db: sqlite3.Connection, sprint: str, began: float) -> SprintSpend:

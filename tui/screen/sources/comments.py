@@ -1,16 +1,16 @@
 """A person's comments on the lines of a diff. They are on disk from the first letter until they have been sent."""
 
-from dataclasses import dataclass
 from urllib.parse import quote
 
 import msgspec
+from msgspec import Struct
 
-from devspace.supervisor.api.basics import DevspaceError, Repo, private_dir
+from devspace.supervisor.api.basics import DevspaceError
+from devspace.supervisor.api.repository import Repo, private_dir
 from devspace.supervisor.api.tasks import Task
 
 
-@dataclass(frozen=True)
-class DiffLine:
+class DiffLine(Struct, frozen=True):
     path: str
     number: int
     """In the old file for a removed line, and otherwise in the new."""

@@ -6,23 +6,25 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
-from devspace.supervisor.api.basics import DevspaceError, file_stamp, one_line
+from msgspec import Struct
+
+from devspace.supervisor.api.basics import DevspaceError, one_line
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.config import Alerts, config_files, load_config
+from devspace.supervisor.api.overview import reading
 from devspace.supervisor.api.panes import Tmux
-from devspace.supervisor.api.tasks import LogEntry, connect, read_log, running_jobs, supervisor_pid
+from devspace.supervisor.api.repository import file_stamp
+from devspace.supervisor.api.tasks import LogEntry, read_log, running_jobs, supervisor_pid
 from devspace.tui.screen.sources.board import Board, ledger_files, read_board, was_stopped
 
 STALE_AFTER = 30
 """Seconds after which even an unchanged store is read again: the burn rate and the sparkline move with the clock."""
 
 
-@dataclass(frozen=True)
-class FeedUpdate:
+class FeedUpdate(Struct, frozen=True):
     board: Board
     trouble: str
     """What is wrong with the supervisor or the connection to it."""
@@ -51,7 +53,7 @@ class Feed(threading.Thread):
             began = time.monotonic()
             try:
                 self._follow()
-                with closing(connect(self.repo, create=False)) as db:
+                with reading(self.repo) as db:
                     self._read("", db, version=None)
             except (DevspaceError, sqlite3.Error, OSError) as error:
                 self._publish(FeedUpdate(self.latest.board, f"No supervisor: {error}"))
@@ -62,14 +64,14 @@ class Feed(threading.Thread):
             failures = min(failures, 10)
 
     def _follow(self) -> None:
-        with closing(connect(self.repo, create=False)) as db:
+        with reading(self.repo) as db:
             start = not was_stopped(db)
         changes = self.client.changes(start=start)
         if (trouble := next(changes, None)) is None:
             return
         self.read_from = None
         # Opened only now, as the supervisor may have just made the store.
-        with closing(connect(self.repo, create=False)) as db:
+        with reading(self.repo) as db:
             while trouble is not None and not self.closed:
                 began = time.monotonic()
                 self._read(trouble, db, db.execute("PRAGMA data_version").fetchone())
@@ -102,7 +104,7 @@ class Feed(threading.Thread):
 
     def _pass_on_alerts(self, newest: int) -> None:
         if newest > self.alerted:
-            with closing(connect(self.repo, create=False)) as db:
+            with reading(self.repo) as db:
                 entries = read_log(db, after=self.alerted)
             if alerts := [entry for entry in entries if entry.alert and entry.number <= newest]:
                 _announce(alerts, self.latest.board.config.alerts)

@@ -3,18 +3,20 @@
 import sqlite3
 import threading
 import time
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-import psutil
+from msgspec import Struct, field
 from rich.text import Text
 
-from devspace.supervisor.api.basics import DevspaceError, Repo, file_stamp
+from devspace.supervisor.api.basics import DevspaceError
+from devspace.supervisor.api.overview import reading
 from devspace.supervisor.api.panes import Tmux
-from devspace.supervisor.api.tasks import ENDED, RunningJob, State, Task, connect, read_log
-from devspace.tui.screen.sources.board import Board, Item
+from devspace.supervisor.api.repository import Repo, file_stamp
+from devspace.supervisor.api.tasks import ENDED, RunningJob, State, Task, read_log
+from devspace.tui.screen.sources.board import OVER, Board, Item
 from devspace.tui.screen.sources.comments import DiffLine
 from devspace.tui.screen.views import details
 from devspace.tui.screen.views.terminal import terminal_lines
@@ -27,8 +29,7 @@ reading_changes = threading.Lock()
 """`workers.changes` remembers what it saw of each worktree, so one thread at a time may ask it."""
 
 
-@dataclass(frozen=True)
-class PageQuery:
+class PageQuery(Struct, frozen=True):
     tab: str
     item: Item
     board: Board
@@ -37,8 +38,7 @@ class PageQuery:
     """Changes with the tab or the selection, so that a late answer is never shown under another task's name."""
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     lines: list[Text]
     follow: bool = False
     """The end is what matters, as in a terminal."""
@@ -56,7 +56,7 @@ def pace(query: PageQuery) -> tuple[float, float]:
     if not isinstance(item, Task):
         return 2, 5
     if item.worker and item.worker.run.live:
-        return {"pane": (0.1, 0.1), "diff": (1.0, 5.0)}.get(query.tab, (60, 60))
+        return {"pane": (0.07, 0.07), "diff": (1.0, 5.0)}.get(query.tab, (60, 60))
     return 2, 60
 
 
@@ -70,36 +70,41 @@ class PageReader:
         self.repo = repo
         self.page_query: PageQuery | None = None
         self.page = Page([])
-        self.server: psutil.Process | None = None
+        self.count_wakes: Callable[[], object] = object
         self.wakes: object = None
         self.read_at = 0.0
         self.rest = 0.0
-        """Grows while it is only other panes that wake the server."""
+        """Grows while other panes keep waking the server. A lone waking is looked into at once."""
+        self.trust = 0.0
+        """Output can slip in between a capture and the count, so even a sleeping server is asked after this long."""
 
     def __call__(self, query: PageQuery) -> tuple[int, Page]:
+        waited, woke = time.monotonic() - self.read_at, False
         if query is not self.page_query:
-            self.page_query, self.server = query, _server_of(query)
-        elif self.server:
-            waited = time.monotonic() - self.read_at
-            # Output can slip in between a capture and the count, so even a sleeping server is asked now and then.
-            if waited < self.rest or (waited < 10 * self.rest and self._wakes() == self.wakes):
-                return query.visit, self.page
+            self.page_query, self.count_wakes = query, _wake_counter(query)
+        elif waited < self.rest or (not (woke := self.count_wakes() != self.wakes) and waited < self.trust):
+            return query.visit, self.page
         page = read_page(self.repo, query)
-        self.rest = min(2 * self.rest + 0.02, 0.5) if page == self.page else 0
-        self.page, self.wakes, self.read_at = page, self._wakes(), time.monotonic()
+        self.trust = min(2 * self.trust + 0.2, 5) if page == self.page else 0
+        self.rest = min(2 * self.rest + 0.02, 0.5) if page == self.page and woke and waited < 1 else 0
+        self.page, self.wakes, self.read_at = page, self.count_wakes(), time.monotonic()
         return query.visit, page
 
-    def _wakes(self) -> object:
+
+def _wake_counter(query: PageQuery) -> Callable[[], object]:
+    """Where there is no tmux server to watch, no count equals another."""
+    import psutil
+
+    def count() -> object:
         with suppress(psutil.Error):
-            return self.server and self.server.num_ctx_switches()
-        return None
+            return server.num_ctx_switches() if server else object()
+        return object()
 
-
-def _server_of(query: PageQuery) -> psutil.Process | None:
+    server = None
     if query.tab == "pane" and isinstance(task := query.item, Task) and task.worker and task.worker.run.pid:
         with suppress(psutil.Error):
-            return psutil.Process(task.worker.run.pid).parent()
-    return None
+            server = psutil.Process(task.worker.run.pid).parent()
+    return count
 
 
 def read_page(repo: Repo, query: PageQuery) -> Page:
@@ -127,7 +132,7 @@ def read_diff(repo: Repo, task: Task, board: Board, width: int) -> Page:
 
 
 def read_events(repo: Repo, task: Task | None, width: int) -> Page:
-    with closing(connect(repo, create=False)) as db:
+    with reading(repo) as db:
         entries = read_log(db, task=task, last=MOST_EVENTS)
     if not entries:
         return _note("Nothing has happened yet.", width)
@@ -143,7 +148,7 @@ _terminal_lines = lru_cache(maxsize=1)(terminal_lines)
 
 def _pane(repo: Repo, task: Task, board: Board, width: int) -> Page:
     to_judge = task.awaits_decision and task.evidence
-    if task.worker and task.state not in (State.LANDED, State.KILLED) and not to_judge:
+    if task.worker and task.state not in OVER and not to_judge:
         output = Tmux(repo.tmux_socket).capture(task.worker.pane) if task.worker.run.live else ""
         last_screen = task.worker.files.last_screen
         if not output and last_screen.exists():

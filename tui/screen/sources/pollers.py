@@ -6,19 +6,20 @@ An idle screen must cost almost nothing, so each looks less often for as long as
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-import psutil
+from msgspec import Struct
+from msgspec.structs import replace
 
-from devspace.supervisor.api.basics import DevspaceError, Repo
+from devspace.supervisor.api.basics import DevspaceError
 from devspace.supervisor.api.config import E2eSettings
-from devspace.supervisor.api.queue import Entry, QueueView, find_runs, read_queues
-from devspace.supervisor.api.tasks import State, Task
+from devspace.supervisor.api.repository import Repo, file_stamp
+from devspace.supervisor.api.tasks import Task
+from devspace.tui.screen.sources.board import OVER, DiffSize
 from devspace.tui.screen.sources.pages import reading_changes
 
 if TYPE_CHECKING:
-    from devspace.supervisor.api.worktrees import DiffSize
+    from devspace.supervisor.api.queue import Entry, QueueView
 
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
@@ -69,9 +70,8 @@ class Poller(threading.Thread, Generic[Question, Answer]):
             self.asked.wait(max(rest, min(3 * (time.monotonic() - began), 10)))
 
 
-@dataclass
-class _Measured:
-    size: "DiffSize | None"
+class _Measured(Struct):
+    size: DiffSize | None
     stamp: object
     at: float
     idle_cost: float
@@ -95,7 +95,7 @@ class DiffSizes:
         """When a task's pane last changed."""
         self.resting_until = 0.0
 
-    def __call__(self, visible: list[tuple[Task, str]]) -> "dict[int, DiffSize]":
+    def __call__(self, visible: list[tuple[Task, str]]) -> dict[int, DiffSize]:
         """Takes tasks with their targets. Spends a short while on the most overdue; the others keep their old size."""
         began = time.monotonic()
         rested = began >= self.resting_until
@@ -130,7 +130,7 @@ class DiffSizes:
         if known.stamp != self._stamp(task):
             return self._age(task) >= self.SHORTEST_REST
         rest = max(self.SHORTEST_REST, known.idle_cost * rows / self.IDLE_SHARE)
-        return task.state not in (State.LANDED, State.KILLED) and self._age(task) >= min(rest, 240)
+        return task.state not in OVER and self._age(task) >= min(rest, 240)
 
     def _measure(self, task: Task, target: str) -> None:
         from devspace.supervisor.api.worktrees import diff_size
@@ -138,7 +138,8 @@ class DiffSizes:
         before, stamp, began = self.known.get(task.serial), self._stamp(task), time.thread_time()
         try:
             with reading_changes:
-                size = diff_size(self.repo, task, target)
+                found = diff_size(self.repo, task, target)
+            size = (found.added, found.removed) if found.files else None
         except (DevspaceError, OSError):
             # The worktree is being made or removed. The diff tab shows an error that lasts.
             size = None
@@ -146,10 +147,9 @@ class DiffSizes:
         self.known[task.serial] = _Measured(size, stamp, time.monotonic(), idle_cost)
 
 
-@dataclass(frozen=True)
-class Locks:
-    queues: tuple[QueueView, ...] = ()
-    outside: tuple[Entry, ...] = ()
+class Locks(Struct, frozen=True):
+    queues: "tuple[QueueView, ...]" = ()
+    outside: "tuple[Entry, ...]" = ()
     """Test runs that were begun without the queue."""
     trouble: str = ""
 
@@ -159,13 +159,23 @@ class Locks:
 
 
 class LockReader:
-    """Reads the queues every time, but scans the machine's processes only for a small share of the time."""
+    """Reads the queues while they are in use, but scans the machine's processes only for a small share of the time."""
 
     def __init__(self) -> None:
         self.locks = Locks()
         self.scan_at = 0.0
+        self.read_at = 0
 
     def __call__(self, settings: E2eSettings) -> Locks:
+        import psutil
+
+        from devspace.supervisor.api.queue import find_runs, lock_dir, read_queues
+
+        # Whoever joins a queue makes a file in its folder, and has taken a place within a moment.
+        _, changed, _ = file_stamp(lock_dir()) or (0, 0, 0)
+        if not self.locks.busy and changed < self.read_at - 10**9 and time.monotonic() < self.scan_at:
+            return self.locks
+        self.read_at = time.time_ns()
         try:
             outside = tuple(run for run in self.locks.outside if psutil.pid_exists(run.pid))
             self.locks = Locks(tuple(read_queues()), outside)

@@ -1,15 +1,14 @@
 """The four panels that are always on screen. Each returns its heading and as many lines as fit."""
 
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from devspace.supervisor.api.basics import duration, plural
-from devspace.supervisor.api.caps import WARN_AT, sprint_cap, task_cap
-from devspace.supervisor.api.queue import Entry
+from devspace.supervisor.api.config import WARN_AT, sprint_cap, task_cap
 from devspace.supervisor.api.spend import Share, count, dollars, on_all_machines, shares, spent_dollars
-from devspace.supervisor.api.tasks import Sprint, State, Task
-from devspace.tui.screen.sources.board import Board, Item
+from devspace.supervisor.api.tasks import Sprint, Task
+from devspace.tui.screen.sources.board import OVER, Board, Item
 from devspace.tui.screen.sources.pollers import Locks
 from devspace.tui.screen.views.rows import cost
 from devspace.tui.screen.views.text import (
@@ -25,6 +24,9 @@ from devspace.tui.screen.views.text import (
     sparkline,
     spread,
 )
+
+if TYPE_CHECKING:
+    from devspace.supervisor.api.queue import Entry
 
 ROOMY = 6
 """A panel with more lines than this says things at greater length."""
@@ -129,8 +131,8 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
     spark = sparkline(spend.series, width - len(rate) - 2)
     lines = [spread(line((spark, "accent")), line((rate, "warn" if unpriced else "faint")), width)]
     if height > ROOMY and width >= 31:
-        priced_part = replace(totals, usd=totals.priced_usd)
-        kinds = [_kind(share, priced=not unpriced or bool(totals.priced_usd)) for share in shares(priced_part)]
+        priced = not unpriced or bool(totals.priced_usd)
+        kinds = [_kind(share, priced) for share in shares(totals, priced_part=True)]
         if width < 47 and height < SPACIOUS:
             kinds = [_kind(share, priced=False) for share in explanation.shares]
         if all(left.cell_len + right.cell_len < width for left, right in zip(kinds[:2], kinds[2:], strict=True)):
@@ -160,8 +162,7 @@ def _spenders(board: Board, sprint: Sprint, selected: Item | None) -> list[Task]
     """The selected worker, then those still at work, the dearest first."""
     spend = board.overview.spend
     tasks = [task for task in board.overview.tasks if task.serial in spend and task.sprint == sprint.name]
-    over = (State.LANDED, State.KILLED)
-    return sorted(tasks, key=lambda task: (task is not selected, task.state in over, -spend[task.serial].counted_usd))
+    return sorted(tasks, key=lambda task: (task is not selected, task.state in OVER, -spend[task.serial].counted_usd))
 
 
 def _against_cap(board: Board, task: Task, name_width: int, width: int, chosen: bool) -> Text:
@@ -186,9 +187,9 @@ def round_dollars(usd: float) -> str:
     return dollars(usd).removesuffix(".00")
 
 
-def _who(entry: Entry, width: int) -> str:
+def _who(entry: "Entry", width: int) -> str:
     return clip(entry.task or f"pid {entry.pid}", width // 2)
 
 
-def _what(entry: Entry, queue: str) -> str:
+def _what(entry: "Entry", queue: str) -> str:
     return entry.command if queue == "e2e" else f"({queue}) {entry.command}"

@@ -1,19 +1,15 @@
 """The list of tasks: one line each, in columns that give way as the terminal narrows."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from rich.cells import cell_len
 from rich.text import Text
 
 from devspace.supervisor.api.spend import Totals, dollars
 from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task
-from devspace.tui.screen.sources.board import Board, Item, is_flagged, needs_person
+from devspace.tui.screen.sources.board import OVER, Board, DiffSize, Item, is_flagged, needs_person
 from devspace.tui.screen.views.text import age, cell, fit, line
-
-if TYPE_CHECKING:
-    from devspace.supervisor.api.worktrees import DiffSize
 
 STATES = {
     State.BLOCKED: ("·", "faint"),
@@ -102,8 +98,7 @@ def matches(item: Item, words: list[str]) -> bool:
     return all(word in text for word in words)
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(Struct, frozen=True):
     name: int
     title: int
     doing: int
@@ -136,7 +131,7 @@ def column_heading(columns: Columns, title: Text, width: int) -> Text:
     return line(text, (f" {'─' * (width - text.cell_len - 1)}", "rule")) if text.cell_len < width else text
 
 
-def row(item: Item, board: Board, columns: Columns, size: "DiffSize | None", chosen: bool, now: float) -> Text:
+def row(item: Item, board: Board, columns: Columns, size: DiffSize | None, chosen: bool, now: float) -> Text:
     pointer = ("▌", "accent") if chosen else " "
     if isinstance(item, Path):
         text = line(pointer, ("≡ ledger  ", "accent"), cell(item.stem, columns.name), " ")
@@ -152,14 +147,13 @@ def row(item: Item, board: Board, columns: Columns, size: "DiffSize | None", cho
         sign, role = mark(item)
         words, words_role = doing(item)
         changes = _diff(size) if columns.figures else line()
-        over = item.state in (State.LANDED, State.KILLED)
         text = line(
             pointer,
             (cell(f"{sign} {item.state}", _STATE), role),
             " ",
             (cell(name_of(item, board), columns.name), "faint"),
             " ",
-            (cell(item.spec.title, columns.title), "faint" if over and not chosen else ""),
+            (cell(item.spec.title, columns.title), "faint" if item.state in OVER and not chosen else ""),
             "  ",
             # The words may use what the diff leaves of its column.
             (cell(words, columns.doing + columns.figures * (_DIFF + 1) - changes.cell_len), words_role),
@@ -178,10 +172,8 @@ def _age_and_cost(waited: str, totals: Totals | None) -> Text:
     return line(" ", (cell(waited, _AGE, right=True), "faint"), " ", cell(cost(totals), _SPEND, right=True))
 
 
-def _diff(size: "DiffSize | None") -> Text:
-    if size is None or not size.files:
-        return line()
-    return line(" ", (f"+{_short(size.added)}", "good"), " ", (f"-{_short(size.removed)}", "bad"))
+def _diff(size: DiffSize | None) -> Text:
+    return line(" ", (f"+{_short(size[0])}", "good"), " ", (f"-{_short(size[1])}", "bad")) if size else line()
 
 
 def _short(lines: int) -> str:

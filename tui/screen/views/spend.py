@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from devspace.supervisor.api.basics import plural
-from devspace.supervisor.api.caps import sprint_cap, task_cap
+from devspace.supervisor.api.config import sprint_cap, task_cap
 from devspace.supervisor.api.spend import (
     API_EQUIVALENT,
     ASSUMED_RATE,

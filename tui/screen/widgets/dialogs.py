@@ -2,9 +2,9 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from msgspec import Struct
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import ActiveBinding, Binding, BindingType
@@ -52,8 +52,7 @@ class Modal(ModalScreen[Any], inherit_bindings=False):
             field.replace(text if text == " " else one_line(text), *field.selection)
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     keys: tuple[str, ...]
     """The first is the one shown."""
     label: str

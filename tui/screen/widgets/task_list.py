@@ -6,23 +6,19 @@ Textual's DataTable measures every cell: 1.6 s of CPU and 14 MB to take in 10,00
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from textual import events
 from textual.message import Message
 
 from devspace.supervisor.api.tasks import UNDER_WAY, Task
 from devspace.tui.screen.keys import Keymap
-from devspace.tui.screen.sources.board import Board, Item, identity, needs_person
+from devspace.tui.screen.sources.board import Board, DiffSize, Item, identity, needs_person
 from devspace.tui.screen.sources.pollers import Locks
 from devspace.tui.screen.views.details import welcome_lines
 from devspace.tui.screen.views.panels import lock_turns
 from devspace.tui.screen.views.rows import Columns, column_heading, matches, name_of, row
 from devspace.tui.screen.views.text import clip, heading, line
 from devspace.tui.screen.widgets.lines import Lines
-
-if TYPE_CHECKING:
-    from devspace.supervisor.api.worktrees import DiffSize
 
 
 class TaskList(Lines):
@@ -86,7 +82,7 @@ class TaskList(Lines):
         self.pinned, self.awaited = True, ""
         self.post_message(self.Selected(opened))
 
-    def draw(self, sizes: "Mapping[int, DiffSize]", locks: Locks, keymap: Keymap) -> None:
+    def draw(self, sizes: Mapping[int, DiffSize], locks: Locks, keymap: Keymap) -> None:
         width, total = self.size.width, len(self.items)
         self.top = max(min(self.top, self.index, total - self.room), self.index - self.room + 1, 0)
         place = f" {self.index + 1}/{total}" if total > self.room else ""
