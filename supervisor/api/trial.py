@@ -7,8 +7,9 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from devspace.supervisor.agents.adapter import Finding
 from devspace.supervisor.config.detection.proposal import ASIDE, propose

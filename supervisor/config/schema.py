@@ -1,9 +1,8 @@
 """Every configuration key, with its default. `loading` reads them from files. Times are in seconds."""
 
-from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct, field
 
 KNOWN_AGENTS = ("claude", "codex", "gemini")
 """The agent CLIs. Each has a package of that name in agents/, and is registered nowhere else."""
@@ -16,8 +15,7 @@ Text = Annotated[str, Meta(pattern=r"^[^\0]*$")]
 Entry = Annotated[str, Meta(pattern=r"^\s*[^\s\0][^\0]*$")]
 
 
-@dataclass(frozen=True)
-class GateSettings:
+class GateSettings(Struct, frozen=True):
     check: Text | None = None
     target: Text | None = None
     remote: Text | None = None
@@ -33,15 +31,13 @@ class GateSettings:
     """How long a claim on the remote lasts without renewal."""
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Struct, frozen=True):
     task_usd: Positive = 10.0
     task_turns: Count = 200
     sprint_usd: Positive = 100.0
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     repository_workers: Count | None = None
     machine_workers: Count | None = None
     free_memory_mb: Annotated[int, Meta(ge=0, le=_MOST)] = 512
@@ -51,8 +47,7 @@ class Limits:
     """A running worker that shows no progress for this long is flagged."""
 
 
-@dataclass(frozen=True)
-class AgentSettings:
+class AgentSettings(Struct, frozen=True):
     command: tuple[Text, ...] = ()
     """A command agent's program; for a CLI that devspace knows, the way to start it."""
     cli: Text | None = None
@@ -61,14 +56,12 @@ class AgentSettings:
     homes: tuple[Entry, ...] = ()
 
 
-@dataclass(frozen=True)
-class McpServer:
+class McpServer(Struct, frozen=True):
     command: tuple[Text, ...] = ()
     url: Text | None = None
 
 
-@dataclass(frozen=True)
-class Price:
+class Price(Struct, frozen=True):
     """Dollars per million tokens. A cache price left out is the input price."""
 
     input: Rate
@@ -78,8 +71,7 @@ class Price:
     cache_write_1h: Rate | None = None
 
 
-@dataclass(frozen=True)
-class E2eSettings:
+class E2eSettings(Struct, frozen=True):
     commands: tuple[Entry, ...] = ()
     """Commands that a worker's hook puts through the queue, such as "npm run e2e"."""
     runners: tuple[Entry, ...] = ()
@@ -87,32 +79,27 @@ class E2eSettings:
     pid_file: Text | None = None
 
 
-@dataclass(frozen=True)
-class LockSettings:
+class LockSettings(Struct, frozen=True):
     capacity: Count = 1
     max_hold: Positive | None = None
 
 
-@dataclass(frozen=True)
-class Alerts:
+class Alerts(Struct, frozen=True):
     bell: bool = True
     terminal: bool = True
     command: Text | None = None
 
 
-@dataclass(frozen=True)
-class ScreenSettings:
+class ScreenSettings(Struct, frozen=True):
     theme: Literal["dark", "light"] = "dark"
     keys: dict[str, Text] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class ChatSettings:
+class ChatSettings(Struct, frozen=True):
     users: tuple[Entry, ...] = ()
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Struct, frozen=True):
     workers: Count = 4
     agent: str = "claude"
     escalate: Text | None = None

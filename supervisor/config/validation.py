@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import is_dataclass
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
@@ -32,7 +31,7 @@ class BadKey(Exception):
 
 def build(kind: Any, value: Any, key: Key = ()) -> Any:
     """Tables are walked here, since msgspec's own errors leave out the NAME in `agents.NAME.model`."""
-    if isinstance(value, dict) and (is_dataclass(kind) or get_origin(kind) is dict):
+    if isinstance(value, dict) and (_is_table(kind) or get_origin(kind) is dict):
         value = {name: build(_member(kind, (*key, name)), item, (*key, name)) for name, item in value.items()}
     elif NoneType in get_args(kind) and isinstance(value, str) and not value.strip():
         return None  # TOML has no null. An empty string is how a repository unsets what the user's own file sets.
@@ -44,7 +43,7 @@ def build(kind: Any, value: Any, key: Key = ()) -> Any:
 
 def all_keys(kind: Any = Config, key: Key = ()) -> Iterator[Key]:
     """Every key that takes a value. NAME stands for a name of the user's choosing."""
-    if is_dataclass(kind):
+    if _is_table(kind):
         for name, member in kind.__annotations__.items():
             yield from all_keys(member, (*key, name))
     elif get_origin(kind) is dict:
@@ -65,6 +64,10 @@ def suggestion(word: str, known: Iterable[str], other_keys: Iterable[Key] = ()) 
         place = f"under [{table}]" if table else "at the top, above the first [table]"
         return f"Did you mean `{'.'.join(places[nearest])}`? It belongs {place}."
     return f"Use one of: {', '.join(known)}."
+
+
+def _is_table(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
 
 
 def _member(kind: Any, key: Key) -> Any:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from msgspec import structs
+
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import Asking, AtGate, HeldUp, InReview
@@ -129,7 +131,7 @@ class _Review:
             account=(self.payer, self.cap),
         )
         for _ in range(ANSWERS):
-            result = run_job(self.repo, replace(self.config, copy=()), job, note, self.cancel)
+            result = run_job(self.repo, structs.replace(self.config, copy=()), job, note, self.cancel)
             trouble = result.error
             if result.outcome in (Outcome.OUT_OF_BUDGET, Outcome.OUT_OF_TURNS):
                 return Opinion(Finding.CAPPED, trouble)

@@ -1,7 +1,8 @@
 """The configuration for a command that may be run anywhere: in a worktree, or outside any repository."""
 
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config

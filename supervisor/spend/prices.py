@@ -40,7 +40,9 @@ _VARIANTS = {FAST: {"speed": "fast", "service_tier": "priority"}, FLEX: {"servic
 def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Price]) -> list[int] | None:
     """One request's cost for each of `schema.KINDS`, in billionths of a dollar. None for an unknown model."""
     price = prices.get(model)
-    rates = _rates(**vars(price)) if price else _list_rates(model, time, prompt=sum(tokens) - tokens[1])
+    rates = (
+        _rates(*msgspec.structs.astuple(price)) if price else _list_rates(model, time, prompt=sum(tokens) - tokens[1])
+    )
     return (
         None
         if rates is None

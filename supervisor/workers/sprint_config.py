@@ -9,9 +9,11 @@ import json
 import os
 import tomllib
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs, to_builtins
 
 from devspace.supervisor.config.loading import config_files, config_of, read_table
 from devspace.supervisor.config.schema import Config
@@ -56,7 +58,7 @@ class SprintConfigs:
     def of(self, sprint: Sprint) -> Config:
         config = self._following(sprint).config
         if sprint.check and not config.gate.check:
-            return replace(config, gate=replace(config.gate, check=sprint.check))
+            return structs.replace(config, gate=structs.replace(config.gate, check=sprint.check))
         return config
 
     def differs_from_file(self, sprint: Sprint) -> bool:
@@ -134,7 +136,7 @@ class SprintConfigs:
     def _log_changes(self, sprint: Sprint, before: Config, cause: str) -> None:
         if before == (after := self.of(sprint)):
             return
-        old, new = dict(_flat(asdict(before))), dict(_flat(asdict(after)))
+        old, new = dict(_flat(to_builtins(before))), dict(_flat(to_builtins(after)))
         for key in (key for key in old | new if old.get(key) != new.get(key)):
             values = (
                 "" if key.startswith(_MAY_HOLD_SECRETS) else f" from {_shown(old.get(key))} to {_shown(new.get(key))}"

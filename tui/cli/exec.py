@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import structs
 
 from devspace.supervisor.api.basics import DevspaceError, Exit
 from devspace.supervisor.api.client import Client
@@ -98,7 +99,7 @@ def exec(
         raise DevspaceError("--resume and --agent need a value.", "If it comes from a variable, that is empty.")
     config = load_config(repo.project)
     if dangerously_skip_permissions:
-        config = replace(config, permissions="unattended")
+        config = structs.replace(config, permissions="unattended")
     job = Job("", subfolder=str(here.relative_to(repo.root)) if here.is_relative_to(repo.root) else "", **job_fields)
     with tempfile.TemporaryDirectory(prefix="devspace-images-") as scratch:
         status = None

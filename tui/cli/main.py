@@ -114,7 +114,6 @@ def devspace(ctx: click.Context) -> int | None:
             os.environ.pop(variable, None)
     if name:
         return None
-    gc.disable()  # Until the first frame, as in `open_screen`.
     from devspace.supervisor.api.client import Client
     from devspace.supervisor.api.repository import Repo
     from devspace.tui.screen.launch import open_screen
@@ -149,6 +148,7 @@ def _complain(text: str, status: int) -> int:
 def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(20_000)  # Starting makes much that lasts and little garbage, which Python would keep looking for.
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()

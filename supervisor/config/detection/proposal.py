@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from devspace.supervisor.config.detection import node, python
 from devspace.supervisor.config.detection.ci import job_running
 from devspace.supervisor.config.detection.project import Project, Proposal, Unreadable, chain, run_in
@@ -73,7 +75,7 @@ def write_config(root: Path, proposal: Proposal, permissions: str | None) -> Pat
         return f"# {comment}\n{line}"
 
     defaults = Config()
-    budget = "".join(f"# {key} = {value}\n" for key, value in vars(defaults.budget).items())
+    budget = "".join(f"# {key} = {value}\n" for key, value in asdict(defaults.budget).items())
     parts = [
         entry("workers", None, defaults.workers, "How many agents work at once."),
         entry("agent", None, defaults.agent, f"{', '.join(KNOWN_AGENTS)}, or a name under [agents]."),
