@@ -1,11 +1,10 @@
-"""The user's command as a process: starting it as a shell would, and ending what remains of it."""
+"""The user's command as a process: starting it as a shell would, and finding what remains of it."""
 
 import contextlib
 import errno
 import os
 import shutil
 import signal
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
@@ -13,11 +12,10 @@ from typing import NoReturn
 import psutil
 
 from devspace.supervisor.queue.line import HOLDS_VARIABLE
-from devspace.supervisor.system.processes import environment_of, is_running, visible_pids
+from devspace.supervisor.system.processes import environment_of, visible_pids
 
 PASSED_ON = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2})
 _CANNOT_RUN, _NOT_FOUND = 126, 127
-_GRACE = 5
 
 
 def unrunnable(argv: list[str], tell: Callable[[str], None]) -> int:
@@ -55,23 +53,3 @@ def started_under(token: str, group: int | None = None) -> list[psutil.Process]:
                 if token in environment_of(process).get(HOLDS_VARIABLE, "").split():
                     found.append(process)
     return found
-
-
-def end(find: Callable[[], list[psutil.Process]], patience: float = 0) -> None:
-    """Give them `patience` seconds to end by themselves, then ask, then insist. They may fork meanwhile."""
-    began = time.monotonic()
-    known: set[psutil.Process] = set()
-    asked: set[psutil.Process] = set()
-    while known := set(filter(is_running, {*known, *find()})):
-        spent = time.monotonic() - began - patience
-        if spent > 2 * _GRACE:
-            return
-        for process in known:
-            with contextlib.suppress(psutil.Error):
-                if spent > _GRACE:
-                    process.kill()
-                elif spent >= 0 and process not in asked:
-                    asked.add(process)
-                    process.terminate()
-                    process.resume()
-        time.sleep(0.02)

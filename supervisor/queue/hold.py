@@ -25,6 +25,7 @@ from devspace.supervisor.queue.line import HOLDS_VARIABLE
 from devspace.supervisor.queue.member import Member
 from devspace.supervisor.queue.pid_file import PidFile
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.processes import end
 
 _AWAITED = command.PASSED_ON | {signal.SIGCHLD}
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
@@ -87,7 +88,7 @@ class Hold:
             # It was cut short, so what remains in its process group is still the test, and not a server.
             send(self._to_keeper, CLEANING_UP)
             patience = _CLEAN_UP_AFTER_CTRL_C if self._typed_interrupt else 0
-            command.end(lambda: command.started_under(member.token, os.getpgrp()), patience)
+            end(lambda: command.started_under(member.token, os.getpgrp()), patience=patience)
         status = 128 - code if code < 0 else code
         if self._pid_file:
             self._pid_file.give_back(self._child)

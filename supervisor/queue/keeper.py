@@ -16,7 +16,7 @@ from devspace.supervisor.queue.marks import Kind
 from devspace.supervisor.queue.member import Member
 from devspace.supervisor.queue.pid_file import PidFile
 from devspace.supervisor.queue.tickets import Ticket
-from devspace.supervisor.system.processes import REFUSALS, is_running
+from devspace.supervisor.system.processes import REFUSALS, end, is_running
 
 # The wrapper sends its ticket when the turn comes. After that, each message is one of these.
 READY, OVERTIME, CLEANING_UP = b"r", b"o", b"c"
@@ -59,7 +59,7 @@ def _watch_over(member: Member, watch: "_Watch", channel: socket.socket, longest
             break
         if longest and time.monotonic() - began >= longest:
             send(channel, OVERTIME)
-            command.end(lambda: [*watch.family(), *command.started_under(member.token)])
+            end(lambda: [*watch.family(), *command.started_under(member.token)])
             # A command that may not be signalled still has the machine.
             while not watch.ends_within(_PAUSE, []):
                 member.beat()

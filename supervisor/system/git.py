@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -23,6 +23,8 @@ NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 """Given to `Git`, this also turns off the hooks that are set in git's configuration."""
 _BOOKKEEPING = ("fetch", "update-index", "update-ref")
 """These never run hooks."""
+_READING = ("cat-file", "diff-files", "diff-index", "ls-files")
+"""These have no hooks, which spares a look at the configuration."""
 
 REPOSITORY_VARIABLES = frozenset(
     """GIT_DIR GIT_WORK_TREE GIT_COMMON_DIR GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES
@@ -55,6 +57,8 @@ class Git:
     """Runs git in one folder. Safe to use from any thread."""
 
     path: Path
+    variables: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Set for every command."""
 
     def attempt(
         self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 600
@@ -63,9 +67,10 @@ class Git:
         import git
 
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        if NO_HOOKS[1] in args or _verb(args) in _BOOKKEEPING:
+        if (verb := _verb(args)) in _BOOKKEEPING or (NO_HOOKS[1] in args and verb not in _READING):
             settings += [*NO_HOOKS, *self._without_configured_hooks()]
-        env = {name: value for name, value in (env or {}).items() if name not in REPOSITORY_VARIABLES - _ON_REQUEST}
+        env = {**(env or {}), **self.variables}
+        env = {name: value for name, value in env.items() if name not in REPOSITORY_VARIABLES - _ON_REQUEST}
         # GitPython can add to this process's environment, but not take from it.
         unset = [word for name in REPOSITORY_VARIABLES & os.environ.keys() - env.keys() for word in ("-u", name)]
         program = ["env", *unset, "git"] if unset else ["git"]
@@ -86,7 +91,7 @@ class Git:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-            raise GitError(f"git {_verb(args)} gave no answer in {timeout:g} s.") from None
+            raise GitError(f"git {verb} gave no answer in {timeout:g} s.") from None
         return Result(process.returncode, os.fsdecode(out).removesuffix("\n"), err.decode(errors="replace").strip())
 
     def _without_configured_hooks(self) -> list[str]:

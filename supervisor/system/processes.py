@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import psutil
@@ -46,7 +46,7 @@ def owned_by(owner: str) -> list[psutil.Process]:
         new = [child for child in children[process.pid] if child.pid not in seen]
         seen.update(child.pid for child in new)
         found.extend(new)
-    return [process for process in found if process.pid != os.getpid() and is_running(process)]
+    return [process for process in found if process.pid != os.getpid()]
 
 
 def _processes(pids: Iterable[int]) -> Iterator[psutil.Process]:
@@ -82,9 +82,17 @@ def environments_of(parent: int) -> list[dict[str, str]]:
 
 
 def end_all(owner: str, grace: float = 5) -> None:
-    """Ask them to end, then insist. Looks again until none is left, as they may fork meanwhile."""
-    deadline = time.monotonic() + grace
-    while (found := owned_by(owner)) and time.monotonic() < deadline + 10:
+    end(lambda: owned_by(owner), grace)
+
+
+def end(find: Callable[[], list[psutil.Process]], grace: float = 5, patience: float = 0) -> None:
+    """Give them `patience` seconds to end by themselves, then ask, then insist. Looks again, as they may fork."""
+    ask_at = time.monotonic() + patience
+    deadline = ask_at + grace
+    while (found := list(filter(is_running, find()))) and time.monotonic() < deadline + 10:
+        if time.monotonic() < ask_at:
+            _await_exit(found, ask_at)
+            continue
         insist = time.monotonic() >= deadline
         for process in found:
             with contextlib.suppress(psutil.Error):

@@ -1,24 +1,32 @@
-"""`clean`: deletes what is kept for tasks that have ended. Whatever git can hold is saved under a ref first."""
+"""`clean`: deletes what is kept for tasks and jobs that have ended. Whatever git can hold is saved under a ref first.
+
+A thread in which a job runs or waits is spared.
+"""
+
+from collections.abc import Iterator
 
 from devspace.supervisor.core.status import ENDED, State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Task
-from devspace.supervisor.runs import cleanup as jobs
+from devspace.supervisor.runs import threads
+from devspace.supervisor.runs.threads import Thread, Ticket
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
-from devspace.supervisor.workspaces import caches, kept, left_out
-from devspace.supervisor.workspaces.folders import clear_away, set_aside_note
+from devspace.supervisor.workspaces import caches, kept, left_out, snapshots
+from devspace.supervisor.workspaces.folders import clear_away, remove_tree, set_aside_note
+from devspace.supervisor.workspaces.worktree import admin_dir
 
 
 def listing(repo: Repo, store: Store) -> list[str]:
     """What would be deleted. It needs no supervisor, so looking starts nothing."""
     size = caches.size(repo)
     warm = [f"The installs and `cache` folders that keep workspaces warm ({size:,} bytes)"] if size else []
-    return _describe(_ended(store)) + jobs.leftovers(repo) + warm
+    return _describe(_ended(store)) + job_leftovers(repo) + warm
 
 
 class Cleaning:
@@ -42,7 +50,7 @@ class Cleaning:
         return None if self.ctx.busy(self) or self.serials else "Deleted."
 
     def _delete_the_rest(self) -> str:
-        jobs.discard(self.ctx.repo)
+        discard_jobs(self.ctx.repo)
         caches.free(self.ctx.repo)
         return set_aside_note(self.ctx.repo)
 
@@ -104,3 +112,44 @@ def _describe(tasks: list[Task]) -> list[str]:
             + (f", and these files, which git does not hold: {', '.join(ignored)}" if ignored else "")
         )
     return lines + ([f"The instructions and settings of {plural(landed, 'landed task')}"] if landed else [])
+
+
+def job_leftovers(repo: Repo) -> list[str]:
+    sentences, without_work = [], 0
+    for thread in _idle_threads(repo):
+        if _has_work(repo, thread):
+            folder = threads.folder_of(repo, thread.name)
+            tree, lost = folder.worktree, ", ".join(left_out.at_risk(folder))
+            sentences.append(
+                f"Job thread {thread.name}: its conversation, the branch {threads.branch_of(thread.name)} and {tree}. "
+                f"Its work is first saved under {snapshots.SAVED}/jobs/{lost and f', but not: {lost}'}."
+            )
+        else:
+            without_work += 1
+    if without_work:
+        sentences.append(f"The conversations of {plural(without_work, 'job thread')} with no worktree.")
+    return sentences
+
+
+def discard_jobs(repo: Repo) -> None:
+    for thread in _idle_threads(repo):
+        folder = threads.folder_of(repo, thread.name)
+        if thread.running:
+            end_all(str(folder.path))
+        if _has_work(repo, thread):
+            snapshots.retire(repo, folder, threads.branch_of(thread.name), f"jobs/{folder.path.name}", landed=False)
+        remove_tree(folder.path)
+        threads.record_file(repo, thread.name).unlink(missing_ok=True)
+
+
+def _idle_threads(repo: Repo) -> Iterator[Thread]:
+    """No job can begin in a thread while the caller has it."""
+    for thread in threads.all_threads(repo):
+        with Ticket(repo, thread.name) as ticket:
+            if ticket.is_first():
+                yield thread
+
+
+def _has_work(repo: Repo, thread: Thread) -> bool:
+    folder = threads.folder_of(repo, thread.name)
+    return folder.worktree.exists() or admin_dir(repo, folder).exists()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder
 from devspace.supervisor.system.git import without_repository
-from devspace.supervisor.system.repo import Repo, data_home, private_dir
+from devspace.supervisor.system.repo import Repo, data_home, private_dir, write_whole
 from devspace.supervisor.workspaces.python_env import Python, lay_over, users_python
 from devspace.supervisor.workspaces.redirection import Redirection, checkouts
 
@@ -117,10 +117,7 @@ def worker_environment(base: Mapping[str, str], folder: WorkerFolder, variables:
     command = private_dir(folder.bin) / "devspace"
     script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -E -P -m devspace.tui.cli.main "$@"\n'
     if not command.exists() or command.read_text() != script:
-        draft = command.with_name(f".devspace-{os.urandom(4).hex()}")
-        draft.write_text(script)
-        draft.chmod(0o700)
-        draft.replace(command)
+        write_whole(command, script, 0o700)
     inherited = {name: value for name, value in base.items() if name not in _NOT_INHERITED}
     path = f"{folder.bin}{os.pathsep}{base.get('PATH') or os.defpath}"
     return inherited | {"PATH": path, FOLDER_VARIABLE: str(folder.path), **variables}

@@ -8,11 +8,10 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from devspace.supervisor.system.git import Git, Result
+from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.copies import brought, ignored_paths
 from devspace.supervisor.workspaces.trees import git_dir, merging, private_index
@@ -22,24 +21,17 @@ from devspace.supervisor.workspaces.trees import git_dir, merging, private_index
 class ScratchGit(Git):
     """Reads objects from all of `stores` and writes to the first, which lasts as long as this does."""
 
-    stores: tuple[Path, ...]
+    stores: tuple[Path, ...] = ()
 
     @classmethod
     def over(cls, path: Path, *stores: Path) -> "ScratchGit":
-        scratch = Path(tempfile.mkdtemp(prefix="devspace-objects-"))
-        git = cls(path, (scratch, *stores))
+        scratch = tempfile.mkdtemp(prefix="devspace-objects-")
+        escaped = (str(store).replace("\\", "\\\\").replace('"', '\\"') for store in stores)
+        others = ":".join(f'"{store}"' for store in escaped)
+        variables = {"GIT_OBJECT_DIRECTORY": scratch, "GIT_ALTERNATE_OBJECT_DIRECTORIES": others}
+        git = cls(path, variables, (Path(scratch), *stores))
         weakref.finalize(git, shutil.rmtree, scratch, ignore_errors=True)
         return git
-
-    def attempt(
-        self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 600
-    ) -> Result:
-        escaped = (str(store).replace("\\", "\\\\").replace('"', '\\"') for store in self.stores[1:])
-        stores = {
-            "GIT_OBJECT_DIRECTORY": str(self.stores[0]),
-            "GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(f'"{store}"' for store in escaped),
-        }
-        return super().attempt(*args, stdin=stdin, env={**(env or {}), **stores}, timeout=timeout)
 
 
 def working_state(git: Git) -> tuple[str, list[str]]:

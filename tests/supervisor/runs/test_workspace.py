@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from devspace.supervisor.runs import cleanup
+from devspace.supervisor.workers import cleaning
 from tests.supervisor.runs.conftest import run, waits_for, worktrees_and_refs
 from tests.support.waiting import until
 
@@ -97,10 +97,10 @@ def test_cleaning_saves_work_and_spares_a_running_job(shell, sandbox):
     run(shell, "true")
     running = shell.start("exec", "--thread=running", f"touch late.txt; {waits_for('r')}")
     until((sandbox.path / "r.began").exists)
-    worked, idle = cleanup.leftovers(shell.repo)
+    worked, idle = cleaning.job_leftovers(shell.repo)
     assert done["branch"] in worked and "1 job thread " in idle
-    cleanup.discard(shell.repo)
-    assert cleanup.leftovers(shell.repo) == [] and not Path(done["folder"]).exists()
+    cleaning.discard_jobs(shell.repo)
+    assert cleaning.job_leftovers(shell.repo) == [] and not Path(done["folder"]).exists()
     assert shell.git("show", "refs/devspace/saved/jobs/done/1:by-hand.txt") == "later"
     (sandbox.path / "r.go").touch()
     assert "late.txt" in running.communicate()[0]
