@@ -6,7 +6,7 @@ from pathlib import Path
 from devspace.supervisor.agents.adapter import HookCall, Json, Moment, Verdict
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.status import Asking, Killed, Landed, Remote, State
+from devspace.supervisor.core.status import Asking, Killed, Landed, Remote, Running, State
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Done, Exited, Question
 from devspace.supervisor.runs import inbox
@@ -177,7 +177,8 @@ class Listener:
         working = not run.idle or run.dialog_in_subagent
         if task.state is State.RUNNING or (answered and working and not worker.question):
             run.dialog_in_subagent = False
-            transitions.work(self.store, task)
+            if not isinstance(task.status, Running):
+                transitions.work(self.store, task)
 
     def _turn_ended(self, task: Task, event: Event) -> None:
         question = task.begun.question
