@@ -36,8 +36,7 @@ def _show_now(as_json: bool) -> None:
     # The first in line may know runners that this folder's configuration does not.
     queues = [replace(e2e, outside=[*{run.pid: run for run in (*e2e.outside, *outside)}.values()]), *others]
     if as_json:
-        views = map(asdict, queues)
-        print_json([{"name": view["name"], "holder": next(iter(view["holders"]), None), **view} for view in views])
+        print_json([_queue_json(**asdict(queue)) for queue in queues])
         return
     for index, queue in enumerate(queues):
         say(f"{chr(10) if index else ''}{queue.name}: {_summary(queue)}")
@@ -63,13 +62,7 @@ def _show_past(moment: str, as_json: bool) -> None:
     start, end = parse_moment(moment, datetime.now())
     pasts = holds_between(start, end)
     if as_json:
-        holders = {past.name: [_hold_json(hold) for hold in past.holds] for past in pasts}
-        print_json(
-            [
-                {"name": name, "holder": next(iter(all_), None), "holders": all_, "waiting": []}
-                for name, all_ in holders.items()
-            ]
-        )
+        print_json([_queue_json(past.name, [*map(_hold_json, past.holds)], waiting=[]) for past in pasts])
         return
     for index, past in enumerate(pasts):
         title = f"{chr(10) if index else ''}{past.name} at {_clock(start, dated=True)}"
@@ -82,6 +75,10 @@ def _show_past(moment: str, as_json: bool) -> None:
             say(f"{title}: nobody, as far as is known. The log begins at {_clock(past.log_begins, dated=True)}.")
         else:
             say(f"{title}: nobody held it.")
+
+
+def _queue_json(name: str, holders: list[object], **more: object) -> dict[str, object]:
+    return {"name": name, "holder": next(iter(holders), None), "holders": holders, **more}
 
 
 def _hold_json(hold: Hold) -> dict[str, object]:

@@ -37,11 +37,8 @@ def status(as_json: bool) -> None:
     elif overview.tasks or overview.jobs:
         _print_tasks(overview)
     else:
-        say(
-            "\n".join(
-                [*overview.notices, "No tasks yet. Start with `devspace run LEDGER`, `spawn TEXT` or `plan GOAL`."]
-            )
-        )
+        advice = "No tasks yet. Start with `devspace run LEDGER`, `spawn TEXT` or `plan GOAL`."
+        say("\n".join([*overview.notices, advice]))
 
 
 def _print_tasks(overview: Overview) -> None:

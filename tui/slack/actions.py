@@ -19,7 +19,7 @@ from devspace.supervisor.api.overview import read_overview, reading
 from devspace.supervisor.api.repository import Repo, private_dir
 from devspace.supervisor.api.spend import sprint_totals
 from devspace.supervisor.api.tasks import ENDED, Action, Cause, State, Task, available_actions
-from devspace.tui.slack import attachments, wording
+from devspace.tui.slack import api, wording
 from devspace.tui.slack.markup import escape
 from devspace.tui.slack.outbox import Button, Outbox
 from devspace.tui.slack.state import Thread, UserRequest
@@ -73,7 +73,7 @@ class RequestHandler:
             return Reply([wording.HELP])
         text = text or "See the attached image."
         with tempfile.TemporaryDirectory(prefix="devspace-images-") as scratch:
-            images = attachments.download(self.slack, files, Path(scratch))
+            images = api.download(self.slack, files, Path(scratch))
             if open_tasks := self._open_tasks():
                 return self._steer(text, images, open_tasks)
             if self.thread.draft:

@@ -16,9 +16,8 @@ from devspace.supervisor.api.basics import DevspaceError, Exit, learn, learn_fol
 from devspace.supervisor.api.repository import Repo
 from devspace.tui.slack import api
 from devspace.tui.slack.api import Json
-from devspace.tui.slack.catch_up import catch_up
 from devspace.tui.slack.dispatch import Dispatcher
-from devspace.tui.slack.intake import Intake, Users
+from devspace.tui.slack.intake import Intake, Users, catch_up
 from devspace.tui.slack.outbox import Outbox
 from devspace.tui.slack.sender import Sender
 from devspace.tui.slack.sprints import Follower

@@ -93,16 +93,15 @@ class State:
             with self._db:
                 yield
 
-    def threads(self) -> list[Thread]:
-        return [Thread(**json.loads(record)) for (record,) in self.rows("SELECT record FROM threads")]
+    def threads(self, where: str = "1", *values: object) -> list[Thread]:
+        found = self.rows(f"SELECT record FROM threads WHERE {where}", *values)
+        return [Thread(**json.loads(record)) for (record,) in found]
 
     def followed(self) -> list[Thread]:
-        query = "SELECT record FROM threads WHERE json_extract(record, '$.following')"
-        return [Thread(**json.loads(record)) for (record,) in self.rows(query)]
+        return self.threads("json_extract(record, '$.following')")
 
     def thread(self, name: str) -> Thread | None:
-        found = self.rows("SELECT record FROM threads WHERE id = ?", name)
-        return Thread(**json.loads(found[0][0])) if found else None
+        return next(iter(self.threads("id = ?", name)), None)
 
     def change(self, name: str, **fields: Any) -> None:
         """Begins the thread if it is new."""

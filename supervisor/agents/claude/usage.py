@@ -113,11 +113,8 @@ class Run:
                 yield Usage(f"unlogged {notes['name']} {model}", model, time.time(), **tokens, usd=entry[-1])
 
     def _unlogged_tokens(self) -> dict[str, Tokens]:
-        opening, closing, logged = (
-            self.notes["opening"]["models"],
-            self.notes["closing"]["models"],
-            self.notes["logged"],
-        )
+        opening, closing = (self.notes[name]["models"] for name in ("opening", "closing"))
+        logged = self.notes["logged"]
         # A gateway may answer under another name than the one asked for, so the sum over all models is the bound.
         left = _less(_less(_sum(closing), _sum(opening)), _sum(logged))
         unlogged = {}

@@ -56,12 +56,13 @@ def news(session: Session) -> Iterator[Event]:
 
 def failure(message: str, code: str = "", resets_at: float | None = None) -> Event:
     message = as_text(as_object(parse(message).get("error")).get("message")) or message
-    if _LIMIT.search(f"{code} {message}"):
+    said = f"{code} {message}"
+    if _LIMIT.search(said):
         return Event(Kind.FAILED, message, Why.LIMIT, resets_at=resets_at)
     # Before a login is blamed: a token cannot be refreshed without a network either.
-    if _OUTAGE.search(f"{code} {message}") and not _REFUSED.search(f"{code} {message}"):
+    if _OUTAGE.search(said) and not _REFUSED.search(said):
         return Event(Kind.FAILED, message, Why.OUTAGE)
-    return Event(Kind.FAILED, message, Why.AUTH if _AUTH.search(f"{code} {message}") else Why.NONE)
+    return Event(Kind.FAILED, message, Why.AUTH if _AUTH.search(said) else Why.NONE)
 
 
 def _note_tier(memory: Json, path: str, payload: Json) -> None:

@@ -1,7 +1,9 @@
-"""The settings and instructions written to a session's Gemini home."""
+"""The settings, policy and instructions written to a session's Gemini home."""
 
+import contextlib
 import json
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -10,9 +12,10 @@ import tomli_w
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
 from devspace.supervisor.agents.gemini import hooks, telemetry
 from devspace.supervisor.agents.gemini.home import read_settings, setting, user_dir, write
-from devspace.supervisor.agents.gemini.policy import rules
-from devspace.supervisor.agents.logs import Json, as_object
+from devspace.supervisor.agents.gemini.hooks import SHELL
+from devspace.supervisor.agents.logs import Json, as_object, as_objects
 from devspace.supervisor.queue.folder import lock_dir
+from devspace.supervisor.queue.rewrite import PREFIX
 from devspace.supervisor.system.errors import DevspaceError
 
 _ALWAYS: Json = {
@@ -29,6 +32,10 @@ _ALWAYS: Json = {
 }
 _CONTEXT = "GEMINI.md"
 _IMPORT = re.compile(r"(?<!\S)@(\S+\.md)(?!\S)")
+_HIGHEST = 999
+# Leaving plan mode without a terminal switches approvals off.
+_NOT_READ_ONLY = [SHELL, "write_file", "replace", "invoke_agent", "enter_plan_mode", "exit_plan_mode"]
+_SHELL_ENTRY = re.compile(rf"(?:{SHELL}|ShellTool)\((.+)\)")
 
 
 def obstacles(own: Json, folder: Path, environment: Mapping[str, str]) -> Iterator[DevspaceError]:
@@ -54,7 +61,7 @@ def write_settings(session: Session, read_only: bool, resumed_log: Path | None, 
     _write_instructions(session, theirs, setting(settings, "context.fileName"))
     policies = settings.get("policyPaths") or [str(theirs / "policies")]
     policy = write(
-        session, "devspace-policy.toml", tomli_w.dumps({"rule": rules(session, settings, policies, read_only)})
+        session, "devspace-policy.toml", tomli_w.dumps({"rule": _added_rules(session, settings, policies, read_only)})
     )
     settings["policyPaths"] = [*policies, str(policy)]
     settings["mcpServers"] = {
@@ -111,3 +118,36 @@ def _fenced(text: str) -> str:
         return text
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
     return f"Follow these instructions:\n\n{fence}markdown\n{text}\n{fence}\n"
+
+
+def _added_rules(session: Session, own: Json, policies: list[str], read_only: bool) -> list[Json]:
+    if read_only:
+        return [{"toolName": _NOT_READ_ONLY, "decision": "deny", "priority": _HIGHEST}]
+    # At the top, since a list of allowed commands in the user's settings denies all others.
+    needed = [f"devspace {command}" for command in ("done", "blocked", "sync")]
+    added: list[Json] = [{"toolName": SHELL, "commandPrefix": needed, "decision": "allow", "priority": _HIGHEST}]
+    if session.config.permissions == "unattended":
+        added.append({"toolName": "ask_user", "decision": "deny", "priority": _HIGHEST})
+    return added + list(_queued(_users_rules(own, policies)))
+
+
+def _queued(theirs: Iterator[Json]) -> Iterator[Json]:
+    """Gemini judges a command as the hook has rewritten it, so each rule is repeated for its command in the queue."""
+    for rule in theirs:
+        if prefixes := rule.get("commandPrefix"):
+            listed = [prefixes] if isinstance(prefixes, str) else prefixes
+            yield rule | {"commandPrefix": [f"{PREFIX}{prefix}" for prefix in listed]}
+        elif pattern := rule.get("commandRegex"):
+            yield rule | {"commandRegex": f"{PREFIX}(?:{pattern.removeprefix('^')})"}
+
+
+def _users_rules(own: Json, policies: list[str]) -> Iterator[Json]:
+    for path in (Path(policy).expanduser() for policy in policies):
+        for file in sorted(path.glob("*.toml")) if path.is_dir() else [path]:
+            with contextlib.suppress(OSError, ValueError):  # Gemini passes over such a file too.
+                yield from as_objects(tomllib.loads(file.read_text()).get("rule"))
+    for name, decision, priority in (("tools.allowed", "allow", 300), ("tools.exclude", "deny", 400)):
+        entries = setting(own, name)
+        for found in map(_SHELL_ENTRY.fullmatch, entries if isinstance(entries, list) else ()):
+            if found:
+                yield {"toolName": SHELL, "commandPrefix": found[1], "decision": decision, "priority": priority}

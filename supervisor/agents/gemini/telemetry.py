@@ -58,10 +58,8 @@ def news(session: Session) -> Iterator[Event]:
 
 
 def _usage(facts: Json) -> Usage:
-    stamp, counts = (
-        facts.get("event.timestamp"),
-        facts | {"cached_token_count": facts.get("cached_content_token_count")},
-    )
+    stamp = facts.get("event.timestamp")
+    counts = facts | {"cached_token_count": facts.get("cached_content_token_count")}
     name = f"{facts.get('session.id')}/{facts.get('role')}/{stamp}/{facts.get('duration_ms')}"
     return usage_of(name, as_text(facts.get("model")), timestamp(stamp), counts, "_token_count")
 
