@@ -80,7 +80,8 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.diff_sizes = DiffSizes(repo)
         self.page_poller = Poller(PageReader(repo), partial(self.call_later, self._take_page), pace)
         self.size_poller = Poller(self.diff_sizes, partial(self.call_later, self._take_sizes), lambda _: (0.5, 1))
-        self.lock_poller = Poller(LockReader(), partial(self.call_later, self._take_locks), lambda _: (0.15, 0.15))
+        lock_reader = LockReader()
+        self.lock_poller = Poller(lock_reader, partial(self.call_later, self._take_locks), lock_reader.pace)
         self.pollers: list[Poller[Any, Any]] = [self.page_poller, self.size_poller, self.lock_poller]
 
     def compose(self) -> ComposeResult:

@@ -166,6 +166,9 @@ class LockReader:
         self.scan_at = 0.0
         self.read_at = 0
 
+    def pace(self, _: E2eSettings) -> tuple[float, float]:
+        return (0.1, 0.1) if self.locks.busy else (0.15, 0.15)
+
     def __call__(self, settings: E2eSettings) -> Locks:
         import psutil
 
