@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from shlex import join
 
+import msgspec
+
 from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 
@@ -53,18 +55,9 @@ class Ticket:
     def decode(cls, ticket: int, data: bytes) -> "Ticket | None":
         """None for a file that is missing, half written or not a ticket."""
         try:
-            raw = json.loads(data.decode())
-            numbers = int(raw["arrival"]), int(raw["capacity"]), float(raw["heartbeat"])
-            return cls(
-                ticket, read_entry(raw["who"]), *numbers, bool(raw["holding"]), [*map(read_entry, raw["outside"])]
-            )
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            return msgspec.convert(json.loads(data.decode()) | {"id": ticket}, cls)
+        except (ValueError, TypeError, RecursionError, msgspec.ValidationError):
             return None
-
-
-def read_entry(raw: dict[str, str]) -> Entry:
-    texts = str(raw["cwd"]), str(raw["task"]), str(raw["worker"])
-    return Entry(int(raw["pid"]), str(raw["command"]), float(raw["since"]), *texts)
 
 
 def shown_command(argv: Sequence[str]) -> str:

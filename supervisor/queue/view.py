@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+import msgspec
+
 from devspace.supervisor.queue import log
 from devspace.supervisor.queue.folder import Folder
 from devspace.supervisor.queue.line import E2E, Line, is_frozen, names_in_use
 from devspace.supervisor.queue.log import Transition
-from devspace.supervisor.queue.tickets import Entry, read_entry
+from devspace.supervisor.queue.tickets import Entry
 from devspace.supervisor.system.errors import DevspaceError
 
 
@@ -106,8 +108,8 @@ def _replay(line: Line) -> Past:
     first = None
     for when, record in log.read(line):
         first = first or when
-        with contextlib.suppress(KeyError, ValueError, TypeError, OverflowError):
-            event, key, who = record["event"], record["ticket"], read_entry(record)
+        with contextlib.suppress(KeyError, ValueError, TypeError, msgspec.ValidationError):
+            event, key, who = record["event"], record["ticket"], msgspec.convert(record, Entry)
             if event == Transition.ACQUIRE:
                 # A holder that died along with its files has no last line. A sole holder after it bounds it.
                 while unended and record.get("capacity") == 1:

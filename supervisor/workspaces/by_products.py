@@ -107,6 +107,11 @@ class OwnWork:
             self.by_products.files |= {change.path: change.new for change in self._incidental_locks(changes)}
             self._undo(index, changes)
 
+    def add_only(self, index: Index, paths: list[str]) -> None:
+        index.update(paths, "--add", "--remove", "--replace")
+        if base := self.base():
+            self._undo(index, index.changes(base))
+
     def history(self, commit: str) -> str:
         """`commit`, or the same history less the by-products if the worker committed any."""
         if not (self.by_products.files or self.by_products.folders) or not (base := self._base(commit)):

@@ -43,13 +43,16 @@ def _rejoin(git: Git, branch: str) -> str:
     return git.run("rev-parse", "HEAD")
 
 
-def commit_edits(worktree: Path, message: str, environment: Environment) -> str:
-    """Commit loose edits on HEAD, concluding any merge, and return HEAD. Raises CommitRefused."""
+def commit_edits(worktree: Path, message: str, environment: Environment, only: list[str] | None = None) -> str:
+    """Commit loose edits, or `only` these, on HEAD, concluding any merge, and return HEAD. Raises CommitRefused."""
     git, directory, copied = Git(worktree), git_dir(worktree), copies.brought(worktree)
     was, head_tree = git.run("rev-parse", "HEAD", "HEAD^{tree}").split()
     with private_index(git, directory) as index:
         own = OwnWork(git)
-        own.add_to(index, copied)
+        if only is None:
+            own.add_to(index, copied)
+        else:
+            own.add_only(index, only)
         if (head := own.history(was)) != was:
             head_tree = git.run("rev-parse", f"{head}^{{tree}}")
         forced = copied and copied & set(

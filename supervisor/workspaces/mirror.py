@@ -12,12 +12,11 @@ from devspace.supervisor.system.folder import Card
 from devspace.supervisor.system.git import NO_HOOKS, Git
 from devspace.supervisor.system.repo import write_json
 from devspace.supervisor.workspaces import copies, marks, worktree
-from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.caches import vacate
+from devspace.supervisor.workspaces.commits import commit_edits
 from devspace.supervisor.workspaces.folders import clear_away, is_folder
 from devspace.supervisor.workspaces.marks import Mark
-from devspace.supervisor.workspaces.screening import has_hooks, run_hooks, screen
-from devspace.supervisor.workspaces.trees import Index, git_dir, is_unreadable, merging, private_index
+from devspace.supervisor.workspaces.trees import Index, git_dir, is_unreadable
 from devspace.supervisor.workspaces.workspace import Workspace
 
 LARGEST_UNTRACKED = 100 << 20
@@ -101,21 +100,7 @@ class Mirror:
 
     def _commit(self, changed: set[str], message: str) -> None:
         """Only the job's own files: the user's other edits, and copies such as .env, stay off the branch."""
-        git = Git(self.tree)
-        changed -= set(copies.brought(self.tree))
-        loose = [path for code, path in git.status() if code != marks.IGNORED and path in changed]
-        with private_index(git, directory := git_dir(self.tree)) as index:
-            index.update(
-                (path for path in loose if not is_unreadable(self.tree / path)), "--add", "--remove", "--replace"
-            )
-            if has_edits := bool(index.changes("HEAD")):
-                screen(index, index.tree(), ["HEAD", *merging(directory)])
-                if has_hooks(git):
-                    message = run_hooks(index, message, partial(self.workspace.environment, os.environ, {}))
-            index.install(directory)
-        if has_edits:
-            options = ("--quiet", "--allow-empty", "--no-gpg-sign", "--file=-")
-            git.run(*NO_HOOKS, "commit", *options, stdin=message, env=git.identity())
-        head = git.run("rev-parse", "HEAD")
-        if (own := OwnWork(git).history(head)) != head:
-            git.run(*NO_HOOKS, "reset", "--quiet", own)
+        changed -= copies.brought(self.tree)
+        loose = [path for code, path in Git(self.tree).status() if code != marks.IGNORED and path in changed]
+        readable = [path for path in loose if not is_unreadable(self.tree / path)]
+        commit_edits(self.tree, message, partial(self.workspace.environment, os.environ, {}), only=readable)
