@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 
 from devspace.supervisor.config.schema import KNOWN_AGENTS
 from devspace.supervisor.ledger.scopes import alternatives
@@ -12,6 +13,7 @@ CODE_SPAN = r"(?P<fence>`++)(?P<code>.+?)(?<!`)(?P=fence)(?!`)"
 EXTERNAL = ("external", "外部")
 PRIORITIES = {"high": 1, "normal": 0, "medium": 0, "low": -1, "高": 1, "中": 0, "低": -1}
 
+_ID = re.compile(ID)
 _DASHES = str.maketrans(dict.fromkeys("‐‑‒–—−ー", "-"))
 _NOTHING = ("", "-", "none", "n/a", "なし")
 _SECONDS = {
@@ -27,6 +29,7 @@ class LineError(ValueError):
     """What is wrong with a line, as a sentence that names the fix."""
 
 
+@lru_cache(maxsize=64)  # Reading one line asks for the same few words many times.
 def plain(text: str) -> str:
     """Full-width letters, unusual dashes and spaces, and letter case, made uniform."""
     if not text.isascii():
@@ -35,8 +38,8 @@ def plain(text: str) -> str:
 
 
 def read_id(text: str) -> str | None:
-    name = plain(text).upper()
-    return name if re.fullmatch(ID, name) else None
+    found = _ID.fullmatch(text) or _ID.fullmatch(plain(text).upper())
+    return found[0] if found else None
 
 
 def looks_like(word: str, *known: str) -> str | None:

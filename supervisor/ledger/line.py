@@ -146,10 +146,14 @@ def _quoted(title: str) -> str:
 
 def _masked(text: str) -> str:
     """`text` with its escaped characters and code spans blanked out, keeping every position."""
+    if "`" not in text and "\\" not in text:
+        return text
     return _OPAQUE.sub(lambda found: (found["key"] or "").ljust(len(found[0]), "\0"), text)
 
 
 def _without_comment(text: str) -> str:
+    if "<!--" not in text:
+        return text.strip()
     for found in reversed(list(re.finditer(r"<!--(?:(?!<!--).)*?-->", _masked(text)))):
         text = text[: found.start()] + text[found.end() :]
     return text.strip()

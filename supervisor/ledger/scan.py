@@ -18,6 +18,7 @@ _BOX = r"[\[［](?P<box>\s*+[^\s\[\]］]{0,2}\s*+)[\]］](?!\()"
 ITEM = re.compile(rf"\s*+(?P<bullet>{_BULLET})?\s*+{_BOX}\s*+(?P<text>.*)")
 _BOXLESS = re.compile(rf"\s*+{_BULLET}\s*+(?P<text>\W{{0,2}}\[.*)")
 _FENCE = re.compile(r"```+[^`]*|~~~.*")
+_UNDERLINE = re.compile(r"(?m)\n[ \t>]*+[=-]++[ \t]*+$")
 TICKS = ("x", "X", "ｘ", "Ｘ", "✓", "✔")
 
 
@@ -149,7 +150,11 @@ def read_blocks(lines: list[str]) -> Blocks:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark").disable(["inline", "text_join", "reference"])
-    tokens = parser.parse("\n".join(lines))
+    text = "\n".join(lines)
+    # The rule for underlined headings reads every paragraph a second time, at an eighth of the time to load a ledger.
+    if not _UNDERLINE.search(text):
+        parser.disable("lheading")
+    tokens = parser.parse(text)
     result = Blocks()
     for position, token in enumerate(tokens):
         if token.map is None:

@@ -19,7 +19,7 @@ from devspace.supervisor.system.errors import DevspaceError
 T = TypeVar("T")
 
 MOST_LINES = 200_000
-_OUTER_BOX = re.compile(r"(?<![^\r\n])(?:[-*+]|\d{1,9}[.)]) ?\[.?\]")
+_OUTER_BOX = re.compile(r"[\r\n](?:[-*+]|\d{1,9}[.)]) ?\[.?\]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"{}\[\],:]+|[{}\[\],:]')
 
 
@@ -48,7 +48,7 @@ class Source:
     @cached_property
     def _markdown(self) -> str:
         """Measured first, since parsing takes hundreds of times the memory of the text."""
-        require_few_enough(self.path, sum(1 for _ in _OUTER_BOX.finditer(self.text)))
+        require_few_enough(self.path, sum(1 for _ in _OUTER_BOX.finditer(f"\n{self.text}")))
         if max(map(self.text.count, "\r\n")) > MOST_LINES:
             raise DevspaceError(f"{self.path} has more than the limit of {MOST_LINES:,} lines.", "Split it.")
         return self.text
