@@ -230,6 +230,7 @@ class Gate:
         shared = self.sharing.shared_target(sprint.name)
 
         def moved(branch: str, old: str, new: str) -> None:
+            self._watch.own_moves[branch] = (old, new)
             ctx.post(lambda: ctx.store.log("gate", f"{branch} moved from {old} to {new}", sprint=sprint.name))
 
         def stepped(step: str) -> None:

@@ -1,5 +1,6 @@
 """Notices a target that moved without the gate, and counts how far it is ahead and behind."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from devspace.supervisor.core.status import State
@@ -9,7 +10,6 @@ from devspace.supervisor.gate.reopening import Audit, Findings
 from devspace.supervisor.gate.target import Branch
 from devspace.supervisor.gate.unwatched import tip_note
 from devspace.supervisor.gate.wording import sentence, short
-from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import file_stamp
 from devspace.supervisor.workers.context import Context
 
@@ -29,6 +29,8 @@ class Watch:
         self.states: dict[str, TargetState] = {}
         self._stamps: dict[str, object] = {}
         self._audited: set[str] = set()
+        self.own_moves: dict[str, tuple[str, str]] = {}
+        """From where to where the gate last moved each branch. git need not be asked about such a move."""
 
     @property
     def busy(self) -> bool:
@@ -56,7 +58,7 @@ class Watch:
         self._audited.add(sprint.name)
 
         def read() -> tuple[TargetState, Findings | None]:
-            state = _read_state(ctx.repo.git, branch, known, other)
+            state = _read_state(branch, known, other, self.own_moves)
             # A move that only adds landings needs no audit. One that ends where it began may have dropped some.
             in_doubt = state.tip and (is_due or state.news or known in ("", state.tip))
             return state, audit.find(state.tip) if in_doubt else None
@@ -93,13 +95,13 @@ def unfinished_at(store: Store, sprint: Sprint | None) -> str:
     return str(store.note(note, "") or store.note(f"deleted {note}", ""))
 
 
-def _read_state(git: Git, branch: Branch, known: str, other: str) -> TargetState:
-    tip, _ = branch.read()
+def _read_state(branch: Branch, known: str, other: str, own_moves: Mapping[str, tuple[str, str]]) -> TargetState:
+    git, (tip, _) = branch.repo.git, branch.read()
     if not tip:
         return TargetState(news=known and f"{branch.name} was deleted without the gate; it was at {known}")
     behind, ahead = git.attempt("rev-list", "--left-right", "--count", f"{other}...{tip}", "--").out.split() or (0, 0)
     news, lost = "", False
-    if known and known != tip:
+    if known and known != tip and own_moves.get(branch.name) != (known, tip):
         unmarked = ("--first-parent", "--invert-grep", "--extended-regexp", "--grep=^Devspace-(Task|Ship|Join): ")
         lost = not git.is_ancestor(known, tip)
         if lost or git.run("rev-list", "--max-count=1", *unmarked, tip, f"^{known}", "--"):

@@ -1,32 +1,38 @@
 """What no change may do: conflict, leave markers, or touch files that are not its to touch."""
 
+import re
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.history import TRAILER
-from devspace.supervisor.gate.markers import Markers, find_markers
 from devspace.supervisor.gate.outcomes import Refusal
 from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import CONFIG_FILE
+from devspace.supervisor.workspaces.merging import merge
 from devspace.supervisor.workspaces.scope import outside, undo_advice
+
+# git reads these two as well, so they keep to POSIX.
+_LABELLED = r"(<{7,}|>{7,}|\|{7,}) "
+_DIVIDER = "={7}[ \t\r]?$"
+_RAW_DIFF = ("--text", "--no-ext-diff", "--no-textconv")
 
 
 def judge(candidate: Candidate) -> Refusal | None:
-    git, onto, commit, merged = candidate.git, candidate.onto, candidate.submission.commit, candidate.merged
+    merged, log = candidate.merged, _own_commits(candidate)
     copied = {*candidate.lander.setting.copied, *candidate.submission.copied}
     faults, strays = _trespasses(candidate, copied)
     if not merged.clean:
         files = merged.conflicts or ["a renamed folder"]
         faults.insert(0, _fault(f"conflicts with {candidate.target} in", files, "Neither side may be dropped."))
-    markers = find_markers(git, onto, commit, merged.tree) if merged.clean else Markers()
-    if markers.files:
-        faults.append(_fault("leaves conflict markers in", markers.files, "Resolve the conflicts and remove them."))
+    elif re.search(rf"(?m)^[+-]({_LABELLED}|{_DIVIDER})", log) and (marked := _gaining_markers(candidate)):
+        faults.append(_fault("leaves conflict markers in", marked, "Resolve the conflicts and remove them."))
     if faults:
         reason = "; ".join(fault.reason for fault in faults)
         return Refusal(reason, "\n\n".join(fault.message for fault in faults), outside_scope=tuple(strays))
-    candidate.keeps_history &= not markers.in_history and _history_may_land(git, onto, commit, copied)
+    candidate.keeps_history &= _history_may_land(log, copied)
     return None
 
 
@@ -54,8 +60,44 @@ def _trespasses(candidate: Candidate, private_files: Collection[str]) -> tuple[l
     return [_fault(what, files, advice) for what, files, advice in kinds if files], strays
 
 
-def _history_may_land(git: Git, tip: str, commit: str, copied: Collection[str]) -> bool:
-    """Whether the branch has commits of its own, and none holds a copied file or poses as a landing."""
-    options = ("--no-show-signature", "--diff-merges=first-parent", "--name-only", "--no-renames", "--format=%H %B")
-    entries = git.paths("log", "-z", *options, commit, f"^{tip}", "--")
-    return bool(entries) and not any(TRAILER in entry or entry.removeprefix("\n") in copied for entry in entries)
+def _own_commits(candidate: Candidate) -> str:
+    """The message, files and patch of each commit of the worker's. Only a message's lines start with a space."""
+    shown = ("--format=%n%w(0,1,1)%B", "--raw", "-z", "--patch", "-U0", "--diff-merges=first-parent", "--no-renames")
+    revisions = (candidate.submission.commit, f"^{candidate.onto}", "--")
+    return candidate.git.run("log", "--no-show-signature", "--no-color", *shown, *_RAW_DIFF, *revisions)
+
+
+def _history_may_land(log: str, copied: Collection[str]) -> bool:
+    """Whether the branch has commits of its own, and none holds a marker or a copied file, or poses as a landing."""
+    files = re.findall(r":\d{6} \d{6} \w+ \w+ [A-Z]\0([^\0]+)", log)
+    unfit = re.search(rf"(?m)^[+-]{_LABELLED}|^ .*{TRAILER}", log) or any(path in copied for path in files)
+    return bool(log) and not unfit
+
+
+def _gaining_markers(candidate: Candidate) -> list[str]:
+    """The files that would gain a conflict marker. A manual's example or an underlined heading is none."""
+    git, onto, tree = candidate.git, candidate.onto, candidate.tree
+    # A divider on its own is also how a heading is underlined, so it counts only where there was a conflict.
+    conflicted: set[str] = set()
+    for line in git.run(
+        "rev-list", "--merges", "--parents", candidate.submission.commit, f"^{onto}", "--"
+    ).splitlines():
+        _, ours, theirs, *_ = line.split()
+        conflicted.update(merge(git, ours, theirs, ()).conflicts)
+    options = ("-r", "-z", "-M", "--name-only", "--diff-filter=d", *_RAW_DIFF, f"-G^({_LABELLED}|{_DIVIDER})")
+    return [
+        path
+        for path in git.paths("diff-tree", *options, onto, tree)
+        if _markers(git, tree, path, path in conflicted) > _markers(git, onto, path, path in conflicted)
+    ]
+
+
+def _markers(git: Git, tree: str, path: str, dividers: bool) -> int:
+    setting = git.paths("check-attr", "-z", "conflict-marker-size", "--", path)[-1]
+    size = int(setting) if setting.isdigit() else 7
+    text = git.attempt("cat-file", "blob", f"{tree}:{path}").out
+    found = len(re.findall(rf"(?m)^([<>|])\1{{{size - 1}}} ", text))
+    if dividers:
+        lines = [line.rstrip("\r") for line in text.split("\n")]
+        found += sum(line == "=" * size and len(above) != size for above, line in pairwise(["", *lines]))
+    return found
