@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -30,6 +30,7 @@ from devspace.supervisor.workspaces.workspace import Detached, Workspace
 
 KEPT_BYTES = 8000
 KEPT_LINES = 120
+_KEPT_FAILURES = 200
 _POLL = 0.1
 _QUEUE_POLL = 0.5
 
@@ -71,6 +72,34 @@ class Verdict:
     @property
     def passed(self) -> bool:
         return self.colour is Colour.GREEN
+
+
+class Flakes:
+    """Red takes two failures, and after a failure green takes two passes.
+
+    Remembers what has failed, so that submitting the same files again does not land them on one lucky pass.
+    """
+
+    def __init__(self) -> None:
+        self._failures: dict[Hashable, Verdict] = {}
+
+    def judge(self, run: Callable[[], Verdict], subject: Callable[[], Hashable], confirm: bool) -> Verdict:
+        """`subject` names the files and commands. It costs a git call, so it is asked only once something has failed.
+
+        A hang is not repeated: it blames nobody, and costs a whole timeout.
+        """
+        verdict = self._try(run, subject)
+        return self._try(run, subject) if confirm and verdict.colour is Colour.RED else verdict
+
+    def _try(self, run: Callable[[], Verdict], subject: Callable[[], Hashable]) -> Verdict:
+        verdict = run()
+        if verdict.passed and self._failures and (failure := self._failures.get(subject())):
+            verdict = replace(run(), flake=failure)
+        if verdict.colour is Colour.RED:
+            self._failures[subject()] = replace(verdict, flake=None)
+            if len(self._failures) > _KEPT_FAILURES:
+                del self._failures[next(iter(self._failures))]
+        return verdict
 
 
 @dataclass(frozen=True)

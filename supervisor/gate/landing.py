@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from devspace.supervisor.gate.checks import Checker, Colour, Interrupted, Setting, Step, Verdict
-from devspace.supervisor.gate.flakes import Flakes
+from devspace.supervisor.gate.checks import Checker, Colour, Flakes, Interrupted, Setting, Step, Verdict
 from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.shared import SharedTarget
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle

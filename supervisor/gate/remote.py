@@ -14,9 +14,9 @@ from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
 
-FIRST_PATIENCE = 30.0
-LAST_PATIENCE = 960.0
-_LAST_WORDS = 3.0
+SHORTEST_TIMEOUT = 30.0
+LONGEST_TIMEOUT = 960.0
+_GRACE = 3.0
 """Seconds that a fetch or push is given to finish once the supervisor is ending."""
 _NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _LOGIN = re.compile(r"terminal prompts disabled|Authentication failed|Permission denied \(|Host key verification")
@@ -27,22 +27,22 @@ class Rejected(Obstacle):
 
 
 class Remote:
-    """Safe in any thread. Holding `turn` keeps other threads from the remote and from its tracking refs."""
+    """Safe in any thread. Holding `lock` keeps other threads from the remote and from its tracking refs."""
 
     def __init__(self, repo: Repo, name: str, stopping: threading.Event) -> None:
         self.repo = repo
         self.name = name
         self.environment: Mapping[str, str] = {}
-        self.turn = threading.RLock()
+        self.lock = threading.RLock()
         self.rewrites = Rewrites(repo, name)
         self.sources: dict[str, str] = {}
         """The branch that each target was cut from. History that it drops is in the target too."""
         self._recalled: set[str] = set()
-        self._patience: dict[str, float] = {}
+        self._timeouts: dict[str, float] = {}
         self._owner = str(repo.data_dir / "remote")
-        self._talking: set[int] = set()
+        self._in_flight: set[int] = set()
         self._closed = False
-        threading.Thread(target=self._hang_up_at_the_end, args=(stopping,), daemon=True).start()
+        threading.Thread(target=self._abort_on_stop, args=(stopping,), daemon=True).start()
 
     def tracking(self, branch: str) -> str:
         return f"refs/remotes/{self.name}/{branch}"
@@ -54,10 +54,10 @@ class Remote:
         names = dict.fromkeys((source, branch))
         patterns = [f"+refs/heads/{name}*:{self.tracking(name)}*" for name in names]
         options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        with self.turn:
+        with self.lock:
             if branch not in self._recalled:
                 self._recall(branch)
-            result = self._talk("fetch", "fetch", *options, "--", self.name, *patterns, *refspecs)
+            result = self._run("fetch", "fetch", *options, "--", self.name, *patterns, *refspecs)
             if not result.ok:
                 raise self._unreachable(result)
             refs = self.repo.git.run("for-each-ref", "--format=%(refname) %(objectname)", *map(self.tracking, names))
@@ -69,7 +69,7 @@ class Remote:
 
     def require_no_dropped_history(self, branch: str, commit: str, published: str) -> None:
         """For a local branch that has commits which the remote's lacks."""
-        with self.turn:
+        with self.lock:
             self._recall(branch)
         self.rewrites.require_none_in(branch, commit, published, self.sources.get(branch, branch))
 
@@ -99,10 +99,10 @@ class Remote:
         refspec = f"{new}:{ref}"
         hook = self.repo.git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks/pre-push")
         if os.access(hook, os.X_OK):
-            # A dry run runs the hook. It needs no turn, so claims are renewed however long the hook takes.
+            # A dry run runs the hook. It needs no lock, so claims are renewed however long the hook takes.
             self._push("hook", [refspec], {}, "--dry-run")
             options.append("--no-verify")
-        with self.turn:
+        with self.lock:
             leases = claims()
             options += ["--atomic"] * bool(leases)
             self._push("branch", [refspec, *(f":{claim}" for claim in leases)], {ref: old, **leases}, *options)
@@ -110,13 +110,13 @@ class Remote:
 
     def swap(self, refspecs: Sequence[str], leases: Mapping[str, str]) -> None:
         """Change devspace's own refs, each only if it still has its value in `leases` ("" for absent)."""
-        with self.turn:
+        with self.lock:
             self._push("claims", refspecs, leases, "--no-verify")
 
     def _push(self, kind: str, refspecs: Sequence[str], leases: Mapping[str, str], *more: str) -> None:
         options = ["--porcelain", "--no-follow-tags", "--no-recurse-submodules", *more]
         options += [f"--force-with-lease={ref}:{value}" for ref, value in leases.items()]
-        result = self._talk(kind, "push", *options, "--", self.name, *refspecs)
+        result = self._run(kind, "push", *options, "--", self.name, *refspecs)
         if result.ok:
             return
         refusals = [line.rpartition("\t")[2] for line in result.out.split("\n") if line.startswith("!")]
@@ -126,29 +126,29 @@ class Remote:
         why = _plain(" ".join([*said, *dict.fromkeys(refusals)])) or "the pre-push hook failed"
         raise Rejected(f"{self.name} refused the push: {why}.")
 
-    def _hang_up_at_the_end(self, stopping: threading.Event) -> None:
+    def _abort_on_stop(self, stopping: threading.Event) -> None:
         stopping.wait()
-        time.sleep(_LAST_WORDS)
+        time.sleep(_GRACE)
         self._closed = True
-        if self._talking:
+        if self._in_flight:
             end_all(self._owner, grace=1)
 
-    def _talk(self, kind: str, *args: str) -> Result:
+    def _run(self, kind: str, *args: str) -> Result:
         """Each `kind` of request has a time limit of its own."""
         if self._closed:
             raise Obstacle("The supervisor is ending.")
         environment = {**self.environment, **_NO_PROMPTS, "LC_ALL": "C", FOLDER_VARIABLE: self._owner}
-        least = FIRST_PATIENCE * (4 if kind in ("hook", "branch") else 1)
-        patience, began = self._patience.get(kind, least), time.monotonic()
-        self._talking.add(threading.get_ident())
+        least = SHORTEST_TIMEOUT * (4 if kind in ("hook", "branch") else 1)
+        timeout, began = self._timeouts.get(kind, least), time.monotonic()
+        self._in_flight.add(threading.get_ident())
         try:
-            return self.repo.git.attempt(*args, env=environment, timeout=patience)
+            return self.repo.git.attempt(*args, env=environment, timeout=timeout)
         except GitError as error:
             raise Obstacle(f"The remote {self.name} is unreachable: {error.message}") from None
         finally:
-            self._talking.discard(threading.get_ident())
+            self._in_flight.discard(threading.get_ident())
             # A large transfer or a slow hook would never finish under a fixed limit.
-            self._patience[kind] = min(max(least, round(2 * (time.monotonic() - began))), LAST_PATIENCE)
+            self._timeouts[kind] = min(max(least, round(2 * (time.monotonic() - began))), LONGEST_TIMEOUT)
 
     def _unreachable(self, result: Result) -> Obstacle:
         why = _plain(result.err.partition("\n\n")[0])

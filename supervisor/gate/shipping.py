@@ -8,7 +8,7 @@ from pathlib import Path
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
-from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
+from devspace.supervisor.gate.checks import Interrupted, Verdict
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.target import Moved, Obstacle, has_own_ledger, plan_paths
@@ -76,12 +76,8 @@ class Shipment:
         onto.branch.require_room_for(onto.checkout, tip, ticked, onto.ledgers)
         if (verdict := self._noted(onto.check_candidate(ticked))).passed:
             return ticked
-        if (
-            verdict.colour is Colour.RED
-            and commit
-            and commit not in (tip, ticked)
-            and self._noted(onto.check_candidate(commit)).passed
-        ):
+        is_worth_trying = commit not in (tip, ticked) and not verdict.hung
+        if commit and is_worth_trying and self._noted(onto.check_candidate(commit)).passed:
             self.notes.append(f"{listing(ledger)} is left uncommitted, because with it {verdict.what}.")
             return commit
         raise self._refusal(onto, tip, verdict)
@@ -142,7 +138,7 @@ class Shipment:
 
     def _refusal(self, onto: Lander, tip: str, verdict: Verdict) -> DevspaceError:
         name = onto.branch.name
-        if verdict.colour is Colour.HUNG:
+        if verdict.hung:
             return Obstacle(f"Nothing was shipped: {verdict.what}.", verdict.output)
         if not (alone := onto.check(tip, f"checking {name}")).passed:
             return Obstacle(f"Nothing was shipped: {name} is already red on its own: {alone.what}.", alone.output)

@@ -58,7 +58,7 @@ def exchange(refs: SprintRefs, history: History, push: Push, ledgers: set[str], 
     if push.spend:
         changes.append(Change(f"spend/{refs.owner}", push.spend[0], refs.write_spend(*push.spend[1:])))
     refusal = ""
-    with refs.remote.turn:
+    with refs.remote.lock:
         try:
             if changes:
                 refs.push(changes)
@@ -120,12 +120,12 @@ def _catch_up(branch: Branch, published: str, ledgers: set[str]) -> tuple[str, s
     if not published or not local or local == published or git.is_ancestor(published, local):
         return "", ""
     # A branch with commits of its own is merged by the gate, with a check, when it next lands something.
-    if git.is_ancestor(local, published):
-        try:
+    try:
+        if git.is_ancestor(local, published):
             branch.move(local, published, ledgers)
-        except Obstacle as obstacle:
-            return published, sentence(obstacle)
-        except Moved:
-            return published, ""
-        return "", ""
+            return "", ""
+    except Obstacle as obstacle:
+        return published, sentence(obstacle)
+    except Moved:
+        pass
     return published, ""

@@ -12,10 +12,9 @@ from devspace.supervisor.gate.history import History, Landings, record_landing
 from devspace.supervisor.gate.shared import Claim, Standing
 from devspace.supervisor.gate.target import ledger_paths
 from devspace.supervisor.gate.wording import sentence, short
-from devspace.supervisor.machines.claims import NAMESPACE, SprintRefs
+from devspace.supervisor.machines.claims import NAMESPACE, Expiry, SprintRefs
 from devspace.supervisor.machines.connection import Connection
 from devspace.supervisor.machines.exchange import ClaimUpdate, Fetched, Push, exchange
-from devspace.supervisor.machines.expiry import Expiry
 from devspace.supervisor.spend.totals import sprint_totals
 from devspace.supervisor.system.repo import slug
 from devspace.supervisor.system.text import one_line
@@ -259,9 +258,9 @@ class SharedSprint:
         with_work = self.connection.failures % 2 == 0
         work = partial(exchange, self.refs, self.history, push, ledger_paths(self.ctx.store), with_work)
         self._began = time.monotonic()
-        self.ctx.background(self._job, work, self._heard, self._failed)
+        self.ctx.background(self._job, work, self._take_in, self._failed)
 
-    def _heard(self, fetched: Fetched) -> None:
+    def _take_in(self, fetched: Fetched) -> None:
         store, sprint = self.ctx.store, self._sprint
         before, self._fetched, self._pushing = self._fetched, fetched, False
         self._fetched_at = time.time()

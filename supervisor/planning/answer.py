@@ -52,9 +52,7 @@ _OUTWARD = re.compile(
 
 
 class Faults(Exception):
-    def __init__(self, *faults: str) -> None:
-        super().__init__(*faults)
-        self.faults = list(faults)
+    """Its arguments are the faults."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,8 @@ class Answer:
 
 
 def read_answer(structured: object, text: str) -> Answer:
-    """Raises Faults."""
-    plan = _as_plan(structured) or _plan_in(text)
+    """The structured answer, or else the last plan in the text. Raises Faults."""
+    plan = _as_plan(structured) or next(filter(None, map(_as_plan, reversed(json_in(text)))), None)
     if not plan:
         raise Faults("The answer holds no JSON object with a list of tasks.")
     entries = [_by_plain_key(entry) for entry in plan["tasks"]]
@@ -98,11 +96,6 @@ def _as_plan(value: object) -> dict[str, Any] | None:
         plan = _by_plain_key(inner)
     tasks = plan.get("tasks")
     return plan if isinstance(tasks, list) and tasks and all(isinstance(task, dict) for task in tasks) else None
-
-
-def _plan_in(text: str) -> dict[str, Any] | None:
-    """The last plan in a message."""
-    return next(filter(None, map(_as_plan, reversed(json_in(text)))), None)
 
 
 def _by_plain_key(value: object) -> dict[str, Any]:

@@ -136,7 +136,7 @@ def _negotiate(
         try:
             draft = _draft(start, read_answer(result.answer, result.text))
         except Faults as found:
-            faults = found.faults
+            faults = list(found.args)
         else:
             if usable or not draft.warnings:
                 return draft

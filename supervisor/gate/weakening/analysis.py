@@ -7,9 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from devspace.supervisor.gate.weakening import settings
-from devspace.supervisor.gate.weakening.definition import FIRST_RULE, Definition
+from devspace.supervisor.gate.weakening.definition import FIRST_RULE, Definition, read_recipes
 from devspace.supervisor.gate.weakening.frameworks import language_of
-from devspace.supervisor.gate.weakening.recipes import read_recipes
 from devspace.supervisor.gate.weakening.suite import Finding, Suite
 from devspace.supervisor.gate.weakening.trees import Change, Files, diff
 from devspace.supervisor.ledger.scopes import covers

@@ -4,11 +4,11 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from devspace.supervisor.config.detection.project import table
 from devspace.supervisor.gate.weakening.frameworks import language_of
-from devspace.supervisor.gate.weakening.recipes import REFERENCE, Piece, read_recipes
 from devspace.supervisor.gate.weakening.settings import decode
 from devspace.supervisor.gate.weakening.trees import Tree
 from devspace.supervisor.system.shell import SHELLS, simple_commands
@@ -22,11 +22,53 @@ _MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _SCRIPT_RUNNERS = ("run-s", "run-p", "npm-run-all", "concurrently", "turbo", "lerna", "nx")
 _LAUNCHERS = ("uv", "uvx", "poetry", "pdm", "pipenv", "hatch", "npx", "bunx", "c8", "nyc", "coverage", "dotenv")
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|ruby|perl")
-_ELSEWHERE = re.compile(r"-r|-F|-ws?|--(recursive|filter|workspaces?)(=.*)?|workspaces?")
+_OTHER_PACKAGES = re.compile(r"-r|-F|-ws?|--(recursive|filter|workspaces?)(=.*)?|workspaces?")
 _TOOLING = re.compile(r"(?<![a-z])(run)?(tests?|checks?|verify|ci|lint|specs?|e2e|smoke)(?![a-z])", re.IGNORECASE)
 _BUILDS = re.compile(r"(build|compile|bundle|generate|codegen|install|deps|setup|sync|clean|venv)(?![a-z])|.*[./%$]")
 """These make the product, so they change with it and are no part of the check."""
 _SETTINGS_OPTIONS = ("-c", "--config", "--config-file", "--rcfile")
+_PIECE = re.compile(
+    r"^(?:(?:export |override )*define (?P<defined>\S+).*\n(?:.*\n)*?endef.*\n"
+    r"|(?:\[.*\]\n)*(?P<head>[^\s#](?:\\\r?\n|.)*)\n"
+    r"(?P<body>(?:(?:(?:#.*|if\w*\b[^:\n]*|else\b.*|endif|[ \t\r]*)\n)*[ \t]+\S(?:\\\r?\n|.)*\n(?:endif\n)*)*))",
+    re.MULTILINE,
+)
+_VARIABLE = re.compile(r"(?:export |override )*([\w.-]+)\s*(?:[:?+!]{0,2}=)\s*(.*)", re.DOTALL)
+_RULE = re.compile(r"@?([^:]+?)\s*::?(?!=)([^;]*);?(.*)", re.DOTALL)
+_REFERENCE = re.compile(r"\$[({](?:call )?([\w.-]+)[^(){}]*[)}]|\{\{\s*([\w-]+)\s*\}\}")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A rule, a variable or a directive of a Makefile or a justfile."""
+
+    names: tuple[str, ...]
+    """A rule's targets, `$NAME` for a variable, and the first word of anything else."""
+    start: int
+    end: int
+    value: str = ""
+    """A recipe's lines, a variable's value or a directive's arguments."""
+    needs: tuple[str, ...] = ()
+    is_rule: bool = False
+
+
+def read_recipes(text: str, is_just: bool) -> list[Piece]:
+    pieces = []
+    for found in _PIECE.finditer(text if text.endswith("\n") else f"{text}\n"):
+        head, span = re.sub(r"\\\r?\n", " ", found["head"] or "").strip(), found.span()
+        first, _, rest = head.partition(" ")
+        if found["defined"]:
+            pieces.append(Piece((f"${found['defined']}",), *span, "\n".join(found[0].splitlines()[1:-1])))
+        elif variable := _VARIABLE.match(head):
+            pieces.append(Piece((f"${variable[1]}",), *span, variable[2].strip("\"'") if is_just else variable[2]))
+        elif first not in ("set", "alias") and (rule := _RULE.match(head)):
+            names = rule[1].split()[:1] if is_just else rule[1].split()
+            recipe = re.sub(r"^\s*[@+-]*", "", f"{rule[3]}\n{found['body']}", flags=re.MULTILINE)
+            needs = re.findall(r"[^\s()|&]+" if is_just else r"[^\s|]+", rule[2].partition("#")[0])
+            pieces.append(Piece(tuple(names), *span, recipe, tuple(needs), is_rule=True))
+        else:
+            pieces.append(Piece((first.lstrip("-"),), *span, rest.strip("\"' ")))
+    return pieces
 
 
 class Definition:
@@ -137,7 +179,7 @@ class Definition:
             seen.add(name)
             for _, piece in pieces:
                 if name in piece.names and name not in _FOR_EVERY_RECIPE:
-                    pending += [f"${made or just}" for made, just in REFERENCE.findall(piece.value)]
+                    pending += [f"${made or just}" for made, just in _REFERENCE.findall(piece.value)]
                     needs = _expand(" ".join(piece.needs), values).split()
                     pending += [need for need in needs if not _BUILDS.match(need)]
                     if piece.is_rule:
@@ -162,7 +204,7 @@ class Definition:
     def _package(self, program: str, arguments: Sequence[str], folder: str) -> None:
         folder = _join(folder, *_values(arguments, "--prefix", "--cwd", "--dir", "-C"))
         manifests = [_join(folder, "package.json")]
-        if program in ("turbo", "lerna", "nx") or any(map(_ELSEWHERE.fullmatch, arguments)):
+        if program in ("turbo", "lerna", "nx") or any(map(_OTHER_PACKAGES.fullmatch, arguments)):
             manifests += [path for path in self._target.entries if path.endswith("/package.json")]
             self._target.load(manifests)
         words = ["test" if word == "t" else re.sub(r"^(npm|pnpm|yarn):", "", word) for word in arguments]
@@ -197,5 +239,5 @@ def _values(arguments: Sequence[str], *options: str) -> list[str]:
 
 def _expand(text: str, values: dict[str, str]) -> str:
     for _ in range(5):
-        text = REFERENCE.sub(lambda found: values.get(found[1] or found[2], ""), text)[:100_000]
+        text = _REFERENCE.sub(lambda found: values.get(found[1] or found[2], ""), text)[:100_000]
     return text

@@ -59,8 +59,8 @@ def _read(source: Source) -> Plan:
         entry = Entry(str(task.id), task.title, details, task.status in _DONE)
         entry.marks = [marks[*place, index], *(marks[*place, index, "subtasks", at] for at in parts)]
         # A sub-task's plain number is a sibling's, and TASK.SUB may be another task's.
-        elsewhere = [name for part in parts.values() for name in part.needs if "." in name]
-        entry.depends = [name.partition(".")[0] for name in (*task.needs, *elsewhere)]
+        of_parts = [name for part in parts.values() for name in part.needs if "." in name]
+        entry.depends = [name.partition(".")[0] for name in (*task.needs, *of_parts)]
         entry.touches = named_paths(f"{task.title}\n{details}")
         entry.priority = PRIORITIES.get(task.priority or "", 0)
         entry.set_aside = "" if task.is_wanted else task.status

@@ -89,7 +89,7 @@ def test_an_unreachable_remote_is_shown_until_it_is_back(gate, bare):
 
 
 def test_a_silent_remote_does_not_hang_the_gate(gate, project, sandbox, bare, monkeypatch):
-    monkeypatch.setattr(remote, "FIRST_PATIENCE", 0.3)
+    monkeypatch.setattr(remote, "SHORTEST_TIMEOUT", 0.3)
     project.git("config", "remote.origin.uploadpack", str(script(sandbox.path / "silent", "sleep 300")))
     rig = gate(remote="origin")
     task = rig.submit("T-1", {"a": ""})
