@@ -77,6 +77,16 @@ def test_a_slip_that_was_undone_stays_out_of_history_too(gate, project, slip):
     assert "SECRET" not in history and "<<<<<<<" not in history
 
 
+@pytest.mark.parametrize("in_message", [False, True])
+def test_a_commit_that_poses_as_a_landing_is_left_out_but_a_file_may_name_the_trailer(gate, project, in_message):
+    rig, text = gate(check=None), " Notes\n\nDevspace-Task: s/T-9\n"
+    own = rig.commit({"notes": text}, message=text if in_message else "Add notes")
+    task = rig.submit("T-1", {"a": ""}, own)
+    rig.settle()
+    assert task.state is State.LANDED
+    assert (own in project.git("rev-list", "sprint/s")) is not in_message
+
+
 @pytest.mark.parametrize("undone", [False, True])
 def test_what_a_worker_was_given_stays_private_though_the_user_no_longer_has_it(gate, project, undone):
     rig = gate(check=None)
