@@ -6,7 +6,7 @@ from collections import Counter
 import psutil
 
 from devspace.supervisor.core import transitions
-from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, AtDialog, Held, RateLimited, State
+from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, AtDialog, Blocked, Held, RateLimited, Ready, State
 from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.ledger.graph import chain_lengths
 from devspace.supervisor.machines.sharing import Sharing
@@ -61,7 +61,8 @@ class Scheduling:
             if unmet:
                 lost = [name for name in unmet if states.get((task.sprint, name)) in (State.FAILED, State.KILLED)]
                 reason = f"{', '.join(lost)} did not land" if lost else f"waits for {', '.join(unmet)}"
-                transitions.block(self.store, task, reason)
+                if task.status != Blocked(reason=reason):
+                    transitions.block(self.store, task, reason)
             elif task.needs_approval(self.store.sprints[task.sprint]):
                 again = "each run needs approval" if task.started_at else "it needs approval"
                 if not isinstance(task.status, Held):
@@ -70,7 +71,9 @@ class Scheduling:
                 transitions.wait_to_start(self.store, task)
 
     def _not_yet(self, task: Task, reason: str) -> None:
-        transitions.wait_to_start(self.store, task, reason)
+        # Said of every waiting task in every round, and a transition would clean and mask the reason each time.
+        if task.status != Ready(task.not_before, reason=reason):
+            transitions.wait_to_start(self.store, task, reason)
 
     def _holds_slot(self, task: Task) -> bool:
         if task.state is State.READY:
