@@ -22,26 +22,30 @@ NAMESPACE = "refs/devspace/shared"
 
 
 @dataclass(frozen=True)
+class Spend:
+    usd: float = 0
+    estimate: bool = False
+    commit: str = ""
+
+
+@dataclass(frozen=True)
 class RemoteState:
     """What the remote held at the last fetch."""
 
     claims: dict[str, Claim] = field(default_factory=dict)
     """By the last part of the ref's name."""
-    spend: dict[str, tuple[str, float]] = field(default_factory=dict)
-    """By owner: the commit, and dollars."""
-    estimates: set[str] = field(default_factory=set)
-    """The owners whose dollars are partly an estimate."""
+    spend: dict[str, Spend] = field(default_factory=dict)
+    """By owner."""
 
     def commit(self, name: str) -> str:
         """The value of claims/TASK or spend/OWNER; "" if it is absent."""
         kind, _, key = name.partition("/")
-        if kind == "claims":
-            return self.claims[key].commit if key in self.claims else ""
-        return self.spend.get(key, ("", 0))[0]
+        found = (self.claims if kind == "claims" else self.spend).get(key)
+        return found.commit if found else ""
 
 
 @dataclass(frozen=True)
-class Change:
+class RefUpdate:
     name: str
     """claims/TASK or spend/OWNER."""
     old: str
@@ -80,10 +84,7 @@ class SprintRefs:
             if kind == "claims":
                 state.claims[name] = _claim(name, commit, work, text)
             elif kind == "spend":
-                usd, is_estimate = _spend(text)
-                state.spend[name] = (commit, usd)
-                if is_estimate:
-                    state.estimates.add(name)
+                state.spend[name] = _spend(commit, text)
         return state
 
     def write_claim(self, claim: Claim) -> str:
@@ -91,10 +92,10 @@ class SprintRefs:
         # Every renewal must be a new commit: a claim that stays the same is how others tell that its owner is gone.
         return self._write(record | {"renewal": os.urandom(6).hex()}, claim.work)
 
-    def write_spend(self, usd: float, is_estimate: bool) -> str:
-        return self._write({"usd": usd, "estimate": is_estimate}, "")
+    def write_spend(self, spend: Spend) -> str:
+        return self._write({"usd": spend.usd, "estimate": spend.estimate}, "")
 
-    def push(self, changes: Collection[Change]) -> None:
+    def push(self, changes: Collection[RefUpdate]) -> None:
         """Each change succeeds or fails on its own. Raises Rejected if any failed."""
         refspecs = [f"{change.new}:{self._there}/{change.name}" for change in changes]
         leases = {f"{self._there}/{change.name}": change.old for change in changes}
@@ -164,10 +165,9 @@ def _claim(name: str, commit: str, work: str, text: str) -> Claim:
     return replace(claim, machine=one_line(claim.machine, 80), work=work, commit=commit)
 
 
-def _spend(text: str) -> tuple[float, bool]:
+def _spend(commit: str, text: str) -> Spend:
     try:
-        record = json.loads(text)
-        usd = float(record["usd"])
-    except (ValueError, KeyError, TypeError):
-        return 0, False
-    return (usd, record.get("estimate") is True) if math.isfinite(usd) and usd > 0 else (0, False)
+        spend = msgspec.convert(json.loads(text), Spend)
+    except (ValueError, msgspec.ValidationError):
+        spend = Spend()
+    return replace(spend if 0 < spend.usd < math.inf else Spend(), commit=commit)

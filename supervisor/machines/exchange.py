@@ -9,7 +9,7 @@ from devspace.supervisor.gate.remote import Rejected
 from devspace.supervisor.gate.shared import Claim
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
 from devspace.supervisor.gate.wording import sentence
-from devspace.supervisor.machines.claims import Change, RemoteState, SprintRefs
+from devspace.supervisor.machines.claims import RefUpdate, RemoteState, Spend, SprintRefs
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.secrets import is_secret_file
@@ -31,8 +31,8 @@ class ClaimUpdate:
 @dataclass
 class Push:
     updates: list[ClaimUpdate] = field(default_factory=list)
-    spend: tuple[str, float, bool] | None = None
-    """The commit that this machine's ref has now, the dollars that it should say, and if they are an estimate."""
+    spend: Spend | None = None
+    """What this machine's ref should say, with the commit that it has now."""
 
     def __bool__(self) -> bool:
         return bool(self.updates or self.spend)
@@ -56,7 +56,7 @@ def exchange(refs: SprintRefs, history: History, push: Push, ledgers: set[str], 
         refs.fetch()
     changes = [_change(refs, update) for update in updates]
     if push.spend:
-        changes.append(Change(f"spend/{refs.owner}", push.spend[0], refs.write_spend(*push.spend[1:])))
+        changes.append(RefUpdate(f"spend/{refs.owner}", push.spend.commit, refs.write_spend(push.spend)))
     refusal = ""
     with refs.remote.lock:
         try:
@@ -96,11 +96,11 @@ def _with_own_commits(update: ClaimUpdate, target: str) -> ClaimUpdate:
     return update
 
 
-def _change(refs: SprintRefs, update: ClaimUpdate) -> Change:
+def _change(refs: SprintRefs, update: ClaimUpdate) -> RefUpdate:
     claim = update.claim
     if claim and claim.work and refs.remote.rewrites.dropped_from(claim.work):
         claim = replace(claim, work="")
-    return Change(f"claims/{update.name}", update.old, refs.write_claim(claim) if claim else "")
+    return RefUpdate(f"claims/{update.name}", update.old, refs.write_claim(claim) if claim else "")
 
 
 def _held_back(refs: SprintRefs, published: str) -> str:

@@ -12,7 +12,7 @@ from devspace.supervisor.gate.history import History, Landings, record_landing
 from devspace.supervisor.gate.shared import Claim, Standing
 from devspace.supervisor.gate.target import ledger_paths
 from devspace.supervisor.gate.wording import sentence, short
-from devspace.supervisor.machines.claims import NAMESPACE, Expiry, SprintRefs
+from devspace.supervisor.machines.claims import NAMESPACE, Expiry, Spend, SprintRefs
 from devspace.supervisor.machines.connection import Connection
 from devspace.supervisor.machines.exchange import ClaimUpdate, Fetched, Push, exchange
 from devspace.supervisor.spend.totals import sprint_totals
@@ -208,12 +208,12 @@ class SharedSprint:
             unused = claim.owner == self.refs.owner and not self._went_with_its_landing(claim)
             if landed or unused or self._expiry.has_expired(claim, self._lease):
                 push.updates.append(ClaimUpdate(name, claim.commit, None))
-        commit, told = self._fetched.state.spend.get(self.refs.owner, ("", 0.0))
+        told = self._fetched.state.spend.get(self.refs.owner, Spend())
         working = any(task.state is State.RUNNING and not isinstance(task.status, Remote) for task in tasks)
         if push or not working or time.monotonic() - self._spend_at >= min(SPEND_INTERVAL, self._lease / 3):
             totals = sprint_totals(self.ctx.store.db, self.refs.sprint)
             spent = round(totals.counted_usd, 4)
-            push.spend = (commit, spent, totals.is_estimate) if spent > told else None
+            push.spend = Spend(spent, totals.is_estimate, told.commit) if spent > told.usd else None
         return push
 
     def _went_with_its_landing(self, claim: Claim) -> bool:
@@ -265,8 +265,8 @@ class SharedSprint:
         before, self._fetched, self._pushing = self._fetched, fetched, False
         self._fetched_at = time.time()
         self._expiry.saw(fetched.state.claims.values(), self._began)
-        spent = sum(usd for owner, (_, usd) in fetched.state.spend.items() if owner != self.refs.owner)
-        is_estimate = bool(fetched.state.estimates - {self.refs.owner})
+        others = [spend for owner, spend in fetched.state.spend.items() if owner != self.refs.owner]
+        spent, is_estimate = sum(spend.usd for spend in others), any(spend.estimate for spend in others)
         if (spent, is_estimate) != (sprint.remote_usd, sprint.remote_is_estimate):
             sprint.remote_usd, sprint.remote_is_estimate = spent, is_estimate
             store.save_sprint(sprint)

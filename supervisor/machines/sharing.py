@@ -10,7 +10,7 @@ from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shared import Claim
 from devspace.supervisor.machines.claims import SprintRefs
 from devspace.supervisor.machines.shared_sprint import SharedSprint
-from devspace.supervisor.system.repo import Repo, private_dir
+from devspace.supervisor.system.repo import Repo, private_dir, write_whole
 from devspace.supervisor.workers.context import Context
 
 
@@ -94,7 +94,5 @@ def _owner(repo: Repo) -> str:
     """This clone's name on the remote. It outlives the store, and differs in a copy of the folder."""
     path = private_dir(repo.state_dir) / "machine"
     if not path.exists():
-        draft = path.with_suffix(".new")
-        draft.write_text(os.urandom(16).hex())
-        draft.replace(path)
+        write_whole(path, os.urandom(16).hex())
     return hashlib.sha256(path.read_bytes() + bytes(repo.common)).hexdigest()[:16]

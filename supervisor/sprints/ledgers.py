@@ -80,11 +80,8 @@ class Ledgers:
         config = load_config(repo.project)
         target = open_target(repo, name, config, known, unfinished_at(self.store, known))
         sprint = known or Sprint(name, "", None, "", None, "")
-        sprint.checkout, sprint.subfolder, sprint.ledger = (
-            str(repo.root),
-            repo.subfolder,
-            str(ledger) if ledger else None,
-        )
+        sprint.checkout, sprint.subfolder = str(repo.root), repo.subfolder
+        sprint.ledger = str(ledger) if ledger else None
         sprint.target, sprint.source, sprint.base = target.branch, target.source, target.base
         sprint.ledger_head = CheckedOutFile(ledger).head() if ledger else ""
         self.ctx.configs.take_anew(sprint)

@@ -143,11 +143,8 @@ def commit_note(task: Task) -> str:
 
 def _why_unfinished(task: Task) -> str:
     reason = f": {task.reason}" if task.reason else ""
-    saved = (
-        f"; to get its work back, run: devspace restore {task.id}"
-        if task.saved_ref and task.state == State.KILLED
-        else ""
-    )
+    can_restore = task.saved_ref and task.state == State.KILLED
+    saved = f"; to get its work back, run: devspace restore {task.id}" if can_restore else ""
     return f"{task.spec.title} ({task.state}{reason}){saved}"
 
 
