@@ -3,10 +3,10 @@
 import contextlib
 import json
 import socket
-from collections.abc import Callable
+from collections.abc import Coroutine
 from pathlib import Path
 
-from devspace.supervisor.daemon.operations.base import Caller, Later
+from devspace.supervisor.daemon.operations.base import Caller
 from devspace.supervisor.daemon.operations.sprints import SprintOperations
 from devspace.supervisor.daemon.operations.tasks import TaskOperations
 from devspace.supervisor.gate.gate import Gate
@@ -16,7 +16,7 @@ from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.processes import started_by_worker
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workers.context import Context, log
+from devspace.supervisor.workers.context import Context, log, next_round
 from devspace.supervisor.workers.hooks import live_task
 from devspace.supervisor.workers.lifecycle import Workers
 
@@ -31,7 +31,7 @@ class Dispatch:
         self.scheduling = scheduling
         self.workers = workers
         self.gate = gate
-        self.waiting: list[tuple[Request, Later]] = []
+        self.waiting: list[tuple[Request, Coroutine[None, None, str]]] = []
         self.watchers: dict[socket.socket, bool] = {}
         """Clients that are told of each change, and whether each keeps the supervisor alive."""
 
@@ -48,7 +48,7 @@ class Dispatch:
             request.drop()
 
     def answer_waiting(self) -> None:
-        self.waiting = [(request, later) for request, later in self.waiting if not self._answer(request, later)]
+        self.waiting = [one for one in self.waiting if not self._advance(*one)]
 
     def announce(self, trouble: str) -> None:
         for connection in list(self.watchers):
@@ -84,15 +84,11 @@ class Dispatch:
             request.drop()
             return
 
-        def begin() -> str | None:
-            result = self._operate(request)
-            # Even a ready answer waits for the round, so that `status` right afterwards shows its effect.
-            self.waiting.append((request, result if callable(result) else lambda: result))
-            return None
+        # Begun at once, so that the round that follows acts on it.
+        if not self._advance(request, operation := self._operate(request)):
+            self.waiting.append((request, operation))
 
-        self._answer(request, begin)
-
-    def _operate(self, request: Request) -> str | Later:
+    async def _operate(self, request: Request) -> str:
         call = json.loads(request.body)
         name = call["operation"]
         if name == "ping":
@@ -102,21 +98,22 @@ class Dispatch:
             raise DevspaceError(f"Only a person may `{name}`, not a worker.", "To ask, run: devspace blocked REASON")
         if name not in _GROUP_OF:
             raise DevspaceError(f"The running supervisor does not know `{name}`.", "Run: devspace stop")
-        # Anything started now would be left without a supervisor.
-        if name not in ("stop", "kill") and self.store.note("stopped"):
-            raise DevspaceError("The supervisor is being stopped.", "Try again in a moment.", Exit.FAILED)
         caller = Caller(Repo(Path(call["checkout"]), self.ctx.repo.common, call["subfolder"]), call["environment"])
         operations = _GROUP_OF[name](self.ctx, self.ledgers, self.workers, self.gate, caller)
-        self.ctx.refresh_configs()
-        result: str | Later = getattr(operations, name)(**call["arguments"])
+        result = await operations.perform(name, **call["arguments"])
+        if not self.ctx.stopping.is_set():
+            # So that `status` right afterwards shows its effect.
+            self.ctx.post()
+            await next_round()
         return result
 
-    def _answer(self, request: Request, produce: Callable[[], str | None]) -> bool:
+    def _advance(self, request: Request, operation: Coroutine[None, None, str]) -> bool:
         """Whether the request has now been answered."""
         try:
-            if (result := produce()) is None:
-                return False
-            answer: dict[str, object] = {"result": result}
+            operation.send(None)
+            return False
+        except StopIteration as end:
+            answer = {"result": end.value}
         except DevspaceError as error:
             answer = {"error": error.message, "hint": error.hint, "status": error.status}
         except Exception as error:

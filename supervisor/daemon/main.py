@@ -18,8 +18,7 @@ from pathlib import Path
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.daemon.alerts import Alerts
 from devspace.supervisor.daemon.dispatch import Dispatch
-from devspace.supervisor.daemon.operations.base import Caller
-from devspace.supervisor.daemon.operations.sprints import SprintOperations
+from devspace.supervisor.daemon.operations.sprints import pause_all
 from devspace.supervisor.daemon.recovery import open_store
 from devspace.supervisor.daemon.watcher import Watcher
 from devspace.supervisor.gate.gate import Gate
@@ -197,9 +196,8 @@ class _Stopper(Supervisor):
 
     def __init__(self, repo: Repo, error: DevspaceError) -> None:
         super().__init__(repo, _Unconfigured)
-        dispatch = self.dispatch
-        self.steps = [dispatch.workers]
-        SprintOperations(self.ctx, dispatch.ledgers, dispatch.workers, self.gate, Caller(repo, {})).stop()
+        self.steps = [self.dispatch.workers]
+        pause_all(self.store)
         self.store.log("sprint", f"all work was paused: {error}", alert=True)
 
     def _is_needed(self) -> bool:

@@ -65,13 +65,8 @@ class Audit:
             elif task.state in NOT_BEGUN and (landing := findings.present.get((task.id, task.spec.edition))):
                 record_landing(self.store, task, landing, f"its landing is on {self.sprint.target} again")
 
-    def run(self) -> None:
-        """All at once, for a person who is about to act on the sprint."""
-        if tip := self.git.resolve(f"refs/heads/{self.sprint.target}"):
-            self.apply(self.find(tip))
-
     def show(self, tip: str) -> None:
-        """As `run`, for whoever only reads the store. Changes nothing but what is in memory."""
+        """For whoever only reads the store. Changes nothing but what is in memory."""
         lost = self.find(tip).lost
         for task in (task for task in self.store.current(self.sprint.name) if task.landed_as in lost):
             self.store.tasks[task.serial] = transitions.shown_as_open(task, _why_open(task, self.sprint))

@@ -13,8 +13,8 @@ from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Failed, Killed, Paused, State
 from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
 from devspace.supervisor.gate.history import Landings, landings, record_landing
-from devspace.supervisor.gate.reopening import Audit
-from devspace.supervisor.gate.target import has_own_ledger, open_target
+from devspace.supervisor.gate.reopening import Audit, Findings
+from devspace.supervisor.gate.target import Target, has_own_ledger, open_target
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.location import find_plan, plan_stamp
 from devspace.supervisor.ledger.model import Ledger
@@ -22,7 +22,7 @@ from devspace.supervisor.ledger.plans import assign_ids, read_ledger, require_kn
 from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workers.instructions import amendment
 from devspace.supervisor.workspaces import scope
 
@@ -51,53 +51,75 @@ class Ledgers:
         self.next_tick = 0.0
         self.editions = 0
         """Counts changes of plan, for whoever caches something about it."""
+        self._opening = False
 
-    def open(self, path: Path, repo: Repo, choice: str = "") -> Sprint:
+    async def open(self, path: Path, repo: Repo, choice: str = "") -> Sprint:
         """Register a ledger's sprint, or bring it up to date. A bad ledger raises, and changes nothing."""
         found = find_plan(path, self.store.sprints, choice)
         path, name, known = found.path, found.name, self.store.sprints.get(found.name)
-        repo, ledger = repo.at(path.parent), read_ledger(path, found.choice)
-        if name == AD_HOC:
-            raise DevspaceError(f"The name {AD_HOC} is kept for spawned tasks.", "Rename the ledger.")
-        if known and known.ledger and not self._is_its_plan(name, Path(known.ledger), path, ledger):
-            raise DevspaceError(f"The sprint {name} already has the ledger {known.ledger}", "Rename one of them.")
-        require_known_agents(path, ledger, agent_names(load_config(repo.project)))
-        sprint = self.open_sprint(name, path, repo)
-        sprint.format = found.choice
-        self.store.save_sprint(sprint)
-        self._take_in(name, self._reader(sprint, give_ids=True)())
-        return sprint
-
-    def _is_its_plan(self, name: str, was: Path, path: Path, ledger: Ledger) -> bool:
-        if was.exists():
-            return path.samefile(was)
-        # It may have moved, or be on another branch while a different plan comes to the same name.
         editions = {task.spec.edition for task in self.store.current(name)}
-        return any(spec.edition in editions for spec in ledger.tasks)
 
-    def open_sprint(self, name: str, ledger: Path | None, repo: Repo) -> Sprint:
+        def examine() -> Repo:
+            seen_from, ledger = repo.at(path.parent), read_ledger(path, found.choice)
+            if name == AD_HOC:
+                raise DevspaceError(f"The name {AD_HOC} is kept for spawned tasks.", "Rename the ledger.")
+            if known and known.ledger and not _is_same_plan(Path(known.ledger), editions, path, ledger):
+                raise DevspaceError(f"The sprint {name} already has the ledger {known.ledger}", "Rename one of them.")
+            require_known_agents(path, ledger, agent_names(load_config(seen_from.project)))
+            return seen_from
+
+        sprint = await self.open_sprint(name, path, await self.ctx.in_thread(examine), found.choice)
+        self._take_in(name, await self.ctx.in_thread(self._reader(sprint, give_ids=True)))
+        return self.store.sprints[name]
+
+    async def open_sprint(self, name: str, ledger: Path | None, repo: Repo, choice: str = "") -> Sprint:
+        # One at a time, or two would make the same branch.
+        await until(lambda: not self._opening)
         known = self.store.sprints.get(name)
-        config = load_config(repo.project)
-        target = open_target(repo, name, config, known, unfinished_at(self.store, known))
-        sprint = known or Sprint(name, "", None, "", None, "")
+        last_seen = unfinished_at(self.store, known)
+
+        def open_branch() -> tuple[Target, str]:
+            target = open_target(repo, name, load_config(repo.project), known, last_seen)
+            return target, CheckedOutFile(ledger).head() if ledger else ""
+
+        self._opening = True
+        try:
+            target, ledger_head = await self.ctx.in_thread(open_branch)
+        finally:
+            self._opening = False
+            self.ctx.post()
+        sprint = self.store.sprints.get(name) or Sprint(name, "", None, "", None, "")
         sprint.checkout, sprint.subfolder = str(repo.root), repo.subfolder
-        sprint.ledger = str(ledger) if ledger else None
+        sprint.ledger, sprint.ledger_head, sprint.format = str(ledger) if ledger else None, ledger_head, choice
         sprint.target, sprint.source, sprint.base = target.branch, target.source, target.base
-        sprint.ledger_head = CheckedOutFile(ledger).head() if ledger else ""
         self.ctx.configs.take_anew(sprint)
         self.store.save_sprint(sprint)
         if known:
-            Audit(self.ctx.repo.git, self.store, sprint, config.gate.remote).run()
-        return sprint
+            await self.audit(sprint)
+        return self.store.sprints[name]
 
-    def refresh(self, sprint: Sprint) -> None:
-        """Take in the ledger as it is now, for a person who is about to act on it."""
-        if sprint.ledger and self.read.get(sprint.name, ()) != (stamp := plan_stamp(Path(sprint.ledger))):
-            try:
-                if self._is_to_be_read(sprint, stamp):
-                    self._take_in(sprint.name, self._reader(sprint, sprint.active)())
-            except (DevspaceError, OSError) as error:
-                self._keep_last_plan(sprint.name, stamp, error)
+    async def audit(self, sprint: Sprint) -> None:
+        """Open again what is no longer on the target, for a person who is about to act on the sprint."""
+        git = self.ctx.repo.git
+        audit = Audit(git, self.store, sprint, self.ctx.config(sprint.name).gate.remote)
+
+        def find() -> Findings | None:
+            tip = git.resolve(f"refs/heads/{sprint.target}")
+            return audit.find(tip) if tip else None
+
+        if findings := await self.ctx.in_thread(find):
+            audit.apply(findings)
+
+    async def refresh(self) -> None:
+        """Take in the ledgers as they are now, for a person who is about to act on them."""
+        for name, sprint in list(self.store.sprints.items()):
+            if sprint.ledger and self.read.get(name, ()) != (stamp := plan_stamp(Path(sprint.ledger))):
+                try:
+                    if self._is_to_be_read(sprint, stamp):
+                        self._take_in(name, await self.ctx.in_thread(self._reader(sprint, sprint.active)))
+                except (DevspaceError, OSError) as error:
+                    self.ctx.require_not_stopped()
+                    self._keep_last_plan(name, stamp, error)
 
     def is_changing(self, sprint: Sprint) -> bool:
         return sprint.name in self.changing or sprint.name in self.ticks_due or self.ctx.busy(("ledger", sprint.name))
@@ -287,6 +309,13 @@ class Ledgers:
 
 def ledger_topic(sprint: str) -> str:
     return f"ledger {sprint}"
+
+
+def _is_same_plan(was: Path, editions: set[str], path: Path, ledger: Ledger) -> bool:
+    if was.exists():
+        return path.samefile(was)
+    # It may have moved, or be on another branch while a different plan comes to the same name.
+    return any(spec.edition in editions for spec in ledger.tasks)
 
 
 def _is_another(task: Task, spec: Spec, landed: bool) -> bool:

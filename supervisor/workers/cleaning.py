@@ -14,7 +14,7 @@ from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
-from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
 from devspace.supervisor.workspaces import caches, kept, left_out, snapshots
@@ -29,61 +29,42 @@ def listing(repo: Repo, store: Store) -> list[str]:
     return _describe(_ended(store)) + job_leftovers(repo) + warm
 
 
-class Cleaning:
-    """Called after each round until it answers."""
+async def clean(ctx: Context, workers: Workers) -> None:
+    serials = [task.serial for task in _ended(ctx.store)]
+    errors: list[Exception] = []
 
-    def __init__(self, ctx: Context, workers: Workers) -> None:
-        self.ctx = ctx
-        self.workers = workers
-        self.serials = [task.serial for task in _ended(ctx.store)]
-        self.error: Exception | None = None
-        self._begun_last_step = False
+    def is_done_with(task: Task) -> bool:
+        worker, folder = task.begun, task.begun.files.path
+        if task.serial in workers.troubles:
+            raise DevspaceError(workers.troubles[task.serial][1], status=Exit.FAILED)
+        if ctx.busy(job_key(task)) or (worker.run.live and _has_ended(task)):
+            return False
+        if not _has_ended(task) or not folder.exists():
+            return True
+        if worker.workspace:
+            workers.retire(task)
+        elif any(other.workspace and other.begun.folder == worker.folder for other in ctx.store.tasks.values()):
+            return True
+        else:
+            worker.conversation.forget()
+            ctx.store.save(task)
+            ctx.background(job_key(task), lambda: clear_away(folder), lambda _: None, errors.append)
+        return False
 
-    def __call__(self) -> str | None:
-        if self.error:
-            raise DevspaceError(f"Cleaning stopped: {self.error}", status=Exit.FAILED)
-        self._delete_folders()
-        # Last, since a landed task's worktree hands its packages on as it goes.
-        if not self.serials and not self._begun_last_step:
-            self._begun_last_step = True
-            self.ctx.background(self, self._delete_the_rest, self._name_set_aside, self._failed)
-        return None if self.ctx.busy(self) or self.serials else "Deleted."
+    def folders_are_gone() -> bool:
+        if errors:
+            raise DevspaceError(f"Cleaning stopped: {errors[0]}", status=Exit.FAILED)
+        serials[:] = [serial for serial in serials if not is_done_with(ctx.store.tasks[serial])]
+        return not serials
 
-    def _delete_the_rest(self) -> str:
-        discard_jobs(self.ctx.repo)
-        caches.free(self.ctx.repo)
-        return set_aside_note(self.ctx.repo)
+    def delete_the_rest() -> str:
+        discard_jobs(ctx.repo)
+        caches.free(ctx.repo)
+        return set_aside_note(ctx.repo)
 
-    def _name_set_aside(self, note: str) -> None:
-        self.ctx.store.set_notice("set aside", note)
-
-    def _failed(self, error: Exception) -> None:
-        self.error = error
-
-    def _delete_folders(self) -> None:
-        for serial in list(self.serials):
-            task = self.ctx.store.tasks[serial]
-            worker, folder = task.begun, task.begun.files
-            if serial in self.workers.troubles:
-                raise DevspaceError(self.workers.troubles[serial][1], status=Exit.FAILED)
-            if self.ctx.busy(job_key(task)) or (worker.run.live and _has_ended(task)):
-                continue
-            if not _has_ended(task) or not folder.path.exists():
-                self.serials.remove(serial)
-            elif worker.workspace:
-                self.workers.retire(task)
-            elif not any(
-                other.workspace and other.begun.folder == worker.folder for other in self.ctx.store.tasks.values()
-            ):
-                worker.conversation.forget()
-                self.ctx.store.save(task)
-                self._remove(task)
-            else:
-                self.serials.remove(serial)
-
-    def _remove(self, task: Task) -> None:
-        folder = task.begun.files.path
-        self.ctx.background(job_key(task), lambda: clear_away(folder), lambda _: None, self._failed)
+    await until(folders_are_gone)
+    # Last, since a landed task's worktree hands its packages on as it goes.
+    ctx.store.set_notice("set aside", await ctx.in_thread(delete_the_rest))
 
 
 def _ended(store: Store) -> list[Task]:

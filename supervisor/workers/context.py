@@ -1,6 +1,7 @@
 """What every part of the supervisor works with.
 
-One thread owns the store and runs the steps. Slow work goes to `background`, which hands its result back.
+One thread owns the store and runs the steps. Slow work goes to `background`, which hands its result back. A person's
+operation is a coroutine on that thread, resumed after each round: it awaits `until` and `in_thread`.
 """
 
 import logging
@@ -8,7 +9,8 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Hashable
+import types
+from collections.abc import Callable, Generator, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +20,7 @@ from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.system import secrets
-from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.processes import environments_of
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workers.sprint_config import SprintConfigs
@@ -39,6 +41,16 @@ class Call:
     run: Callable[[], None]
     quiet: bool = False
     """No round need follow it, unless it changes the store."""
+
+
+@types.coroutine
+def next_round() -> Generator[None, None, None]:
+    yield
+
+
+async def until(ready: Callable[[], object]) -> None:
+    while not ready():
+        await next_round()
 
 
 class Context:
@@ -140,3 +152,16 @@ class Context:
 
         self.jobs.add(key)
         threading.Thread(target=run, name=str(key), daemon=True).start()
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        """`background`, for an operation. Whatever it read from the store before may have changed afterwards."""
+        result: Future[T] = Future()
+        self.background(result, work, result.set_result, result.set_exception)
+        await until(lambda: result.done() or self.store.note("stopped"))
+        self.require_not_stopped()
+        return result.result()
+
+    def require_not_stopped(self) -> None:
+        """Anything started now would be left without a supervisor."""
+        if self.store.note("stopped"):
+            raise DevspaceError("The supervisor is being stopped.", "Try again in a moment.", Exit.FAILED)

@@ -2,6 +2,8 @@
 
 import os
 import time
+from concurrent.futures import Future
+from contextlib import closing
 
 from devspace.supervisor.daemon.main import Supervisor
 from devspace.supervisor.daemon.operations.base import Caller
@@ -10,12 +12,37 @@ from devspace.supervisor.daemon.operations.tasks import TaskOperations
 from tests.support.waiting import until
 
 
+def without_rounds(ctx, operation):
+    """Take an operation to its end, or to where it waits for the supervisor's steps."""
+    with closing(operation):
+        while True:
+            before = set(ctx.jobs)
+            try:
+                operation.send(None)
+            except StopIteration as end:
+                return end.value
+            if not (in_threads := {job for job in ctx.jobs - before if isinstance(job, Future)}):
+                return None
+            while in_threads & ctx.jobs:
+                ctx.calls.get(timeout=30).run()
+
+
+class Asked:
+    """A group of operations as plain functions."""
+
+    def __init__(self, operations):
+        self.operations = operations
+
+    def __getattr__(self, name):
+        return lambda *args: without_rounds(self.operations.ctx, self.operations.perform(name, *args))
+
+
 class InProcess(Supervisor):
     def __init__(self, project, ledger=None):
         super().__init__(project.repo)
         self.project, dispatch = project, self.dispatch
         parts = (self.ctx, dispatch.ledgers, dispatch.workers, self.gate, Caller(project.repo, {**os.environ}))
-        self.tasks, self.sprints = TaskOperations(*parts), SprintOperations(*parts)
+        self.tasks, self.sprints = Asked(TaskOperations(*parts)), Asked(SprintOperations(*parts))
         if ledger is not None:
             self.sprints.load(str(project.ledger(ledger)))
 

@@ -1,6 +1,6 @@
 """What all of a person's operations share. `client.Client` describes each one."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from devspace.supervisor.core import messages, transitions
@@ -19,9 +19,6 @@ from devspace.supervisor.workers.lifecycle import Workers
 
 LONGEST_TEXT = 64_000
 
-Later = Callable[[], str | None]
-"""An answer that is not ready yet. It is asked after each round until it returns one, or raises."""
-
 
 @dataclass(frozen=True)
 class Caller:
@@ -29,23 +26,8 @@ class Caller:
     environment: dict[str, str]
 
 
-class Outcome:
-    """A `Later` for work that reports by callback."""
-
-    def __init__(self) -> None:
-        self.result: str | Exception | None = None
-
-    def set(self, result: str | Exception) -> None:
-        self.result = result
-
-    def __call__(self) -> str | None:
-        if isinstance(self.result, Exception):
-            raise self.result
-        return self.result
-
-
 class Operations:
-    """A subclass's public methods can be called over the socket."""
+    """A subclass's public methods can be called over the socket. One that waits, or does anything slow, is async."""
 
     def __init__(self, ctx: Context, ledgers: Ledgers, workers: Workers, gate: Gate, caller: Caller) -> None:
         self.ctx = ctx
@@ -56,16 +38,22 @@ class Operations:
         self.caller = caller
         secrets.learn(caller.environment)
 
+    async def perform(self, name: str, *args: object, **kwargs: object) -> str:
+        self.ctx.refresh_configs()
+        # These two always work, whatever state a ledger is in.
+        if name not in ("stop", "kill"):
+            self.ctx.require_not_stopped()
+            await self.ledgers.refresh()
+        result: str | Awaitable[str] = getattr(self, name)(*args, **kwargs)
+        return result if isinstance(result, str) else await result
+
     def _sprint(self, name: str) -> Sprint:
         if name not in self.store.sprints:
             raise DevspaceError(f"The sprint {name!r} has not been run here.", "Run: devspace run LEDGER")
-        self.ledgers.refresh(self.store.sprints[name])
         return self.store.sprints[name]
 
     def _task(self, name: str, action: Action | None = None) -> Task:
-        """The task as its ledger stands now. Raises if it does not allow `action`."""
-        for sprint in self.store.sprints.values():
-            self.ledgers.refresh(sprint)
+        """Raises if the task does not allow `action`."""
         task = self.store.find(name)
         if action:
             available_actions(task).require(action)

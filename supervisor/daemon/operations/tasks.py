@@ -1,6 +1,7 @@
 """Operations on one task."""
 
 import time
+from concurrent.futures import Future
 
 from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.config.loading import load_config
@@ -9,7 +10,7 @@ from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, Failed, HeldUp, InReview, State
 from devspace.supervisor.core.task import AD_HOC, Spec, Task
 from devspace.supervisor.core.worker import Done, Setbacks, Worktree
-from devspace.supervisor.daemon.operations.base import Later, Operations, Outcome, checked
+from devspace.supervisor.daemon.operations.base import Operations, checked
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.wording import listing, short
 from devspace.supervisor.ledger.fields import LineError, read_pattern
@@ -19,19 +20,25 @@ from devspace.supervisor.system.preflight import require_branches_for
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.agents import running_adapter
+from devspace.supervisor.workers.context import until
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workspaces import scope, snapshots
 from devspace.supervisor.workspaces.reach import require_isolation
 
 
 class TaskOperations(Operations):
-    def spawn(self, text: str, agent: str | None, model: str | None) -> str:
+    async def spawn(self, text: str, agent: str | None, model: str | None) -> str:
         first, _, rest = checked(text, "task").partition("\n")
-        config = load_config(self.caller.repo.project)
-        require_installed(adapter_for(agent or config.agent, config), self.caller.environment, self.caller.repo.project)
-        require_branches_for(self.caller.repo, AD_HOC)
-        require_isolation(self.caller.repo, config, self.caller.environment)
-        sprint = self.ledgers.open_sprint(AD_HOC, None, self.caller.repo)
+        repo, environment = self.caller.repo, self.caller.environment
+
+        def examine() -> None:
+            config = load_config(repo.project)
+            require_installed(adapter_for(agent or config.agent, config), environment, repo.project)
+            require_branches_for(repo, AD_HOC)
+            require_isolation(repo, config, environment)
+
+        await self.ctx.in_thread(examine)
+        sprint = await self.ledgers.open_sprint(AD_HOC, None, repo)
         title = one_line(first, 120)
         details = rest.strip() if title == first.strip() else f"{first}\n{rest}".strip()
         number = self._next_spawn_number()
@@ -134,21 +141,21 @@ class TaskOperations(Operations):
             )
             messages.tell(self.store, task, text, wakes=failed or isinstance(task.status, Asking))
 
-    def kill(self, task: str) -> Later:
-        found = self._task(task, Action.KILL)
+    async def kill(self, task: str) -> str:
+        found, troubles = self._task(task, Action.KILL), self.workers.troubles
         transitions.kill(self.store, found, "killed by a person")
-        self.workers.troubles.pop(found.serial, None)
+        troubles.pop(serial := found.serial, None)
 
-        def killed() -> str | None:
-            now = self.store.tasks[found.serial]
-            if now.serial in self.workers.troubles:
-                raise DevspaceError(self.workers.troubles[now.serial][1], status=Exit.FAILED)
-            if now.state in (State.KILLED, State.LANDED) and (now.is_live or now.workspace):
-                return None
-            saved = f" Its work is in {now.saved_ref}; to bring it back, run: devspace restore {now.id}"
-            return f"Killed {now.id}.{saved if now.saved_ref else ''}"
+        def is_gone() -> bool:
+            if serial in troubles:
+                raise DevspaceError(troubles[serial][1], status=Exit.FAILED)
+            now = self.store.tasks[serial]
+            return now.state not in (State.KILLED, State.LANDED) or not (now.is_live or now.workspace)
 
-        return killed
+        await until(is_gone)
+        ref = self.store.tasks[serial].saved_ref
+        saved = f" Its work is in {ref}; to bring it back, run: devspace restore {found.id}"
+        return f"Killed {found.id}.{saved if ref else ''}"
 
     def retry(self, task: str) -> str:
         found = self._task(task, Action.RETRY)
@@ -180,17 +187,17 @@ class TaskOperations(Operations):
         what = "is back in line at the gate" if held_up else f"carries on{_once_approved(found)}"
         return f"{found.id} {what}. {granted}".strip()
 
-    def restore(self, task: str) -> Later:
+    async def restore(self, task: str) -> str:
         found = self._task(task, Action.RESTORE)
-        repo, ref, outcome = self.ctx.repo_of(found.sprint), found.saved_ref, Outcome()
+        repo, ref = self.ctx.repo_of(found.sprint), found.saved_ref
         folder, branch, serial = found.begun.files, found.begun.branch, found.serial
         in_use = any(other.workspace and other.begun.files == folder for other in self.store.tasks.values())
         if in_use or self.ctx.busy(job_key(found)) or not isinstance(found.status, transitions.Restorable):
             said = f"{found.id} is {found.state}, so its saved work is now the branch"
-            self.ctx.background(outcome, lambda: f"{said} {_as_branch(repo, ref)}", outcome.set, outcome.set)
-            return outcome
+            return f"{said} {await self.ctx.in_thread(lambda: _as_branch(repo, ref))}"
         copy, target = self.ctx.config(found.sprint).copy, self.store.sprints[found.sprint].target
         transitions.restore(self.store, found)
+        outcome: Future[str] = Future()
 
         def restore() -> str:
             snapshots.restore(repo, folder, branch, ref, copy)
@@ -199,15 +206,17 @@ class TaskOperations(Operations):
         def restored(base: str) -> None:
             self.store.tasks[serial].begun.workspace = Worktree(base)
             self.store.save(self.store.tasks[serial])
-            outcome.set(f"Restored {found.id} in {folder.worktree}\nTo carry on, run: devspace resume {task}")
+            outcome.set_result(f"Restored {found.id} in {folder.worktree}\nTo carry on, run: devspace resume {task}")
 
         def failed(error: Exception) -> None:
-            outcome.set(error)
+            outcome.set_exception(error)
             if self.store.tasks[serial].state is not State.LANDED:
                 transitions.kill(self.store, self.store.tasks[serial], f"could not be restored from {ref}")
 
+        # With callbacks, which run even if the supervisor is ending.
         self.ctx.background(job_key(found), restore, restored, failed)
-        return outcome
+        await until(outcome.done)
+        return outcome.result()
 
 
 def _as_branch(repo: Repo, ref: str) -> str:

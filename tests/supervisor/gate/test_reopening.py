@@ -5,6 +5,7 @@ import pytest
 from devspace.supervisor.core.status import State
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.report import build_report
+from tests.support.in_process import without_rounds
 
 
 @pytest.fixture
@@ -13,7 +14,7 @@ def rig(gate, project):
     rig = gate(check=None)
     rig.ledger = project.ledger("- [ ] [T-1] One\n- [ ] [T-2] Two\n- [x] [T-3] Three\n")
     rig.ledgers = Ledgers(rig.ctx)
-    rig.ledgers.open(rig.ledger, project.repo)
+    without_rounds(rig.ctx, rig.ledgers.open(rig.ledger, project.repo))
     rig.steps.insert(0, rig.ledgers)
     for name in ("T-1", "T-2"):
         rig.submit(rig.store.find(name), {"a": name})
@@ -42,7 +43,7 @@ def test_a_landing_that_is_reset_off_the_target_is_open_again_until_it_is_back(r
 
 def test_a_task_that_is_open_again_can_be_ticked_by_hand(rig, project):
     project.git("branch", "-f", rig.target, f"{rig.target}^")
-    rig.ledgers.open(rig.ledger, project.repo)
+    without_rounds(rig.ctx, rig.ledgers.open(rig.ledger, project.repo))
     assert rig.store.find("T-2").state is State.READY
     rig.until(lambda: not rig.store.find("T-2").spec.done)
     rig.ledger.write_text(rig.ledger.read_text().replace("[ ]", "[x]"))
@@ -57,7 +58,7 @@ def test_work_that_was_squashed_by_hand_stays_landed(rig, project, message):
     project.git("commit", "-qa", *message)
     project.commit({"a": "changed since"})
     project.git("branch", "-D", rig.target)
-    rig.ledgers.open(rig.ledger, project.repo)
+    without_rounds(rig.ctx, rig.ledgers.open(rig.ledger, project.repo))
     rig.settle()
     assert set(states(rig.store.current())) == {State.LANDED} and "[ ]" not in rig.ledger.read_text()
 

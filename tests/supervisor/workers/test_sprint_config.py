@@ -3,7 +3,7 @@
 import pytest
 
 from devspace.supervisor.core.store import read_log
-from tests.support.in_process import InProcess
+from tests.support.in_process import InProcess, without_rounds
 
 OLD = "[gate]\ncheck = 'old'\n[budget]\nsprint_usd = 900\n"
 NEW = "[gate]\ncheck = 'new'\nreview = true\n[budget]\nsprint_usd = 5\n"
@@ -67,7 +67,9 @@ def test_an_edit_changes_only_its_own_keys_and_a_new_run_takes_all(desk, project
     project.write("devspace.toml", OLD.replace("900", "7"))
     assert desk.look() == ("new", True, 7, ["T-1", "T-2"])
     assert "an edit changed budget.sprint_usd from 5.0 to 7.0" in desk.changes()
-    desk.supervisor.dispatch.ledgers.open(project.root / "sprints/s.md", project.repo)
+    without_rounds(
+        desk.supervisor.ctx, desk.supervisor.dispatch.ledgers.open(project.root / "sprints/s.md", project.repo)
+    )
     assert desk.look() == ("old", False, 7, ["T-9"])
     assert 'a new run changed gate.check from "new" to "old"' in desk.changes()
 
