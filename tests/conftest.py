@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.sandbox import Sandbox
 
-# The tests that use one of these mostly call the code directly, rather than start a supervisor and wait for it.
-QUICK_FIXTURES = {"app", "gate", "pair", "session", "store", "worker"}
+# The tests that use one of these call the core directly, and wait for no supervisor, screen, shell or second clone.
+QUICK_FIXTURES = {"gate", "session", "store"}
 
 
 def pytest_configure():
