@@ -1,12 +1,13 @@
 """Every agent hook: pass the payload to the supervisor and print its reply.
 
-Run by path as `python -I -S hook.py SOCKET SERIAL RUN [--no-wait]`, on every tool call, so it imports next to nothing.
+Run by path as `python -I -S hook.py SOCKET SERIAL RUN [--no-wait]`, on every tool call, so it imports next to nothing:
+`os` alone would add a tenth to its time.
 Holding the agent here costs no tokens, which is how an agent is kept from running uncapped without a supervisor.
 """
 
 import _signal  # type: ignore[import-not-found]
 import _socket
-import os
+import posix
 import sys
 import time
 
@@ -36,13 +37,13 @@ def exchange(path: str, request: bytes) -> bytes | None:
 def main() -> int:
     path, serial, run = sys.argv[1:4]
     # A call that is repeated after a crash keeps its name, and so is given the same messages.
-    request = f"hook {serial} {run} {os.urandom(8).hex()}\n".encode() + sys.stdin.buffer.read()
+    request = f"hook {serial} {run} {posix.urandom(8).hex()}\n".encode() + sys.stdin.buffer.read()
     deadline = time.monotonic() + PATIENCE
     while (reply := exchange(path, request)) is None:
         if "--no-wait" in sys.argv:
             return 0
         if time.monotonic() > deadline:
-            os.kill(int(os.environ[AGENT_VARIABLE]), _signal.SIGTERM)
+            posix.kill(int(posix.environ[AGENT_VARIABLE.encode()]), _signal.SIGTERM)
             time.sleep(30)
             return 2
         time.sleep(0.25)

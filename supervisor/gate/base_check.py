@@ -8,7 +8,7 @@ from devspace.supervisor.gate.checks import Interrupted, Step, Verdict
 from devspace.supervisor.gate.landing import Lander
 from devspace.supervisor.gate.retries import landing_settings
 from devspace.supervisor.gate.watch import Watch
-from devspace.supervisor.gate.wording import short
+from devspace.supervisor.system.text import short
 from devspace.supervisor.workers.context import Context
 
 _SHOWN_LINES = 5

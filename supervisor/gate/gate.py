@@ -23,9 +23,8 @@ from devspace.supervisor.gate.shared import Claim, Machines
 from devspace.supervisor.gate.shipping import Offer, Shipment, ShipRequest
 from devspace.supervisor.gate.target import Branch, ledger_paths
 from devspace.supervisor.gate.watch import TargetState, Watch
-from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.text import one_line, sentence, short
 from devspace.supervisor.workers.agents import successor
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces.copies import named_files

@@ -9,7 +9,7 @@ from devspace.supervisor.gate.checks import Checker, Colour, Flakes, Interrupted
 from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.shared import SharedTarget
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
-from devspace.supervisor.gate.wording import listing
+from devspace.supervisor.system.text import listing
 from devspace.supervisor.workspaces.merging import merge
 
 MOST_RETRIES = 5

@@ -12,8 +12,8 @@ from devspace.supervisor.gate.shared import ClaimLost
 from devspace.supervisor.gate.stages import approval, check, merge, review
 from devspace.supervisor.gate.stages.order import AFTER_CHECK, BEFORE_CHECK, pass_through
 from devspace.supervisor.gate.target import Moved
-from devspace.supervisor.gate.wording import sentence
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import sentence
 
 Report = Callable[[Submission, Outcome, Sequence[Evidence] | None], None]
 """With no evidence if the stages did not run, so that what is known already stands."""

@@ -8,8 +8,8 @@ from devspace.supervisor.core.status import NOT_BEGUN
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import TRAILER, Landings, history_of, record_landing
-from devspace.supervisor.gate.wording import short
 from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.text import short
 
 _MOST_TRIED = 20
 """Commits that are tried as the squash of a landing, and files that they are found by."""

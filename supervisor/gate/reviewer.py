@@ -14,13 +14,12 @@ from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import Asking, AtGate, HeldUp, InReview
 from devspace.supervisor.core.task import Finding, Opinion, Spec, Sprint, Task
-from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.spend import caps
 from devspace.supervisor.spend.meter import Payer
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.prompts import json_in, render
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.text import one_line, sentence, short
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import criteria
 from devspace.supervisor.workspaces.trees import private_index

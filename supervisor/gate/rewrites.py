@@ -5,8 +5,8 @@ import threading
 from dataclasses import asdict, dataclass, field
 
 from devspace.supervisor.gate.target import Obstacle
-from devspace.supervisor.gate.wording import short
 from devspace.supervisor.system.repo import Repo, slug, write_json
+from devspace.supervisor.system.text import short
 from devspace.supervisor.workspaces.merging import merge
 
 

@@ -12,11 +12,10 @@ from devspace.supervisor.gate.checks import Interrupted, Verdict
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.target import Moved, Obstacle, has_own_ledger, plan_paths
-from devspace.supervisor.gate.wording import listing, sentence, short
 from devspace.supervisor.ledger.plans import is_export
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.system.text import listing, plural, sentence, short
 from devspace.supervisor.workspaces.merging import merge
 from devspace.supervisor.workspaces.trees import private_index
 

@@ -11,12 +11,12 @@ from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.ticks import LedgerUpdate, plan_update
-from devspace.supervisor.gate.wording import listing, short
 from devspace.supervisor.ledger.location import plan_files
 from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import NO_HOOKS, Git, Result
 from devspace.supervisor.system.repo import Repo, file_stamp, slug
+from devspace.supervisor.system.text import listing, short
 
 KEEP_TRYING = 8 * 3600
 """Seconds for which a supervisor with nothing else to do stays to see whether an obstacle goes away."""

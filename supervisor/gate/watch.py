@@ -9,8 +9,8 @@ from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.reopening import Audit, Findings
 from devspace.supervisor.gate.target import Branch
 from devspace.supervisor.gate.unwatched import tip_note
-from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.system.repo import file_stamp
+from devspace.supervisor.system.text import sentence, short
 from devspace.supervisor.workers.context import Context
 
 

@@ -8,11 +8,11 @@ from devspace.supervisor.gate.history import History, Landings
 from devspace.supervisor.gate.remote import Rejected
 from devspace.supervisor.gate.shared import Claim
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
-from devspace.supervisor.gate.wording import sentence
 from devspace.supervisor.machines.claims import RefUpdate, RemoteState, Spend, SprintRefs
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.secrets import is_secret_file
+from devspace.supervisor.system.text import sentence
 from devspace.supervisor.workspaces import leaks
 from devspace.supervisor.workspaces.copies import brought
 

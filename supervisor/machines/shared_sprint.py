@@ -11,13 +11,12 @@ from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import History, Landings, record_landing
 from devspace.supervisor.gate.shared import Claim, Standing
 from devspace.supervisor.gate.target import ledger_paths
-from devspace.supervisor.gate.wording import sentence, short
 from devspace.supervisor.machines.claims import NAMESPACE, Expiry, Spend, SprintRefs
 from devspace.supervisor.machines.connection import Connection
 from devspace.supervisor.machines.exchange import ClaimUpdate, Fetched, Push, exchange
 from devspace.supervisor.spend.totals import sprint_totals
 from devspace.supervisor.system.repo import slug
-from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.text import one_line, sentence, short
 from devspace.supervisor.workers.context import Context
 
 SPEND_INTERVAL = 30.0

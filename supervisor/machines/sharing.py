@@ -10,7 +10,8 @@ from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shared import Claim
 from devspace.supervisor.machines.claims import SprintRefs
 from devspace.supervisor.machines.shared_sprint import SharedSprint
-from devspace.supervisor.system.repo import Repo, private_dir, write_whole
+from devspace.supervisor.system.folder import write_whole
+from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workers.context import Context
 
 

@@ -13,8 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from devspace.supervisor.system import secrets
-from devspace.supervisor.system.folder import Card
-from devspace.supervisor.system.repo import write_whole
+from devspace.supervisor.system.folder import Card, write_whole
 
 RUN_VARIABLE = "DEVSPACE_RUN"
 

@@ -10,13 +10,12 @@ from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.unwatched import show_as_open
-from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.spend.explain import ASSUMED_RATE, dollars, spent_dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask
-from devspace.supervisor.system.text import one_line, plural, printable
+from devspace.supervisor.system.text import listing, one_line, plural, printable
 from devspace.supervisor.workspaces.diffs import DiffSize, diff_size, landed_sizes
 
 _MOST_MEASURED = 20

@@ -1,6 +1,7 @@
 """A worker's folder: its instructions and settings, with the worktree below so that they cannot be committed."""
 
 import json
+import os
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -72,3 +73,11 @@ class WorkerFolder:
         draft = self.card_file.with_suffix(".new")
         draft.write_text(json.dumps(asdict(card)))
         draft.replace(self.card_file)
+
+
+def write_whole(path: Path, text: str, mode: int = 0o600) -> None:
+    """No reader and no crash ever finds half of it."""
+    draft = path.with_name(f"{path.name}.devspace")
+    draft.touch(mode)
+    draft.write_bytes(os.fsencode(text))
+    draft.replace(path)

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import Card, WorkerFolder, write_whole
 from devspace.supervisor.system.git import Git, ask
 
 CONFIG_FILE = "devspace.toml"
@@ -106,14 +106,6 @@ def runtime_dir() -> Path:
 def private_dir(folder: Path) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
-
-
-def write_whole(path: Path, text: str, mode: int = 0o600) -> None:
-    """No reader and no crash ever finds half of it."""
-    draft = path.with_name(f"{path.name}.devspace")
-    draft.touch(mode)
-    draft.write_bytes(os.fsencode(text))
-    draft.replace(path)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from devspace.supervisor.system.secrets import mask
 LARGEST_MB = 16
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "euc_jp", "cp932", "cp1252", "utf_16_le", "utf_16_be"]
 # Windows-1252 often decodes as Japanese too, but then to a kanji or two that are stuck to Latin letters.
-_JAPANESE = re.compile(r"[、。ぁ-ヿ！-～]|(?<![a-z一-鿿])[一-鿿]{2,}+(?![a-z])|[\d :][一-鿿] *(?:[|\r\n]|$)")
+_JAPANESE = r"[、。ぁ-ヿ！-～]|(?<![a-z一-鿿])[一-鿿]{2,}+(?![a-z])|[\d :][一-鿿] *(?:[|\r\n]|$)"
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^X][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -44,7 +45,7 @@ def read_text_file(path: Path) -> TextFile:
         key=lambda it: (
             "\0" in str(it),
             it.encoding in ("utf_16_le", "utf_16_be") and 1 + it.chaos,
-            it.encoding in ("euc_jp", "cp932") and not _JAPANESE.search(str(it)),
+            it.encoding in ("euc_jp", "cp932") and not re.search(_JAPANESE, str(it)),
             _ENCODINGS.index(it.encoding),
         ),
         default=None,
@@ -83,3 +84,16 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours}h{minute:02}m"
     return f"{minute}m{second:02}s" if minute else f"{second}s"
+
+
+def listing(names: Sequence[str], limit: int = 5) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def short(commit: str) -> str:
+    return commit[:12]
+
+
+def sentence(error: Exception) -> str:
+    return f"{error.message} {error.hint}".strip() if isinstance(error, DevspaceError) else str(error) or repr(error)

@@ -10,8 +10,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.folder import write_whole
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.system.repo import Repo, write_whole
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.global_rules import ignoring, literal
 
 INCLUDE_FILE = ".worktreeinclude"

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder, write_whole
 from devspace.supervisor.system.git import without_repository
-from devspace.supervisor.system.repo import Repo, data_home, private_dir, write_whole
+from devspace.supervisor.system.repo import Repo, data_home, private_dir
 from devspace.supervisor.workspaces.python_env import Python, lay_over, users_python
 from devspace.supervisor.workspaces.redirection import Redirection, checkouts
 

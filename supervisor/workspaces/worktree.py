@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.folder import WorkerFolder, write_whole
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.locks import locked
 from devspace.supervisor.system.preflight import require_free_name
-from devspace.supervisor.system.repo import Repo, private_dir, write_whole
+from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import copies, submodules
 from devspace.supervisor.workspaces.folders import remove_tree
 from devspace.supervisor.workspaces.trees import PLAIN, has_index

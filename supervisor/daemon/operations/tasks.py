@@ -12,13 +12,12 @@ from devspace.supervisor.core.task import AD_HOC, Spec, Task
 from devspace.supervisor.core.worker import Done, Setbacks, Worktree
 from devspace.supervisor.daemon.operations.base import Operations, checked
 from devspace.supervisor.gate import hand_back
-from devspace.supervisor.gate.wording import listing, short
 from devspace.supervisor.ledger.fields import LineError, read_pattern
 from devspace.supervisor.spend import caps
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_branches_for
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.text import listing, one_line, short
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import until
 from devspace.supervisor.workers.launcher import job_key

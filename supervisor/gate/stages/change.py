@@ -3,7 +3,7 @@
 from devspace.supervisor.core.task import Flag
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.outcomes import ForReview, Refusal
-from devspace.supervisor.gate.wording import listing
+from devspace.supervisor.system.text import listing
 from devspace.supervisor.workspaces.by_products import only_refreshes_locks
 
 STAGE = "change"

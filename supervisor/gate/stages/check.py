@@ -4,8 +4,7 @@ from devspace.supervisor.core.task import Flag
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.outcomes import Refusal, Undecided
-from devspace.supervisor.gate.wording import short
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.system.text import plural, short
 
 STAGE = "check"
 

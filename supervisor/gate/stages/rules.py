@@ -8,9 +8,9 @@ from pathlib import Path
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.history import TRAILER
 from devspace.supervisor.gate.outcomes import Refusal
-from devspace.supervisor.gate.wording import listing
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import CONFIG_FILE
+from devspace.supervisor.system.text import listing
 from devspace.supervisor.workspaces.merging import merge
 from devspace.supervisor.workspaces.scope import outside, undo_advice
 

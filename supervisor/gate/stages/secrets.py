@@ -2,7 +2,7 @@
 
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.outcomes import Refusal
-from devspace.supervisor.gate.wording import listing
+from devspace.supervisor.system.text import listing
 from devspace.supervisor.workspaces import leaks
 
 _ADVICE = (

@@ -2,7 +2,7 @@
 
 from devspace.supervisor.core.task import Flag
 from devspace.supervisor.gate.candidate import Candidate
-from devspace.supervisor.gate.wording import listing
+from devspace.supervisor.system.text import listing
 from devspace.supervisor.workspaces.scope import outside
 
 

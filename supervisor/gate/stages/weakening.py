@@ -9,8 +9,7 @@ from devspace.supervisor.gate.outcomes import ForReview
 from devspace.supervisor.gate.weakening.analysis import Analysis, Check
 from devspace.supervisor.gate.weakening.suite import Finding
 from devspace.supervisor.gate.weakening.trees import Change, Files, Tree
-from devspace.supervisor.gate.wording import listing
-from devspace.supervisor.system.text import one_line
+from devspace.supervisor.system.text import listing, one_line
 
 STAGE = "weakening"
 _MOST_PROBES = 4

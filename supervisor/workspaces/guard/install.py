@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import Card, WorkerFolder, write_whole
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.system.repo import Repo, write_whole
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.global_rules import ignoring, literal, users_own
 from devspace.supervisor.workspaces.guard.rules import CHANGE_CHECKOUT, HARMLESS, LOCAL, Advice
