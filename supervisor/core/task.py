@@ -158,6 +158,8 @@ class Task(Record):
     """No longer in the ledger. Kept for its spend and saved work."""
     external: bool = False
     """Stays true once the ledger has said so."""
+    from_github: bool = False
+    """It has been given text from GitHub, so it is confined. Stays true."""
     approval: str = ""
     """The `digest` that a person approved. A launch uses it up."""
     machine: str = ""
