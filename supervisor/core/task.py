@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from devspace.supervisor.core.pull_request import PullRequest
 from devspace.supervisor.core.status import (
     AtGate,
     Blocked,
@@ -353,6 +354,8 @@ class Sprint(Record):
     """The `--format` that its plan was last run with."""
     ledger_head: str = ""
     """The branch, or else the commit, whose version of the ledger it follows."""
+    pull_request: PullRequest | None = None
+    """The latest."""
 
     @property
     def project(self) -> Path:

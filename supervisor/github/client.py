@@ -19,7 +19,8 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from devspace.supervisor.github.repository import Repository, find_repository, run_gh
+from devspace.supervisor.core.pull_request import Repository
+from devspace.supervisor.github.repository import find_repository, run_gh
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line

@@ -4,6 +4,9 @@ import shutil
 import subprocess
 from collections.abc import Callable
 
+from devspace.supervisor.core.pull_request import PullRequest
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shipping import Shipment
 from devspace.supervisor.gate.target import Obstacle
@@ -14,6 +17,13 @@ from devspace.supervisor.system.text import one_line, printable
 GH_TIMEOUT = 120
 LONGEST_BODY = 60_000
 """GitHub takes 65,536 characters."""
+
+
+def request_pull_request(store: Store, sprint: Sprint, closes: int = 0) -> None:
+    """Have what has landed on the target pushed, offered and followed. Asking again changes nothing."""
+    if not (sprint.pull_request and sprint.pull_request.is_followed):
+        sprint.pull_request = PullRequest(closes=closes)
+        store.save_sprint(sprint)
 
 
 def open_pull_request(shipment: Shipment, remote: Remote, body: Callable[[], str]) -> str:

@@ -5,8 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 
-import msgspec
-
+from devspace.supervisor.core.pull_request import Repository
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 
@@ -20,16 +19,6 @@ _GITHUBS_OWN = re.compile(r"(?:www\.|ssh\.)?(github\.com|github\.localhost|[\w-]
 _TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _DECORATIONS = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
 _QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1"}
-
-
-class Repository(msgspec.Struct, frozen=True):
-    host: str
-    owner: str
-    name: str
-
-    @property
-    def full_name(self) -> str:
-        return f"{self.owner}/{self.name}"
 
 
 def require_gh(environment: Mapping[str, str]) -> str:
