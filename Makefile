@@ -10,7 +10,8 @@ demo: tools .venv/runtime
 quick: tools .venv/dev
 	$(BIN)/pytest -q -n 3 --dist worksteal -m quick
 
-test: tools .venv/dev .tools/clis/installed
+test: tools .venv/dev .tools/clis/installed .tools/github/installed
+	@sh scripts/system-tools.sh gh
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: .venv/dev
@@ -19,7 +20,8 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
-trials: tools .venv/dev .tools/clis/installed
+trials: tools .venv/dev .tools/clis/installed .tools/github/installed
+	@sh scripts/system-tools.sh gh
 	sh scripts/trial-tools.sh
 	sh scripts/git-tools.sh
 	$(BIN)/pytest -q -n 6 --dist worksteal -m trial --timeout 1800
@@ -52,4 +54,8 @@ $(BIN)/python:
 	@echo "Installing the pinned Claude Code, Codex and Gemini CLIs from npm into .tools/clis"
 	@mkdir -p .tools/clis && cp $< .tools/clis/
 	cd .tools/clis && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+.tools/github/installed: scripts/github-schemas.sh
+	@sh $<
 	@touch $@

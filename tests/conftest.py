@@ -4,6 +4,7 @@ from unittest import mock
 
 import pytest
 
+from tests.support.github.server import StandIn
 from tests.support.sandbox import Sandbox
 
 # The tests that use one of these call the core directly, and wait for no supervisor, screen, shell or second clone.
@@ -19,7 +20,8 @@ def pytest_configure():
 
 def pytest_itemcollected(item):
     fixtures = set(item.fixturenames)
-    if ("sandbox" not in fixtures or fixtures & QUICK_FIXTURES) and not item.get_closest_marker("trial"):
+    direct = "sandbox" not in fixtures or (fixtures & QUICK_FIXTURES and "github" not in fixtures)
+    if direct and not item.get_closest_marker("trial"):
         item.add_marker("quick")
 
 
@@ -40,3 +42,10 @@ def sandbox(tmp_path):
 @pytest.fixture
 def project(sandbox):
     return sandbox.project()
+
+
+@pytest.fixture
+def github(sandbox):
+    """A stand-in for GitHub, which the sandbox's `gh` is logged in to."""
+    with StandIn(sandbox).serving() as server:
+        yield server
