@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from devspace.supervisor.config.schema import KNOWN_AGENTS, Config
+from devspace.supervisor.config.subjects import PLACEHOLDERS, fault_in
 from devspace.supervisor.config.validation import BadKey, Key, build, suggestion
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import CONFIG_FILE
@@ -115,6 +116,9 @@ def _faults(config: Config) -> Iterator[BadKey]:
     if remote and _BAD_REF.search(remote):
         hint = "Write a name that `git remote` lists, not an address."
         yield BadKey(("gate", "remote"), f"is {remote!r}, which is not a remote's name", hint)
+    if fault := fault_in(config.gate.message or ""):
+        hint = f"Write one line, with any of {', '.join(f'${name}' for name in PLACEHOLDERS)}. $$ is a dollar sign."
+        yield BadKey(("gate", "message"), fault, hint)
     for name, patterns in (("copy", config.copy), ("cache", config.cache)):
         for pattern in patterns:
             if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):

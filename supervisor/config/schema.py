@@ -22,6 +22,10 @@ class GateSettings(Struct, frozen=True):
     attempts: Count = 3
     review: bool = False
     reviewer: Text | None = None
+    squash: bool = False
+    """One commit for each task, and no merge commit anywhere."""
+    message: Text | None = None
+    """The subject of each commit, with the placeholders of `subjects`."""
     union: tuple[Entry, ...] = ()
     protect: tuple[Entry, ...] = ()
     """More files that define the check."""

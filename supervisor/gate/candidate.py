@@ -11,6 +11,7 @@ from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.history import in_batch, landing_message
 from devspace.supervisor.gate.landing import Lander
 from devspace.supervisor.gate.outcomes import Undecided
+from devspace.supervisor.system.commits import Draft
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.agents import successor
@@ -47,7 +48,7 @@ class Submission:
             key=task.key,
             spec=task.spec,
             commit=task.submitted,
-            message=landing_message(task),
+            message=landing_message(task, config.gate),
             approved=task.reviewed,
             copied=frozenset(brought(task.worker.files.worktree) if task.worker else ()),
             evidence=tuple(task.evidence),
@@ -84,6 +85,10 @@ class Candidate:
     """Each path that differs from `onto`, and whether the change does more than add lines."""
     keeps_history: bool = True
     """Whether the worker's own commits land with it."""
+    own_commits: dict[str, Draft] = field(default_factory=dict)
+    """Those of them that are made again first, to be signed or renamed."""
+    message: str = ""
+    """As the project's hook left it."""
     evidence: list[Evidence] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     """Why stages have asked for a person."""
@@ -110,13 +115,15 @@ class Candidate:
 
     def commit(self, batched: bool = False) -> str:
         """The one that would land. With `batched`, it says that it is checked only along with later work."""
-        parents = (self.onto, self.submission.commit) if self.keeps_history else (self.onto,)
-        message = in_batch(self.submission.message) if batched else self.submission.message
-        return self.lander.commit(self.tree, parents, message)
+        committer, parents = self.lander.committer, [self.onto]
+        if self.keeps_history:
+            parents.append(committer.copy(self.own_commits, self.submission.commit))
+        return committer.commit(Draft(self.tree, tuple(parents), in_batch(self.message) if batched else self.message))
 
     def commit_of(self, tree: str) -> str:
         """A commit that never lands, for running a command on a tree of a stage's making."""
-        return self.lander.commit(tree, (self.onto,), f"Trial of {self.submission.key}\n")
+        draft = Draft(tree, (self.onto,), f"Trial of {self.submission.key}\n")
+        return self.lander.committer.commit(draft, signed=False)
 
     def note(self, stage: str, text: str, flag: Flag | None = None, details: str = "") -> None:
         if (found := Evidence(stage, one_line(text, 500), flag, details)) not in self.evidence:

@@ -239,6 +239,7 @@ class Gate:
             setting = Setting(config, environment, repo, named_files(repo, config.copy))
             branch, shared_target = Branch(ctx.repo, name), shared if name == sprint.target else None
             return Lander(
+                sprint,
                 branch,
                 setting,
                 self._checker,

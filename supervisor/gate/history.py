@@ -8,18 +8,22 @@ import textwrap
 from dataclasses import dataclass
 from functools import cache
 
+from devspace.supervisor.config.schema import GateSettings
+from devspace.supervisor.config.subjects import WIDTH, task_subject
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask
-from devspace.supervisor.system.text import one_line, printable
+from devspace.supervisor.system.text import printable
 
 TRAILER = "Devspace-Task:"
 _EDITION = "Devspace-Edition:"
 _BATCHED = "Devspace-Batched: true"
-_TRAILERS = re.compile(rf"\n\n{TRAILER} (.+)\n{_EDITION} (\w+)(?:\n{_BATCHED})?\n*\Z")
+_MERGED = "Devspace-Merged:"
+# A hook may add trailers after ours. A squash quotes them among other messages, indented or with a browser's line ends.
+_TRAILERS = re.compile(rf"(?m)^(?P<quoted> *){TRAILER} (?P<key>[^\r\n]+)\r?\n *{_EDITION} (?P<edition>\w+)\r?$")
 _OPEN_POINTS = "\n\nOpen points:\n"
 _INDENT = "  "
 
@@ -27,6 +31,7 @@ _INDENT = "  "
 @dataclass(frozen=True)
 class Landing:
     commit: str
+    """Empty if it is known only from a squash, which holds other work too."""
     summary: str
     open_points: list[str]
 
@@ -35,21 +40,45 @@ Landings = dict[tuple[str, str], Landing]
 """By task id and edition."""
 
 
-def landing_message(task: Task) -> str:
+def landing_message(task: Task, gate: GateSettings) -> str:
     """Whatever an agent wrote is indented or bulleted, so that only devspace's own lines start at the margin."""
-    message = one_line(f"{task.id}: {task.spec.title}")
+    spec, wrap = task.spec, _wrapped if gate.message else str
+    message = task_subject(gate.message, task.sprint, task.id, spec.title, spec.category)
+    if gate.message and "…" in message:
+        message += "\n\n" + textwrap.fill(f"Task: {printable(spec.title)}", WIDTH)
     if summary := printable(task.summary).strip():
-        message += "\n\n" + textwrap.indent(summary, _INDENT)
+        message += "\n\n" + wrap(textwrap.indent(summary, _INDENT))
     if task.open_points:
-        message += _OPEN_POINTS + "\n".join(f"- {' '.join(printable(point).split())}" for point in task.open_points)
+        points = (f"- {' '.join(printable(point).split())}" for point in task.open_points)
+        message += _OPEN_POINTS + wrap("\n".join(points))
     # People also find landings with `git log --grep`, which matches anywhere in a message.
-    message = re.sub(r"(?i)(devspace)-(task|edition|batched)", r"\1 \2", mask(message))
+    message = re.sub(r"(?i)(devspace)-(task|edition|batched|merged)", r"\1 \2", mask(message))
     return f"{message}\n\n{TRAILER} {task.key}\n{_EDITION} {task.spec.edition}\n"
+
+
+def _wrapped(text: str) -> str:
+    """A project that has a rule for subjects usually has one for the length of lines."""
+    lines = mask(text).split("\n")
+    return "\n".join(textwrap.fill(line, WIDTH, subsequent_indent=_INDENT, break_on_hyphens=False) for line in lines)
 
 
 def in_batch(message: str) -> str:
     """Marks a landing that was checked only together with later ones, for `git bisect` to skip."""
-    return f"{message}{_BATCHED}\n"
+    return message if _BATCHED in message else _TRAILERS.sub(rf"\g<0>\n{_BATCHED}", message, 1)
+
+
+def with_merged(message: str, commit: str) -> str:
+    """Records that a landing with one parent has merged this commit, so that its conflicts stay resolved."""
+    return f"{message}{_MERGED} {commit}\n"
+
+
+def merged_in(messages: str) -> list[str]:
+    return re.findall(rf"(?m)^{_MERGED} ([0-9a-f]+)$", messages)
+
+
+def landed_in(message: str) -> list[tuple[str, str]]:
+    """SPRINT/ID and the edition of each task that a message lands, or quotes the landing of."""
+    return [(found["key"], found["edition"]) for found in _TRAILERS.finditer(message)]
 
 
 def record_landing(store: Store, task: Task, landing: Landing, reason: str) -> None:
@@ -97,13 +126,18 @@ def _read(git: Git, sprint: str, *revisions: str) -> Landings:
     found: Landings = {}
     for record in log.split("\0")[1:]:
         commit, _, message = record.partition("\n")
-        trailers = _TRAILERS.search(message)
-        if trailers and trailers[1].startswith(f"{sprint}/"):
-            found[trailers[1].removeprefix(f"{sprint}/"), trailers[2]] = landing_of(commit, message)
+        named = list(_TRAILERS.finditer(message))
+        for trailers in (one for one in named if one["key"].startswith(f"{sprint}/")):
+            key = trailers["key"].removeprefix(f"{sprint}/"), trailers["edition"]
+            if len(named) == 1 and not trailers["quoted"]:
+                found[key] = landing_of(commit, message)
+            else:
+                found.setdefault(key, Landing("", "", []))
     return found
 
 
 def landing_of(commit: str, message: str) -> Landing:
-    text, _, points = _TRAILERS.sub("", message).partition(_OPEN_POINTS)
-    summary = re.sub(rf"(?m)^{_INDENT}", "", text.partition("\n\n")[2])
-    return Landing(commit, summary, [line.removeprefix("- ") for line in points.split("\n") if line])
+    text, _, points = message.partition(f"\n{TRAILER}")[0].partition(_OPEN_POINTS)
+    lines = text.split("\n")[1:]
+    summary = "\n".join(line.removeprefix(_INDENT) for line in lines if line[:1] in " \t").strip("\n")
+    return Landing(commit, summary, re.findall(r"(?m)^- (.*)", points.replace(f"\n{_INDENT}", " ")))

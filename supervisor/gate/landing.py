@@ -3,14 +3,21 @@
 import time
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from devspace.supervisor.config.subjects import chore_subject
+from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.checks import Checker, Colour, Flakes, Interrupted, Setting, Step, Verdict
+from devspace.supervisor.gate.commit_hook import CommitHook
+from devspace.supervisor.gate.linear import replay
 from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.shared import SharedTarget
+from devspace.supervisor.gate.squashes import last_shipped, merge_unshipped
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
+from devspace.supervisor.system.commits import SIGNER_SECONDS, Committer, Draft
 from devspace.supervisor.system.text import listing
-from devspace.supervisor.workspaces.merging import merge
+from devspace.supervisor.workspaces.merging import Merge
 
 MOST_RETRIES = 5
 """How often a candidate is merged and checked again because someone else moved the branch first."""
@@ -23,7 +30,8 @@ _PAUSES = (0.1, 0.3, 1.0)
 class Passed:
     """Candidates that passed and could not land yet, so that trying again does not check them again."""
 
-    commits: dict[tuple[str, tuple[str, ...], str], str] = field(default_factory=dict)
+    commits: dict[tuple[Draft, bool], str] = field(default_factory=dict)
+    messages: dict[str, str] = field(default_factory=dict)
     verdicts: dict[Hashable, Verdict] = field(default_factory=dict)
     flakes: Flakes = field(default_factory=Flakes)
     refused: bool = False
@@ -33,6 +41,7 @@ class Passed:
 class Lander:
     """For one thread, and one round."""
 
+    sprint: Sprint
     branch: Branch
     setting: Setting
     checker: Checker
@@ -51,6 +60,17 @@ class Lander:
     """Where the branch is checked out, as of `open`."""
     _published: str = ""
     _just_fetched: bool = False
+    _shipped: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    @cached_property
+    def committer(self) -> Committer:
+        timeout = min(self.setting.config.gate.timeout, SIGNER_SECONDS)
+        git, environment = self.branch.repo.git, self.setting.environment
+        return Committer(git, environment, timeout, self._require_wanted, self.passed.commits)
+
+    @cached_property
+    def hook(self) -> CommitHook:
+        return CommitHook(self.checker, self.setting, self.on_step, self.interrupted, self.passed.messages)
 
     def open(self) -> str:
         """The commit to build on: the branch's own, once it holds all that the remote has."""
@@ -79,11 +99,40 @@ class Lander:
         if self.remote:
             self.remote.require_no_dropped_history(branch, commit, self._published)
 
+    def can_fast_forward(self, tip: str, work: str) -> bool:
+        git = self.branch.repo.git
+        merges = self.setting.config.gate.squash and git.run("rev-list", "-1", "--merges", work, f"^{tip}", "--")
+        return not merges and git.is_ancestor(tip, work)
+
+    def merge(self, tip: str, work: str) -> Merge:
+        """Of another branch's work, less what has come here already as a squash or a copy."""
+        union = self.setting.config.gate.union
+        return merge_unshipped(self.branch.repo.git, tip, work, self._last_shipped(work, tip), union)
+
     def commit(self, tree: str, parents: tuple[str, ...], message: str) -> str:
-        key = (tree, parents, message)
-        if key not in self.passed.commits:
-            self.passed.commits[key] = self.branch.repo.git.commit_tree(tree, list(parents), message)
-        return self.passed.commits[key]
+        """A commit that the project accepts: named by `gate.message`, passed by its hook, and signed.
+
+        Of two parents, the second is left out if the first has its work. Under `gate.squash` its commits are made
+        again on the first. If nothing is then left to commit, this returns the commit that has the tree already.
+        """
+        git, gate = self.branch.repo.git, self.setting.config.gate
+        if len(parents) == 2:
+            tip, work = parents
+            if (shipped := self._last_shipped(work, tip)) == work or gate.squash:
+                parents = (replay(git, self.committer.commit, work, tip, shipped, tree),)
+                if git.run("rev-parse", f"{parents[0]}^{{tree}}") == tree:
+                    return parents[0]
+        return self._named_commit(tree, parents, message)
+
+    def _named_commit(self, tree: str, parents: tuple[str, ...], message: str) -> str:
+        title, _, body = message.partition("\n")
+        message = f"{chore_subject(self.setting.config.gate.message, self.sprint.name, title)}\n{body}"
+        return self.committer.commit(Draft(tree, parents, self.hook.passed(message, parents[0])))
+
+    def _last_shipped(self, work: str, tip: str) -> str:
+        if (work, tip) not in self._shipped:
+            self._shipped[work, tip] = last_shipped(self.branch.repo.git, work, tip)
+        return self._shipped[work, tip]
 
     def check(
         self,
@@ -129,6 +178,7 @@ class Lander:
             # It has landed now, whatever happens here. The next `open` catches up, or says why it cannot.
             self.branch.try_move(old, new, self.ledgers)
         self.passed.commits.clear()
+        self.passed.messages.clear()
         self.passed.verdicts.clear()
         self.on_move(self.branch.name, old, new)
 
@@ -152,21 +202,28 @@ class Lander:
                     self.passed.refused = True
                     raise Obstacle(rejected.message, _IF_PROTECTED) from None
             time.sleep(pause)
-            if self.interrupted():
-                raise Interrupted
+            self._require_wanted()
         self._published, self.passed.refused = commit, False
+
+    def _require_wanted(self) -> None:
+        if self.interrupted():
+            raise Interrupted
 
     def _join(self, tip: str) -> str:
         """Land the local commits on the remote's line, which keeps its landings on the first-parent side."""
         assert self.remote
-        git, name = self.branch.repo.git, self.branch.name
+        name, is_linear = self.branch.name, self.setting.config.gate.squash
         both = f"{name} and {self.remote.name}/{name} each have commits of their own"
-        hint = f"Merge {self.remote.name}/{name} into {name} yourself."
-        merged = merge(git, self._published, tip, self.setting.config.gate.union)
+        there = f"{self.remote.name}/{name}"
+        hint = f"Run: git rebase {there} {name}" if is_linear else f"Merge {there} into {name} yourself."
+        if is_linear and self.checkout:
+            raise Obstacle(f"{both}. gate.squash allows no merge, and {name} is checked out.", hint)
+        merged = self.merge(self._published, tip)
         if not merged.clean:
             raise Obstacle(f"{both}, which conflict in {listing(merged.conflicts)}.", hint)
         message = f"Merge local commits into {name}\n\nDevspace-Join: {name}\n"
-        joined = self.commit(merged.tree, (self._published, tip), message)
+        # A merge keeps the local commits even if the remote has their changes, so that a checkout can follow.
+        joined = (self.commit if is_linear else self._named_commit)(merged.tree, (self._published, tip), message)
         if not (verdict := self.check_candidate(joined)).passed:
             raise Obstacle(f"{both}, and on their merge {verdict.what}.", hint)
         self.advance(tip, joined)

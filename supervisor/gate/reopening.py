@@ -8,11 +8,9 @@ from devspace.supervisor.core.status import NOT_BEGUN
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import TRAILER, Landings, history_of, record_landing
+from devspace.supervisor.gate.squashes import has_changes_of
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import short
-
-_MOST_TRIED = 20
-"""Commits that are tried as the squash of a landing, and files that they are found by."""
 
 
 @dataclass(frozen=True)
@@ -78,20 +76,13 @@ class Audit:
             return self._is_named(landing, heads)
         if any(git.is_ancestor(commit, head) for head in heads) or self._is_named(landing, [*heads, f"^{commit}"]):
             return True
-        # Later commits may have changed its lines again, so the first that touch its files are tried as well.
-        files = git.paths("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)[:_MOST_TRIED]
-        touching = git.run("rev-list", "--reverse", *heads, f"^{commit}", "--", *(f":(literal){one}" for one in files))
-        return any(self._has_changes_of(commit, other) for other in (*heads, *touching.split()[:_MOST_TRIED]))
+        return has_changes_of(git, commit, heads)
 
     def _is_named(self, landing: _Recorded, revisions: Sequence[str]) -> bool:
         """A squash quotes the messages of its commits, unless the person writes another."""
         task, edition = landing.key
         words = (f"--grep={TRAILER} {self.sprint.name}/{task}", f"--grep={edition}")
         return bool(self.git.run("rev-list", "-1", "--fixed-strings", "--all-match", *words, *revisions, "--"))
-
-    def _has_changes_of(self, commit: str, other: str) -> bool:
-        merged = self.git.attempt("merge-tree", "--write-tree", other, commit)
-        return merged.ok and merged.out == self.git.run("rev-parse", f"{other}^{{tree}}")
 
 
 def _why_open(task: Task, sprint: Sprint) -> str:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system.repo import Repo, slug, write_json
 from devspace.supervisor.system.text import short
-from devspace.supervisor.workspaces.merging import merge
+from devspace.supervisor.workspaces.merging import merge_change
 
 
 @dataclass
@@ -96,12 +96,9 @@ class Rewrites:
         if not (name := self.dropped_from(work, onto)):
             return work
         git = self.git
-        if fork := self._last_dropped(name, work):
-            # git 2.38 cannot be told a merge's base, so the three trees are given a history of their own.
-            base = git.commit_tree(f"{fork}^{{tree}}", [], "Base")
-            ours, theirs = (git.commit_tree(f"{side}^{{tree}}", [base], "Side") for side in (onto, work))
-            if (merged := merge(git, ours, theirs, ())).clean:
-                return git.commit_tree(merged.tree, [onto], f"Carry the work over the rewrite of {name}")
+        fork = self._last_dropped(name, work)
+        if fork and (merged := merge_change(git, fork, work, onto)).clean:
+            return git.commit_tree(merged.tree, [onto], f"Carry the work over the rewrite of {name}")
         raise Obstacle(
             f"The work builds on history that {self.remote}/{name} has dropped, and does not apply without it.",
             "To save it and start afresh, retry the task.",

@@ -16,7 +16,6 @@ from devspace.supervisor.ledger.plans import is_export
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import listing, plural, sentence, short
-from devspace.supervisor.workspaces.merging import merge
 from devspace.supervisor.workspaces.trees import private_index
 
 _TICKING = 5
@@ -92,11 +91,11 @@ class Shipment:
         parents: tuple[str, ...]
         if git.is_ancestor(work, tip):
             parents, tree = (tip,), f"{tip}^{{tree}}"
-        elif git.is_ancestor(tip, work):
+        elif onto.can_fast_forward(tip, work):
             # As a fast-forward, each task stays one commit on the first-parent line.
             parents, tree = (work,), f"{work}^{{tree}}"
         else:
-            merged = merge(git, tip, work, onto.setting.config.gate.union)
+            merged = onto.merge(tip, work)
             if not merged.clean and not (merged.conflicts and set(merged.conflicts) <= set(ledger)):
                 raise DevspaceError(
                     f"{sprint.target} conflicts with {sprint.source} in {listing(merged.conflicts)}.",

@@ -10,6 +10,7 @@ from pathlib import Path
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
+from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.ticks import LedgerUpdate, plan_update
 from devspace.supervisor.ledger.location import plan_files
 from devspace.supervisor.system.checkout import CheckedOutFile
@@ -61,7 +62,7 @@ def open_target(repo: Repo, name: str, config: Config, known: Sprint | None, unf
         known = None
     if not tip:
         tip = (remote and git.resolve(f"refs/remotes/{remote}/{branch}")) or head
-        if known and unfinished_at and git.resolve(unfinished_at) and not git.is_ancestor(unfinished_at, tip):
+        if known and unfinished_at and git.resolve(unfinished_at) and not is_shipped(git, unfinished_at, tip):
             raise Obstacle(
                 f"The branch {branch} has been deleted, and the rest of {name} builds on the work that it held.",
                 f"To bring it back, run: git branch {branch} {short(unfinished_at)}\n"

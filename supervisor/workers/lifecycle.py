@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from devspace.supervisor.config.subjects import task_subject
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import Asking, AtDialog, Running, Stalled, State
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Done, Run, Worker
 from devspace.supervisor.system.preflight import disk_is_full
 from devspace.supervisor.system.processes import end_all
-from devspace.supervisor.system.text import masked_screen, one_line
+from devspace.supervisor.system.text import masked_screen
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import setbacks, submitting
 from devspace.supervisor.workers.agents import running_adapter
@@ -134,9 +135,10 @@ class Workers:
         self._slowly(task, type_it, lambda *_: None, "could not be given its prompt")
 
     def _submit(self, task: Task) -> None:
-        worker, message = task.begun, one_line(f"{task.id}: {task.spec.title}", 100)
+        worker, spec = task.begun, task.spec
         run, folder, branch = worker.run.number, worker.files, worker.branch
         repo, config = self.ctx.repo_of(task.sprint), self.ctx.config(task.sprint)
+        message = task_subject(config.gate.message, task.sprint, task.id, spec.title, spec.category)
         workspace = Workspace(repo, folder, config)
         environment = partial(workspace.environment, self.ctx.environment(task.sprint), variables_of(task))
         caches = [str(PurePosixPath(repo.subfolder, pattern)) for pattern in config.cache]

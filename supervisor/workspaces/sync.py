@@ -17,6 +17,7 @@ from devspace.supervisor.workspaces.left_out import DISPLACED
 from devspace.supervisor.workspaces.screening import Environment
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir
 
+SAVE_SUBJECT = "Save work before merging the target"
 _MARKER = re.compile(rb"^(<{7,}|>{7,}) ", re.MULTILINE)
 
 
@@ -31,7 +32,7 @@ def merge_target(
     commit = git.resolve(f"refs/heads/{target}") or git.resolve(target)
     if not commit:
         raise GitError(f"There is no branch {target} to merge.")
-    commit_edits(worktree, "Save work before merging the target", environment)
+    commit_edits(worktree, SAVE_SUBJECT, environment)
     git.attempt(*PLAIN, "cherry-pick", "--quit")  # That commit has concluded any pick or revert.
     copies.give_way(worktree, commit)
     OwnWork(git).give_way(commit)

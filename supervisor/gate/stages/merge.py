@@ -25,7 +25,7 @@ def candidate_for(submission: Submission, lander: Lander, tip: str, onto: str) -
         onto,
         merged,
         changed_paths(git, onto, merged.tree),
-        keeps_history=work == submission.commit,
+        keeps_history=work == submission.commit and not lander.setting.config.gate.squash,
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.outcomes import ForReview, Objection
-from devspace.supervisor.gate.stages import change, review, rules, secrets, touches, verify, weakening
+from devspace.supervisor.gate.stages import change, message, review, rules, secrets, touches, verify, weakening
 
 Stage = Callable[[Candidate], Objection | None]
 
@@ -17,6 +17,7 @@ BEFORE_CHECK: list[Stage] = [
     review.send_back,
     change.judge,
     touches.judge,
+    message.judge,
     verify.judge,
     weakening.judge,
 ]

@@ -35,6 +35,8 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
         "core.hooksPath": str(hooks),
         "core.fsmonitor": f"exec {shlex.quote(str(hooks / 'fsmonitor'))}",
         "core.fsmonitorHookVersion": "2",
+        # No work may wait for a signer, which a confined worker cannot reach. The gate signs what lands.
+        "commit.gpgsign": "false",
         "pull.rebase": "false",
         "merge.autoStash": "false",
         "reftable.lockTimeout": "5000",

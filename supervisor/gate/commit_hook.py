@@ -1,0 +1,111 @@
+"""Puts messages to the project's `commit-msg` hook.
+
+It runs as a check does, in the gate's workspace. There it finds what `install` installed, such as commitlint, and a
+hook manager that sets unstaged edits aside finds none of the user's.
+"""
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace as with_fields
+
+from devspace.supervisor.gate.checks import Checker, Setting, Verdict
+from devspace.supervisor.gate.target import Obstacle
+from devspace.supervisor.system.text import duration, one_line
+from devspace.supervisor.workspaces.screening import HOOK_SECONDS
+
+
+class MessageRefused(Obstacle):
+    def __init__(self, subject: str, verdict: Verdict, timeout: float) -> None:
+        self.verdict = verdict
+        if verdict.hung:
+            super().__init__(f"The project's commit-msg hook gave no answer in {duration(timeout)}.", "Mend the hook.")
+        else:
+            said = one_line(verdict.output, 400).rstrip(".") or "it did not say why"
+            hint = "Set gate.message in devspace.toml to a subject that it takes."
+            super().__init__(f"The project's commit-msg hook refused {subject}: {said}.", hint)
+
+
+@dataclass
+class CommitHook:
+    """For one thread, and one round."""
+
+    checker: Checker
+    setting: Setting
+    on_step: Callable[[str], None]
+    interrupted: Callable[[], bool]
+    accepted: dict[str, str]
+    """Each message that has passed, as the hook left it."""
+
+    @cached_property
+    def _command(self) -> str:
+        """Empty if there is no hook."""
+        git = self.setting.repo.git
+        configured = git.attempt("config", "--get-regexp", r"^(core\.hookspath|hook\..*\.event)$").out
+        folder = str(self.setting.repo.common / "hooks")
+        if configured:
+            # As the checkout has it: husky's folder is ignored, and so in no other worktree.
+            folder = git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks")
+        if not (os.access(f"{folder}/commit-msg", os.X_OK) or "commit-msg" in configured.split()):
+            return ""
+        return shlex.join(["git", "-c", f"core.hooksPath={folder}", "hook", "run", "--ignore-missing"])
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._command)
+
+    def passed(self, message: str, at: str) -> str:
+        """The message as the hook leaves it, run on the files of the commit `at`. Raises MessageRefused."""
+        if not self.exists:
+            return message
+        if message not in self.accepted:
+            # As in `git commit`, prepare-commit-msg comes first: it may add the sign-off that commit-msg demands.
+            write, draft = self._write(message), self._draft
+            prepare = f"{self._hook('prepare-commit-msg')} message || {write}"
+            self._run(f"{write}; {prepare}; {self._hook('commit-msg')}", at, repr(message.partition("\n")[0]))
+            edited = os.fsdecode(draft.read_bytes()) if draft.is_file() and not draft.is_symlink() else ""
+            self.accepted[message] = _with_our_trailers(edited, message) if edited.strip() else message
+        return self.accepted[message]
+
+    def require(self, messages: Sequence[str], at: str) -> None:
+        """The same for commits that have been made, whose messages stay as they are."""
+        if new := [message for message in messages if message not in self.accepted and self.exists]:
+            self._run(" && ".join(f"{self._write(one)} && {self._hook('commit-msg')}" for one in new), at, "a message")
+            self.accepted.update(zip(new, new, strict=True))
+
+    @property
+    def _draft(self) -> Path:
+        return self.checker.folder.worktree / ".devspace-COMMIT_EDITMSG"
+
+    def _write(self, message: str) -> str:
+        # On one line, since a check of several lines is taken apart.
+        escaped = message.replace("\\", "\\\\").replace("\n", "\\n")
+        return f"printf %b {shlex.quote(escaped)} > {shlex.quote(str(self._draft))}"
+
+    def _hook(self, name: str) -> str:
+        return f"{self._command} {name} -- {shlex.quote(str(self._draft))}"
+
+    def _run(self, command: str, at: str, subject: str) -> None:
+        self.on_step("running the commit-msg hook")
+        config = self.setting.config
+        gate = with_fields(config.gate, timeout=min(config.gate.timeout, HOOK_SECONDS))
+        # A broken `install` must not keep out the task that mends it.
+        for install in (config.install, None):
+            setting = replace(
+                self.setting, config=with_fields(config, install=install, setup=None, cache=(), gate=gate)
+            )
+            if not (verdict := self.checker.run(at, setting, self.interrupted, command=command)).unprepared:
+                break
+        if not verdict.passed:
+            raise MessageRefused(subject, verdict, gate.timeout)
+
+
+def _with_our_trailers(edited: str, original: str) -> str:
+    """They are how devspace knows what has landed, so a hook may add to them but not take them away."""
+    ours = "".join(line for line in original.splitlines(keepends=True) if line.startswith("Devspace-"))
+    edited = edited.strip() + "\n"
+    return edited if ours in edited else f"{edited}\n{ours}"
