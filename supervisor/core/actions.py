@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from devspace.supervisor.core.status import (
-    ENDED,
     Asking,
     AtDialog,
     Capped,
@@ -89,7 +88,7 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
     match action:
         case Action.START if not isinstance(status, Ready | Unfunded):
             return because("not ready")
-        case Action.SEND if task.state in ENDED or isinstance(status, Remote):
+        case Action.SEND if isinstance(status, Failed | Killed | Remote):
             return Unavailable(f"Not delivered: {because('and has no worker here to read it').reason}")
         case Action.APPROVE | Action.REJECT if isinstance(status, AtDialog):
             return because("at its agent's own dialog, which only you may answer", Action.ATTACH)
@@ -101,7 +100,7 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
         case Action.GRANT if task.state in (State.LANDED, State.KILLED):
             return because("so there is nothing to resume", _way_on(task))
         case Action.RETRY if isinstance(status, Landed):
-            return because("so there is nothing to retry. For more work, add a task")
+            return because("so there is nothing to retry. For more work, send it a message")
         case Action.RETRY if isinstance(status, Remote) and task.state is State.RUNNING:
             return because("so act on it there")
         case Action.RETRY if task.state in (State.RUNNING, State.LANDING):

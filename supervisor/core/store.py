@@ -15,7 +15,8 @@ import msgspec
 
 from devspace.supervisor.core.migration import to_format_2
 from devspace.supervisor.core.schema import TABLES
-from devspace.supervisor.core.task import GateStatus, LogEntry, Spec, Sprint, Task
+from devspace.supervisor.core.status import Killed, Landed
+from devspace.supervisor.core.task import GateStatus, LogEntry, Spec, Sprint, Task, listed_as
 from devspace.supervisor.core.worker import Question
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.locks import supervisor_pid
@@ -153,7 +154,41 @@ class Store:
     def current(self, sprint: str | None = None) -> list[Task]:
         """The tasks that are still in their ledgers, in ledger order."""
         tasks = (task for task in self.tasks.values() if not task.dropped and sprint in (None, task.sprint))
-        return sorted(tasks, key=lambda task: (task.sprint, task.position))
+        return sorted(tasks, key=lambda task: (task.group, task.position))
+
+    def unfinished(self, sprint: str) -> list[Task]:
+        return [task for task in self.current(sprint) if not isinstance(task.status, Landed | Killed)]
+
+    def with_follow_ups(self, task: Task) -> list[Task]:
+        """The task that this one is or follows up, then its follow-ups, oldest first."""
+        first = task.follows or task.id
+        family = (one for one in self.current(task.sprint) if first in (one.id, one.follows))
+        return sorted(family, key=lambda one: (bool(one.follows), one.serial))
+
+    def sprints_in(self, group: str) -> list[Sprint]:
+        return [sprint for sprint in self.sprints.values() if sprint.group == group]
+
+    def find_sprints(self, name: str) -> list[Sprint]:
+        """What a person means by a name: a sprint, a spawned task (A-1 or adhoc/A-1), or by adhoc all of those."""
+        if found := self.sprints_in(name):
+            return found
+        tasks = [task for task in self.tasks.values() if name.casefold() in (task.id.casefold(), task.key.casefold())]
+        if own := next((task for task in tasks if task.sprint != task.group), None):
+            return [self.sprints[own.sprint]]
+        if tasks:
+            raise DevspaceError(f"{name} is one task of the sprint {tasks[-1].sprint}.", "Name that sprint instead.")
+        known = ", ".join(dict.fromkeys(sprint.group for sprint in self.sprints.values()))
+        hint = f"The sprints are: {known}" if known else "Run: devspace run LEDGER"
+        raise DevspaceError(f"The sprint {name!r} has not run in this repository.", hint)
+
+    def find_sprint(self, name: str) -> Sprint:
+        """The same, for what is done to only one. Any `Sprint.name` finds that record."""
+        if name in self.sprints:
+            return self.sprints[name]
+        found = self.find_sprints(name)
+        if found[0].group == name:
+            raise DevspaceError("Each spawned task stands alone.", f"Name one, such as {found[-1].name}")
+        return found[0]
 
     def find(self, name: str) -> Task:
         """The task called ID or SPRINT/ID."""
@@ -192,7 +227,7 @@ class Store:
         self.sprints[sprint.name] = sprint
 
     def log(self, kind: str, text: str, task: Task | None = None, sprint: str = "", alert: bool = False) -> None:
-        write_log(self.db, task.sprint if task else sprint, task.id if task else "", kind, text, alert)
+        write_log(self.db, *((task.group, task.id) if task else listed_as(sprint)), kind, text, alert)
 
     def note(self, name: str, default: Any = None) -> Any:
         """A small JSON value that belongs to no task."""
@@ -266,7 +301,7 @@ def write_log(db: sqlite3.Connection, sprint: str, task: str, kind: str, text: s
 
 def read_log(db: sqlite3.Connection, after: int = 0, task: Task | None = None, last: int = -1) -> list[LogEntry]:
     """Entries numbered above `after`, oldest first; at most the `last` newest."""
-    where, values = ("AND sprint = ? AND task = ?", [task.sprint, task.id]) if task else ("", [])
+    where, values = ("AND sprint = ? AND task = ?", [task.group, task.id]) if task else ("", [])
     query = f"SELECT * FROM events WHERE number > ? {where} ORDER BY number DESC LIMIT ?"
     rows = db.execute(query, (after, *values, last)).fetchall()
     return [LogEntry(*row[:-1], alert=bool(row[-1])) for row in reversed(rows)]  # type: ignore[misc]

@@ -31,7 +31,15 @@ from devspace.supervisor.core.status import (
 from devspace.supervisor.core.worker import Record, Worker, Worktree
 
 AD_HOC = "adhoc"
-"""The sprint, with no ledger, that holds the tasks made by `spawn`."""
+"""What spawned tasks are listed under. Each has a `Sprint` of its own, named like its key: adhoc/A-1."""
+FOLLOW_UP = "-F"
+"""Between a task's id and the number of its follow-up."""
+
+
+def listed_as(sprint: str) -> tuple[str, str]:
+    """A `Sprint.name` as the log and the spend records have it: the sprint, and the task if it is a spawned one's."""
+    group, _, task = sprint.partition("/")
+    return group, task
 
 
 _ALWAYS_APPROVED = (
@@ -145,6 +153,7 @@ class Task(Record):
     serial: int
     """Unique in the store, unlike an id."""
     sprint: str
+    """The name of its `Sprint`. For people and scripts, use `group`."""
     spec: Spec
     position: int = 0
     status: Status = Blocked()
@@ -157,6 +166,12 @@ class Task(Record):
     """A person asked for this one task, so it starts even in a paused or full sprint."""
     dropped: bool = False
     """No longer in the ledger. Kept for its spend and saved work."""
+    in_ledger: bool = True
+    """False for one that was added beside its sprint's ledger, which neither ticks nor drops it."""
+    follows: str = ""
+    """The id of the task that it is a follow-up of, which is never itself a follow-up."""
+    to_merge: str = ""
+    """A commit that its work must contain. Merged into its worktree before a run, and an ancestor of its landing."""
     external: bool = False
     """Stays true once the ledger has said so."""
     from_github: bool = False
@@ -194,8 +209,13 @@ class Task(Record):
         return self.spec.id
 
     @property
+    def group(self) -> str:
+        """The sprint that it is listed under."""
+        return listed_as(self.sprint)[0]
+
+    @property
     def key(self) -> str:
-        return f"{self.sprint}/{self.spec.id}"
+        return f"{self.group}/{self.spec.id}"
 
     @property
     def model(self) -> str | None:
@@ -324,6 +344,13 @@ class Task(Record):
 
 
 class Sprint(Record):
+    """Tasks that share a target, a source, a configuration and a cap, and are shipped together.
+
+    They are a ledger's tasks, or one spawned task, in each case with their follow-ups. So whatever can be done to a
+    sprint can be done to a spawned task: get either with `Store.find_sprint`, and its tasks with `Store.current`.
+    A store from 0.1 may also have one that is called just adhoc, with all that was spawned back then.
+    """
+
     name: str
     checkout: str
     ledger: str | None
@@ -356,6 +383,22 @@ class Sprint(Record):
     """The branch, or else the commit, whose version of the ledger it follows."""
     pull_request: PullRequest | None = None
     """The latest."""
+    to_cut: bool = False
+    """Before a task starts, the target is to be made, or brought up to the source. It may not exist until then."""
+    shipped_as: str = ""
+    """A commit of the source, here or on a remote, that holds all its work. Set it only if no task is unfinished.
+
+    The target may then be deleted: a task that starts later cuts it again, and clears this.
+    """
+
+    @property
+    def group(self) -> str:
+        """The sprint that its tasks are listed under."""
+        return listed_as(self.name)[0]
+
+    @property
+    def is_spawned(self) -> bool:
+        return self.group == AD_HOC
 
     @property
     def project(self) -> Path:

@@ -31,12 +31,13 @@ class Alerts:
                     return
 
     def _send(self, entry: LogEntry) -> bool:
-        sprint = self.store.sprints.get(entry.sprint)
+        names = (task.sprint for task in self.store.tasks.values() if task.key == f"{entry.sprint}/{entry.task}")
+        sprint = self.store.sprints.get(name := next(names, entry.sprint))
         command = self.ctx.config(sprint.name if sprint else None).alerts.command
         if not command:
             return False
         about = f"{entry.sprint}/{entry.task} {entry.kind}: " if entry.task else ""
-        environment = self.ctx.environment(entry.sprint) | {
+        environment = self.ctx.environment(name) | {
             "DEVSPACE_EVENT": entry.kind,
             "DEVSPACE_SPRINT": entry.sprint,
             "DEVSPACE_TASK": entry.task,

@@ -12,7 +12,7 @@ from devspace.supervisor.config.schema import GateSettings
 from devspace.supervisor.config.subjects import WIDTH, task_subject
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.core.task import Sprint, Task, listed_as
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask
@@ -95,7 +95,7 @@ class History:
 
     def __init__(self, git: Git, sprint: str) -> None:
         self.git = git
-        self.sprint = sprint
+        self.sprint = listed_as(sprint)[0]
         self._known: tuple[str, Landings] = ("", {})
 
     def at(self, tip: str) -> Landings:

@@ -81,7 +81,7 @@ class Audit:
     def _is_named(self, landing: _Recorded, revisions: Sequence[str]) -> bool:
         """A squash quotes the messages of its commits, unless the person writes another."""
         task, edition = landing.key
-        words = (f"--grep={TRAILER} {self.sprint.name}/{task}", f"--grep={edition}")
+        words = (f"--grep={TRAILER} {self.sprint.group}/{task}", f"--grep={edition}")
         return bool(self.git.run("rev-list", "-1", "--fixed-strings", "--all-match", *words, *revisions, "--"))
 
 

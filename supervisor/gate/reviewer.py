@@ -207,7 +207,7 @@ class Reviews:
             task.spec,
             task.submitted,
             task.under_review,
-            Payer(task.sprint, task.id, task.serial, ROLE, config.gate.reviewer, task.begun.run.attempt),
+            Payer(task.group, task.id, task.serial, ROLE, config.gate.reviewer, task.begun.run.attempt),
             caps.task_cap(task, config),
             _Cancel(ctx.stopping),
         )

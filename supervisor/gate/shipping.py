@@ -169,7 +169,8 @@ class ShipRequest:
     def is_due(self) -> bool:
         """Nothing of the sprint is in line, and what has just landed has had time to be ticked."""
         tasks = self.store.current(self.sprint)
-        unticked = (task for task in tasks if task.stale_tick or (task.state is State.LANDED and not task.spec.done))
+        listed = (task for task in tasks if task.in_ledger)
+        unticked = (task for task in listed if task.stale_tick or (task.state is State.LANDED and not task.spec.done))
         ticking = self.store.sprints[self.sprint].ledger and any(time.time() - t.since < _TICKING for t in unticked)
         return not ticking and not any(task.state is State.LANDING for task in tasks)
 

@@ -44,18 +44,33 @@ class Target:
     base: str
 
 
+def require_usable(git: Git, config: Config) -> None:
+    """Raises for a `gate.target` or a `gate.remote` that git would refuse."""
+    name, remote = config.gate.target, config.gate.remote
+    if name and (
+        name.startswith("-") or name == "HEAD" or not git.attempt("check-ref-format", f"refs/heads/{name}").ok
+    ):
+        raise DevspaceError(f"{name!r} cannot be the name of a branch.", "Change gate.target in devspace.toml.")
+    if remote and remote not in git.run("remote").split("\n"):
+        hint = f"Change gate.remote in devspace.toml, or run: git remote add {remote} URL"
+        raise DevspaceError(f"This repository has no remote called {remote!r}.", hint)
+
+
+def current_work(git: Git) -> tuple[str | None, str]:
+    """The branch that is checked out, if one is, and its commit."""
+    found = git.attempt("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
+    if not found.ok:
+        raise DevspaceError("The current branch has no commits.", "Make a first commit, then try again.")
+    head, ref = found.out.split("\n")[:2]
+    return ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None, head
+
+
 def open_target(repo: Repo, name: str, config: Config, known: Sprint | None, unfinished_at: str = "") -> Target:
     """`unfinished_at` is where the target was last seen, if the sprint still has tasks to land on it."""
     git, remote = repo.git, config.gate.remote
     branch = config.gate.target or f"sprint/{slug(name)}"
-    if branch.startswith("-") or branch == "HEAD" or not git.attempt("check-ref-format", f"refs/heads/{branch}").ok:
-        raise DevspaceError(f"{branch!r} cannot be the name of a branch.", "Change gate.target in devspace.toml.")
-    if remote and remote not in git.run("remote").split("\n"):
-        hint = f"Change gate.remote in devspace.toml, or run: git remote add {remote} URL"
-        raise DevspaceError(f"This repository has no remote called {remote!r}.", hint)
-    head, current = git.resolve("HEAD"), git.current_branch()
-    if head is None:
-        raise DevspaceError("The current branch has no commits.", "Make a first commit, then try again.")
+    require_usable(git, config)
+    current, head = current_work(git)
     target = Branch(repo, branch)
     tip, _ = target.read()
     if known and known.target != branch:
@@ -68,10 +83,7 @@ def open_target(repo: Repo, name: str, config: Config, known: Sprint | None, unf
                 f"To bring it back, run: git branch {branch} {short(unfinished_at)}\n"
                 f"To go on without that work, run: git branch {branch} {short(tip)}",
             )
-        created = git.attempt(*NO_HOOKS, "update-ref", "-m", "devspace: open the sprint", target.ref, tip, "")
-        if not created.ok:
-            hint = "Rename the branch that is in the way, or set gate.target in devspace.toml."
-            raise DevspaceError(f"The branch {branch} cannot be made: {created.err}", hint)
+        target.create(tip)
         return Target(branch, current, tip)
     behind = tip != head and not config.gate.target and git.is_ancestor(tip, head)
     if behind and _may_start_anew(git, tip, known, shared=bool(remote)) and target.try_move(tip, head):
@@ -137,6 +149,14 @@ class Branch:
         if found[0] != self.ref:
             return "", None
         return found[1], Path(found[2]) if found[2] and Path(found[2], ".git").exists() else None
+
+    def create(self, commit: str) -> None:
+        created = self.repo.git.attempt(
+            *NO_HOOKS, "update-ref", "-m", "devspace: open the sprint", self.ref, commit, ""
+        )
+        if not created.ok:
+            hint = "Rename the branch that is in the way, or set gate.target in devspace.toml."
+            raise DevspaceError(f"The branch {self.name} cannot be made: {created.err}", hint)
 
     def require_room(self, checkout: Path | None, changed: Iterable[str], old: str) -> None:
         """Raise Obstacle if changing these paths would touch an edit, an untracked file or an ignored one."""

@@ -44,6 +44,8 @@ class Watch:
 
     def look(self, sprint: Sprint) -> None:
         """Runs git only when a ref has changed on disk."""
+        if sprint.to_cut:
+            return
         ctx, branch = self.ctx, Branch(self.ctx.repo, sprint.target)
         remote = ctx.config(sprint.name).gate.remote
         other = f"refs/remotes/{remote}/{sprint.target}" if remote else f"refs/heads/{sprint.source or sprint.target}"

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.core.worker import Worker
 from devspace.supervisor.spend.explain import dollars, spent_dollars
 from devspace.supervisor.spend.meter import Payer, Usage, bring_up_to_date, record
@@ -77,7 +77,7 @@ def sprint_cap(sprint: Sprint, config: Config) -> float:
 
 def task_allowance(store: Store, task: Task, config: Config) -> Allowance:
     worker, sprint = task.worker or Worker("", ""), store.sprints[task.sprint]
-    payer = Payer(task.sprint, task.id, task.serial, "worker", worker.conversation.agent, worker.run.attempt)
+    payer = Payer(task.group, task.id, task.serial, "worker", worker.conversation.agent, worker.run.attempt)
     return Allowance(store.db, payer, config, task_cap(task, config), sprint)
 
 
@@ -160,7 +160,8 @@ def _dollar_cap(allowance: float, extra: float) -> float:
 
 
 def _sprint_spend(db: sqlite3.Connection, sprint: Sprint) -> Totals:
-    return on_all_machines(sprint_totals(db, sprint.name), sprint)
+    """What counts toward its cap. Nothing does for all spawned tasks together, as that would only ever grow."""
+    return Totals() if sprint.name == AD_HOC else on_all_machines(sprint_totals(db, sprint.name), sprint)
 
 
 def _reached(cap: float, spent: Totals) -> str:

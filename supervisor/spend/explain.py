@@ -6,7 +6,7 @@ import time
 from msgspec import Struct
 
 from devspace.supervisor.core.schema import NANO
-from devspace.supervisor.spend.totals import ASSUMED_RATES, COST, Totals, grouped, summed
+from devspace.supervisor.spend.totals import ASSUMED_RATES, COST, Totals, grouped, of_sprint, summed
 from devspace.supervisor.system.text import plural
 
 BURN_WINDOW = 600
@@ -42,7 +42,7 @@ class Scope(Struct, frozen=True):
     def where(self) -> tuple[str, list[object]]:
         if self.serial is not None:
             return "serial = ?", [self.serial]
-        return ("1", []) if self.sprint is None else ("sprint = ?", [self.sprint])
+        return ("1", []) if self.sprint is None else of_sprint(self.sprint)
 
 
 EVERYTHING = Scope()

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO, PAYER
-from devspace.supervisor.core.task import Sprint
+from devspace.supervisor.core.task import FOLLOW_UP, Sprint, listed_as
 
 ASSUMED_RATES = dict(zip(KINDS, (15, 75, 1.5, 18.75, 30), strict=True))
 """Dollars per million tokens for a model that has no price: above those of the agent CLIs' own models."""
@@ -78,7 +78,15 @@ def task_totals(db: sqlite3.Connection, serial: int) -> Totals:
 
 def sprint_totals(db: sqlite3.Connection, sprint: str) -> Totals:
     """With its planner runs, and the tasks that have left its ledger."""
-    return summed(db, "sprint = ?", [sprint])
+    return summed(db, *of_sprint(sprint))
+
+
+def of_sprint(name: str) -> tuple[str, list[object]]:
+    """The condition for its usage. That of a spawned task includes its follow-ups', and adhoc has that of all."""
+    group, task = listed_as(name)
+    if not task:
+        return "sprint = ?", [group]
+    return "sprint = ? AND (task = ? OR task GLOB ?)", [group, task, f"{task}{FOLLOW_UP}*"]
 
 
 def on_all_machines(here: Totals, sprint: Sprint) -> Totals:

@@ -68,11 +68,11 @@ class Ledgers:
             require_known_agents(path, ledger, agent_names(load_config(seen_from.project)))
             return seen_from
 
-        sprint = await self.open_sprint(name, path, await self.ctx.in_thread(examine), found.choice)
+        sprint = await self._open_sprint(name, path, await self.ctx.in_thread(examine), found.choice)
         self._take_in(name, await self.ctx.in_thread(self._reader(sprint, give_ids=True)))
         return self.store.sprints[name]
 
-    async def open_sprint(self, name: str, ledger: Path | None, repo: Repo, choice: str = "") -> Sprint:
+    async def _open_sprint(self, name: str, ledger: Path, repo: Repo, choice: str) -> Sprint:
         # One at a time, or two would make the same branch.
         await until(lambda: not self._opening)
         known = self.store.sprints.get(name)
@@ -80,7 +80,7 @@ class Ledgers:
 
         def open_branch() -> tuple[Target, str]:
             target = open_target(repo, name, load_config(repo.project), known, last_seen)
-            return target, CheckedOutFile(ledger).head() if ledger else ""
+            return target, CheckedOutFile(ledger).head()
 
         self._opening = True
         try:
@@ -90,8 +90,9 @@ class Ledgers:
             self.ctx.post()
         sprint = self.store.sprints.get(name) or Sprint(name, "", None, "", None, "")
         sprint.checkout, sprint.subfolder = str(repo.root), repo.subfolder
-        sprint.ledger, sprint.ledger_head, sprint.format = str(ledger) if ledger else None, ledger_head, choice
+        sprint.ledger, sprint.ledger_head, sprint.format = str(ledger), ledger_head, choice
         sprint.target, sprint.source, sprint.base = target.branch, target.source, target.base
+        sprint.to_cut, sprint.shipped_as = False, ""
         self.ctx.configs.take_anew(sprint)
         self.store.save_sprint(sprint)
         if known:
@@ -202,7 +203,7 @@ class Ledgers:
 
     def _correct_ticks(self, sprint: Sprint, path: Path) -> None:
         name, began, tasks = sprint.name, time.monotonic(), self.store.current(sprint.name)
-        tasks = [task for task in tasks if task.id not in self.untickable.get(name, ())]
+        tasks = [task for task in tasks if task.in_ledger and task.id not in self.untickable.get(name, ())]
         landed = [task.spec for task in tasks if task.state is State.LANDED and not task.spec.done]
         # Ticked while at work, perhaps by its own worker, and that work has come to nothing. Or its landing has gone.
         lost = [
@@ -248,7 +249,7 @@ class Ledgers:
         if (sprint.title, sprint.context) != (ledger.title, ledger.context):
             sprint.title, sprint.context = ledger.title, ledger.context
             self.store.save_sprint(sprint)
-        known = [task for task in self.store.tasks.values() if task.sprint == sprint.name]
+        known = [task for task in self.store.tasks.values() if task.sprint == sprint.name and task.in_ledger]
         latest = {task.id.casefold(): task for task in known}
         # Giving an external task a new id does not rid it of its mark.
         external_titles = {task.spec.title for task in known if task.external}

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
@@ -66,34 +68,35 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
         db.execute("BEGIN")
         store = Store(db)
         show_as_open(repo, store)
-        if sprint_name not in store.sprints:
-            known = f"The sprints are: {', '.join(store.sprints)}" if store.sprints else "Start it: devspace run LEDGER"
-            raise DevspaceError(f"The sprint {sprint_name!r} has not run in this repository.", known)
-        tasks = store.current(sprint_name)
-        dropped = [task for task in store.tasks.values() if task.dropped and task.sprint == sprint_name]
+        sprint, *others = named = store.find_sprints(sprint_name)
+        names = {one.name for one in named}
+        tasks = [task for task in store.current() if task.sprint in names]
+        dropped = [task for task in store.tasks.values() if task.dropped and task.sprint in names]
+        if others:
+            sprint = replace(sprint, name=sprint.group, title="", target="their own branches")
         by_task = totals_by_task(db)
         spend = [
             (f"{task.id} (removed)" if task.dropped else task.id, by_task[task.serial])
             for task in (*tasks, *dropped)
             if task.serial in by_task
         ]
-        if (planning := summed(db, "sprint = ? AND serial = 0", [sprint_name])) != Totals():
+        if (planning := summed(db, "sprint = ? AND serial = 0", [sprint.name])) != Totals():
             spend.append(("planning", planning))
-        sprint, total = store.sprints[sprint_name], sprint_totals(db, sprint_name)
-    sizes = _sizes(repo, sprint, sorted(tasks, key=riskiest_first))
+        total = sprint_totals(db, sprint.name)
+    sizes = _sizes(repo, store.sprints, sorted(tasks, key=riskiest_first))
     lines = {serial: size.added + size.removed for serial, size in sizes.items()}
     tasks = sorted(tasks, key=lambda task: (riskiest_first(task), -lines.get(task.serial, 0)))
     return Report(sprint, tasks, spend, total, by_task, sizes)
 
 
-def _sizes(repo: Repo, sprint: Sprint, tasks: list[Task]) -> dict[int, DiffSize]:
+def _sizes(repo: Repo, sprints: dict[str, Sprint], tasks: list[Task]) -> dict[int, DiffSize]:
     sizes = {}
     # A damaged repository is one more reason to want the report.
     with suppress(DevspaceError):
         landed = landed_sizes(repo, (task.landed_as for task in tasks))
         sizes = {task.serial: landed[task.landed_as] for task in tasks if task.landed_as in landed}
         for task in [task for task in tasks if task.at_gate][:_MOST_MEASURED]:
-            sizes[task.serial] = diff_size(repo, task, sprint.target)
+            sizes[task.serial] = diff_size(repo, task, sprints[task.sprint].target)
     return sizes
 
 

@@ -11,7 +11,7 @@ from devspace.supervisor.ledger.scopes import overlap
 @dataclass(frozen=True)
 class Room:
     sprints: Mapping[str, int]
-    """Free slots, by sprint. A sprint that is left out is paused."""
+    """Free slots, by `Task.group`. A sprint that is left out is paused."""
     total: int | None = None
     """Free slots for all sprints together. None is no limit."""
     heavy: bool = True
@@ -38,9 +38,9 @@ def choose(ready: Sequence[Task], under_way: Sequence[Task], chains: Mapping[int
     unlanded = [task for task in (*under_way, *filter(_begun, ready)) if task.spec.footprint]
 
     def obstacle(task: Task) -> str:
-        if not task.wanted and task.sprint not in free:
+        if not task.wanted and task.group not in free:
             return "the sprint is paused"
-        if not task.wanted and free[task.sprint] <= 0:
+        if not task.wanted and free[task.group] <= 0:
             return "waiting for a free worker"
         if room.total is not None and len(choice.start) >= room.total:
             return "waiting for a free worker: the repository or the machine is at its limit"
@@ -57,8 +57,8 @@ def choose(ready: Sequence[Task], under_way: Sequence[Task], chains: Mapping[int
         choice.start.append(task)
         if task.spec.footprint:
             running.append(task)
-        if task.sprint in free:
-            free[task.sprint] -= 1
+        if task.group in free:
+            free[task.group] -= 1
         heavy_may_start = heavy_may_start and not task.spec.heavy
     return choice
 
@@ -70,5 +70,5 @@ def _begun(task: Task) -> bool:
 def _shared_files(task: Task, others: Iterable[Task]) -> str:
     for other in others:
         if overlap(task.spec.footprint, other.spec.footprint):
-            return f"shares files with {other.id if other.sprint == task.sprint else other.key}"
+            return f"shares files with {other.id if other.group == task.group else other.key}"
     return ""

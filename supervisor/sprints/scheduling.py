@@ -7,11 +7,12 @@ import psutil
 
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, AtDialog, Blocked, Held, RateLimited, Ready, State
-from devspace.supervisor.core.task import AD_HOC, Sprint, Task
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.ledger.graph import chain_lengths
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.runs.slots import Slot, take_slot
 from devspace.supervisor.spend import caps
+from devspace.supervisor.sprints.cutting import has_target
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.scheduler import Room, choose
 from devspace.supervisor.system.errors import DevspaceError
@@ -19,7 +20,7 @@ from devspace.supervisor.system.preflight import disk_is_full
 from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.agents import next_adapter
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workers.launcher import Launcher, new_worker
+from devspace.supervisor.workers.launcher import Launcher, new_worker, take_over_worker
 
 SLOT_PATIENCE = 10
 """Seconds for which a task that waits for a person keeps its slot."""
@@ -39,6 +40,8 @@ class Scheduling:
         """Sprints with a ready task that waits for something that will pass by itself."""
         self.no_room: dict[str, str] = {}
         """A refusal in this round that would meet every other task of the sprint too."""
+        self.named: dict[tuple[str, str], Task] = {}
+        """By group and id, as of this round."""
         self.chains: tuple[object, dict[int, int]] = (None, {})
 
     def reconcile(self) -> None:
@@ -51,16 +54,13 @@ class Scheduling:
         self._start([task for task in tasks if task.state is State.READY], tasks)
 
     def _sort_out(self, tasks: list[Task]) -> None:
-        states = {(task.sprint, task.id): task.state for task in tasks}
+        self.named = {(task.group, task.id): task for task in tasks}
         for task in tasks:
             if isinstance(task.status, RateLimited) and time.time() >= task.not_before:
                 transitions.requeue(self.store, task, "trying the provider again")
             if task.state not in NOT_BEGUN:
                 continue
-            unmet = [name for name in task.spec.depends if states.get((task.sprint, name)) is not State.LANDED]
-            if unmet:
-                lost = [name for name in unmet if states.get((task.sprint, name)) in (State.FAILED, State.KILLED)]
-                reason = f"{', '.join(lost)} did not land" if lost else f"waits for {', '.join(unmet)}"
+            if reason := self._why_blocked(task):
                 if task.status != Blocked(reason=reason):
                     transitions.block(self.store, task, reason)
             elif task.needs_approval(self.store.sprints[task.sprint]):
@@ -69,6 +69,20 @@ class Scheduling:
                     transitions.hold(self.store, task, f"external: {again}")
             elif task.state is not State.READY:
                 transitions.wait_to_start(self.store, task)
+
+    def _why_blocked(self, task: Task) -> str:
+        needed = [(name, self.named.get((task.group, name))) for name in task.spec.depends]
+        if unmet := [(name, other) for name, other in needed if not other or other.state is not State.LANDED]:
+            lost = [name for name, other in unmet if other and other.state in (State.FAILED, State.KILLED)]
+            return f"{', '.join(lost)} did not land" if lost else f"waits for {', '.join(name for name, _ in unmet)}"
+        # Work that landed on another branch is of use only once it is in the source.
+        apart = (other for _, other in needed if other and other.sprint != task.sprint and not task.worker)
+        unshipped = [other.id for other in apart if not self._is_in_reach(other, task)]
+        return f"waits for {', '.join(unshipped)} to be shipped" if unshipped else ""
+
+    def _is_in_reach(self, landed: Task, task: Task) -> bool:
+        theirs = self.store.sprints[landed.sprint]
+        return bool(theirs.shipped_as) or theirs.target == self.store.sprints[task.sprint].target
 
     def _not_yet(self, task: Task, reason: str) -> None:
         # Said of every waiting task in every round, and a transition would clean and mask the reason each time.
@@ -118,7 +132,7 @@ class Scheduling:
 
     def _start(self, ready: list[Task], tasks: list[Task]) -> None:
         capped = {name: self._sprint_cap(self.store.sprints[name]) for name in {task.sprint for task in ready}}
-        for name in self.store.sprints:
+        for name in {*capped, *(topic[4:] for topic in self.store.notices() if topic.startswith("cap "))}:
             self.store.set_notice(f"cap {name}", capped.get(name, "") and f"{name}: {capped[name]}", name)
         at_dialog = {task.begun.conversation.agent: task for task in tasks if _is_stuck_at_start_up(task)}
         candidates = [task for task in ready if self._may_start(task, capped[task.sprint], at_dialog)]
@@ -171,6 +185,10 @@ class Scheduling:
         elif time.time() < task.not_before:
             self.delayed.add(task.sprint)
             self.ctx.wake_in(task.not_before - time.time())
+        elif not has_target(self.ctx, task, [self.named[task.group, name] for name in task.spec.depends]):
+            self.delayed.add(task.sprint)
+        elif task.follows and not take_over_worker(self.store, task):
+            self._delay(task, f"the worktree of {task.follows} is still being put away")
         else:
             return True
         return False
@@ -182,11 +200,11 @@ class Scheduling:
         return "the disk is full" if disk_is_full(self.ctx.repo) else ""
 
     def _room(self, holding: list[Task]) -> Room:
-        used = Counter(task.sprint for task in holding)
+        used = Counter(task.group for task in holding)
         free = {
-            name: max((sprint.workers or self.ctx.config(name).workers) - used[name], 0)
+            sprint.group: max((sprint.workers or self.ctx.config(name).workers) - used[sprint.group], 0)
             for name, sprint in self.store.sprints.items()
-            if sprint.active or used[name]
+            if sprint.active or (used[name] and not sprint.is_spawned)
         }
         most = self.ctx.config().limits.repository_workers
         total = None if most is None else max(most - len(holding), 0)
@@ -195,8 +213,8 @@ class Scheduling:
     def _chains(self, tasks: list[Task]) -> dict[int, int]:
         if self.chains[0] != (edition := (self.ledgers.editions, len(tasks))):
             lengths: dict[int, int] = {}
-            for name in self.store.sprints:
-                open_tasks = [task for task in tasks if task.sprint == name and task.state is not State.LANDED]
+            for name in {task.group for task in tasks}:
+                open_tasks = [task for task in tasks if task.group == name and task.state is not State.LANDED]
                 by_id = chain_lengths([task.spec for task in open_tasks])
                 lengths |= {task.serial: by_id[task.id] for task in open_tasks}
             self.chains = (edition, lengths)
@@ -228,9 +246,8 @@ class Scheduling:
             return False
         task.worker = task.worker or new_worker(self.ctx.repo, task)
         # In a sprint that is not running, it must still be wanted after a hand-back.
-        transitions.start(
-            self.store, task, keep_wanted=task.sprint == AD_HOC or not self.store.sprints[task.sprint].active
-        )
+        sprint = self.store.sprints[task.sprint]
+        transitions.start(self.store, task, keep_wanted=sprint.is_spawned or not sprint.active)
         return True
 
     def _await_home(self, task: Task) -> None:

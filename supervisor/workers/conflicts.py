@@ -130,7 +130,7 @@ class EarlyWarning:
 
 
 def _name(task: Task, seen_from: Task) -> str:
-    return task.id if task.sprint == seen_from.sprint else task.key
+    return task.id if task.group == seen_from.group else task.key
 
 
 class Survey:

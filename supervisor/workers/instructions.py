@@ -29,14 +29,14 @@ def instructions(task: Task, port: int, sprint: Sprint, tasks: list[Task], confi
     built_on = "".join(f"- {other.id}: {_result(other)}\n" for other in tasks if other.id in spec.depends)
     check = config.gate.check
     # All in one placeholder, so that a repository's own template leaves none out.
-    details = (spec.details, _expectations(spec), _review(spec, sprint, tasks))
+    details = (spec.details, _followed(task, tasks), _expectations(spec), _review(spec, sprint, tasks))
     return render(
         "CLAUDE.md",
         sprint.project,
         id=spec.id,
         title=spec.title,
         details="".join(f"{part}\n\n" for part in details if part),
-        sprint=sprint.name,
+        sprint=sprint.group,
         context=f"\n## The sprint\n{sprint.context}\n" if sprint.context else "",
         dependencies=f"\n## Finished work that yours builds on\n{built_on}" if built_on else "",
         files=", ".join(f"`{pattern}`" for pattern in spec.files) or "any that the task needs.",
@@ -83,6 +83,14 @@ def conflict_note(target: str, files: list[str]) -> str:
     return note + "\nThen run `devspace sync`, which installs what they name." * any(map(MANIFEST.search, files))
 
 
+def _followed(task: Task, tasks: list[Task]) -> str:
+    first = next((other.spec for other in tasks if other.id == task.follows), None)
+    if first is None:
+        return ""
+    asked = _quoted(f"{first.title}\n{first.details}".strip())
+    return f"This follows up {first.id}, whose work has landed and is in your worktree. That task was:\n{asked}"
+
+
 def _result(task: Task) -> str:
     open_points = f" Left open: {'; '.join(task.open_points)}" if task.open_points else ""
     flagged = "".join(f"\n  Flagged {found.flag}: {found.text}" for found in task.evidence if found.flag)
@@ -107,7 +115,7 @@ def _quoted(text: str) -> str:
 def _review(spec: Spec, sprint: Sprint, tasks: list[Task]) -> str:
     if (spec.category or "").casefold() != "review":
         return ""
-    parts = [render("reviewer.md", sprint.project, sprint=sprint.name, base=sprint.base, target=sprint.target).strip()]
+    parts = [render("reviewer.md", sprint.project, sprint=sprint.group, base=sprint.base, target=sprint.target).strip()]
     # Added here, so that a repository's own template gets them too.
     for other in tasks:
         if other.id != spec.id:

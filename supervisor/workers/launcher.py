@@ -5,10 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from msgspec import structs
+
 from devspace.supervisor.agents.adapter import Json
 from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import kind_of, require_installed
 from devspace.supervisor.core import messages, transitions
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Spec, Task
 from devspace.supervisor.core.worker import Conversation, Phase, Run, Worker, Worktree
 from devspace.supervisor.runs.agent import Agent
@@ -46,6 +50,7 @@ class Plan:
     pick_up: str | None
     """Another machine's work to go on from."""
     merge_target: bool
+    to_merge: str
 
 
 @dataclass(frozen=True)
@@ -63,15 +68,30 @@ def job_key(task: Task) -> tuple[str, str]:
 
 
 def new_worker(repo: Repo, task: Task) -> Worker:
-    place = f"{slug(task.sprint)}/{slug(task.id)}"
+    place = f"{slug(task.group)}/{slug(task.id)}"
     return Worker(str(repo.data_dir / "workers" / place), f"devspace/{place}", f"w{task.serial}")
+
+
+def take_over_worker(store: Store, follower: Task) -> bool:
+    """Give a follow-up its author's conversation, and so the folder that is part of it. False while that is in use."""
+    authors = [one for one in store.with_follow_ups(follower) if one.worker and one is not follower]
+    if any(one.workspace or one.is_live for one in authors):
+        return follower.workspace is not None
+    if authors and not follower.worker:
+        last = authors[-1].begun
+        follower.worker = Worker(last.folder, last.branch, f"w{follower.serial}", escalated_to=last.escalated_to)
+        # A killed one's conversation is about work that has gone, and `clean` deletes a conversation's files.
+        if authors[-1].state is State.LANDED and last.files.path.is_dir():
+            follower.worker.conversation = structs.replace(last.conversation, briefed=False)
+        store.save(follower)
+    return True
 
 
 def variables_of(task: Task) -> dict[str, str]:
     assert task.workspace
     return {
         "DEVSPACE_TASK": task.id,
-        "DEVSPACE_SPRINT": task.sprint,
+        "DEVSPACE_SPRINT": task.group,
         "DEVSPACE_PROMPT_FILE": str(task.begun.files.prompt),
         "DEVSPACE_PORT": str(task.workspace.port),
         RUN_VARIABLE: str(task.begun.run.number),
@@ -183,7 +203,17 @@ class Launcher:
         variables = variables_of(task)
         agent, briefed = agent_of(ctx, task), conversation.briefed
         return Plan(
-            task.spec, card, agent, variables, text, briefed, news, workspace.base, pick_up, workspace.merge_target
+            task.spec,
+            card,
+            agent,
+            variables,
+            text,
+            briefed,
+            news,
+            workspace.base,
+            pick_up,
+            workspace.merge_target,
+            task.to_merge,
         )
 
     def _open_pane(self, serial: int, prepared: Prepared) -> None:
@@ -237,8 +267,11 @@ def _prepare(plan: Plan) -> Prepared:
     workspace, base = Workspace(repo, folder, session.config), plan.base or tip
     anew = workspace.open(card, plan.pick_up or base)
     notes = [instructions.REBUILT] if anew and plan.briefed and not plan.pick_up else []
-    if plan.merge_target:
-        notes.append(_merge_target(card, folder, partial(workspace.environment, session.environment, plan.variables)))
+    environment = partial(workspace.environment, session.environment, plan.variables)
+    if plan.to_merge and not sync.has_taken_in(folder.worktree, plan.to_merge):
+        notes.append(_merge(plan.to_merge, card, folder, environment))
+    elif plan.merge_target:
+        notes.append(_merge(card.target, card, folder, environment))
     news = "\n\n".join(notes)
     folder.instructions.write_text(plan.instructions, errors="replace")
     prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, news))))
@@ -250,13 +283,14 @@ def _prepare(plan: Plan) -> Prepared:
     return Prepared(replace(orders, setup=workspace.set_up_command()), base, news, bool(launch.typed), session.memory)
 
 
-def _merge_target(card: Card, folder: WorkerFolder, environment: Environment) -> str:
+def _merge(other: str, card: Card, folder: WorkerFolder, environment: Environment) -> str:
     """Returns what to tell the worker."""
     try:
-        conflicts = sync.merge_target(folder.worktree, card.target, card.union, environment)
+        conflicts = sync.merge_target(folder.worktree, other, card.union, environment)
     except CommitRefused as refusal:
-        return f"{card.target} was not merged into your branch, as {refusal}\nThen run `devspace sync`."
-    return instructions.conflict_note(card.target, conflicts)
+        command = "devspace sync" if other == card.target else f"git merge {other}"
+        return f"{other} was not merged into your branch, as {refusal}\nThen run `{command}`."
+    return instructions.conflict_note(other, conflicts)
 
 
 def _write_prompt(plan: Plan, folder: WorkerFolder, news: str) -> str:

@@ -49,6 +49,11 @@ def merge_target(
     return conflicts
 
 
+def has_taken_in(worktree: Path, commit: str) -> bool:
+    """Whether the commit has been merged, or is being."""
+    return any(Git(worktree).is_ancestor(commit, head) for head in ("HEAD", "MERGE_HEAD"))
+
+
 def _set_ignored_aside(git: Git, commit: str) -> None:
     """A merge overwrites, without a word, an ignored file whose place the other side has begun to track."""
     if not (ignored := copies.ignored_paths(git)):

@@ -52,7 +52,7 @@ def reject(task: str, words: tuple[str, ...]) -> None:
 
 
 @command()
-@click.argument("ledger", type=PLAN, help="the sprint's ledger or name; adhoc for spawned tasks")
+@click.argument("ledger", type=PLAN, help="a sprint's ledger or name, a spawned task's id, or adhoc for this branch's")
 @click.option("--pr", is_flag=True, help="push the sprint's branch and open a pull request with gh")
 def ship(ledger: str, pr: bool) -> None:
     say(Client(Repo.find()).ship(sprint_name(ledger), pr))

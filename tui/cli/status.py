@@ -42,7 +42,7 @@ def status(as_json: bool) -> None:
 
 
 def _print_tasks(overview: Overview) -> None:
-    name = attrgetter("key" if len(overview.sprints) > 1 else "id")
+    name = attrgetter("key" if len({sprint.group for sprint in overview.sprints.values()}) > 1 else "id")
     rows = [
         (name(task), task.state, one_line(task.spec.title, 40), _cost(overview.spend.get(task.serial)), _note(task))
         for task in overview.tasks
@@ -91,15 +91,24 @@ def _as_json(repo: Repo, overview: Overview) -> dict[str, object]:
     supervisor = overview.supervisor and {"pid": overview.supervisor, "tmux_socket": str(repo.tmux_socket)}
     return {
         "supervisor": supervisor,
-        "tasks": [_task_json(task, overview.spend.get(task.serial)) for task in overview.tasks],
+        "tasks": [_task_json(task, overview) for task in overview.tasks],
         "gate": vars(overview.gate),
-        "sprints": [
-            {"name": sprint.name, "ledger": sprint.ledger, "target": sprint.target, "running": sprint.active}
-            for sprint in overview.sprints.values()
-        ],
+        "sprints": _sprints_json(overview),
         "jobs": [_job_json(job, overview.job_spend[job.name]) for job in overview.jobs],
         "notices": overview.notices,
     }
+
+
+def _sprints_json(overview: Overview) -> list[dict[str, object]]:
+    """Spawned tasks share one entry, with the newest one's target."""
+    sprints = overview.sprints
+    newest = {sprint.group: sprint for sprint in sprints.values()}
+    newest |= {task.group: sprints[task.sprint] for task in overview.tasks}
+    running = {sprint.group for sprint in sprints.values() if sprint.active}
+    return [
+        {"name": name, "ledger": sprint.ledger, "target": sprint.target, "running": name in running}
+        for name, sprint in newest.items()
+    ]
 
 
 def _spend_json(totals: Totals) -> dict[str, object]:
@@ -111,15 +120,18 @@ def _job_json(job: RunningJob, totals: Totals) -> dict[str, object]:
     return facts | {"started_at": job.started_at, "spend": _spend_json(totals)}
 
 
-def _task_json(task: Task, totals: Totals | None) -> dict[str, object]:
-    worker = task.worker
+def _task_json(task: Task, overview: Overview) -> dict[str, object]:
+    worker, sprint, totals = task.worker, overview.sprints[task.sprint], overview.spend.get(task.serial)
     return {
-        "sprint": task.sprint,
+        "sprint": task.group,
         "id": task.id,
         "title": task.spec.title,
         "state": task.state,
         "reason": task.reason,
         "branch": worker and worker.branch,
+        "target": sprint.target,
+        "source": sprint.source,
+        "follows": task.follows or None,
         "worktree": str(worker.files.worktree) if worker and worker.workspace else None,
         "spend": totals and _spend_json(totals),
         "cause": task.cause or None,

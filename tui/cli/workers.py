@@ -9,7 +9,7 @@ from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import reading
 from devspace.supervisor.api.panes import Tmux
 from devspace.supervisor.api.repository import Repo
-from devspace.supervisor.api.tasks import AD_HOC, Store, Task, supervisor_pid
+from devspace.supervisor.api.tasks import Store, Task, supervisor_pid
 from devspace.tui.cli.arguments import (
     COUNT,
     Number,
@@ -58,7 +58,7 @@ def spawn(words: tuple[str, ...], agent: str | None, model: str | None) -> None:
     require_installed(adapter_for(agent or config.agent, config), os.environ, repo.project)
     key = Client(repo).spawn(text_of(words), agent, model)
     say(f"Spawned {key}. To watch it, run: devspace attach {key}")
-    say(where_work_starts(repo, AD_HOC))
+    say(where_work_starts(repo, key))
 
 
 @command()

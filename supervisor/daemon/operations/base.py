@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import HeldUp, State
-from devspace.supervisor.core.task import AD_HOC, Sprint, Task
+from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.spend import caps
 from devspace.supervisor.sprints.ledgers import Ledgers
@@ -48,9 +48,8 @@ class Operations:
         return result if isinstance(result, str) else await result
 
     def _sprint(self, name: str) -> Sprint:
-        if name not in self.store.sprints:
-            raise DevspaceError(f"The sprint {name!r} has not been run here.", "Run: devspace run LEDGER")
-        return self.store.sprints[name]
+        """A sprint, or a spawned task's own."""
+        return self.store.find_sprint(name)
 
     def _task(self, name: str, action: Action | None = None) -> Task:
         """Raises if the task does not allow `action`."""
@@ -62,7 +61,7 @@ class Operations:
     def _wake(self, task: Task) -> None:
         """Let a task that a person acted on move, and with it the sprint, unless they had paused that."""
         sprint = self.store.sprints[task.sprint]
-        task.wanted = task.wanted or (sprint.paused and task.state is not State.BLOCKED) or sprint.name == AD_HOC
+        task.wanted = task.wanted or (sprint.paused and task.state is not State.BLOCKED) or sprint.is_spawned
         sprint.active, sprint.settled = not sprint.paused, False
         self.ctx.environments.setdefault(sprint.name, self.caller.environment)
         self.store.save(task)

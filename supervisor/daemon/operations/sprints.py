@@ -13,10 +13,10 @@ from devspace.supervisor.github.pull_requests import open_pull_request
 from devspace.supervisor.ledger.location import find_plan
 from devspace.supervisor.sprints.preflight import require_runnable
 from devspace.supervisor.sprints.report import as_markdown, build_report
-from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_branches_for
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import plural
+from devspace.supervisor.system.text import listing, plural
 from devspace.supervisor.workers import cleaning
 from devspace.supervisor.workers.context import next_round, until
 from devspace.supervisor.workers.launcher import job_key
@@ -36,10 +36,13 @@ class SprintOperations(Operations):
         return self._start(sprint, sprint.name in moving)
 
     async def start(self, sprint: str) -> str:
-        found, moving = self._sprint(sprint), self._moving()
-        if found.ledger and not self._keeps_its_rules(found):
-            found = await self._open(Path(found.ledger), self.ctx.repo_of(sprint))
-        return self._start(found, sprint in moving)
+        moving, named = self._moving(), self.store.find_sprints(sprint)
+        said = []
+        for found in [one for one in named if self.store.unfinished(one.name)] or named[-1:]:
+            if found.ledger and not self._keeps_its_rules(found):
+                found = await self._open(Path(found.ledger), self.ctx.repo_of(sprint))
+            said.append(self._start(found, found.name in moving))
+        return " ".join(said)
 
     def _moving(self) -> set[str]:
         """Another `run` only follows these, and leaves their environment and number of workers alone."""
@@ -78,8 +81,9 @@ class SprintOperations(Operations):
         return f"Running {sprint.name}. Work lands on {sprint.target}, {check}."
 
     async def pause(self, sprint: str) -> str:
-        _pause(self.store, self._sprint(sprint), "paused")
-        await until(lambda: self._agents_ended(sprint))
+        for found in (named := self.store.find_sprints(sprint)):
+            _pause(self.store, found, "paused")
+        await until(lambda: all(self._agents_ended(found.name) for found in named))
         return f"Paused {sprint}."
 
     def _agents_ended(self, sprint: str | None) -> bool:
@@ -100,21 +104,69 @@ class SprintOperations(Operations):
     def set_workers(self, sprint: str, count: int) -> str:
         if count < 1:
             raise DevspaceError("A sprint needs at least one worker.", "To stop it, pause it.")
-        found = self._sprint(sprint)
-        found.workers = count
-        self.store.save_sprint(found)
-        return f"{sprint} runs up to {plural(count, 'worker')}."
+        # Spawned tasks are counted together.
+        for found in self.store.sprints_in(group := self.store.find_sprints(sprint)[0].group):
+            found.workers = count
+            self.store.save_sprint(found)
+        return f"{group} runs up to {plural(count, 'worker')}."
 
     async def ship(self, sprint: str, pull_request: bool) -> str:
-        self.ctx.environments.setdefault(sprint, self.caller.environment)
-        await self.ledgers.audit(self._sprint(sprint))
-        offer = partial(open_pull_request, body=lambda: as_markdown(build_report(self.ctx.repo, sprint)))
+        if sprint == AD_HOC:
+            return await self._ship_spawned(pull_request)
+        found = self._sprint(sprint)
+        tasks = self.store.current(found.name)
+        if found.is_spawned and not any(task.state in (State.LANDED, State.LANDING) for task in tasks):
+            said = f"{tasks[0].id} is {tasks[0].state}, so there is nothing to ship."
+            raise DevspaceError(said, f"To see why, run: devspace log {tasks[0].key}", Exit.FAILED)
+        return await self._ship(found.name, pull_request)
+
+    async def _ship_spawned(self, pull_request: bool) -> str:
+        """Each finished one of the caller's branch, in turn. One that is refused does not hold up the rest."""
+        branch = await self.ctx.in_thread(self.caller.repo.git.current_branch)
+        unshipped = [one for one in self.store.find_sprints(AD_HOC) if not one.shipped_as]
+        said, left, refusals = [], [], []
+        for sprint in sorted(unshipped, key=lambda one: (len(one.name), one.name)):
+            tasks, unfinished = self.store.current(sprint.name), self.store.unfinished(sprint.name)
+            has_work = any(task.state in (State.LANDED, State.LANDING) for task in tasks)
+            at_work = [task.id for task in unfinished if task.state is not State.LANDING]
+            if sprint.source != branch:
+                left += [f"{sprint.name} (for {sprint.source or 'no branch'})"] * has_work
+            # The tasks of an earlier devspace share one branch, and what has landed there does not wait for the rest.
+            elif not has_work or (at_work and sprint.name != AD_HOC):
+                left += [f"{name} (unfinished)" for name in at_work]
+            else:
+                try:
+                    said.append(await self._ship(sprint.name, pull_request))
+                except DevspaceError as error:
+                    self.ctx.require_not_stopped()
+                    refusals.append(error)
+                    said.append(f"{sprint.name}: {error.message}")
+        said = said or [f"There is nothing to ship: no finished spawned task is waiting for {branch or 'this commit'}."]
+        text = "\n".join(said + [f"Left out: {listing(left, 10)}."] * bool(left))
+        if refusals:
+            raise DevspaceError(text, refusals[0].hint, refusals[0].status)
+        return text
+
+    async def _ship(self, name: str, pull_request: bool) -> str:
+        self.ctx.environments.setdefault(name, self.caller.environment)
+        await self.ledgers.audit(self.store.sprints[name])
+        offer = partial(open_pull_request, body=lambda: as_markdown(build_report(self.ctx.repo, name)))
         outcome: list[str | DevspaceError] = []
-        self.gate.ship(self._sprint(sprint), offer if pull_request else None, outcome.append)
+        self.gate.ship(self.store.sprints[name], offer if pull_request else None, outcome.append)
         await until(lambda: outcome)
         if isinstance(outcome[0], DevspaceError):
             raise outcome[0]
+        if not pull_request:
+            await self._note_shipped(self.store.sprints[name])
         return outcome[0]
+
+    async def _note_shipped(self, sprint: Sprint) -> None:
+        git, source, target = self.ctx.repo.git, f"refs/heads/{sprint.source}", f"refs/heads/{sprint.target}"
+        # A task may have landed since.
+        tip = await self.ctx.in_thread(lambda: git.is_ancestor(target, source) and git.resolve(source))
+        if tip and not self.store.unfinished(sprint.name):
+            self.store.sprints[sprint.name].shipped_as = tip
+            self.store.save_sprint(self.store.sprints[sprint.name])
 
     async def clean(self) -> str:
         await cleaning.clean(self.ctx, self.workers)
@@ -134,7 +186,7 @@ def _pause(store: Store, sprint: Sprint, reason: str) -> None:
         was_wanted, task.wanted = task.wanted, False
         if task.worker:
             task.worker.run.end()
-        never_begun = isinstance(task.status, Unstarted) and not task.worker and sprint.name != AD_HOC
+        never_begun = isinstance(task.status, Unstarted) and not task.worker and not sprint.is_spawned
         if isinstance(task.status, transitions.Pausable) and not never_begun:
             transitions.pause(store, task, f"{reason} by a person")
         elif task.worker or was_wanted:

@@ -7,17 +7,19 @@ from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, Failed, HeldUp, InReview, State
-from devspace.supervisor.core.task import AD_HOC, Spec, Task
+from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, Failed, HeldUp, InReview, Landed, Ready, State
+from devspace.supervisor.core.task import AD_HOC, Task
 from devspace.supervisor.core.worker import Done, Setbacks, Worktree
 from devspace.supervisor.daemon.operations.base import Operations, checked
 from devspace.supervisor.gate import hand_back
+from devspace.supervisor.gate.target import current_work, require_usable
 from devspace.supervisor.ledger.fields import LineError, read_pattern
 from devspace.supervisor.spend import caps
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_branches_for
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import listing, one_line, short
+from devspace.supervisor.system.text import listing, short
+from devspace.supervisor.workers import spawning
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import until
 from devspace.supervisor.workers.launcher import job_key
@@ -27,32 +29,32 @@ from devspace.supervisor.workspaces.reach import require_isolation
 
 class TaskOperations(Operations):
     async def spawn(self, text: str, agent: str | None, model: str | None) -> str:
-        first, _, rest = checked(text, "task").partition("\n")
+        spec = spawning.spec_of(checked(text, "task"), agent, model)
         repo, environment = self.caller.repo, self.caller.environment
 
-        def examine() -> None:
+        def examine() -> tuple[str | None, str]:
             config = load_config(repo.project)
             require_installed(adapter_for(agent or config.agent, config), environment, repo.project)
             require_branches_for(repo, AD_HOC)
             require_isolation(repo, config, environment)
+            require_usable(repo.git, config)
+            return current_work(repo.git)
 
-        await self.ctx.in_thread(examine)
-        sprint = await self.ledgers.open_sprint(AD_HOC, None, repo)
-        title = one_line(first, 120)
-        details = rest.strip() if title == first.strip() else f"{first}\n{rest}".strip()
-        number = self._next_spawn_number()
-        task = self.store.add(AD_HOC, Spec(f"A-{number}", title, details, agent=agent, model=model), number)
-        task.wanted, sprint.paused = True, False
-        self.ctx.environments[AD_HOC] = self.caller.environment
-        transitions.wait_to_start(self.store, task)
-        self._wake(task)
-        return task.key
+        source, head = await self.ctx.in_thread(examine)
+        serial = spawning.spawn(self.ctx, spec, repo, source, environment, base=head, wanted=True).serial
+        return (await self._with_its_branch(serial)).key
 
-    def _next_spawn_number(self) -> int:
-        """Also past the folders on disk, which outlive a store that was set aside."""
-        folders = (self.ctx.repo.data_dir / "workers" / AD_HOC).glob("A-*")
-        names = [task.id for task in self.store.current(AD_HOC)] + [folder.name for folder in folders]
-        return 1 + max((int(name[2:]) for name in names if name[2:].isdigit()), default=0)
+    async def _with_its_branch(self, serial: int) -> Task:
+        """Returns the task once its branch is cut, so that the person can be told where it starts."""
+
+        def is_decided() -> bool:
+            task = self.store.tasks[serial]
+            return not (isinstance(task.status, Ready) and self.store.sprints[task.sprint].to_cut)
+
+        await until(is_decided)
+        if isinstance((task := self.store.tasks[serial]).status, Failed):
+            raise DevspaceError(f"{task.key} {task.reason}", f"Then run: devspace retry {task.key}")
+        return task
 
     def start_task(self, task: str) -> str:
         found = self._task(task, Action.START)
@@ -62,6 +64,8 @@ class TaskOperations(Operations):
 
     def send(self, task: str, text: str) -> str:
         found = self._task(task, Action.SEND)
+        if isinstance(found.status, Landed):
+            return self._follow_up(found, checked(text, "message"))
         said = f"A message from the person supervising you:\n{checked(text, 'message')}"
         messages.tell(self.store, found, said, verbatim=True)
         self.store.log("message", text, found)
@@ -79,6 +83,15 @@ class TaskOperations(Operations):
         if isinstance(found.status, AtDialog):
             return f"Not delivered yet: {found.id} has a dialog open. It gets the message once you have answered that."
         return f"Queued: {found.id} gets it {'now' if asking else 'at its next step'}."
+
+    def _follow_up(self, landed: Task, text: str) -> str:
+        earlier = spawning.open_follow_up(self.store, landed)
+        if earlier and Action.SEND in available_actions(earlier):
+            return self.send(earlier.key, text)
+        follower = spawning.follow_up(self.ctx, landed, text)
+        self.ctx.environments.setdefault(landed.sprint, self.caller.environment)
+        self.store.log("message", f"for its follow-up {follower.id}: {text}", landed)
+        return f"{landed.id} has landed, so {follower.key} follows it up{_once_approved(follower)}."
 
     def approve(self, task: str, seen: str | None) -> str:
         found = self._task(task, Action.APPROVE)
@@ -166,8 +179,8 @@ class TaskOperations(Operations):
         return said + (capped if self._at_cap(found) else "")
 
     def retry_failed(self, sprint: str | None) -> str:
-        tasks = self.store.current(sprint and self._sprint(sprint).name)
-        failed = [task for task in tasks if task.state is State.FAILED]
+        names = {one.name for one in self.store.find_sprints(sprint)} if sprint else self.store.sprints
+        failed = [task for task in self.store.current() if task.sprint in names and task.state is State.FAILED]
         for task in failed:
             self.retry(task.key)
         return f"Retrying {', '.join(task.id for task in failed)}." if failed else "No task has failed."

@@ -62,7 +62,7 @@ Paused          -      =      -        -       Ready   Ready   Ready  Killed  = 
 Paused:line     -      =      -        -       AtGate  AtGate  Ready  Killed  =        =       AtGate  =
 Capped          -      =      -        -       Ready   Ready   Ready  Killed  Paused   =       Ready   =
 RateLimited     -      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =       =
-Landed          -      -      -        -       -       -       -      -       =        =       =       -
+Landed          -      =      -        -       -       -       -      -       =        =       =       -
 Failed          -      -      -        -       Ready   Ready   Ready  Killed  Paused   =       =       Ready
 Killed          -      -      -        -       -       -       Ready  =       Paused   =       =       -
 Remote:running  -      -      -        -       -       =       -      -       =        =       =       -
@@ -127,6 +127,7 @@ class Desk(InProcess):
         self.blank = encode(self.store.find("T-1"))
 
     def task(self, name, begun=True, **fields):
+        self.store.db.execute("DELETE FROM tasks WHERE serial > 1")
         self.store.db.execute("UPDATE tasks SET record = ?", (self.blank,))
         self.store.db.execute("DELETE FROM messages")
         self.store.reload()

@@ -59,10 +59,10 @@ def why_not(name: str, item: Item | None, board: Board, keymap: Keymap) -> str:
     sprint = board.overview.sprints[item.sprint]
     if name == "comment" and not item.worker:
         return f"{item.id} has not started, so it has no diff."
-    if name == "ship" and not board.states[sprint.name][State.LANDED]:
+    if name == "ship" and not board.own_states(sprint)[State.LANDED]:
         return f"Nothing has landed in {sprint.name}, so there is nothing to ship."
-    if name == "retry_failed" and not board.states[sprint.name][State.FAILED]:
-        return f"No task of {sprint.name} has failed."
+    if name == "retry_failed" and not board.states[sprint.group][State.FAILED]:
+        return f"No task of {sprint.group} has failed."
     if name == "edit_ledger" and not sprint.ledger:
         return "Spawned tasks have no ledger."
     if name == "fewer_workers" and board.workers(sprint) <= 1:

@@ -39,7 +39,7 @@ class SprintActions(Actions):
     fewer_workers = partialmethod(_change_workers, -1)
 
     async def ship(self) -> None:
-        sprint, states = self.sprint, self.board.states[self.sprint.name]
+        sprint, states = self.sprint, self.board.own_states(self.sprint)
         check = self.board.check(sprint)
         body = f"{states[State.LANDED]} of {plural(states.total(), 'task')} landed on {sprint.target}. "
         body += f"The merge must pass `{check}` first." if check else "No check is set, so the merge is unchecked."
@@ -73,7 +73,7 @@ class SprintActions(Actions):
         self.edit(item if isinstance(item, Path) else Path(self.sprint.ledger or ""))
 
     def retry_failed(self) -> None:
-        self.app.work("Retrying", partial(self.client.retry_failed, self.sprint.name))
+        self.app.work("Retrying", partial(self.client.retry_failed, self.sprint.group))
 
     async def report(self) -> None:
         await self.show_output(f"Report on {self.sprint.name}", "report", "--", self.sprint.name)

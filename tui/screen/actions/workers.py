@@ -8,7 +8,7 @@ from pathlib import Path
 
 from devspace.supervisor.api.basics import DevspaceError, plural
 from devspace.supervisor.api.panes import Tmux
-from devspace.supervisor.api.tasks import Action, Cause, RunningJob, Task, available_actions
+from devspace.supervisor.api.tasks import Action, Cause, RunningJob, State, Task, available_actions
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.sources.comments import Comments, as_message
 from devspace.tui.screen.sources.pages import Page, read_diff
@@ -38,7 +38,7 @@ class WorkerActions(Actions):
 
         config, chosen = self.board.config, self.dashboard.selected
         ready = chosen if isinstance(chosen, Task) and Action.START in available_actions(chosen) else None
-        body = f"It gets its own branch and worktree{f', and uses {model}' if model else ''}."
+        body = f"It gets its own branch, cut from your current one{f', and uses {model}' if model else ''}."
         body += f"\nOr leave this empty to start {ready.id} now: {clip(ready.spec.title, 60)}" if ready else ""
         agents = list(dict.fromkeys([config.agent, *agent_names(config)]))
         dialog = Compose("Spawn a worker: what should it do?", body, "spawn", self._draft("spawn"), agents)
@@ -73,6 +73,8 @@ class WorkerActions(Actions):
     async def message(self) -> None:
         task = self.task
         body = task.reason if task.cause == Cause.QUESTION else "It arrives once, and never answers a dialog."
+        if task.state is State.LANDED:
+            body = "It has landed, so this starts a follow-up that sees its work."
 
         def answered(text: str) -> None:
             self._submit(task.key, text, "Sending", partial(self.client.send, task.key, text), self.dashboard.say)

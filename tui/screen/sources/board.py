@@ -47,7 +47,7 @@ class Board(Struct, frozen=True):
     config: Config
     items: list[Item]
     states: dict[str, Counter[State]]
-    """How many of each sprint's tasks are in each state."""
+    """How many of each sprint's tasks are in each state. Here and below, spawned tasks count together, as adhoc."""
     needing: int
     """How many tasks need a person."""
     at_work: Counter[str]
@@ -61,6 +61,12 @@ class Board(Struct, frozen=True):
 
     def sprint_of(self, item: Item | None) -> Sprint | None:
         return self.overview.sprints.get(item.sprint) if isinstance(item, Task) else None
+
+    def own_states(self, sprint: Sprint) -> Counter[State]:
+        """Of the tasks that are shipped with it."""
+        if not sprint.is_spawned:
+            return self.states[sprint.name]
+        return Counter(task.state for task in self.overview.tasks if task.sprint == sprint.name)
 
     def check(self, sprint: Sprint | None) -> str | None:
         """A sprint keeps its check whatever branch is checked out."""
@@ -110,9 +116,9 @@ def read_board(repo: Repo, config: Config) -> Board:
     states: dict[str, Counter[State]] = defaultdict(Counter)
     began: dict[str, float] = {}
     for task in tasks:
-        states[task.sprint][task.state] += 1
+        states[task.group][task.state] += 1
         if task.serial in overview.spend:
-            began[task.sprint] = min(began.get(task.sprint, task.started_at), task.started_at)
+            began[task.group] = min(began.get(task.group, task.started_at), task.started_at)
     with reading(repo) as db:
         spend = {name: _sprint_spend(db, name, began.get(name, 0)) for name in states}
         stopped = was_stopped(db)
@@ -121,9 +127,9 @@ def read_board(repo: Repo, config: Config) -> Board:
     over = len(tasks) - sum(task.state in OVER and not is_flagged(task) for task in tasks)
     needing = sum(map(needs_person, tasks))
     items: list[Item] = [*tasks[:needing], *overview.jobs, *tasks[needing:over], *ledgers, *tasks[over:]]
-    at_work = Counter(task.sprint for task in tasks if task.at_work)
+    at_work = Counter(task.group for task in tasks if task.at_work)
     unfunded = next((task for task in tasks if task.cause == Cause.CAP and task.state == State.READY), None)
-    flagged = Counter(task.sprint for task in tasks if is_flagged(task))
+    flagged = Counter(task.group for task in tasks if is_flagged(task))
     return Board(overview, config, items, dict(states), needing, at_work, flagged, unfunded, spend, stopped)
 
 

@@ -181,7 +181,7 @@ def _instructions(repo: Repo, task: Task, board: Board, width: int) -> Page:
 def _graph(repo: Repo, task: Task, board: Board, width: int) -> Page:
     from devspace.tui.screen.views.graph import graph_lines
 
-    lines, chosen = graph_lines([one for one in board.overview.tasks if one.sprint == task.sprint], task.id, width)
+    lines, chosen = graph_lines([one for one in board.overview.tasks if one.group == task.group], task.id, width)
     return Page(lines, focus=chosen)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.text import Text
 
 from devspace.supervisor.api.basics import plural
-from devspace.supervisor.api.tasks import AD_HOC, Sprint, State, Task
+from devspace.supervisor.api.tasks import Sprint, State, Task
 from devspace.tui.screen.actions.rules import is_running, next_steps, why_not
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item
@@ -36,8 +36,8 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
     left = line(("devspace", "key"), " ", (clip(project, 24), "faint"))
     if sprint is None:
         return spread(left, right, width)
-    states = board.states[sprint.name]
-    flagged, at_work = board.flagged[sprint.name], board.at_work[sprint.name]
+    states = board.states[sprint.group]
+    flagged, at_work = board.flagged[sprint.group], board.at_work[sprint.group]
     workers = f"{at_work}/{plural(board.workers(sprint), 'worker')}"
     facts = joined(
         [
@@ -47,7 +47,8 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
             (f"{flagged} flagged" if flagged else "", "warn"),
         ]
     )
-    title = f"{sprint.name}: {sprint.title}" if sprint.title not in ("", sprint.name) and width >= 140 else sprint.name
+    titled = sprint.title not in ("", sprint.name) and not sprint.is_spawned and width >= 140
+    title = f"{sprint.name}: {sprint.title}" if titled else sprint.group
     name = line("  ", (clip(title, width // 4), "bold"), " ")
     if width < 100:
         left = line(("devspace", "key"))
@@ -56,12 +57,12 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
 
 
 def _sprint_status(board: Board, sprint: Sprint) -> tuple[str, str]:
-    states = board.states[sprint.name]
+    states = board.states[sprint.group]
     if states[State.LANDED] == states.total():
         return "done", "good"
     if board.stopped:
         return "stopped", "warn"
-    return ("paused", "warn") if sprint.paused and not sprint.active and sprint.name != AD_HOC else ("", "")
+    return ("paused", "warn") if sprint.paused and not sprint.active and not sprint.is_spawned else ("", "")
 
 
 def _progress(states: Counter[State], width: int) -> Text:
@@ -92,7 +93,7 @@ def footer(board: Board, item: Item | None, keymap: Keymap, tab: str, zoomed: bo
     labels = _LABELS | steps | ({"attach": "load"} if isinstance(item, Path) else {})
     if sprint and is_running(sprint, board):
         labels["start"] = "pause"
-    finished = sprint and not any(board.states[sprint.name][state] for state in (State.READY, State.RUNNING))
+    finished = sprint and not any(board.own_states(sprint)[state] for state in (State.READY, State.RUNNING))
     done = sprint and _sprint_status(board, sprint)[0] == "done"
     wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "start": not done, "comment": tab == "diff"}
     wanted |= {name: name in steps for name in ("start_task", "restore", "retry", "allow")}

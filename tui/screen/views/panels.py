@@ -110,7 +110,7 @@ def git_gate(board: Board, width: int, height: int, now: float) -> list[Text]:
 
 def token_spend(board: Board, selected: Item | None, width: int, height: int) -> list[Text]:
     sprint = board.sprint_of(selected) or next(iter(board.overview.sprints.values()), None)
-    spend = board.spend.get(sprint.name) if sprint else None
+    spend = board.spend.get(sprint.group) if sprint else None
     if not sprint or not spend or not (spend.explanation.totals.tokens or spend.explanation.totals.priced_usd):
         budget = board.config.budget
         words = (
@@ -125,6 +125,9 @@ def token_spend(board: Board, selected: Item | None, width: int, height: int) ->
         (dollars(spent, overall.is_estimate), _urgency(spent / cap if cap else 1, "bold")),
         (f" of {round_dollars(cap)}", "faint"),
     )
+    if sprint.is_spawned:
+        # Each has its own cap, which is in its row.
+        note = line((dollars(spent, overall.is_estimate), "bold"))
     rate = f"{dollars(explanation.usd_per_hour)}/h"
     if unpriced:
         rate = f"{rate} + unpriced" if totals.priced_usd else "unpriced model"
@@ -161,7 +164,7 @@ def _kind(share: Share, priced: bool) -> Text:
 def _spenders(board: Board, sprint: Sprint, selected: Item | None) -> list[Task]:
     """The selected worker, then those still at work, the dearest first."""
     spend = board.overview.spend
-    tasks = [task for task in board.overview.tasks if task.serial in spend and task.sprint == sprint.name]
+    tasks = [task for task in board.overview.tasks if task.serial in spend and task.group == sprint.group]
     return sorted(tasks, key=lambda task: (task is not selected, task.state in OVER, -spend[task.serial].counted_usd))
 
 

@@ -36,12 +36,12 @@ def spend_lines(overall: Explanation, board: Board, width: int) -> list[Text]:
         unpriced = f"! Unpriced: {', '.join(overall.unpriced_models)}. {estimate} Add them to [prices]."
         lines += prose(unpriced, width, "warn")
     for name, spend in board.spend.items():
-        tasks = [task for task in board.overview.tasks if task.sprint == name and task.serial in board.overview.spend]
+        tasks = [task for task in board.overview.tasks if task.group == name and task.serial in board.overview.spend]
         if tasks:
-            sprint = board.overview.sprints[name]
+            sprint = board.overview.sprints[tasks[0].sprint]
             spent = spent_dollars(on_all_machines(spend.explanation.totals, sprint))
-            cap = round_dollars(sprint_cap(sprint, board.config))
-            lines += [line(), heading(clip(name, width // 2), width, f"{spent} of {cap}")]
+            cap = "" if sprint.is_spawned else f" of {round_dollars(sprint_cap(sprint, board.config))}"
+            lines += [line(), heading(clip(name, width // 2), width, spent + cap)]
             lines.append(line((_row("task", list(_COLUMNS), width), "faint")))
             tasks.sort(key=lambda task: -board.overview.spend[task.serial].counted_usd)
             lines += [line(_row(f"{task.id} {task.spec.title}", _figures(task, board), width)) for task in tasks]

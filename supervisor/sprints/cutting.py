@@ -1,0 +1,92 @@
+"""Makes a target just before a task needs it: for a spawned task, and for more work on a sprint that was at rest."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+from devspace.supervisor.config.schema import GateSettings
+from devspace.supervisor.core import transitions
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.gate.target import Branch, Target
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.spawning import last_landed
+
+
+def has_target(ctx: Context, task: Task, builds_on: list[Task]) -> bool:
+    """Whether the task has a branch to start from. If not, that is being seen to: ask again."""
+    store, sprint = ctx.store, ctx.store.sprints[task.sprint]
+    if not (sprint.to_cut or sprint.shipped_as):
+        return True
+    if not ctx.busy(job := ("cut", sprint.name)):
+        landed = None if sprint.shipped_as else last_landed(store, sprint)
+        cut = _Cut(
+            ctx.repo,
+            Target(sprint.target, sprint.source, sprint.base),
+            ctx.config(sprint.name).gate,
+            shipped=[commit for one in (task, *builds_on) if (commit := store.sprints[one.sprint].shipped_as)],
+            unshipped=landed.landed_as if landed else "",
+            is_first=sprint.is_spawned and not any(one.started_at for one in store.current(sprint.name)),
+        )
+        ctx.background(job, cut.make, partial(_made, ctx, sprint), partial(_not_made, ctx, task.serial))
+    return False
+
+
+def _made(ctx: Context, sprint: Sprint, target: Target) -> None:
+    if now := ctx.store.sprints.get(sprint.name):
+        now.target, now.base, now.to_cut, now.shipped_as = target.branch, target.base, False, ""
+        ctx.store.save_sprint(now)
+
+
+def _not_made(ctx: Context, serial: int, error: Exception) -> None:
+    if (task := ctx.store.tasks.get(serial)) and task.state is State.READY:
+        transitions.fail(ctx.store, task, f"could not start. {error}")
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """For any thread."""
+
+    repo: Repo
+    known: Target
+    gate: GateSettings
+    shipped: list[str]
+    """Commits of the source that the work needs, which may so far be only on a remote."""
+    unshipped: str
+    """The last landing, if it is not known to be in the source."""
+    is_first: bool
+
+    def make(self) -> Target:
+        git, name, source = self.repo.git, self.known.branch, self.known.source
+        patterns = (f"refs/{place}/{one}" for place in ("heads", "remotes/*") for one in (f"{name}*", source) if one)
+        listed = git.run("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+        refs = dict(line.split(" ") for line in listed.split("\n") if line)
+        start, is_own = self._start(refs), name != self.gate.target and name != source
+        if self.is_first and is_own:
+            # Another clone, or a store that was lost, may have had the name.
+            names = (f"{name}-{number}" if number > 1 else name for number in count(1))
+            name = next(one for one in names if set(_copies(refs, one)) <= {start})
+        branch = Branch(self.repo, name)
+        if not (tip := refs.get(branch.ref)):
+            lost = self.unshipped and git.resolve(self.unshipped) and not git.is_ancestor(self.unshipped, start)
+            tip = refs.get(f"refs/remotes/{self.gate.remote}/{name}") or (self.unshipped if lost else start)
+            branch.create(tip)
+        if tip == start or (is_own and git.is_ancestor(tip, start) and branch.try_move(tip, start)):
+            return Target(name, source, start)
+        return Target(name, source, tip if self.is_first else self.known.base)
+
+    def _start(self, refs: dict[str, str]) -> str:
+        """The source's tip, or a remote's if only that has the work to build on."""
+        git, source = self.repo.git, self.known.source
+        tips = _copies(refs, source) if source else [self.known.base]
+        if not tips and self.is_first:
+            raise DevspaceError(f"The branch {source} has gone.", "Make it again, then retry the task.")
+        holding = (tip for tip in tips if all(git.is_ancestor(commit, tip) for commit in self.shipped))
+        return next(holding, (tips or self.shipped or [self.known.base])[0])
+
+
+def _copies(refs: dict[str, str], branch: str) -> list[str]:
+    """Where the branch is, here and then on each remote."""
+    return [commit for ref, commit in refs.items() if ref.split("/", 2 + ref.startswith("refs/remotes/"))[-1] == branch]
