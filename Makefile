@@ -32,7 +32,7 @@ benchmarks: tools .venv/dev .tools/clis/installed
 	$(BIN)/python -m benchmarks
 
 tools:
-	@sh scripts/system-tools.sh git tmux
+	@sh scripts/system-tools.sh git tmux bwrap
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "devspace needs Python 3.11 or later. Run: make PYTHON=python3.11")'

@@ -8,6 +8,10 @@ as_root() {
 
 for tool in "$@"; do
     command -v "$tool" >/dev/null && continue
+    if [ "$tool" = bwrap ]; then
+        [ "$(uname)" = Linux ] || continue
+        tool=bubblewrap
+    fi
     echo "Installing $tool with the system's package manager"
     if command -v apt-get >/dev/null; then
         as_root apt-get update -qq

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -15,7 +14,6 @@ from devspace.supervisor.agents.adapter import Adapter, Finding, Headless, Launc
 from devspace.supervisor.agents.events import Event
 from devspace.supervisor.agents.logs import Json, parse
 from devspace.supervisor.config.schema import KNOWN_AGENTS
-from devspace.supervisor.queue.folder import Folder
 
 CUT_OFF = "a reply that is cut off, and fees for web search, are not counted"
 _CLI = re.compile(rf"({'|'.join(KNOWN_AGENTS)})(-cli|\.js)?(@.+)?")
@@ -106,12 +104,6 @@ def printed(argv: list[str], environment: Mapping[str, str]) -> str:
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return done.stdout.decode(errors="replace")
-
-
-def lock_folder() -> str:
-    """Made now, since a CLI's sandbox passes over a folder that does not exist yet."""
-    with closing(Folder(create=True)) as folder:
-        return str(folder.path)
 
 
 def take_option(command: Sequence[str], names: str, has_value: bool = True) -> tuple[tuple[str, ...], str]:

@@ -88,6 +88,14 @@ class LockSettings(Struct, frozen=True):
     max_hold: Positive | None = None
 
 
+class SandboxSettings(Struct, frozen=True):
+    mode: Literal["auto", "on", "off"] = "off"
+    """`auto` confines unattended agent CLIs, and any task with text from GitHub."""
+    read: tuple[Entry, ...] = ()
+    write: tuple[Entry, ...] = ()
+    env: tuple[Entry, ...] = ()
+
+
 class Alerts(Struct, frozen=True):
     bell: bool = True
     terminal: bool = True
@@ -113,6 +121,7 @@ class Config(Struct, frozen=True):
     cache: tuple[Entry, ...] = ()
     copy: tuple[Entry, ...] = ()
     gate: GateSettings = GateSettings()
+    sandbox: SandboxSettings = SandboxSettings()
     budget: Budget = Budget()
     limits: Limits = Limits()
     agents: dict[str, AgentSettings] = field(default_factory=dict)

@@ -26,6 +26,7 @@ from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.folders import clear_away
 from devspace.supervisor.workspaces.installs import Install
 from devspace.supervisor.workspaces.ports import free_range
+from devspace.supervisor.workspaces.sandbox.confinement import wrap
 from devspace.supervisor.workspaces.workspace import Detached, Workspace
 
 KEPT_BYTES = 8000
@@ -110,6 +111,7 @@ class Setting:
     environment: Mapping[str, str]
     repo: Repo
     copied: list[str]
+    confined: bool = False
 
     @property
     def is_warm(self) -> bool:
@@ -154,6 +156,7 @@ class Checker:
         workspace = Workspace(repo, self.folder, config)
         # By the card, `devspace e2e` finds the user's checkout and its configuration.
         card = Card("gate", 0, str(repo.root), str(repo.common), "", "", [], "", repo.subfolder)
+        workspace.confine(setting.confined, setting.environment)
         workspace.open_at(card, self._checkout, commit, setting.copied)
         variables = {"DEVSPACE_PORT": str(free_range()), "DEVSPACE_TASK": "gate"}
         commands = _Commands(workspace, workspace.environment(setting.environment, variables), interrupted)
@@ -220,7 +223,9 @@ class _Commands:
 
     def run(self, command: str) -> None:
         *shell, script = shell_command(command)
-        child = Piped([*shell, f"exec 2>&1; {script}"], self.workspace.cwd, self.environment)
+        folder, cwd = self.workspace.folder, self.workspace.cwd
+        argv, environment = wrap(folder, [*shell, f"exec 2>&1; {script}"], cwd, self.environment)
+        child = Piped(argv, cwd, environment)
         tail: deque[str] = deque(maxlen=KEPT_LINES)
         try:
             while (status := child.process.poll()) is None and self._has_time():

@@ -159,6 +159,12 @@ class Folder:
             self._descriptor = None
 
 
+def lock_folder() -> str:
+    """Made now, since a sandbox passes over a folder that does not exist yet."""
+    with contextlib.closing(Folder(create=True)) as folder:
+        return str(folder.path)
+
+
 def _unsafe(path: Path, why: str) -> DevspaceError:
     return DevspaceError(
         f"{path} {why}, so it is not used for locks.",

@@ -8,6 +8,8 @@ from pathlib import Path
 
 FOLDER_VARIABLE = "DEVSPACE_WORKER"
 """Set to the folder's path for every process of a worker or job. It also marks those processes as that worker's."""
+SOCKET_INSIDE = Path("/run/devspace/socket")
+"""Where a confined command finds its folder's `socket`."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,46 @@ class WorkerFolder:
     def card_file(self) -> Path:
         return self.path / "devspace-worker.json"
 
+    @property
+    def notes(self) -> Path:
+        """Records that `devspace sync` keeps up to date, which it must be able to do from inside a sandbox."""
+        return self.path / "notes"
+
+    @property
+    def sandbox_file(self) -> Path:
+        return self.path / "sandbox.json"
+
+    @property
+    def home(self) -> Path:
+        """Takes the place of the user's in a sandbox, as `temporary` does of /tmp."""
+        return self.path / "home"
+
+    @property
+    def temporary(self) -> Path:
+        return self.path / "tmp"
+
+    @property
+    def socket(self) -> Path:
+        """Like `inbox`, for this worker alone: whatever arrives there is known to be its own."""
+        return self.path / "socket" / SOCKET_INSIDE.name
+
+    @property
+    def inbox(self) -> Path:
+        return self.path / "inbox"
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether anything that its files can make run, git included, belongs in a sandbox."""
+        return self.sandbox_file.exists()
+
+    @property
+    def is_around_us(self) -> bool:
+        """Whether this process is inside the folder's sandbox."""
+        try:
+            return SOCKET_INSIDE.parent.samefile(self.socket.parent)
+        except OSError:
+            return False
+
     def card(self) -> Card:
         return Card(**json.loads(self.card_file.read_text()))
 
@@ -78,6 +120,7 @@ class WorkerFolder:
 def write_whole(path: Path, text: str, mode: int = 0o600) -> None:
     """No reader and no crash ever finds half of it."""
     draft = path.with_name(f"{path.name}.devspace")
-    draft.touch(mode)
-    draft.write_bytes(os.fsencode(text))
+    # Never through a link, which a confined worker could leave there.
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
+        file.write(os.fsencode(text))
     draft.replace(path)

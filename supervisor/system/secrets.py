@@ -72,6 +72,13 @@ def is_secret_file(path: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in _FILES) and not re.search(_TEMPLATES, name)
 
 
+def is_credential(name: str, value: str) -> bool:
+    """Whether a tool's setting is a login. Wider than what is masked, as leaving one out does little harm."""
+    words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).lower()
+    in_address = re.search(r"https?://[^\s/@]+@", f"{name} {value}")
+    return bool(in_address or re.search(_SECRET_NAME, words) or re.search(_TOKEN, value))
+
+
 def learn(environment: Mapping[str, str]) -> None:
     _learn(list(environment.items()))
 

@@ -43,7 +43,7 @@ class ByProducts:
 
     @classmethod
     def of(cls, folder: WorkerFolder, name: str = _RECORD) -> "ByProducts":
-        return cls(**json.loads((folder.path / name).read_text())) if (folder.path / name).exists() else cls()
+        return cls(**json.loads((folder.notes / name).read_text())) if (folder.notes / name).exists() else cls()
 
     def covers(self, change: Change) -> bool:
         return self.files.get(change.path) == change.new or change.path.startswith(tuple(self.folders))
@@ -52,8 +52,8 @@ class ByProducts:
 @contextmanager
 def recorded(folder: WorkerFolder) -> Iterator[None]:
     """Note what is written meanwhile, and what an earlier try that was cut short wrote."""
-    if not (folder.path / _BEFORE).exists():
-        write_json(folder.path / _BEFORE, vars(_differences(folder.worktree)))
+    if not (folder.notes / _BEFORE).exists():
+        write_json(folder.notes / _BEFORE, vars(_differences(folder.worktree)))
     try:
         yield
     finally:
@@ -61,8 +61,8 @@ def recorded(folder: WorkerFolder) -> Iterator[None]:
         known.files |= _unedited(before.files, now.files, known.files)
         known.passed_over |= _unedited(before.passed_over, now.passed_over, known.passed_over)
         known.folders = now.folders
-        write_json(folder.path / _RECORD, vars(known))
-        (folder.path / _BEFORE).unlink()
+        write_json(folder.notes / _RECORD, vars(known))
+        (folder.notes / _BEFORE).unlink()
 
 
 def _unedited(before: dict[str, str], now: dict[str, str], known: dict[str, str]) -> dict[str, str]:
@@ -72,7 +72,7 @@ def _unedited(before: dict[str, str], now: dict[str, str], known: dict[str, str]
 
 def forget(folder: WorkerFolder) -> None:
     for name in (_RECORD, _BEFORE):
-        (folder.path / name).unlink(missing_ok=True)
+        (folder.notes / name).unlink(missing_ok=True)
 
 
 def _differences(worktree: Path) -> ByProducts:

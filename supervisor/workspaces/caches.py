@@ -71,11 +71,12 @@ def _follows(repo: Repo, earlier: str, commit: str) -> bool:
 
 
 def vacate(folder: WorkerFolder, worktree: Path | None) -> None:
-    """Hand on what others can use from `worktree`, whose work is over, and drop the workspace's Python packages."""
+    """Hand on what others can use from `worktree`, whose work is over, and drop its Python packages and caches."""
     if worktree:
         _put_away(folder, installs.held_paths(folder))
     installs.hand_on(folder, worktree)
-    clear_away(overlay_of(folder))
+    for own in (overlay_of(folder), folder.home, folder.temporary):
+        clear_away(own)
 
 
 def size(repo: Repo) -> int:

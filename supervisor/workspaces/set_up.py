@@ -1,4 +1,7 @@
-"""Runs `install` and `setup` for a worker or a job. A program of its own, to be started just as the agent is."""
+"""Runs `install` and `setup` for a worker or a job. A program of its own, to be started just before the agent.
+
+In a confined workspace it stays outside, where the kept installs are, and each of its commands enters the sandbox.
+"""
 
 import json
 import os
@@ -16,6 +19,7 @@ from devspace.supervisor.system.shell import shell_command
 from devspace.supervisor.workspaces import by_products
 from devspace.supervisor.workspaces.install_inputs import MANIFEST
 from devspace.supervisor.workspaces.installs import Install
+from devspace.supervisor.workspaces.sandbox.confinement import wrap
 
 _INSTALLED = "installed-from.json"
 
@@ -31,9 +35,9 @@ def fresh_mark(folder: WorkerFolder) -> Path:
 
 def is_outdated(folder: WorkerFolder) -> bool:
     """Whether a manifest or a lock file has changed since `install` ran, and none of them is in conflict."""
-    if not (done_mark(folder).exists() and (folder.path / _INSTALLED).exists()):
+    if not (done_mark(folder).exists() and (folder.notes / _INSTALLED).exists()):
         return False
-    installed = json.loads((folder.path / _INSTALLED).read_text())
+    installed = json.loads((folder.notes / _INSTALLED).read_text())
     manifests = _manifests(folder, installed["line"])
     return manifests != installed["manifests"] and all(" 0\t" in entry for entry in manifests)
 
@@ -46,26 +50,35 @@ def _manifests(folder: WorkerFolder, install: str) -> list[str]:
 
 
 def _note_installed(folder: WorkerFolder, install: str) -> None:
-    write_json(folder.path / _INSTALLED, {"line": install, "manifests": _manifests(folder, install)})
+    write_json(folder.notes / _INSTALLED, {"line": install, "manifests": _manifests(folder, install)})
 
 
 def _leave_guard(folder: WorkerFolder) -> dict[str, str]:
     """Our own git is not the agent's, so it goes round the guard. Returns the agent's environment."""
     environment = dict(os.environ)
     os.environ.pop("GIT_CONFIG_PARAMETERS", None)
-    os.environ["PATH"] = environment["PATH"].replace(f"{folder.bin}{os.pathsep}", "")
+    # Nor may it be a program that the workspace holds, as this process is not confined.
+    entries = environment["PATH"].split(os.pathsep)
+    os.environ["PATH"] = os.pathsep.join(entry for entry in entries if not Path(entry).is_relative_to(folder.path))
     return environment
+
+
+def _run(
+    folder: WorkerFolder, script: str, cwd: Path, environment: dict[str, str]
+) -> subprocess.CompletedProcess[bytes]:
+    argv, environment = wrap(folder, shell_command(script), cwd, environment)
+    return subprocess.run(argv, cwd=cwd, env=environment, check=False)
 
 
 def set_up(folder: WorkerFolder, install: str, setup: str) -> None:
     environment = _leave_guard(folder)
 
     def run(script: str) -> None:
-        subprocess.run(shell_command(script), env=environment, check=True)
+        _run(folder, script, Path.cwd(), environment).check_returncode()
 
     fresh = fresh_mark(folder).exists()
     fresh_mark(folder).unlink(missing_ok=True)
-    (folder.path / _INSTALLED).unlink(missing_ok=True)
+    (folder.notes / _INSTALLED).unlink(missing_ok=True)
     with by_products.recorded(folder):
         if install and fresh:
             waiting = cache(lambda: print("devspace: waiting for the same install in another workspace", flush=True))
@@ -84,11 +97,11 @@ def update_dependencies(folder: WorkerFolder) -> bool:
     """Run `install` again if it is outdated. For a process in the workspace's environment. False if it failed."""
     if not is_outdated(folder):
         return True
-    install = json.loads((folder.path / _INSTALLED).read_text())["line"]
+    install = json.loads((folder.notes / _INSTALLED).read_text())["line"]
     environment, cwd = _leave_guard(folder), folder.worktree / folder.card().subfolder
     print("devspace: a manifest or a lock file has changed, so `install` runs again", flush=True)
     with by_products.recorded(folder):
-        status = subprocess.run(shell_command(install), cwd=cwd, env=environment, check=False).returncode
+        status = _run(folder, install, cwd, environment).returncode
     if status:
         print(f"devspace: `install` exited with status {status}. Mend the cause, then run: devspace sync", flush=True)
     else:

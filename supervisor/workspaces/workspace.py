@@ -1,4 +1,4 @@
-"""A workspace: a worktree at a commit, with its copied files, its dependencies and its environment."""
+"""A workspace: a worktree at a commit, with its copied files, its dependencies, environment and sandbox."""
 
 import contextlib
 import sys
@@ -16,6 +16,7 @@ from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.environment import isolated, worker_environment
 from devspace.supervisor.workspaces.folders import clear_away, stamp
 from devspace.supervisor.workspaces.guard.install import install as install_guard
+from devspace.supervisor.workspaces.sandbox import confinement
 
 _WHOLE_TREE = ("-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false", "-c", "submodule.recurse=false")
 
@@ -33,6 +34,15 @@ class Workspace:
     def cwd(self) -> Path:
         """Where commands run: the folder that holds devspace.toml."""
         return self.folder.worktree / self.repo.subfolder
+
+    def confine(self, due: bool, inherited: Mapping[str, str]) -> None:
+        """Before it is opened: settle whether what runs here from now on does so in a sandbox."""
+        if due and confinement.is_available():
+            private_dir(self.repo.data_dir)
+            private_dir(self.folder.path)
+            confinement.confine(self.repo, self.folder, self.config, inherited)
+        else:
+            confinement.release(self.folder)
 
     def open(self, card: Card, start: str) -> bool:
         """Make or repair the worktree on the card's branch, cut from `start`. True if it was checked out anew."""

@@ -12,8 +12,8 @@ from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, ha
 from devspace.supervisor.agents.claude.hooks import hook_settings
 from devspace.supervisor.agents.claude.permissions import permission_settings
 from devspace.supervisor.agents.claude.transcript import STATUS_FILE, name_conversation
-from devspace.supervisor.agents.cli import lock_folder
 from devspace.supervisor.agents.logs import Json
+from devspace.supervisor.queue.folder import lock_folder
 from devspace.supervisor.system.repo import private_dir
 
 _REMOVED = (

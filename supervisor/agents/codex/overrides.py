@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
-from devspace.supervisor.agents.cli import lock_folder
 from devspace.supervisor.agents.logs import Json, as_object, as_text
+from devspace.supervisor.queue.folder import lock_folder
 from devspace.supervisor.system.git import Git
 
 FEATURES: Json = {

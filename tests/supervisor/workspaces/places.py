@@ -7,18 +7,20 @@ from devspace.supervisor.gate.checks import Checker, Setting
 from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.workspaces import commits, snapshots
 from devspace.supervisor.workspaces.copies import named_files
+from devspace.supervisor.workspaces.sandbox.confinement import wrap
 from devspace.supervisor.workspaces.workspace import Workspace
 
 
 class Place:
     """A worker's workspace, cut from main."""
 
-    def __init__(self, project, name="T-1", env=None, **settings):
+    def __init__(self, project, name="T-1", env=None, confined=False, **settings):
         self.project, self.name, self.branch = project, name, f"devspace/s/{name}"
         self.folder = WorkerFolder(project.repo.data_dir / "workers/s" / name)
         self.tree = self.folder.worktree
         self.workspace = Workspace(project.repo, self.folder, Config(**settings))
         card = Card(f"s/{name}", 1, str(project.root), str(project.repo.common), self.branch, "main", [], "")
+        self.workspace.confine(confined, project.env | (env or {}))
         self.workspace.open(card, project.git("rev-parse", "main"))
         self.env = self.workspace.environment(project.env | (env or {}), {})
 
@@ -30,7 +32,8 @@ class Place:
         return self
 
     def sh(self, script):
-        done = subprocess.run(["sh", "-ec", script], cwd=self.tree, env=self.env, capture_output=True, text=True)
+        argv, env = wrap(self.folder, ["sh", "-ec", script], self.tree, self.env)
+        done = subprocess.run(argv, cwd=self.tree, env=env, capture_output=True, text=True)
         assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"
         return done.stdout.strip()
 
@@ -42,10 +45,11 @@ class Place:
 
 
 class Checks:
-    def __init__(self, project, check, env=None, **settings):
+    def __init__(self, project, check, env=None, confined=False, **settings):
         self.project, self.checker = project, Checker(project.repo)
         config = Config(gate=GateSettings(check=check), **settings)
-        self.setting = Setting(config, project.env | (env or {}), project.repo, named_files(project.repo, config.copy))
+        copied = named_files(project.repo, config.copy)
+        self.setting = Setting(config, project.env | (env or {}), project.repo, copied, confined)
         self.steps = []
 
     def verdict(self, commit="main", **options):

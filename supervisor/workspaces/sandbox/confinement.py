@@ -1,0 +1,125 @@
+"""Whether a workspace is confined, and the one function through which a command enters its sandbox.
+
+A confined folder holds a record of what it may see, so that any process wraps a command for it in the same way.
+"""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.queue.folder import VARIABLE as LOCKS_VARIABLE
+from devspace.supervisor.queue.folder import lock_folder
+from devspace.supervisor.system.folder import SOCKET_INSIDE, WorkerFolder, write_whole
+from devspace.supervisor.system.repo import Repo, data_home, private_dir, runtime_dir
+from devspace.supervisor.workspaces.sandbox import bubblewrap, settings, toolchains, variables
+from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode, Mount
+
+_ENTRY = (sys.executable, "-I", "-S", str(Path(__file__).resolve().with_name("entry.py")))
+_OURS = ("bin", "guard", "kept", "settings", "shims", "socket")
+"""The folders in a worker's that only devspace writes, as it alone writes the files there."""
+_ROOTS_SECRETS = ("/etc/ssh", "/etc/ssl/private", "/etc/shadow", "/etc/gshadow")
+
+
+@dataclass(frozen=True)
+class Access:
+    """What one command needs besides its workspace."""
+
+    read: Sequence[Path] = ()
+    write: Sequence[Path] = ()
+    private: Mapping[Path, Path] = field(default_factory=dict)
+    """Folders of the user's, each with the one that takes its place."""
+    variables: Sequence[str] = ()
+    network: bool = True
+    """Without it a command starts sooner, as no Python has to run first."""
+
+
+class _Record(msgspec.Struct):
+    home: str
+    locks: str
+    mounts: list[Mount]
+    variables: list[str]
+
+
+def is_due(config: Config, runs_cli: bool, from_github: bool = False) -> bool:
+    """Whether the configuration asks for a sandbox."""
+    mode = config.sandbox.mode
+    return mode == "on" or (mode == "auto" and (from_github or (runs_cli and config.permissions == "unattended")))
+
+
+def is_available() -> bool:
+    """Elsewhere, each CLI's own sandbox has to serve."""
+    return sys.platform == "linux"
+
+
+def confine(repo: Repo, folder: WorkerFolder, config: Config, inherited: Mapping[str, str]) -> None:
+    """From now on, `wrap` confines commands for this folder. `inherited` is the environment of the person's shell."""
+    home = Path(os.path.normpath(inherited.get("HOME") or Path.home()))
+    git_settings, git_files = settings.git_settings(repo.root, inherited, home)
+    tools = [*toolchains.needed_by(inherited, home), *git_files]
+    home, locks = home if home.parent != home else folder.home, lock_folder()
+    mounts = [Mount(Mode.READ, str(path)) for path in (*tools, *_object_folders(repo.common / "objects"))]
+    mounts += _hidden(repo)
+    mounts += (Mount(Mode.WRITE, path, str(folder.temporary)) for path in ("/tmp", "/var/tmp"))
+    mounts += [Mount(Mode.WRITE, str(home), str(folder.home)), Mount(Mode.WRITE, locks)]
+    for name, text in (*settings.home_files(config, inherited, home), (".gitconfig", git_settings)):
+        write_whole(copy := private_dir(folder.path / "settings") / name.replace("/", "-"), text)
+        mounts.append(Mount(Mode.READ, str(home / name), str(copy)))
+    mounts.append(Mount(Mode.READ, str(SOCKET_INSIDE.parent), str(private_dir(folder.socket.parent))))
+    for mode, entries in ((Mode.READ, config.sandbox.read), (Mode.WRITE, config.sandbox.write)):
+        named = (repo.project / (f"{home}{entry[1:]}" if entry.split("/")[0] == "~" else entry) for entry in entries)
+        mounts += (Mount(mode, form(path)) for path in named for form in (os.path.normpath, os.path.realpath))
+    record = msgspec.json.encode(_Record(str(home), locks, mounts, [*config.sandbox.env]))
+    write_whole(folder.sandbox_file, os.fsdecode(record))
+
+
+def release(folder: WorkerFolder) -> None:
+    folder.sandbox_file.unlink(missing_ok=True)
+
+
+def wrap(
+    folder: WorkerFolder, argv: Sequence[str], cwd: Path, environment: Mapping[str, str], access: Access | None = None
+) -> tuple[list[str], dict[str, str]]:
+    """The command line and the whole environment to start. As they were, if the folder is not confined or we are in it.
+
+    The command can write the folders inside `folder`, such as the worktree, but cannot add to them or change a file
+    beside them. A death by signal N becomes the exit status 128 + N.
+    """
+    if not folder.is_confined or folder.is_around_us:
+        return [*argv], {**environment}
+    access, record = access or Access(), msgspec.json.decode(folder.sandbox_file.read_bytes(), type=_Record)
+    for own in (folder.home, folder.temporary, folder.inbox, folder.notes, *access.private.values()):
+        private_dir(own)
+    Path(record.locks).mkdir(mode=0o700, parents=True, exist_ok=True)
+    writable = [path for path in folder.path.iterdir() if path.name not in _OURS and path.is_dir()]
+    mounts = [
+        *record.mounts,
+        *(Mount(Mode.READ, str(path)) for path in (folder.path, *access.read)),
+        *(Mount(Mode.WRITE, str(path)) for path in (*writable, *access.write)),
+        *(Mount(Mode.WRITE, str(theirs), str(ours)) for theirs, ours in access.private.items()),
+    ]
+    inside = variables.passed(environment, [*record.variables, *access.variables])
+    inside |= {"HOME": record.home, "TMPDIR": "/tmp", LOCKS_VARIABLE: record.locks}
+    return [*bubblewrap.command(mounts, cwd, access.network), *(_ENTRY if access.network else ()), *argv], inside
+
+
+def _hidden(repo: Repo) -> Iterator[Mount]:
+    """Also where they lie in something that is shown, as a checkout in /usr/src does."""
+    for path in (repo.root, repo.common, repo.state_dir, data_home(), runtime_dir()):
+        yield Mount(Mode.HIDDEN, str(path))
+    for secret in _ROOTS_SECRETS if os.getuid() == 0 else ():
+        yield Mount(Mode.HIDDEN, secret) if Path(secret).is_dir() else Mount(Mode.READ, secret, os.devnull)
+
+
+def _object_folders(objects: Path) -> list[Path]:
+    """With those that it borrows from."""
+    folders = [objects]
+    for folder in folders:
+        listed = folder / "info/alternates"
+        lines = os.fsdecode(listed.read_bytes()).splitlines() if listed.is_file() else []
+        folders += {Path(os.path.normpath(folder / line)) for line in lines if line[:1] not in "#"} - {*folders}
+    return folders

@@ -1,0 +1,63 @@
+"""The user's settings for git and the package managers, as a sandbox's home shows them: with no credential."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+import tomli_w
+
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.system.git import ask, without_repository
+from devspace.supervisor.system.secrets import is_credential
+
+# They say where packages come from. Each is given with the variable that may name another file.
+_COPIED = {
+    ".npmrc": "NPM_CONFIG_USERCONFIG",
+    ".config/pip/pip.conf": "PIP_CONFIG_FILE",
+    **dict.fromkeys((".pip/pip.conf", ".config/uv/uv.toml", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc"), ""),
+    **dict.fromkeys((".cargo/config.toml", ".config/go/env", ".config/git/ignore", ".config/git/attributes"), ""),
+}
+# Includes have been read already, and the keys for signing stay outside.
+_NOT_FOR_GIT = re.compile(r"(credential|include|includeif|sendemail|gpg)\..*|.*\.(extraheader|gpgsign|cookiefile)")
+_GIT_FILES = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "http.sslcainfo")
+
+
+def home_files(config: Config, environment: Mapping[str, str], home: Path) -> Iterator[tuple[str, str]]:
+    """Each file's path in the home, and its text."""
+    for name, variable in _COPIED.items():
+        with contextlib.suppress(OSError):
+            lines = os.fsdecode(Path(environment.get(variable) or home / name).read_bytes()).splitlines(keepends=True)
+            kept = (line for line in lines if name.startswith(".config/git/") or not _holds_credential(line))
+            yield name, "".join(kept)
+    # A pid means nothing across a sandbox's edge.
+    e2e = {"commands": config.e2e.commands, "runners": config.e2e.runners}
+    locks = {name: msgspec.structs.asdict(lock) for name, lock in config.locks.items()}
+    locks = {name: {key: value for key, value in lock.items() if value} for name, lock in locks.items()}
+    yield ".config/devspace/config.toml", tomli_w.dumps({"e2e": e2e, "locks": locks})
+
+
+def git_settings(checkout: Path, environment: Mapping[str, str], home: Path) -> tuple[str, list[Path]]:
+    """The user's global ones as they apply in the checkout, and the files that they name."""
+    listed = ask(checkout, "config", "--global", "--includes", "--list", "-z", env=without_repository(environment)).out
+    entries = [(entry if "\n" in entry else f"{entry}\ntrue").split("\n", 1) for entry in listed.split("\0") if entry]
+    kept = [(key, value) for key, value in entries if not (_NOT_FOR_GIT.fullmatch(key) or is_credential(key, value))]
+    files = [home / value.removeprefix("~/") for key, value in kept if key in _GIT_FILES and value[:1] in ("~", "/")]
+    return "".join(_git_entry(key, value) for key, value in kept), files
+
+
+def _holds_credential(line: str) -> bool:
+    name, _, value = line.partition("=" if "=" in line else ":")
+    return is_credential(name.strip(), value) or is_credential("", line)
+
+
+def _git_entry(key: str, value: str) -> str:
+    section, _, rest = key.partition(".")
+    subsection, dot, name = rest.rpartition(".")
+    return f"[{section}{dot and ' ' + _quoted(subsection)}]\n\t{name} = {_quoted(value)}\n"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
