@@ -118,6 +118,10 @@ class Client:
         """Returns when the sprint has shipped, which takes as long as the check."""
         return self._call("ship", sprint=sprint, pull_request=pull_request)
 
+    def revert(self, task: str) -> str:
+        """Take a landed task off its target. Returns when the gate has done so, which takes as long as the check."""
+        return self._call("revert", task=task)
+
     def clean(self, delete: bool) -> str:
         """Say what is kept for ended tasks and jobs, or with `delete`, delete it. Empty when there is nothing."""
         if delete:

@@ -1,9 +1,10 @@
 """Tasks, what may be done to them, and reading the store."""
 
 from devspace.supervisor.core.actions import Action, available_actions
+from devspace.supervisor.core.dependents import dependents_text
 from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Cause, State
 from devspace.supervisor.core.store import Store, read_log, read_note, read_sprint
-from devspace.supervisor.core.task import AD_HOC, Flag, LogEntry, Spec, Sprint, Task
+from devspace.supervisor.core.task import AD_HOC, Flag, GateStatus, LogEntry, Spec, Sprint, Task
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.system.locks import supervisor_pid

@@ -17,6 +17,7 @@ from devspace.supervisor.core.status import (
     RateLimited,
     Ready,
     Remote,
+    Reverted,
     Stalled,
     State,
     Unfunded,
@@ -41,6 +42,8 @@ class Action(StrEnum):
     """Widen its `files:`."""
     KILL = "kill"
     RESTORE = "restore"
+    REVERT = "revert"
+    """Take its landing off the target."""
     ATTACH = "attach"
     OPEN = "open"
     """Its worktree, in a shell or an editor."""
@@ -86,6 +89,8 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
     if task.dropped and action not in (Action.KILL, Action.RESTORE, Action.ATTACH, Action.OPEN):
         return Unavailable(f"{task.id} is no longer in its ledger. Put it back to carry on with it.")
     match action:
+        case Action.START | Action.SEND | Action.RESUME | Action.GRANT if isinstance(status, Reverted):
+            return Unavailable(f"{task.id} was reverted, so it can only start afresh.", Action.RETRY)
         case Action.START if not isinstance(status, Ready | Unfunded):
             return because("not ready")
         case Action.SEND if isinstance(status, Failed | Killed | Remote):
@@ -113,6 +118,10 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
             return because("so there is nothing to kill here")
         case Action.RESTORE if not task.saved_ref:
             return Unavailable(f"No work of {task.id} has been saved.")
+        case Action.REVERT if not isinstance(status, Landed):
+            return because("so there is nothing to revert")
+        case Action.REVERT if not task.landed_as:
+            return Unavailable(f"{task.id} was only ticked, so it has no commit. To open it again, untick it.")
         case Action.ATTACH if not (worker and worker.workspace and worker.run.live and worker.pane):
             return because("and has no pane" if worker else "and has not started", _way_on(task))
         case Action.OPEN if not task.workspace:
@@ -146,6 +155,8 @@ def _next_steps(task: Task) -> dict[Action, str]:
             return {Action.RESUME: "resume"}
         case Ready():
             return {Action.START: "start now"}
+        case Reverted():
+            return {Action.RETRY: "do it again", Action.KILL: "do without it"}
         case Failed():
             return {Action.RESUME: "carry on", Action.RETRY: "start afresh"}
         case Killed():

@@ -40,6 +40,7 @@ class Cause(StrEnum):
     STOP = "stop"
     STALL = "stall"
     REMOTE = "elsewhere"
+    REVERTED = "reverted"
 
 
 class _Status(Struct, frozen=True, kw_only=True, tag=True, forbid_unknown_fields=True):
@@ -146,6 +147,12 @@ class Landed(_Status, frozen=True):
     """This machine's work, if that is what landed."""
 
 
+class Reverted(_Status, frozen=True):
+    """A person took its landing out again. Only a person starts it anew."""
+
+    state, cause = State.HELD, Cause.REVERTED
+
+
 class Failed(_Status, frozen=True):
     state = State.FAILED
 
@@ -168,5 +175,5 @@ Working = Running | Stalled | AtDialog | Asking
 Submitted = AtGate | InReview | HeldUp
 """In the hands of the gate."""
 Suspended = Paused | Capped | RateLimited
-Unlanded = Unstarted | Working | Submitted | Suspended | Failed | Killed | Remote
+Unlanded = Unstarted | Working | Submitted | Suspended | Reverted | Failed | Killed | Remote
 Status = Unlanded | Landed

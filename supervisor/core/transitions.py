@@ -27,6 +27,7 @@ from devspace.supervisor.core.status import (
     RateLimited,
     Ready,
     Remote,
+    Reverted,
     Running,
     Stalled,
     State,
@@ -226,6 +227,14 @@ def reopen(task: Task, reason: str, ticked: bool) -> Ready:
     return _afresh(task, reason)
 
 
+@_from(Landed | Unstarted)
+def revert(task: Task, reason: str, ticked: bool) -> Reverted:
+    """The target has a commit that takes its landing out. A new store learns of that while it is still unstarted."""
+    task.stale_tick, task.wanted = ticked, False
+    _afresh(task, reason)
+    return Reverted(reason=reason)
+
+
 def shown_as_open(task: Task, reason: str) -> Task:
     """A copy, for whoever only reads the store and sees that `reopen` is due."""
     return replace(task, status=Ready(reason=reason))
@@ -257,7 +266,7 @@ def finish_by_hand(task: Task) -> Running:
     return Running(reason="finished by a person")
 
 
-@_from(Unstarted | AtDialog | Asking | InReview | HeldUp | Suspended | Failed | Killed | Remote)
+@_from(Unstarted | AtDialog | Asking | InReview | HeldUp | Suspended | Reverted | Failed | Killed | Remote)
 def retry(task: Task) -> Ready:
     """Its work is saved, and it starts afresh. What it has spent still counts."""
     return _afresh(task, "retried by a person")
@@ -275,7 +284,7 @@ def restore(task: Task) -> Paused:
     return Paused(reason="restored; resume it to carry on")
 
 
-@_from(Unstarted | Suspended | Failed | Killed | Remote)
+@_from(Unstarted | Suspended | Reverted | Failed | Killed | Remote)
 def tick(task: Task) -> Landed:
     return Landed(reason="ticked in the ledger")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from devspace.supervisor.daemon.operations.base import Caller
 from devspace.supervisor.daemon.operations.sprints import SprintOperations
 from devspace.supervisor.daemon.operations.tasks import TaskOperations
+from devspace.supervisor.daemon.operations.undo import UndoOperations
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.runs.server import Request
 from devspace.supervisor.sprints.ledgers import Ledgers
@@ -20,7 +21,8 @@ from devspace.supervisor.workers.context import Context, log, next_round
 from devspace.supervisor.workers.hooks import live_task
 from devspace.supervisor.workers.lifecycle import Workers
 
-_GROUP_OF = {name: group for group in (SprintOperations, TaskOperations) for name in vars(group) if name[0] != "_"}
+_GROUPS = (SprintOperations, TaskOperations, UndoOperations)
+_GROUP_OF = {name: group for group in _GROUPS for name in vars(group) if name[0] != "_"}
 
 
 class Dispatch:

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeVar
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import transitions
@@ -12,7 +14,7 @@ from devspace.supervisor.core.task import Evidence, Sprint, Task
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.base_check import BaseChecks
 from devspace.supervisor.gate.candidate import Submission
-from devspace.supervisor.gate.checks import Checker, Setting
+from devspace.supervisor.gate.checks import Checker, Interrupted, Setting
 from devspace.supervisor.gate.history import Landing, history_of, record_landing
 from devspace.supervisor.gate.landing import Lander, Passed
 from devspace.supervisor.gate.merge_queue import Round
@@ -23,12 +25,16 @@ from devspace.supervisor.gate.shared import Claim, Machines
 from devspace.supervisor.gate.shipping import Offer, Shipment, ShipRequest
 from devspace.supervisor.gate.target import Branch, ledger_paths
 from devspace.supervisor.gate.watch import TargetState, Watch
-from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.text import one_line, sentence, short
 from devspace.supervisor.workers.agents import successor
-from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.folders import set_aside_note
+
+T = TypeVar("T")
+Landers = Callable[[str], Lander]
+"""Given a branch's name."""
 
 _JOB = "gate"
 
@@ -39,6 +45,15 @@ class _Running:
     config: Config
     round: Round
     cancelled: bool = False
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """A person's request for the gate."""
+
+    sprint: str
+    work: Callable[[Landers], Any]
+    result: Future[Any]
 
 
 class Gate:
@@ -52,6 +67,7 @@ class Gate:
         self._base_checks = BaseChecks(ctx, self._watch)
         self._reviews = Reviews(ctx)
         self._shipments: list[ShipRequest] = []
+        self._turns: list[_Turn] = []
         self._running: _Running | None = None
         self._status = replace(ctx.store.gate_status(), step="idle", batch=[])
         self._shown = ""
@@ -60,7 +76,7 @@ class Gate:
 
     @property
     def busy(self) -> bool:
-        return self.ctx.busy(_JOB) or bool(self._shipments) or self._watch.busy
+        return self.ctx.busy(_JOB) or bool(self._shipments or self._turns) or self._watch.busy
 
     @property
     def retrying(self) -> bool:
@@ -72,6 +88,10 @@ class Gate:
         finished = self._running is None or not self._running.round.unfinished
         return not sprint.settled and self._shown == sprint.name and self.ctx.busy(_JOB) and finished
 
+    def is_reading(self, sprint: Sprint) -> bool:
+        """Its target has moved, which may yet turn out to have taken a landing away."""
+        return not sprint.settled and self._watch.tip(sprint) is None and self._watch.busy
+
     def reconcile(self) -> None:
         ctx = self.ctx
         submitted = [task for task in ctx.store.tasks.values() if task.at_gate]
@@ -81,7 +101,7 @@ class Gate:
             self._reviews.reconcile(submitted)
             line = sorted(filter(self._in_line, submitted), key=lambda task: task.since)
             self._retries.keep_only(submitted)
-            self._base_checks.steer(gate_is_wanted=bool(line or self._shipments))
+            self._base_checks.steer(gate_is_wanted=bool(line or self._shipments or self._turns))
             if not ctx.busy(_JOB):
                 self._start_next(line)
             for sprint in ctx.store.sprints.values():
@@ -103,6 +123,14 @@ class Gate:
         else:
             self._shipments.append(request)
             self.ctx.post()
+
+    async def take_turn(self, sprint: Sprint, work: Callable[[Landers], T]) -> T:
+        """Run `work` in the gate's thread, ahead of the work that waits, and with nothing else landing meanwhile."""
+        result: Future[T] = Future()
+        self._turns.append(_Turn(sprint.name, work, result))
+        self.ctx.post()
+        await until(result.done)
+        return result.result()
 
     def _in_line(self, task: Task) -> bool:
         ctx = self.ctx
@@ -128,7 +156,9 @@ class Gate:
     def _start_next(self, line: list[Task]) -> None:
         # Work that hung the check before would hold up, and be halved out of, any batch that it joined.
         line = [task for task in line if not self._retries.hung(task)] or line[:1]
-        if request := next((one for one in self._shipments if one.is_due()), None):
+        if self._turns:
+            self._start_turn(self._turns.pop(0))
+        elif request := next((one for one in self._shipments if one.is_due()), None):
             self._shipments.remove(request)
             self._start_shipment(request)
         elif line:
@@ -177,6 +207,19 @@ class Gate:
         self._running = running
         self._start(sprint, lambda: round_.run(make_lander(sprint.target), history), lambda _: None, failed)
 
+    def _start_turn(self, turn: _Turn) -> None:
+        def failed(error: Exception) -> None:
+            if not isinstance(error, DevspaceError):
+                why = "the supervisor was stopped" if isinstance(error, Interrupted) else sentence(error)
+                error = DevspaceError(f"The gate did not finish: {why}", status=Exit.FAILED)
+            self.ctx.store.log("gate", error.message, sprint=turn.sprint)
+            self._set_last(error.message, ok=False)
+            turn.result.set_exception(error)
+
+        sprint = self.ctx.store.sprints[turn.sprint]
+        landers = self._lander_maker(sprint, self.ctx.stopping.is_set)
+        self._start(sprint, partial(turn.work, landers), turn.result.set_result, failed)
+
     def _start_shipment(self, request: ShipRequest) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[request.sprint]
         make_lander = self._lander_maker(sprint, ctx.stopping.is_set, clean=True)
@@ -218,9 +261,7 @@ class Gate:
         self._set_step("merging")
         self.ctx.background(_JOB, work_and_sweep, partial(end, then), partial(end, failed))
 
-    def _lander_maker(
-        self, sprint: Sprint, interrupted: Callable[[], bool], clean: bool = False
-    ) -> Callable[[str], Lander]:
+    def _lander_maker(self, sprint: Sprint, interrupted: Callable[[], bool], clean: bool = False) -> Landers:
         """Reads the store now; the function that it returns is for the background thread."""
         ctx, config, repo = self.ctx, self.ctx.config(sprint.name), self.ctx.repo_of(sprint.name)
         environment = ctx.environment(sprint.name)

@@ -5,6 +5,7 @@ A landing is made on the first-parent line, but a person's `git pull` or a shipm
 
 import re
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,7 +17,7 @@ from devspace.supervisor.core.task import Sprint, Task, listed_as
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask
-from devspace.supervisor.system.text import printable
+from devspace.supervisor.system.text import printable, short
 
 TRAILER = "Devspace-Task:"
 _EDITION = "Devspace-Edition:"
@@ -24,6 +25,8 @@ _BATCHED = "Devspace-Batched: true"
 _MERGED = "Devspace-Merged:"
 # A hook may add trailers after ours. A squash quotes them among other messages, indented or with a browser's line ends.
 _TRAILERS = re.compile(rf"(?m)^(?P<quoted> *){TRAILER} (?P<key>[^\r\n]+)\r?\n *{_EDITION} (?P<edition>\w+)\r?$")
+REVERT_TRAILER = "Devspace-Revert:"
+_REVERT = re.compile(rf"(?m)^ *{REVERT_TRAILER} (?P<key>[^\r\n]+) (?P<edition>\w+) (?P<landing>\w+)\r?$")
 _OPEN_POINTS = "\n\nOpen points:\n"
 _INDENT = "  "
 
@@ -40,6 +43,16 @@ Landings = dict[tuple[str, str], Landing]
 """By task id and edition."""
 
 
+@dataclass(frozen=True)
+class Revert:
+    commit: str
+    landing: str
+    """The commit that it takes out."""
+
+
+Reverts = dict[tuple[str, str], Revert]
+
+
 def landing_message(task: Task, gate: GateSettings) -> str:
     """Whatever an agent wrote is indented or bulleted, so that only devspace's own lines start at the margin."""
     spec, wrap = task.spec, _wrapped if gate.message else str
@@ -52,7 +65,7 @@ def landing_message(task: Task, gate: GateSettings) -> str:
         points = (f"- {' '.join(printable(point).split())}" for point in task.open_points)
         message += _OPEN_POINTS + wrap("\n".join(points))
     # People also find landings with `git log --grep`, which matches anywhere in a message.
-    message = re.sub(r"(?i)(devspace)-(task|edition|batched|merged)", r"\1 \2", mask(message))
+    message = re.sub(r"(?i)(devspace)-(task|edition|batched|merged|revert)", r"\1 \2", mask(message))
     return f"{message}\n\n{TRAILER} {task.key}\n{_EDITION} {task.spec.edition}\n"
 
 
@@ -85,9 +98,30 @@ def record_landing(store: Store, task: Task, landing: Landing, reason: str) -> N
     transitions.land(store, task, landing.commit, landing.summary, landing.open_points, reason)
 
 
-def landings(repo: Repo, sprint: Sprint) -> Landings:
-    tip = repo.git.resolve(f"refs/heads/{sprint.target}")
-    return history_of(repo.git, sprint.name).at(tip) if tip else {}
+def revert_trailer(key: str, edition: str, landing: str) -> str:
+    return f"{REVERT_TRAILER} {key} {edition} {landing}"
+
+
+def own_edition(message: str, key: str) -> str:
+    """Empty unless the message is that of this task's landing, and of no other's."""
+    named = list(_TRAILERS.finditer(message))
+    is_own = len(named) == 1 and named[0]["key"] == key and not named[0]["quoted"] and not _REVERT.search(message)
+    return named[0]["edition"] if is_own else ""
+
+
+def reverted_in(message: str) -> list[tuple[str, str]]:
+    return [(found["key"], found["edition"]) for found in _REVERT.finditer(message)]
+
+
+def record_revert(store: Store, task: Task, revert: Revert, ticking: bool = False) -> None:
+    """`ticking` says that its tick may be on its way into the ledger."""
+    reason = f"reverted on {store.sprints[task.sprint].target} by {short(revert.commit)}"
+    transitions.revert(store, task, reason, ticked=task.spec.done or ticking)
+
+
+def landings_and_reverts(repo: Repo, sprint: Sprint) -> tuple[Landings, Reverts]:
+    tip, history = repo.git.resolve(f"refs/heads/{sprint.target}"), history_of(repo.git, sprint.name)
+    return (history.at(tip), history.reverts_at(tip)) if tip else ({}, {})
 
 
 class History:
@@ -96,23 +130,31 @@ class History:
     def __init__(self, git: Git, sprint: str) -> None:
         self.git = git
         self.sprint = listed_as(sprint)[0]
-        self._known: tuple[str, Landings] = ("", {})
+        self._known: tuple[str, Landings, Reverts] = ("", {}, {})
 
     def at(self, tip: str) -> Landings:
-        known, found = self._known
+        """Those that stand: one that has been reverted is left out."""
+        return self._at(tip)[0]
+
+    def reverts_at(self, tip: str) -> Reverts:
+        """Of the tasks that have not landed again since."""
+        return self._at(tip)[1]
+
+    def _at(self, tip: str) -> tuple[Landings, Reverts]:
+        known, found, reverted = self._known
         if tip != known:
             if known and self.git.is_ancestor(known, tip):
-                found = found | _read(self.git, self.sprint, tip, f"^{known}")
+                found, reverted = _by_kind(found | reverted | _read(self.git, self.sprint, tip, f"^{known}"))
             else:
-                found = _read(self.git, self.sprint, tip)
-            self._known = (tip, found)
-        return found
+                found, reverted = _by_kind(_read(self.git, self.sprint, tip))
+            self._known = (tip, found, reverted)
+        return found, reverted
 
     def extend(self, old: str, new: str, landed: Landings) -> None:
         """Take note of the gate's own move, which saves reading it back."""
-        known, found = self._known
+        known, found, reverted = self._known
         if known == old:
-            self._known = (new, found | landed)
+            self._known = (new, found | landed, {key: one for key, one in reverted.items() if key not in landed})
 
 
 @cache
@@ -120,19 +162,30 @@ def history_of(git: Git, sprint: str) -> History:
     return History(git, sprint)
 
 
-def _read(git: Git, sprint: str, *revisions: str) -> Landings:
-    options = ("--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B")
-    log = git.run("rev-list", *options, "--fixed-strings", f"--grep={TRAILER} {sprint}/", *revisions, "--")
-    found: Landings = {}
+def _by_kind(last: Mapping[tuple[str, str], Landing | Revert]) -> tuple[Landings, Reverts]:
+    landed = {key: one for key, one in last.items() if isinstance(one, Landing)}
+    return landed, {key: one for key, one in last.items() if isinstance(one, Revert)}
+
+
+def _read(git: Git, sprint: str, *revisions: str) -> dict[tuple[str, str], Landing | Revert]:
+    """What last became of each task."""
+    options = ("--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B", "--date-order", "--reverse")
+    words = (f"--grep={trailer} {sprint}/" for trailer in (TRAILER, REVERT_TRAILER))
+    log = git.run("rev-list", *options, "--fixed-strings", *words, *revisions, "--")
+    found: dict[tuple[str, str], Landing | Revert] = {}
     for record in log.split("\0")[1:]:
         commit, _, message = record.partition("\n")
-        named = list(_TRAILERS.finditer(message))
-        for trailers in (one for one in named if one["key"].startswith(f"{sprint}/")):
-            key = trailers["key"].removeprefix(f"{sprint}/"), trailers["edition"]
-            if len(named) == 1 and not trailers["quoted"]:
-                found[key] = landing_of(commit, message)
-            else:
-                found.setdefault(key, Landing("", "", []))
+        named = landed_in(message)
+        reverts = {(one["key"], one["edition"]): one["landing"] for one in _REVERT.finditer(message)}
+        for key, edition in (one for one in {*named, *reverts} if one[0].startswith(f"{sprint}/")):
+            task = key.removeprefix(f"{sprint}/"), edition
+            if own_edition(message, key):
+                found[task] = landing_of(commit, message)
+            # A squash quotes its commits in either order, so only their number tells which came last.
+            elif named.count((key, edition)) <= reverted_in(message).count((key, edition)):
+                found[task] = Revert(commit, reverts[key, edition])
+            elif not isinstance(found.get(task), Landing):
+                found[task] = Landing("", "", [])
     return found
 
 

@@ -7,7 +7,7 @@ from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import NOT_BEGUN
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.gate.history import TRAILER, Landings, history_of, record_landing
+from devspace.supervisor.gate.history import TRAILER, Landings, Revert, history_of, record_landing, record_revert
 from devspace.supervisor.gate.squashes import has_changes_of
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import short
@@ -24,6 +24,8 @@ class Findings:
     lost: set[str]
     """Landing commits."""
     present: Landings
+    reverted: dict[str, Revert]
+    """By landing commit."""
 
 
 class Audit:
@@ -44,18 +46,24 @@ class Audit:
         present = history_of(self.git, self.sprint.name).at(tip)
         commits = {landing.commit for landing in present.values()}
         missing = [one for one in self._recorded if one.key not in present and one.commit not in commits]
+        reverts = history_of(self.git, self.sprint.name).reverts_at(tip)
+        reverted = {revert.landing: revert for revert in reverts.values()}
+        reverted |= {one.commit: reverts[one.key] for one in missing if one.key in reverts}
+        missing = [one for one in missing if one.commit not in reverted]
         heads = [tip, *filter(None, map(self.git.resolve, self._also_counts))] if missing else []
         kept: list[str] = []
         for one in missing:
             # The newest first: a squash that holds a landing holds those before it too.
             if any(self.git.is_ancestor(one.commit, later) for later in kept) or self._lives_on(one, heads):
                 kept.append(one.commit)
-        return Findings({one.commit for one in missing}.difference(kept), present)
+        return Findings({one.commit for one in missing}.difference(kept), present, reverted)
 
     def apply(self, findings: Findings, ticking: bool = False) -> None:
         """`ticking` says that ticks may be on their way into the ledger."""
         for task in self.store.current(self.sprint.name):
-            if task.landed_as in findings.lost:
+            if revert := findings.reverted.get(task.landed_as):
+                record_revert(self.store, task, revert, ticking)
+            elif task.landed_as in findings.lost:
                 reason = _why_open(task, self.sprint)
                 with self.store.transaction():
                     transitions.reopen(self.store, task, reason, ticked=task.spec.done or ticking)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from devspace.supervisor.gate.history import landed_in, merged_in
+from devspace.supervisor.gate.history import landed_in, merged_in, reverted_in
 from devspace.supervisor.system.commits import read_commits
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.merging import Merge, merge
@@ -43,6 +43,10 @@ def last_shipped(git: Git, work: str, tip: str) -> str:
         seen.update(landed)
     newest = list(own)[::-1]
     later = newest[: newest.index(named)] if named else newest
+    # By its changes alone, a branch with a landing and its revert seems to add nothing to one with only the landing.
+    standing = quoted.difference(key for draft in theirs.values() for key in reverted_in(draft.message))
+    undoing = [place for place, commit in enumerate(later) if standing.intersection(reverted_in(own[commit].message))]
+    later = later[max(undoing, default=-1) + 1 :]
     return next((commit for commit in later[:_MOST_TRIED] if _was_squashed(git, commit, tip)), named)
 
 

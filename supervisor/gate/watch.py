@@ -21,6 +21,8 @@ class TargetState:
     behind: int = 0
     news: str = ""
     lost_commits: bool = False
+    only_landings: bool = True
+    """Whether they are all that it has gained."""
 
 
 class Watch:
@@ -62,7 +64,7 @@ class Watch:
         def read() -> tuple[TargetState, Findings | None]:
             state = _read_state(branch, known, other, self.own_moves)
             # A move that only adds landings needs no audit. One that ends where it began may have dropped some.
-            in_doubt = state.tip and (is_due or state.news or known in ("", state.tip))
+            in_doubt = state.tip and (is_due or not state.only_landings or known in ("", state.tip))
             return state, audit.find(state.tip) if in_doubt else None
 
         def seen(result: tuple[TargetState, Findings | None]) -> None:
@@ -102,11 +104,16 @@ def _read_state(branch: Branch, known: str, other: str, own_moves: Mapping[str, 
     if not tip:
         return TargetState(news=known and f"{branch.name} was deleted without the gate; it was at {known}")
     behind, ahead = git.attempt("rev-list", "--left-right", "--count", f"{other}...{tip}", "--").out.split() or (0, 0)
-    news, lost = "", False
+
+    def gained_other_than(trailers: str) -> bool:
+        unmarked = ("--first-parent", "--invert-grep", "--extended-regexp", f"--grep=^Devspace-({trailers}): ")
+        return bool(git.run("rev-list", "--max-count=1", *unmarked, tip, f"^{known}", "--"))
+
+    news, lost, only_landings = "", False, True
     if known and known != tip and own_moves.get(branch.name) != (known, tip):
-        unmarked = ("--first-parent", "--invert-grep", "--extended-regexp", "--grep=^Devspace-(Task|Ship|Join): ")
         lost = not git.is_ancestor(known, tip)
-        if lost or git.run("rev-list", "--max-count=1", *unmarked, tip, f"^{known}", "--"):
+        only_landings = not (lost or gained_other_than("Task|Ship|Join"))
+        if lost or (not only_landings and gained_other_than("Task|Ship|Join|Revert")):
             how = ", dropping commits," if lost else ""
             news = f"{branch.name} moved without the gate{how} from {short(known)} to {short(tip)}"
-    return TargetState(tip, int(ahead), int(behind), news, lost)
+    return TargetState(tip, int(ahead), int(behind), news, lost, only_landings)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, Paused, RateLimited, Ready, Remote, State
+from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, Paused, RateLimited, Ready, Remote, Reverted, State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import History, Landings, record_landing
@@ -124,8 +124,8 @@ class SharedSprint:
         return [t for t in tasks if t.sprint == self.refs.sprint and not t.dropped and t.state is not State.LANDED]
 
     def _live(self, tasks: list[Task]) -> bool:
-        """Whether the remote is worth asking: an active sprint is asked about once even if all has landed."""
-        if self._sprint.active and (tasks or not self._fetched):
+        """Whether the remote is worth asking: an active sprint is, even if all has landed, as some may be reverted."""
+        if self._sprint.active and (tasks or not self._fresh()):
             return True
         return any(task.wanted or task.state in (State.RUNNING, State.LANDING) for task in tasks)
 
@@ -146,8 +146,8 @@ class SharedSprint:
             if landing := fetched.landings.get((task.id, task.spec.edition)):
                 # The gate reads the same history, and knows better whose landing it was.
                 # And a task that has been opened again since the fetch must not be landed by it.
-                is_newer = task.state in NOT_BEGUN and task.since > self._fetched_at
-                if task.state is not State.LANDING and not is_newer:
+                is_newer = task.state in NOT_BEGUN | {State.KILLED} and task.since > self._fetched_at
+                if task.state is not State.LANDING and not (is_newer or isinstance(task.status, Reverted)):
                     where = f" by {task.machine}" if isinstance(task.status, Remote) else ""
                     record_landing(store, task, landing, f"landed{where} as {short(landing.commit)}")
             else:

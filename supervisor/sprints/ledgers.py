@@ -10,9 +10,9 @@ from pathlib import Path
 from devspace.supervisor.agents.registry import agent_names
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Failed, Killed, Paused, State
+from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Failed, Killed, Paused, Reverted, State
 from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
-from devspace.supervisor.gate.history import Landings, landings, record_landing
+from devspace.supervisor.gate.history import Landings, Reverts, landings_and_reverts, record_landing, record_revert
 from devspace.supervisor.gate.reopening import Audit, Findings
 from devspace.supervisor.gate.target import Target, has_own_ledger, open_target
 from devspace.supervisor.gate.watch import unfinished_at
@@ -22,7 +22,7 @@ from devspace.supervisor.ledger.plans import assign_ids, read_ledger, require_kn
 from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workers.context import Context, until
+from devspace.supervisor.workers.context import Context, next_round, until
 from devspace.supervisor.workers.instructions import amendment
 from devspace.supervisor.workspaces import scope
 
@@ -37,6 +37,7 @@ class _Reading:
     stamp: object
     ledger: Ledger
     landings: Landings
+    reverts: Reverts
 
 
 class Ledgers:
@@ -122,6 +123,12 @@ class Ledgers:
                     self.ctx.require_not_stopped()
                     self._keep_last_plan(name, stamp, error)
 
+    async def until_ticked(self, name: str) -> None:
+        """Until the ledger's ticks agree with the store, or cannot be made to."""
+        self.ctx.post()
+        await next_round()
+        await until(lambda: not self.is_changing(self.store.sprints[name]))
+
     def is_changing(self, sprint: Sprint) -> bool:
         return sprint.name in self.changing or sprint.name in self.ticks_due or self.ctx.busy(("ledger", sprint.name))
 
@@ -180,7 +187,7 @@ class Ledgers:
                 assign_ids(path, choice)
             stamp, ledger = plan_stamp(path), read_ledger(path, choice)
             require_known_agents(path, ledger, agents)
-            return _Reading(stamp, ledger, landings(self.ctx.repo, sprint))
+            return _Reading(stamp, ledger, *landings_and_reverts(self.ctx.repo, sprint))
 
         return read
 
@@ -241,11 +248,11 @@ class Ledgers:
 
     def _take_in(self, name: str, reading: _Reading) -> None:
         with self.store.transaction():
-            self._follow(self.store.sprints[name], reading.ledger, reading.landings)
+            self._follow(self.store.sprints[name], reading.ledger, reading.landings, reading.reverts)
             self.store.set_notice(ledger_topic(name), "")
         self.read[name], self.untickable[name] = reading.stamp, reading.ledger.untickable
 
-    def _follow(self, sprint: Sprint, ledger: Ledger, landed: Landings) -> None:
+    def _follow(self, sprint: Sprint, ledger: Ledger, landed: Landings, reverts: Reverts) -> None:
         if (sprint.title, sprint.context) != (ledger.title, ledger.context):
             sprint.title, sprint.context = ledger.title, ledger.context
             self.store.save_sprint(sprint)
@@ -268,9 +275,13 @@ class Ledgers:
                 external |= task.external and not task.landed_as
                 self._drop(task, replaced=True)
                 task = None
+            # A task that is known already has heard of its revert, and may have been retried since.
+            revert = None if task else reverts.get((spec.id, spec.edition))
             task = task or self.store.add(sprint.name, spec, position)
             self._update(task, spec, position, external)
-            if landing and task.state in NOT_BEGUN:
+            if revert:
+                record_revert(self.store, task, revert)
+            elif landing and task.state in NOT_BEGUN and not isinstance(task.status, Reverted):
                 record_landing(self.store, task, landing, "it had landed before")
             elif spec.done and not (task.state is State.LANDED or task.at_work or task.at_gate or task.stale_tick):
                 transitions.tick(self.store, task)
@@ -303,7 +314,7 @@ class Ledgers:
         begun = task.worker is not None and task.state is not State.LANDED
         if begun and replaced:
             transitions.kill(self.store, task, "its id now names another task")
-        elif begun and task.state in UNDER_WAY | NOT_BEGUN:
+        elif begun and task.state in UNDER_WAY | NOT_BEGUN and not isinstance(task.status, Reverted):
             transitions.remove(self.store, task)
         self.store.save(task)
 

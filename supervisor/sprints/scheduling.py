@@ -6,7 +6,7 @@ from collections import Counter
 import psutil
 
 from devspace.supervisor.core import transitions
-from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, AtDialog, Blocked, Held, RateLimited, Ready, State
+from devspace.supervisor.core.status import UNDER_WAY, AtDialog, Blocked, Held, RateLimited, Ready, State, Unstarted
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.ledger.graph import chain_lengths
 from devspace.supervisor.machines.sharing import Sharing
@@ -58,7 +58,7 @@ class Scheduling:
         for task in tasks:
             if isinstance(task.status, RateLimited) and time.time() >= task.not_before:
                 transitions.requeue(self.store, task, "trying the provider again")
-            if task.state not in NOT_BEGUN:
+            if not isinstance(task.status, Unstarted):
                 continue
             if reason := self._why_blocked(task):
                 if task.status != Blocked(reason=reason):

@@ -31,6 +31,7 @@ class Settling:
                 or self.scheduling.ledgers.is_changing(sprint)
                 or self.scheduling.sharing.pending(sprint.name)
                 or self.gate.tidying(sprint)
+                or self.gate.is_reading(sprint)
                 or any(map(self._moves, tasks))
             )
             if settled == sprint.settled:

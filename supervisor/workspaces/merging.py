@@ -26,12 +26,12 @@ def merge(git: Git, ours: str, theirs: str, union: Sequence[str]) -> Merge:
         return _merge_tree(git, ours, theirs, *settings)
 
 
-def merge_change(git: Git, old: str, new: str, onto: str) -> Merge:
+def merge_change(git: Git, old: str, new: str, onto: str, union: Sequence[str] = ()) -> Merge:
     """What changed from `old` to `new`, made to `onto`, whatever history the three have."""
     # git 2.38 cannot be told a merge's base, so the three trees are given a history of their own.
     base = git.commit_tree(f"{old}^{{tree}}", [], "Base")
     ours, theirs = (git.commit_tree(f"{side}^{{tree}}", [base], "Side") for side in (onto, new))
-    return _merge_tree(git, ours, theirs)
+    return merge(git, ours, theirs, union)
 
 
 def _merge_tree(git: Git, ours: str, theirs: str, *settings: str) -> Merge:

@@ -9,6 +9,8 @@ from devspace.supervisor.daemon.main import Supervisor
 from devspace.supervisor.daemon.operations.base import Caller
 from devspace.supervisor.daemon.operations.sprints import SprintOperations
 from devspace.supervisor.daemon.operations.tasks import TaskOperations
+from devspace.supervisor.daemon.operations.undo import UndoOperations
+from devspace.supervisor.system.errors import DevspaceError
 from tests.support.waiting import until
 
 
@@ -43,6 +45,7 @@ class InProcess(Supervisor):
         self.project, dispatch = project, self.dispatch
         parts = (self.ctx, dispatch.ledgers, dispatch.workers, self.gate, Caller(project.repo, {**os.environ}))
         self.tasks, self.sprints = Asked(TaskOperations(*parts)), Asked(SprintOperations(*parts))
+        self.undo = Asked(UndoOperations(*parts))
         if ledger is not None:
             self.sprints.load(str(project.ledger(ledger)))
 
@@ -52,6 +55,21 @@ class InProcess(Supervisor):
     def __exit__(self, *_):
         self.steps[-1].stop.set()
         self._wind_up()
+
+    def ask(self, group, name, *args):
+        """Take an operation of `self.tasks` or the like to its end, with rounds. Returns its answer, or its refusal."""
+        operation, answers = group.operations.perform(name, *args), []
+
+        def is_answered():
+            try:
+                operation.send(None)
+            except StopIteration as end:
+                answers.append(end.value)
+            except DevspaceError as error:
+                answers.append(error)
+            return answers
+
+        return self.until(is_answered)[0]
 
     def until(self, condition, rounds=True):
         """Without `rounds`, it only does what other threads ask of the store's."""

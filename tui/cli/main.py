@@ -45,6 +45,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "retry": ("workers", "start a task afresh"),
         "resume": ("workers", "continue a paused task, granting more at a cap"),
         "restore": ("workers", "bring a removed worker's work back"),
+        "revert": ("undo", "take a landed task out again, through the gate"),
         "allow": ("workers", "widen a task's `files:` and let it go on"),
         "approve": ("decisions", "approve an external task or a diff"),
         "reject": ("decisions", "refuse an external task, or send a diff back"),

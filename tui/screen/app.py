@@ -24,6 +24,7 @@ from devspace.tui.screen.actions.general import GeneralActions
 from devspace.tui.screen.actions.navigation import NavigationActions
 from devspace.tui.screen.actions.planning import PlanningActions
 from devspace.tui.screen.actions.sprints import SprintActions
+from devspace.tui.screen.actions.undo import UndoActions
 from devspace.tui.screen.actions.workers import WorkerActions
 from devspace.tui.screen.dashboard import Dashboard
 from devspace.tui.screen.keys import COMMANDS, Keymap, key_label
@@ -63,6 +64,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
         groups = (
             WorkerActions(self),
             SprintActions(self),
+            UndoActions(self),
             NavigationActions(self),
             GeneralActions(self),
             self.planning,

@@ -33,6 +33,7 @@ GROUPS = {
         _bind("carry_on", "c", "Carry on: the same as resume", in_palette=False),
         _bind("kill", "k", "Kill the worker or job, saving its work"),
         _bind("restore", "u", "Restore a killed worker's work"),
+        _bind("revert", "U", "Revert a landed task, through the gate"),
         _bind("comment", "C", "Comment on lines of the diff, and send the comments together"),
         _bind("allow", "w", "Widen the task's scope"),
         _bind("editor", "e", "Open the worktree or ledger in your editor"),

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from devspace.supervisor.gate.candidate import Candidate
-from devspace.supervisor.gate.history import TRAILER
+from devspace.supervisor.gate.history import REVERT_TRAILER, TRAILER
 from devspace.supervisor.gate.outcomes import Refusal
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import CONFIG_FILE
@@ -70,7 +70,9 @@ def _own_commits(candidate: Candidate) -> str:
 def _history_may_land(log: str, copied: Collection[str]) -> bool:
     """Whether the branch has commits of its own, and none holds a marker or a copied file, or poses as a landing."""
     files = re.findall(r":\d{6} \d{6} \w+ \w+ [A-Z]\0([^\0]+)", log)
-    unfit = re.search(rf"(?m)^[+-]{_LABELLED}|^ .*{TRAILER}", log) or any(path in copied for path in files)
+    unfit = re.search(rf"(?m)^[+-]{_LABELLED}|^ .*({TRAILER}|{REVERT_TRAILER})", log) or any(
+        path in copied for path in files
+    )
     return bool(log) and not unfit
 
 

@@ -39,6 +39,7 @@ STATUSES = {
     "Capped": s.Capped(),
     "RateLimited": s.RateLimited(1e12),
     "Landed": s.Landed(COMMIT),
+    "Reverted": s.Reverted(),
     "Failed": s.Failed(),
     "Killed": s.Killed(),
     **{f"Remote:{state}": s.Remote(s.State(state)) for state in ("running", "waiting", "failed", "killed")},
@@ -46,36 +47,37 @@ STATUSES = {
 
 # The status that a task with a worker has afterwards. "=" is the same one, and "-" a refusal.
 ACTIONS = """
-                start  send   approve  reject  resume  grant   retry  kill    restore  pause   run     allow
-Blocked         -      =      -        -       -       =       Ready  Killed  Paused   =       =       =
-Held            -      =      =        Killed  -       =       Ready  Killed  Paused   =       =       =
-Ready           =      =      -        -       -       =       =      Killed  Paused   Paused  =       =
-Unfunded        =      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =       =
-Running         -      =      -        -       -       =       -      Killed  =        Paused  =       =
-Stalled         -      =      -        -       Ready   Ready   -      Killed  =        Paused  =       =
-AtDialog        -      =      -        -       Ready   Ready   Ready  Killed  =        Paused  =       =
-Asking          -      =      -        -       Ready   Ready   Ready  Killed  =        =       =       =
-AtGate          -      Ready  -        -       -       =       -      Killed  =        Paused  =       =
-InReview        -      Ready  AtGate   Ready   -       =       Ready  Killed  =        =       =       =
-HeldUp          -      Ready  -        -       AtGate  AtGate  Ready  Killed  =        Paused  AtGate  =
-Paused          -      =      -        -       Ready   Ready   Ready  Killed  =        =       Ready   =
-Paused:line     -      =      -        -       AtGate  AtGate  Ready  Killed  =        =       AtGate  =
-Capped          -      =      -        -       Ready   Ready   Ready  Killed  Paused   =       Ready   =
-RateLimited     -      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =       =
-Landed          -      =      -        -       -       -       -      -       =        =       =       -
-Failed          -      -      -        -       Ready   Ready   Ready  Killed  Paused   =       =       Ready
-Killed          -      -      -        -       -       -       Ready  =       Paused   =       =       -
-Remote:running  -      -      -        -       -       =       -      -       =        =       =       -
-Remote:waiting  -      -      -        -       -       =       Ready  -       =        =       =       -
-Remote:failed   -      -      -        -       Ready   Ready   Ready  -       =        =       =       -
-Remote:killed   -      -      -        -       -       -       Ready  -       =        =       =       -
+                start  send   approve  reject  resume  grant   retry  kill    restore  pause   run     allow  revert
+Blocked         -      =      -        -       -       =       Ready  Killed  Paused   =       =       =      -
+Held            -      =      =        Killed  -       =       Ready  Killed  Paused   =       =       =      -
+Ready           =      =      -        -       -       =       =      Killed  Paused   Paused  =       =      -
+Unfunded        =      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =       =      -
+Running         -      =      -        -       -       =       -      Killed  =        Paused  =       =      -
+Stalled         -      =      -        -       Ready   Ready   -      Killed  =        Paused  =       =      -
+AtDialog        -      =      -        -       Ready   Ready   Ready  Killed  =        Paused  =       =      -
+Asking          -      =      -        -       Ready   Ready   Ready  Killed  =        =       =       =      -
+AtGate          -      Ready  -        -       -       =       -      Killed  =        Paused  =       =      -
+InReview        -      Ready  AtGate   Ready   -       =       Ready  Killed  =        =       =       =      -
+HeldUp          -      Ready  -        -       AtGate  AtGate  Ready  Killed  =        Paused  AtGate  =      -
+Paused          -      =      -        -       Ready   Ready   Ready  Killed  =        =       Ready   =      -
+Paused:line     -      =      -        -       AtGate  AtGate  Ready  Killed  =        =       AtGate  =      -
+Capped          -      =      -        -       Ready   Ready   Ready  Killed  Paused   =       Ready   =      -
+RateLimited     -      =      -        -       Ready   Ready   Ready  Killed  Paused   Paused  =       =      -
+Landed          -      =      -        -       -       -       -      -       =        =       =       -      =
+Reverted        -      -      -        -       -       -       Ready  Killed  =        =       =       =      -
+Failed          -      -      -        -       Ready   Ready   Ready  Killed  Paused   =       =       Ready  -
+Killed          -      -      -        -       -       -       Ready  =       Paused   =       =       -      -
+Remote:running  -      -      -        -       -       =       -      -       =        =       =       -      -
+Remote:waiting  -      -      -        -       -       =       Ready  -       =        =       =       -      -
+Remote:failed   -      -      -        -       Ready   Ready   Ready  -       =        =       =       -      -
+Remote:killed   -      -      -        -       -       -       Ready  -       =        =       =       -      -
 """
 COLUMNS, *_ROWS = (line.split() for line in ACTIONS.strip().splitlines())
 EXPECTED = {name: dict(zip(COLUMNS, cells, strict=True)) for name, *cells in _ROWS}
 
 UNSTARTED, WORKING = "Blocked Held Ready Unfunded", "Running Stalled AtDialog Asking"
 SUBMITTED, SUSPENDED = "AtGate InReview HeldUp", "Paused Capped RateLimited"
-UNLANDED = f"{UNSTARTED} {WORKING} {SUBMITTED} {SUSPENDED} Failed Killed Remote"
+UNLANDED = f"{UNSTARTED} {WORKING} {SUBMITTED} {SUSPENDED} Reverted Failed Killed Remote"
 # From which statuses, and to which.
 TRANSITIONS = {
     "block": (UNSTARTED, "Blocked"),
@@ -99,13 +101,14 @@ TRANSITIONS = {
     "escalate": (SUBMITTED, "Ready"),
     "land": (f"{UNLANDED} Landed", "Landed"),
     "reopen": ("Landed", "Ready"),
+    "revert": (f"Landed {UNSTARTED}", "Reverted"),
     "pause": ("Ready Unfunded Running Stalled AtDialog RateLimited AtGate HeldUp", "Paused"),
     "resume": (f"Unfunded Stalled AtDialog Asking {SUSPENDED} Failed Remote", "Ready"),
     "finish_by_hand": (f"{UNSTARTED} {SUSPENDED} Failed", "Running"),
-    "retry": (f"{UNSTARTED} AtDialog Asking InReview HeldUp {SUSPENDED} Failed Killed Remote", "Ready"),
+    "retry": (f"{UNSTARTED} AtDialog Asking InReview HeldUp {SUSPENDED} Reverted Failed Killed Remote", "Ready"),
     "kill": (UNLANDED, "Killed"),
     "restore": (f"{UNSTARTED} {SUSPENDED} Failed Killed", "Paused"),
-    "tick": (f"{UNSTARTED} {SUSPENDED} Failed Killed Remote", "Landed"),
+    "tick": (f"{UNSTARTED} {SUSPENDED} Reverted Failed Killed Remote", "Landed"),
     "remove": (f"{UNSTARTED} {WORKING} {SUBMITTED} {SUSPENDED} Remote", "Paused"),
     "give_way": (UNLANDED, "Remote"),
     "take_back": ("Remote", "Ready"),
@@ -151,6 +154,7 @@ class Desk(InProcess):
             "allow": lambda: tasks.allow("T-1", ["lib"]),
             "kill": lambda: tasks.kill("T-1"),
             "restore": lambda: tasks.restore("T-1"),
+            "revert": lambda: self.undo.revert("T-1"),
             "pause": lambda: self.sprints.pause("s"),
             "run": lambda: self.sprints._start(self.store.sprints["s"]),
         }[action]
@@ -212,7 +216,7 @@ def test_an_external_task_can_be_decided_at_any_time_before_it_runs(desk):
 def test_a_task_that_left_its_ledger_can_only_be_killed_or_restored(desk):
     for name, row in EXPECTED.items():
         refused = dict.fromkeys(("start", "send", "approve", "reject", "resume", "grant", "retry", "allow"), "-")
-        check_row(desk, name, row | refused | {"pause": "=", "run": "="}, dropped=True)
+        check_row(desk, name, row | refused | {"revert": "-", "pause": "=", "run": "="}, dropped=True)
 
 
 def test_attaching_needs_a_live_pane_and_opening_a_worktree_whatever_the_status(desk):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from devspace.supervisor.core.status import AtGate, Cause, State
-from devspace.supervisor.gate.history import landings
+from devspace.supervisor.gate.history import landings_and_reverts
 from tests.supervisor.gate.rig import NO_BAD_FILE, landed_keys
 from tests.support.tasks import put, status_of
 
@@ -41,7 +41,7 @@ def test_results_are_read_back_from_history_and_cannot_pose_as_trailers(gate, pr
     task.status = AtGate(rig.commit({"b": "2"}, task.submitted, f"Work{forged}"))
     task.summary, task.open_points = f"日本語\n---\n  indented\n\nOpen points:\n- no{forged}", ["one", f"two{forged}"]
     rig.settle()
-    ((key, landing),) = landings(project.repo, rig.sprint).items()
+    ((key, landing),) = landings_and_reverts(project.repo, rig.sprint)[0].items()
     assert key == ("T-1", task.spec.edition)
     assert landing.summary.startswith("日本語\n---\n  indented\n\nOpen points:\n- no")
     assert [point[:3] for point in landing.open_points] == ["one", "two"]
@@ -56,7 +56,7 @@ def test_a_landing_that_a_pull_moved_off_the_first_parent_line_is_not_repeated(g
     project.commit({"mine": ""})
     project.git("merge", "-q", "--no-edit", "sprint/s")
     project.git("branch", "-f", "sprint/s", "main")
-    assert [landing.commit for landing in landings(project.repo, rig.sprint).values()] == [landed]
+    assert [landing.commit for landing in landings_and_reverts(project.repo, rig.sprint)[0].values()] == [landed]
     rig.submit(task, {"a": "2"})
     rig.settle()
     assert task.landed_as == landed and rig.tip() == project.git("rev-parse", "main")

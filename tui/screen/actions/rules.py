@@ -17,6 +17,7 @@ _ACTIONS = {
     "allow": Action.ALLOW,
     "kill": Action.KILL,
     "restore": Action.RESTORE,
+    "revert": Action.REVERT,
     "attach": Action.ATTACH,
     "editor": Action.OPEN,
     "shell": Action.OPEN,

@@ -91,8 +91,7 @@ class WorkerActions(Actions):
             lead = [*evidence_lines(task, width), *outcome_lines(task, width), line()]
             if unsent := len(Comments(self.app.repo, task).read()):
                 lead[:0] = prose(f"You have not sent {plural(unsent, 'comment')} on its lines.", width, "warn")
-            diff = read_diff(self.app.repo, task, board, width)
-            return Page(lead + diff.lines, stops=[stop + len(lead) for stop in diff.stops])
+            return read_diff(self.app.repo, task, board, width).after(lead)
 
         async def answered(answer: str) -> None:
             if answer == "yes":

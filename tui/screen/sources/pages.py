@@ -49,6 +49,9 @@ class Page(Struct, frozen=True):
     places: dict[int, DiffLine] = field(default_factory=dict)
     """What each line of a diff's code shows."""
 
+    def after(self, lead: list[Text]) -> "Page":
+        return Page(lead + self.lines, stops=[stop + len(lead) for stop in self.stops])
+
 
 def pace(query: PageQuery) -> tuple[float, float]:
     """Every other page changes only with the store, which asks for it again."""

@@ -30,6 +30,7 @@ _NEEDS = {
     Cause.REVIEW: "review",
     Cause.GATE: "gate",
     Cause.CAP: "cap",
+    Cause.REVERTED: "reverted",
     Cause.STALL: "stalled",
 }
 _STATE, _DIFF, _AGE, _SPEND = 9, 9, 3, 6

@@ -1,0 +1,108 @@
+"""Takes a landed task off its target again, with a commit that passes the check as any landing does."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from devspace.supervisor.config.subjects import CONVENTIONAL
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.gate.checks import Verdict
+from devspace.supervisor.gate.history import Revert, history_of, own_edition, revert_trailer
+from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
+from devspace.supervisor.gate.target import Moved, Obstacle
+from devspace.supervisor.ledger.scopes import covers
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.text import listing, short
+from devspace.supervisor.workspaces.merging import merge_change
+
+
+@dataclass(frozen=True)
+class Undone:
+    revert: Revert
+    notes: list[str]
+    """For the person."""
+
+
+@dataclass(frozen=True)
+class Reversal:
+    """Made on the store's thread. `land` is for the gate's."""
+
+    sprint: str
+    task: str
+    landing: str
+    others: dict[str, str]
+    """The sprint's other landed tasks, by commit."""
+
+    @classmethod
+    def of(cls, store: Store, task: Task) -> Self:
+        others = {one.landed_as: one.id for one in store.current(task.sprint) if one.landed_as and one is not task}
+        return cls(task.group, task.id, task.landed_as, others)
+
+    def land(self, lander: Lander) -> Undone:
+        for _ in range(MOST_RETRIES):
+            try:
+                return self._land_on(lander, lander.open())
+            except Moved:
+                continue
+        raise lander.keeps_moving()
+
+    def _land_on(self, lander: Lander, tip: str) -> Undone:
+        git = lander.branch.repo.git
+        message, edition = self._own_landing(git)
+        if earlier := history_of(git, self.sprint).reverts_at(tip).get((self.task, edition)):
+            return Undone(earlier, [])
+        tree, notes = self._without_it(lander, tip)
+        subject = message.partition("\n")[0]
+        subject = f"revert: {subject}" if CONVENTIONAL.match(subject) else f'Revert "{subject}"'
+        trailer = revert_trailer(f"{self.sprint}/{self.task}", edition, self.landing)
+        commit = lander.commit(tree, (tip,), f"{subject}\n\nThis reverts commit {self.landing}.\n\n{trailer}\n")
+        lander.branch.require_room_for(lander.checkout, tip, commit, lander.ledgers)
+        if not (verdict := lander.check_candidate(commit)).passed:
+            raise self._refusal(lander, tip, verdict)
+        if verdict.flake:
+            notes.append(f"The check is flaky: {verdict.flake.as_flake}.")
+        lander.advance(tip, commit)
+        return Undone(Revert(commit, self.landing), notes)
+
+    def _own_landing(self, git: Git) -> tuple[str, str]:
+        """Its message, and the edition that it names: the task may have been reworded since."""
+        message = git.attempt("log", "-1", "--no-show-signature", "--format=%B", self.landing, "--").out
+        if not (edition := own_edition(message, f"{self.sprint}/{self.task}")):
+            raise DevspaceError(
+                f"{self.task} has no commit of its own any more: its work was squashed together with other work.",
+                "Nothing was reverted. To take it out, spawn a task that does so.",
+                Exit.FAILED,
+            )
+        return message, edition
+
+    def _without_it(self, lander: Lander, tip: str) -> tuple[str, list[str]]:
+        git, union = lander.branch.repo.git, lander.setting.config.gate.union
+        merged = merge_change(git, self.landing, f"{self.landing}^", tip)
+        if merged.clean:
+            return merged.tree, []
+        if not (by_union := merge_change(git, self.landing, f"{self.landing}^", tip, union)).clean:
+            raise self._conflict(git, tip, by_union.conflicts)
+        shared = [path for path in merged.conflicts if covers(union, path)]
+        return by_union.tree, [f"Its lines in {listing(shared)} are still there, since later work adjoins them."]
+
+    def _conflict(self, git: Git, tip: str, files: list[str]) -> DevspaceError:
+        paths = (f":(literal){path}" for path in files)
+        later = git.run("rev-list", "--first-parent", tip, f"^{self.landing}", "--", *paths).split()
+        tasks = [self.others[commit] for commit in later if commit in self.others]
+        by = listing([self.others.get(commit, short(commit)) for commit in later]) or "later work"
+        first = f"Revert {listing(tasks)} first, or spawn" if tasks else "Spawn"
+        return DevspaceError(
+            f"Nothing was reverted: taking {self.task} out conflicts with {by} in {listing(files) or 'a folder'}.",
+            f"{first} a task that takes it out.",
+            Exit.FAILED,
+        )
+
+    def _refusal(self, lander: Lander, tip: str, verdict: Verdict) -> DevspaceError:
+        name = lander.branch.name
+        if verdict.hung:
+            return Obstacle(f"Nothing was reverted: {verdict.what}.", verdict.output)
+        if not (with_it := lander.check(tip, f"checking {name}")).passed:
+            return Obstacle(f"Nothing was reverted: {name} is red with {self.task} and without it.", with_it.output)
+        message = f"Nothing was reverted: without {self.task}, {name} would fail the check: {verdict.what}."
+        return DevspaceError(message, verdict.output, Exit.FAILED)
