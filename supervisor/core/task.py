@@ -171,7 +171,7 @@ class Task(Record):
     follows: str = ""
     """The id of the task that it is a follow-up of, which is never itself a follow-up."""
     to_merge: str = ""
-    """A commit that its work must contain. Merged into its worktree before a run, and an ancestor of its landing."""
+    """A commit that its work must contain. It is merged into its worktree, and the gate judges only the rest."""
     external: bool = False
     """Stays true once the ledger has said so."""
     from_github: bool = False

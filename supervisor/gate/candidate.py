@@ -40,6 +40,7 @@ class Submission:
     external: bool
     no_change: str
     sent_back_by: tuple[str, ...]
+    to_merge: str = ""
 
     @classmethod
     def of(cls, task: Task, config: Config) -> Self:
@@ -57,6 +58,7 @@ class Submission:
             external=task.external,
             no_change=task.no_change,
             sent_back_by=tuple(task.sent_back_by),
+            to_merge=task.to_merge,
         )
 
     def renewed(self, evidence: Sequence[Evidence]) -> list[Evidence]:
@@ -82,7 +84,11 @@ class Candidate:
     """The commit that it is merged with: the tip, or the work before it in the batch."""
     merged: Merge
     changed: dict[str, bool]
-    """Each path that differs from `onto`, and whether the change does more than add lines."""
+    """Each path that differs from `before`, and whether the change does more than add lines."""
+    brought_in: str = ""
+    """The commit that the task was to merge, while `onto` lacks it. Its changes are not the worker's to answer for."""
+    with_brought_in: str = ""
+    """The tree of git's own merge of that and `onto`, with any conflict markers."""
     keeps_history: bool = True
     """Whether the worker's own commits land with it."""
     own_commits: dict[str, Draft] = field(default_factory=dict)
@@ -113,11 +119,19 @@ class Candidate:
     def tree(self) -> str:
         return self.merged.tree
 
+    @property
+    def before(self) -> str:
+        """What the work is compared with."""
+        return self.with_brought_in or self.onto
+
     def commit(self, batched: bool = False) -> str:
         """The one that would land. With `batched`, it says that it is checked only along with later work."""
         committer, parents = self.lander.committer, [self.onto]
         if self.keeps_history:
             parents.append(committer.copy(self.own_commits, self.submission.commit))
+        # Squashed, a trailer stands for the parent. GitHub goes by the parents alone.
+        elif self.brought_in and (not self.config.gate.squash or self.lander.sprint.pull_request):
+            parents.append(self.brought_in)
         return committer.commit(Draft(self.tree, tuple(parents), in_batch(self.message) if batched else self.message))
 
     def commit_of(self, tree: str) -> str:

@@ -56,7 +56,7 @@ Reverts = dict[tuple[str, str], Revert]
 def landing_message(task: Task, gate: GateSettings) -> str:
     """Whatever an agent wrote is indented or bulleted, so that only devspace's own lines start at the margin."""
     spec, wrap = task.spec, _wrapped if gate.message else str
-    message = task_subject(gate.message, task.sprint, task.id, spec.title, spec.category)
+    message = task_subject(gate.message, task.group, task.id, spec.title, spec.category)
     if gate.message and "…" in message:
         message += "\n\n" + textwrap.fill(f"Task: {printable(spec.title)}", WIDTH)
     if summary := printable(task.summary).strip():

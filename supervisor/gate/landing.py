@@ -126,7 +126,7 @@ class Lander:
 
     def _named_commit(self, tree: str, parents: tuple[str, ...], message: str) -> str:
         title, _, body = message.partition("\n")
-        message = f"{chore_subject(self.setting.config.gate.message, self.sprint.name, title)}\n{body}"
+        message = f"{chore_subject(self.setting.config.gate.message, self.sprint.group, title)}\n{body}"
         return self.committer.commit(Draft(tree, parents, self.hook.passed(message, parents[0])))
 
     def _last_shipped(self, work: str, tip: str) -> str:

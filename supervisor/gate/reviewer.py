@@ -92,6 +92,7 @@ class _Review:
     sprint: Sprint
     spec: Spec
     commit: str
+    to_merge: str
     subject: str
     payer: Payer
     cap: caps.Cap
@@ -109,7 +110,7 @@ class _Review:
                 wake()
 
         git = self.repo.git
-        base = git.run("merge-base", f"refs/heads/{self.sprint.target}", self.commit)
+        base = git.run("merge-base", self.to_merge or f"refs/heads/{self.sprint.target}", self.commit)
         diff = _diff(git, base, self.commit)
         if not diff and (self.spec.external or self.spec.only_reads):
             return Opinion(Finding.NOT_NEEDED, "there is no diff")
@@ -206,6 +207,7 @@ class Reviews:
             copy.copy(ctx.store.sprints[task.sprint]),
             task.spec,
             task.submitted,
+            task.to_merge,
             task.under_review,
             Payer(task.group, task.id, task.serial, ROLE, config.gate.reviewer, task.begun.run.attempt),
             caps.task_cap(task, config),

@@ -138,7 +138,7 @@ class Workers:
         worker, spec = task.begun, task.spec
         run, folder, branch = worker.run.number, worker.files, worker.branch
         repo, config = self.ctx.repo_of(task.sprint), self.ctx.config(task.sprint)
-        message = task_subject(config.gate.message, task.sprint, task.id, spec.title, spec.category)
+        message = task_subject(config.gate.message, task.group, task.id, spec.title, spec.category)
         workspace = Workspace(repo, folder, config)
         environment = partial(workspace.environment, self.ctx.environment(task.sprint), variables_of(task))
         caches = [str(PurePosixPath(repo.subfolder, pattern)) for pattern in config.cache]

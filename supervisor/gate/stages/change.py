@@ -11,7 +11,7 @@ STAGE = "change"
 
 def judge(candidate: Candidate) -> Refusal | ForReview | None:
     submission, changed = candidate.submission, list(candidate.changed)
-    if changed and not _is_by_product(candidate):
+    if candidate.brought_in or (changed and not _is_by_product(candidate)):
         return None
     what = f"changed nothing but {listing(changed)}, where no version moved" if changed else "changed nothing"
     category = (candidate.spec.category or "").casefold()

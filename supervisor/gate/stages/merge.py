@@ -4,6 +4,7 @@ from devspace.supervisor.gate.candidate import Candidate, Submission
 from devspace.supervisor.gate.landing import Lander
 from devspace.supervisor.gate.outcomes import Refusal
 from devspace.supervisor.system.git import Git, GitError
+from devspace.supervisor.system.text import short
 from devspace.supervisor.workspaces.merging import merge
 from devspace.supervisor.workspaces.scope import changed_paths
 
@@ -18,14 +19,21 @@ def candidate_for(submission: Submission, lander: Lander, tip: str, onto: str) -
         if git.attempt("merge-base", onto, submission.commit).status == 1:
             return _unrelated(git, onto, lander.branch.name)
         raise
+    brought_in = submission.to_merge if submission.to_merge and not git.is_ancestor(submission.to_merge, onto) else ""
+    if brought_in and not git.is_ancestor(brought_in, submission.commit):
+        reason = f"has not merged {short(brought_in)}"
+        return Refusal(reason, f"Your branch {reason}. Run `git merge {brought_in}`, and resolve any conflicts.")
+    with_brought_in = brought_in and merge(git, onto, brought_in, lander.setting.config.gate.union).tree
     return Candidate(
         submission,
         lander,
         tip,
         onto,
         merged,
-        changed_paths(git, onto, merged.tree),
-        keeps_history=work == submission.commit and not lander.setting.config.gate.squash,
+        changed_paths(git, with_brought_in or onto, merged.tree),
+        brought_in,
+        with_brought_in,
+        keeps_history=work == submission.commit and not (lander.setting.config.gate.squash or brought_in),
     )
 
 

@@ -15,7 +15,7 @@ STAGE = "message"
 
 def judge(candidate: Candidate) -> Undecided | None:
     message = candidate.submission.message
-    if candidate.config.gate.squash and (merged := _merged_from_source(candidate)):
+    if candidate.config.gate.squash and (merged := candidate.brought_in or _merged_from_source(candidate)):
         message = with_merged(message, merged)
     try:
         candidate.message = candidate.lander.hook.passed(message, candidate.onto)
@@ -61,5 +61,5 @@ def _named(draft: Draft, candidate: Candidate) -> Draft:
     subject, _, body = draft.message.partition("\n")
     if subject not in (SAVE_SUBJECT, f"Merge {candidate.target}"):
         return draft
-    subject = chore_subject(candidate.config.gate.message, candidate.lander.sprint.name, subject)
+    subject = chore_subject(candidate.config.gate.message, candidate.lander.sprint.group, subject)
     return replace(draft, message=f"{subject}\n{body}")

@@ -90,7 +90,8 @@ def _gaining_markers(candidate: Candidate) -> list[str]:
     return [
         path
         for path in git.paths("diff-tree", *options, onto, tree)
-        if _markers(git, tree, path, path in conflicted) > _markers(git, onto, path, path in conflicted)
+        if (path in candidate.changed or path in conflicted)
+        and _markers(git, tree, path, path in conflicted) > _markers(git, onto, path, path in conflicted)
     ]
 
 

@@ -16,9 +16,11 @@ def judge(candidate: Candidate) -> Refusal | None:
     # Whatever the change adds, one of its commits added. So clean work costs one git call.
     if not (earlier := leaks.in_history(git, onto, candidate.submission.commit)):
         return None
-    if found := leaks.in_change(git, onto, candidate.tree):
+    if found := leaks.in_change(git, candidate.before, candidate.tree):
         lines = "".join(f"- {leak.place}: {leak.what}\n" for leak in found[:50])
         return Refusal(f"adds a secret to {_places(found)}", f"Your work adds a secret:\n{lines}{_ADVICE}")
+    if candidate.brought_in:
+        return None
     candidate.keeps_history = False
     candidate.note("secrets", f"the worker's own commits are left out, since they hold a secret in {_places(earlier)}")
     return None

@@ -19,7 +19,7 @@ _SHOWN_CHARACTERS = 20_000
 
 def judge(candidate: Candidate) -> ForReview | None:
     git, spec, gate = candidate.git, candidate.spec, candidate.config.gate
-    change = Change(Tree(git, candidate.onto), Tree(git, candidate.tree), list(candidate.changed))
+    change = Change(Tree(git, candidate.before), Tree(git, candidate.tree), list(candidate.changed))
     check = Check(gate.check or "", spec.verify or "", candidate.lander.setting.repo.subfolder, gate.protect)
     found = Analysis(change, check)
     if gate.check and (unread := _unread(candidate, change, found)):

@@ -115,8 +115,10 @@ def test_one_that_depends_on_another_is_cut_once_that_is_shipped(project, desk):
 def test_a_follow_up_may_begin_with_a_merge_to_resolve(project, desk):
     desk.spawn("First")
     first = desk.wait("A-1")
-    theirs = project.commit({"A-1.txt": "theirs\n"})
     project.shell_agent('grep -q "<<<<" A-1.txt; echo both > A-1.txt')
+    # No worker may change the rules, and another task's landing may not be among a worker's commits.
+    project.git("add", "devspace.toml")
+    theirs = project.commit({"A-1.txt": "theirs\n"}, "Theirs\n\nDevspace-Task: s/T-1")
 
     follower = spawning.follow_up(desk.ctx, first, "Resolve the conflict", merge=theirs)
 
