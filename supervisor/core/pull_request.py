@@ -94,3 +94,14 @@ class PullRequest(Record):
     def is_followed(self) -> bool:
         ended = self.state in (PullState.MERGED, PullState.CLOSED)
         return not self.tidied if ended else self.state is not PullState.NOT_OPENED
+
+    @property
+    def is_ready(self) -> bool:
+        """For a person to merge."""
+        is_wanted = self.review is not ReviewState.CHANGES_REQUESTED and not self.follow_up
+        return is_wanted and (self.state, self.ci, self.merge) == (PullState.OPEN, Ci.PASSING, MergeState.MERGEABLE)
+
+    def move_to(self, head: str) -> None:
+        """What was known of the last commit says nothing of this one."""
+        if head != self.head:
+            self.head, self.ci, self.merge = head, Ci.NONE, MergeState.UNKNOWN

@@ -22,9 +22,11 @@ from devspace.supervisor.daemon.operations.sprints import pause_all
 from devspace.supervisor.daemon.recovery import open_store
 from devspace.supervisor.daemon.watcher import Watcher
 from devspace.supervisor.gate.gate import Gate
+from devspace.supervisor.github.following import PullRequests
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.runs.server import Server
 from devspace.supervisor.sprints.ledgers import Ledgers
+from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.sprints.settling import Settling
 from devspace.supervisor.system.awake import Awake
@@ -58,6 +60,7 @@ class Supervisor:
         sharing = Sharing(ctx)
         ledgers, hooks, launcher = Ledgers(ctx), Hooks(ctx, Listener(ctx)), Launcher(ctx, sharing.starting_point)
         self.gate = Gate(ctx, sharing)
+        self.pull_requests = PullRequests(ctx, self.gate, lambda name: as_markdown(build_report(repo, name)))
         scheduling = Scheduling(ctx, ledgers, launcher, sharing)
         workers = Workers(ctx, launcher, hooks)
         self.dispatch = Dispatch(ctx, ledgers, scheduling, workers, self.gate)
@@ -67,6 +70,7 @@ class Supervisor:
             Watchdog(ctx, launcher, hooks),
             sharing,
             self.gate,
+            self.pull_requests,
             scheduling,
             workers,
             EarlyWarning(ctx),
@@ -156,6 +160,7 @@ class Supervisor:
             self.ctx.jobs
             or self.gate.busy
             or self.gate.retrying
+            or self.pull_requests.following
             or self.dispatch.waiting
             or any(self.dispatch.watchers.values())
             or not all(sprint.settled for sprint in self.store.sprints.values())

@@ -79,10 +79,10 @@ class Remote:
             self.rewrites.recall(name, moved_to=self.tracking(source))
         self._recalled.add(branch)
 
-    def publish(self, branch: str) -> None:
-        """Push a local branch as it is."""
+    def publish(self, branch: str, commit: str = "") -> None:
+        """Push a local branch as it is, or as it was at `commit`."""
         git, published = self.repo.git, self.fetch(branch)
-        commit = git.run("rev-parse", f"refs/heads/{branch}")
+        commit = commit or git.run("rev-parse", f"refs/heads/{branch}")
         self.require_no_dropped_history(branch, commit, published)
         if published and not git.is_ancestor(published, commit):
             there = f"{self.name}/{branch}"

@@ -1,22 +1,26 @@
-"""Offers a sprint's branch as a pull request, through the user's own `gh`."""
+"""Pushes a target through the gate, and opens a pull request for it or brings the open one up to date."""
 
-import shutil
-import subprocess
+import time
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from devspace.supervisor.core.pull_request import PullRequest
+import msgspec
+
+from devspace.supervisor.core.pull_request import PullRequest, PullState
+from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
+from devspace.supervisor.gate.landing import Lander
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shipping import Shipment
 from devspace.supervisor.gate.target import Obstacle
-from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.secrets import mask
-from devspace.supervisor.system.text import one_line, printable
-
-GH_TIMEOUT = 120
-LONGEST_BODY = 60_000
-"""GitHub takes 65,536 characters."""
+from devspace.supervisor.github.client import GitHub
+from devspace.supervisor.github.description import body_of, renewed, title_of
+from devspace.supervisor.github.replies import ListedPull
+from devspace.supervisor.github.repository import base_remote, repository_at
+from devspace.supervisor.system.text import listing
+from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workspaces.merging import merge
 
 
 def request_pull_request(store: Store, sprint: Sprint, closes: int = 0) -> None:
@@ -26,42 +30,126 @@ def request_pull_request(store: Store, sprint: Sprint, closes: int = 0) -> None:
         store.save_sprint(sprint)
 
 
-def open_pull_request(shipment: Shipment, remote: Remote, body: Callable[[], str]) -> str:
-    """Runs in the gate's thread, and returns what to tell the person."""
-    sprint, environment = shipment.sprint, shipment.target.setting.environment
-    gh = shutil.which("gh", path=environment.get("PATH"))
-    if gh is None:
-        raise DevspaceError("The GitHub CLI, gh, is not installed.", "Install it, or ship without --pr.")
-    if remote.name not in remote.repo.git.run("remote").split("\n"):
-        raise DevspaceError(f"There is no remote called {remote.name} to push to.", "Add it, or set gate.remote.")
-    if remote.repo.git.is_ancestor(shipment.target.open(), f"refs/heads/{sprint.source}"):
-        return f"There is nothing to ship: {sprint.source} already has all of {sprint.target}."
-    shipment.deliver(shipment.target)
-    branch = shipment.target.branch
-    shipment.target.on_step(f"pushing to {remote.name}")
-    remote.publish(branch.name)
-    shipment.target.on_step("opening a pull request")
-    text = printable(body())
-    if len(text) > LONGEST_BODY:
-        text = f"{text[:LONGEST_BODY]}\n\nThe rest is in `devspace report`."
-    title = mask(one_line(sprint.title or sprint.name))
-    options = ["--base", str(sprint.source), "--head", sprint.target, "--title", title]
-    try:
-        done = subprocess.run(
-            [gh, "pr", "create", *options, "--body-file", "-"],
-            input=text,
-            cwd=sprint.checkout,
-            env={**environment, "GH_PROMPT_DISABLED": "1", "GIT_TERMINAL_PROMPT": "0"},
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=GH_TIMEOUT,
-        )
-    except subprocess.TimeoutExpired:
-        raise Obstacle(f"{sprint.target} is pushed, but gh gave no answer in {GH_TIMEOUT} s.") from None
-    if done.returncode == 0:
-        return f"Pushed {sprint.target} and opened {one_line(done.stdout)}"
-    said = one_line(done.stderr or done.stdout, 500)
-    if "already exists:" in said:
-        return f"Pushed {sprint.target} to its open pull request {said.partition('already exists:')[2].strip()}"
-    raise DevspaceError(f"{sprint.target} is pushed, but gh opened no pull request: {said}", status=Exit.FAILED)
+def offering_key(sprint: str) -> tuple[str, str]:
+    """In `Context.jobs` while the gate has the sprint's pull request in hand."""
+    return "offering", sprint
+
+
+class ConflictingPush(Obstacle):
+    """Someone has pushed to the pull request's branch, and that conflicts with what has landed here."""
+
+    def __init__(self, message: str, hint: str, commit: str) -> None:
+        super().__init__(message, hint)
+        self.commit = commit
+
+
+@dataclass(frozen=True)
+class Offering:
+    """A `shipping.Offer`: it runs in the gate's thread. After a crash at any point, running it again finishes it."""
+
+    ctx: Context
+    sprint: str
+    report: Callable[[], str]
+    by_person: bool = True
+    """Only a person opens another pull request after one has ended, or grants more follow-ups."""
+
+    def __call__(self, shipment: Shipment, remote: Remote) -> str:
+        key = offering_key(self.sprint)
+        known = self.ctx.call(self._take_in_hand)
+        try:
+            return self._offer(shipment, remote, known)
+        finally:
+            self.ctx.post(lambda: self.ctx.jobs.discard(key))
+
+    def _take_in_hand(self) -> PullRequest:
+        self.ctx.jobs.add(offering_key(self.sprint))
+        return msgspec.structs.replace(self.ctx.store.sprints[self.sprint].pull_request or PullRequest())
+
+    def _offer(self, shipment: Shipment, remote: Remote, known: PullRequest) -> str:
+        sprint, lander, repo = shipment.sprint, shipment.target, remote.repo
+        environment = lander.setting.environment
+        lander.on_step("asking GitHub")
+        base = base_remote(repo, remote.name, environment)
+        github = GitHub(repo, repository_at(repo, base, environment), environment)
+        head = f"{repository_at(repo, remote.name, environment).owner}:{sprint.target}"
+        # By its head alone: GitHub gives a pull request another base when the one that it had is merged.
+        offered = github.pages("pulls", ListedPull, head=head, state="open")
+        pull = next((one for one in offered if one.number == known.number or one.base.ref == sprint.source), None)
+        is_ours = pull is not None and pull.number == known.number
+        if not is_ours and (why := self._has_ended(github, known, lander)):
+            return why
+        if not pull and repo.git.is_ancestor(lander.open(), f"refs/heads/{sprint.source}"):
+            return f"There is nothing to ship: {sprint.source} already has all of {sprint.target}."
+        if is_ours:
+            self._take_in_pushes(shipment, remote)
+        shipment.deliver(lander)
+        commit = self._vouched_for(shipment)
+        lander.on_step(f"pushing to {remote.name}")
+        remote.publish(sprint.target, commit)
+        if pull:
+            if (body := renewed(pull.body or "", self.report(), known.closes)) != (pull.body or ""):
+                github.send("PATCH", f"pulls/{pull.number}", ListedPull, body=body)
+            said = f"Pushed {sprint.target} to its open pull request {pull.html_url}"
+        else:
+            lander.on_step("opening a pull request")
+            self.ctx.call(lambda: self._save(PullRequest(closes=known.closes)))
+            words = {"title": title_of(sprint), "body": body_of(self.report(), known.closes)}
+            pull = github.send("POST", "pulls", ListedPull, head=head, base=sprint.source, **words)
+            said = f"Pushed {sprint.target} and opened {pull.html_url}"
+        found = PullRequest(PullState.OPEN, known.closes, github.repository, pull.number, pull.html_url)
+        found.remote, found.base_remote = remote.name, base
+        self.ctx.call(lambda: self._record(found, commit))
+        return said
+
+    def _has_ended(self, github: GitHub, known: PullRequest, lander: Lander) -> str:
+        """Why the last pull request is not to be followed by another, or ""."""
+        if known.state is PullState.MERGED and known.head == lander.branch.read()[0]:
+            return f"There is nothing to ship: {known.url} has been merged."
+        if known.state is not PullState.OPEN or known.repository != github.repository:
+            return ""
+        # The step has yet to see that, and to tidy up.
+        if not self.by_person or github.get(f"pulls/{known.number}", ListedPull).merged_at:
+            return f"Nothing was pushed: {known.url} is no longer open."
+        return ""
+
+    def _take_in_pushes(self, shipment: Shipment, remote: Remote) -> None:
+        """Others may push to the branch too. Their commits are joined to ours as on any shared target: checked."""
+        lander, name = shipment.target, shipment.sprint.target
+        git, published, tip = remote.repo.git, remote.fetch(name), lander.branch.read()[0]
+        if not (published and tip) or git.is_ancestor(published, tip):
+            return
+        remote.require_no_dropped_history(name, tip, published)
+        if not (merged := merge(git, published, tip, lander.setting.config.gate.union)).clean:
+            there = f"{remote.name}/{name}"
+            message = f"{there} has commits that conflict with {name} in {listing(merged.conflicts)}."
+            raise ConflictingPush(message, f"Merge {there} into it, then ship again.", published)
+        replace(lander, remote=remote).open()
+
+    def _vouched_for(self, shipment: Shipment) -> str:
+        """The commit to push. With nobody there to ask for it, that is only ever one that the check has passed."""
+        lander, store = shipment.target, self.ctx.store
+        tip = lander.branch.read()[0]
+        if self.by_person or tip in self.ctx.call(lambda: [task.landed_as for task in store.current(self.sprint)]):
+            return tip
+        if not (verdict := lander.check_candidate(tip)).passed:
+            raise Obstacle(f"Nothing was pushed: on {lander.branch.name}, {verdict.what}.", verdict.output)
+        return tip
+
+    def _record(self, found: PullRequest, commit: str) -> None:
+        store = self.ctx.store
+        pull = store.sprints[self.sprint].pull_request
+        if not pull or (pull.repository, pull.number) != (found.repository, found.number):
+            pull = found
+        pull.state, pull.tidied, pull.remote, pull.base_remote = PullState.OPEN, False, found.remote, found.base_remote
+        pull.move_to(commit)
+        pull.trouble, pull.changed_at = "", time.time()
+        if self.by_person:
+            pull.follow_ups, pull.ci_attempts, pull.paused = 0, 0, False
+        if pull.follow_up and (task := store.tasks.get(pull.follow_up.serial)):
+            pull.follow_up.pushed = task.state is State.LANDED
+        self._save(pull)
+
+    def _save(self, pull: PullRequest) -> None:
+        sprint = self.ctx.store.sprints[self.sprint]
+        sprint.pull_request = pull
+        self.ctx.store.save_sprint(sprint)

@@ -1,6 +1,5 @@
 """Operations on a whole sprint, or on all of them."""
 
-from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.core import transitions
@@ -9,7 +8,7 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import AD_HOC, Sprint
 from devspace.supervisor.daemon.operations.base import Operations
 from devspace.supervisor.gate.target import has_own_ledger
-from devspace.supervisor.github.pull_requests import open_pull_request
+from devspace.supervisor.github.pull_requests import Offering
 from devspace.supervisor.ledger.location import find_plan
 from devspace.supervisor.sprints.preflight import require_runnable
 from devspace.supervisor.sprints.report import as_markdown, build_report
@@ -82,6 +81,8 @@ class SprintOperations(Operations):
 
     async def pause(self, sprint: str) -> str:
         for found in (named := self.store.find_sprints(sprint)):
+            if found.pull_request:
+                found.pull_request.paused = True
             _pause(self.store, found, "paused")
         await until(lambda: all(self._agents_ended(found.name) for found in named))
         return f"Paused {sprint}."
@@ -99,7 +100,9 @@ class SprintOperations(Operations):
         self.ctx.stopping.set()
         paused = sum(task.state is State.PAUSED for task in self.store.current())
         kept = f" {plural(paused, 'task')} paused, with all work kept; `run` or `resume` carries on."
-        return f"Stopped.{kept if paused else ''}"
+        pulls = sum(bool(one.pull_request and one.pull_request.is_followed) for one in self.store.sprints.values())
+        left = f" {plural(pulls, 'pull request')} will be followed again when the supervisor next starts."
+        return f"Stopped.{kept if paused else ''}{left if pulls else ''}"
 
     def set_workers(self, sprint: str, count: int) -> str:
         if count < 1:
@@ -150,7 +153,7 @@ class SprintOperations(Operations):
     async def _ship(self, name: str, pull_request: bool) -> str:
         self.ctx.environments.setdefault(name, self.caller.environment)
         await self.ledgers.audit(self.store.sprints[name])
-        offer = partial(open_pull_request, body=lambda: as_markdown(build_report(self.ctx.repo, name)))
+        offer = Offering(self.ctx, name, lambda: as_markdown(build_report(self.ctx.repo, name)))
         outcome: list[str | DevspaceError] = []
         self.gate.ship(self.store.sprints[name], offer if pull_request else None, outcome.append)
         await until(lambda: outcome)

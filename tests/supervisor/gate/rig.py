@@ -3,7 +3,6 @@
 import contextlib
 import queue
 import time
-from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.core import messages
@@ -12,7 +11,7 @@ from devspace.supervisor.core.store import Store, connect, read_log
 from devspace.supervisor.core.task import Spec, Sprint
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.target import open_target
-from devspace.supervisor.github.pull_requests import open_pull_request
+from devspace.supervisor.github.pull_requests import Offering
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.workers.context import Context
@@ -107,7 +106,7 @@ class Rig:
     def ship(self, pull_request=False):
         results = []
         report = lambda: as_markdown(build_report(self.project.repo, "s"))  # noqa: E731
-        offer = partial(open_pull_request, body=report) if pull_request else None
+        offer = Offering(self.ctx, "s", report) if pull_request else None
         self.gate.ship(self.sprint, offer, results.append)
         self.until(lambda: results)
         return results[0]

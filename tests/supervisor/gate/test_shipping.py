@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from devspace.supervisor.system.errors import Exit
-from tests.supervisor.gate.rig import add_remote, landed_keys, script
+from tests.supervisor.gate.rig import add_remote, landed_keys
 
 OPEN, TICKED = "- [ ] [T-1] Do T-1\n", "- [x] [T-1] Do T-1\n"
 
@@ -76,22 +76,20 @@ def test_with_a_remote_the_shipment_is_pushed(gate, project):
     assert project.git("show", "main:sprints/s.md", cwd=bare) == TICKED.strip()
 
 
-def test_a_pull_request_lists_results_and_open_points(gate, project, sandbox):
+def test_a_pull_request_lists_results_and_open_points(gate, project, github):
     rig = finish(gate())
-    record = f'printf "%s\\n" "$@" > {sandbox.path}/arguments; cat > {sandbox.path}/body'
-    gh = script(sandbox.bin / "gh", f"{record}; echo https://example.invalid/pull/1")
     assert "no remote called origin" in rig.ship(pull_request=True).message
-    bare, head = add_remote(project), project.git("rev-parse", "main")
-    assert rig.ship(pull_request=True).endswith("https://example.invalid/pull/1")
-    arguments = (sandbox.path / "arguments").read_text().split("\n")
-    assert arguments[:2] == ["pr", "create"] and {"main", "sprint/s"} <= set(arguments)
-    results, _, open_points = (sandbox.path / "body").read_text().partition("Open points")
+    repository, head = github.host(project), project.git("rev-parse", "main")
+    assert rig.ship(pull_request=True).endswith("http://github.localhost/acme/shop/pull/1")
+    [pull] = repository.pulls
+    assert (pull.base, pull.head) == ("main", "sprint/s")
+    results, _, open_points = pull.body.partition("Open points")
     assert "Added a." in results and "b is still missing" in open_points
-    assert project.git("show", "sprint/s:sprints/s.md", cwd=bare) == TICKED.strip()
+    assert repository.git("show", "sprint/s:sprints/s.md") == TICKED.strip()
     assert project.git("rev-parse", "main") == head
 
-    script(gh, "echo 'To get started, run: gh auth login' >&2; exit 4")
-    assert "gh auth login" in rig.ship(pull_request=True).message
+    github.token = "another"
+    assert "gh auth login" in rig.ship(pull_request=True).hint
 
 
 @pytest.mark.parametrize("moved", [False, True])
