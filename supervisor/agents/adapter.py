@@ -10,6 +10,9 @@ from devspace.supervisor.agents.events import Event
 from devspace.supervisor.agents.logs import Json as Json
 from devspace.supervisor.config.schema import AgentSettings, Config
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.workspaces.sandbox import toolchains
+from devspace.supervisor.workspaces.sandbox.confinement import Access, home_of
 
 HOOK_TIMEOUT = 3600
 """Seconds that a CLI must give a hook. With no supervisor the hook waits, and ends the agent before this passes."""
@@ -44,6 +47,20 @@ class Session:
     """The conversation to continue. Empty starts one."""
     memory: Json = field(default_factory=dict)
     """The adapter's notes. Stored as JSON, in the same transaction as the usage read with them. No secrets."""
+    needs_own_sandbox: bool = False
+    """It is to be confined, on a system where devspace cannot do that. The CLI must then confine its commands."""
+
+    @property
+    def is_confined(self) -> bool:
+        """It runs in devspace's sandbox, where it can write only the folders inside `folder`."""
+        return WorkerFolder(self.folder).is_confined
+
+    @property
+    def own_sandbox_writes(self) -> list[Path]:
+        """What a CLI's own sandbox must let commands write, besides the worktree and the queue's folder."""
+        named = (self.checkout / Path(entry).expanduser() for entry in self.config.sandbox.write)
+        folder = WorkerFolder(self.folder)
+        return [folder.inbox if self.is_confined else self.common, folder.notes, *named]
 
 
 @dataclass(frozen=True)
@@ -67,6 +84,8 @@ class Launch:
     """Headless runs only."""
     typed: str = ""
     """A prompt that the CLI cannot take as an argument. It is pasted once the CLI has reported STARTED."""
+    access: Access = field(default_factory=Access)
+    """What the CLI needs if it is confined, such as its login."""
 
 
 class Moment(Enum):
@@ -122,6 +141,8 @@ class Adapter(ABC):
     default_command: tuple[str, ...] = ()
     package = ""
     """On npm."""
+    variables: tuple[str, ...] = ()
+    """Those of the user's that it gets when confined, such as its key. A name may have a `*`."""
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
         self.name = name
@@ -169,6 +190,12 @@ class Adapter(ABC):
     def credential_files(self, home: Path | None, environment: Mapping[str, str]) -> list[Path]:
         """Where a home's login is kept, so that copies can be noticed."""
         return []
+
+
+def programs_of(session: Session, command: tuple[str, ...]) -> Access:
+    """What a confined agent must be able to read in order to start, and to start its MCP servers."""
+    words = [*command, *(word for server in session.config.mcp.values() for word in server.command)]
+    return Access(toolchains.named_in(words, home_of(session.environment)))
 
 
 def locate(program: str, checkout: Path) -> str:

@@ -3,12 +3,13 @@
 import importlib
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter, locate
 from devspace.supervisor.config.schema import KNOWN_AGENTS, AgentSettings, Config
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.workspaces.sandbox.confinement import is_due, require_ready
 
 
 def agent_names(config: Config) -> list[str]:
@@ -30,6 +31,17 @@ def adapter_of_kind(kind: str, name: str, config: Config) -> Adapter:
     module = importlib.import_module(f"devspace.supervisor.agents.{kind}.adapter")
     adapter: Adapter = getattr(module, f"{kind.title()}Adapter")(name, config.agents.get(name, AgentSettings()))
     return adapter
+
+
+def sandbox_is_due(config: Config, agents: Iterable[str | None], from_github: bool = False) -> bool:
+    """For any of these agents."""
+    return is_due(config, any(kind_of(name, config) in KNOWN_AGENTS for name in agents if name), from_github)
+
+
+def require_sandbox(config: Config, agents: Iterable[str | None], from_github: bool = False) -> None:
+    """Raises, with the fix, if one is due and cannot start."""
+    if sandbox_is_due(config, agents, from_github):
+        require_ready()
 
 
 def require_installed(adapter: Adapter, environment: Mapping[str, str], checkout: Path = Path()) -> None:

@@ -11,7 +11,7 @@ import tomli_w
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Finding
 from devspace.supervisor.agents.logs import Json, as_object, read_json
-from devspace.supervisor.agents.registry import adapter_for, agent_names
+from devspace.supervisor.agents.registry import adapter_for, agent_names, sandbox_is_due
 from devspace.supervisor.config.loading import config_files, load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.ledger.plans import read_ledger
@@ -19,6 +19,13 @@ from devspace.supervisor.system import preflight
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import ask
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces.sandbox import bubblewrap, confinement
+
+_WITHOUT_BUBBLEWRAP = (
+    "sandbox: on this system only each CLI's own is used, which limits where its shell commands write. They can still "
+    "read all your files, write the repository's git folder and use the network. Command agents, MCP servers, hooks, "
+    "install, setup, check and verify are not confined at all."
+)
 
 
 def examine(folder: Path) -> Iterator[Finding]:
@@ -44,6 +51,7 @@ def examine(folder: Path) -> Iterator[Finding]:
     if repo:
         yield from _gate(repo, config)
         yield from _agents(repo.project, config)
+        yield from _sandbox(repo.project, config)
         yield from _mcp_servers(repo, config)
 
 
@@ -69,6 +77,28 @@ def _agents(checkout: Path, config: Config) -> Iterator[Finding]:
         for found in dict.fromkeys([*findings, *homes.diagnose(adapter, os.environ)]):
             # An agent that is only defined keeps no sprint from running.
             yield replace(found, level="warning") if found.level == "problem" and name not in in_use else found
+
+
+def _sandbox(checkout: Path, config: Config) -> Iterator[Finding]:
+    if config.sandbox.mode == "off":
+        yield Finding("note", "sandbox: it is off, so agents and checks run with all your rights")
+        return
+    agents = [config.agent, config.escalate, config.gate.reviewer, *_named_in_ledgers(checkout, config)]
+    is_due = sandbox_is_due(config, agents)
+    if not confinement.is_available():
+        yield Finding("warning" if is_due else "note", _WITHOUT_BUBBLEWRAP)
+        return
+    try:
+        confinement.require_ready()
+    except DevspaceError as error:
+        later = f"Unattended agents and tasks from GitHub could not run. {error.message}"
+        yield Finding.of(error) if is_due else Finding("note", later, error.hint)
+        return
+    use = "agents and checks are confined" if is_due else "it will confine unattended agent CLIs and tasks from GitHub"
+    yield Finding("ok", f"sandbox: {bubblewrap.version()} starts, and {use}")
+    if is_due and config.e2e.pid_file:
+        text = "A confined run takes its turn in the queue, but cannot honour e2e.pid_file."
+        yield Finding("warning", text, "Start your own runs with: devspace e2e -- COMMAND")
 
 
 def _mcp_servers(repo: Repo, config: Config) -> Iterator[Finding]:

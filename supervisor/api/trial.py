@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from devspace.supervisor.agents.adapter import Finding
+from devspace.supervisor.agents.registry import sandbox_is_due
 from devspace.supervisor.config.detection.proposal import ASIDE, propose
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.gate.checks import Checker, Colour, Setting, Step, Verdict
@@ -90,7 +91,8 @@ class _Trial:
         if config.setup and not first:
             # A build that fails on the broken source would hide a check that cannot.
             config = replace(config, setup=f"{shlex.join(shell_command(config.setup))} || true")
-        setting = Setting(config, dict(os.environ), self.repo, named_files(self.repo, config.copy))
+        confined = sandbox_is_due(config, [config.agent])
+        setting = Setting(config, dict(os.environ), self.repo, named_files(self.repo, config.copy), confined)
         return self.checker.run(commit, setting, clean=first, on_step=on_step)
 
     def _show(self, step: Step) -> None:

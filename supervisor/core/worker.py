@@ -136,6 +136,8 @@ class Worker(Record):
     """Save and discard its work and conversation before the next run."""
     escalated_to: str = ""
     """The agent that was given the task when the first ran out of attempts."""
+    confined: bool = False
+    """Its latest run is in devspace's sandbox."""
 
     @property
     def changes_agent(self) -> bool:

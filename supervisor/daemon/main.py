@@ -44,6 +44,7 @@ from devspace.supervisor.workers.hooks import Hooks
 from devspace.supervisor.workers.launcher import Launcher
 from devspace.supervisor.workers.lifecycle import Workers
 from devspace.supervisor.workers.listener import Listener
+from devspace.supervisor.workers.sockets import WorkerSockets
 from devspace.supervisor.workers.watchdog import Watchdog
 
 _ROUND_EVERY = 2.0
@@ -65,6 +66,7 @@ class Supervisor:
         workers = Workers(ctx, launcher, hooks)
         self.dispatch = Dispatch(ctx, ledgers, scheduling, workers, self.gate)
         self.server = Server(lambda: repo.socket, self.dispatch.handle)
+        self.sockets = WorkerSockets(ctx, hooks)
         self.steps: list[Step] = [
             ledgers,
             Watchdog(ctx, launcher, hooks),
@@ -73,6 +75,7 @@ class Supervisor:
             self.pull_requests,
             scheduling,
             workers,
+            self.sockets,
             EarlyWarning(ctx),
             Settling(ctx, scheduling, self.gate),
             Alerts(ctx),
@@ -174,6 +177,7 @@ class Supervisor:
         self.ctx.stopping.set()
         self.ctx.next_wake = float("inf")
         self.server.close()
+        self.sockets.close()
         self.awake.keep(False)
         deadline = time.monotonic() + _LONGEST_WIND_UP
         while self.ctx.jobs and time.monotonic() < deadline:

@@ -27,6 +27,7 @@ from devspace.supervisor.workspaces.folders import clear_away
 from devspace.supervisor.workspaces.installs import Install
 from devspace.supervisor.workspaces.ports import free_range
 from devspace.supervisor.workspaces.sandbox.confinement import wrap
+from devspace.supervisor.workspaces.sandbox.hints import with_advice
 from devspace.supervisor.workspaces.workspace import Detached, Workspace
 
 KEPT_BYTES = 8000
@@ -246,7 +247,8 @@ class _Commands:
             raise self._hung(command, self._readable(tail))
         if status:
             how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
-            raise _Failed(Verdict(Colour.RED, f"`{command}` {how}", self._readable(tail)))
+            output = self._readable(tail)
+            raise _Failed(Verdict(Colour.RED, with_advice(f"`{command}` {how}", folder, output), output))
 
     def wait_for(self, command: str) -> None:
         if not self._has_time():

@@ -27,7 +27,7 @@ from devspace.supervisor.gate.target import Branch, ledger_paths
 from devspace.supervisor.gate.watch import TargetState, Watch
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.text import one_line, sentence, short
-from devspace.supervisor.workers.agents import successor
+from devspace.supervisor.workers.agents import checks_confined, successor
 from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.folders import set_aside_note
@@ -265,7 +265,7 @@ class Gate:
         """Reads the store now; the function that it returns is for the background thread."""
         ctx, config, repo = self.ctx, self.ctx.config(sprint.name), self.ctx.repo_of(sprint.name)
         environment = ctx.environment(sprint.name)
-        ledgers = ledger_paths(ctx.store)
+        ledgers, confined = ledger_paths(ctx.store), checks_confined(ctx, sprint.name)
         remote = self.sharing.remote(sprint.name, config.gate.remote) if config.gate.remote else None
         shared = self.sharing.shared_target(sprint.name)
 
@@ -277,7 +277,7 @@ class Gate:
             ctx.post(partial(self._set_step, step))
 
         def make(name: str) -> Lander:
-            setting = Setting(config, environment, repo, named_files(repo, config.copy))
+            setting = Setting(config, environment, repo, named_files(repo, config.copy), confined)
             branch, shared_target = Branch(ctx.repo, name), shared if name == sprint.target else None
             return Lander(
                 sprint,

@@ -97,6 +97,7 @@ class _Review:
     payer: Payer
     cap: caps.Cap
     cancel: _Cancel
+    from_github: bool
     withdrawn: bool = False
     wants_room: bool = False
 
@@ -129,6 +130,7 @@ class _Review:
             commit=_as_reviewed(git, base, self.commit),
             environment=self.environment,
             account=(self.payer, self.cap),
+            from_github=self.from_github,
         )
         for _ in range(ANSWERS):
             result = run_job(self.repo, structs.replace(self.config, copy=()), job, note, self.cancel)
@@ -212,6 +214,7 @@ class Reviews:
             Payer(task.group, task.id, task.serial, ROLE, config.gate.reviewer, task.begun.run.attempt),
             caps.task_cap(task, config),
             _Cancel(ctx.stopping),
+            task.from_github,
         )
         finish = partial(self._finish, task.serial)
         ctx.background(

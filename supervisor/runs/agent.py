@@ -3,10 +3,20 @@
 import os
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from devspace.supervisor.agents.adapter import Adapter, Headless, HookCall, Json, Launch, Moment, Session, Verdict
+from devspace.supervisor.agents.adapter import (
+    Adapter,
+    Headless,
+    HookCall,
+    Json,
+    Launch,
+    Moment,
+    Session,
+    Verdict,
+    programs_of,
+)
 from devspace.supervisor.agents.events import Event, Usage
 from devspace.supervisor.agents.logs import parse
 from devspace.supervisor.queue.rewrite import through_queue
@@ -19,6 +29,8 @@ from devspace.supervisor.system.shell import simple_commands
 from devspace.supervisor.workspaces.environment import with_additions
 from devspace.supervisor.workspaces.guard.edits import edit_refusal
 from devspace.supervisor.workspaces.guard.screen import refusal
+from devspace.supervisor.workspaces.sandbox.confinement import Access, wrap
+from devspace.supervisor.workspaces.sandbox.variables import without_credentials
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,8 @@ class Agent:
     session: Session
     guarded: bool = True
     """False in the user's own checkout, where git is theirs to use."""
+    access: Access = field(default_factory=Access)
+    """What the run needs besides its workspace, if it is confined."""
 
     def launch(
         self, prompt: str, inbox: Path, inherited: Mapping[str, str], headless: Headless | None = None
@@ -68,7 +82,17 @@ class Agent:
         self._keep_in_reach(inherited)
         launch = self.adapter.headless(session, prompt, headless) if headless else self.adapter.launch(session, prompt)
         environment = with_additions(session.environment, launch.environment)
-        return Orders(launch.argv, str(session.cwd), environment, str(inbox)), launch
+        orders = Orders(launch.argv, str(session.cwd), environment, str(inbox))
+        own = [*self.adapter.variables, *launch.environment]
+        if session.is_confined:
+            needed = programs_of(session, self.adapter.located(session.checkout)) | Access(variables=own)
+            access = needed | launch.access | self.access
+            argv, inside = wrap(WorkerFolder(session.folder), launch.argv, session.cwd, environment, access)
+            return replace(orders, argv=argv, in_sandbox=inside), launch
+        if session.needs_own_sandbox:
+            named = [*own, *launch.access.variables, *session.config.sandbox.env]
+            return replace(orders, environment=without_credentials(environment, named)), launch
+        return orders, launch
 
     def read_logs(self) -> Reading:
         return self._priced(Reading(self.adapter.follow(self.session)))

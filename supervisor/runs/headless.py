@@ -22,9 +22,11 @@ from devspace.supervisor.runs.pipe import TICK, Piped
 from devspace.supervisor.runs.server import Request, Server
 from devspace.supervisor.spend.caps import Allowance, Limit
 from devspace.supervisor.spend.explain import dollars
+from devspace.supervisor.system.folder import SOCKET_INSIDE, WorkerFolder
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import private_dir, runtime_dir
 from devspace.supervisor.system.text import duration
+from devspace.supervisor.workspaces.sandbox.hints import with_advice
 
 T = TypeVar("T")
 IN_QUEUE = "in the e2e queue"
@@ -85,7 +87,7 @@ class PipedRun:
 
     def __init__(self, folder: Path, locks: Sequence[int | None], clock: Clock) -> None:
         self.folder, self.locks, self.clock = folder, locks, clock
-        self.inbox = private_dir(folder / "inbox")
+        self.inbox = private_dir(WorkerFolder(folder).inbox)
         self.socket = job_socket()
         self.status: int | None = None
         self.errors = ""
@@ -111,7 +113,13 @@ class PipedRun:
             with contextlib.suppress(OSError):
                 ring.send(b"!")
 
-        with bell, ring, Server(lambda: self.socket, take) as server:
+        def take_from_inside(request: Request) -> None:
+            (take if request.header[:1] == ["hook"] else Request.drop)(request)
+
+        with bell, ring, contextlib.ExitStack() as server:
+            server.enter_context(Server(lambda: self.socket, take))
+            if (folder := WorkerFolder(self.folder)).is_confined:
+                server.enter_context(Server(lambda: folder.socket, take_from_inside))
             runner = Piped(
                 runner_command(self.folder, self.socket), Path("/"), runner_environment(orders.environment), stdin
             )
@@ -174,7 +182,7 @@ class Attempt:
 
     def run(self, pipes: PipedRun, prompt: str, options: Headless, inherited: Mapping[str, str]) -> Event:
         """The COMPLETED event. Any other ending raises Stopped."""
-        self.agent.session.hook = hook_command(pipes.socket)
+        self.agent.session.hook = hook_command(SOCKET_INSIDE if self.agent.session.is_confined else pipes.socket)
         orders, launch = self.agent.launch(prompt, pipes.inbox, inherited, options)
         self._on_progress()
         try:
@@ -204,7 +212,10 @@ class Attempt:
             raise Stopped(Outcome.FAILED, self._end.text)
         how = f"exited with status {status}" if status >= 0 else f"was ended by signal {-status}"
         said = errors or "\n".join(self._printed[-20:])
-        raise Stopped(Outcome.FAILED, f"{self.adapter.name} {how}" + (f": {said}" if said else " and gave no answer"))
+        what = f"{self.adapter.name} {how}" + (f": {said}" if said else " and gave no answer")
+        raise Stopped(
+            Outcome.FAILED, with_advice(what, WorkerFolder(self.agent.session.folder), said, self.adapter.variables)
+        )
 
     def _read(self, lines: Iterable[str]) -> None:
         for line in lines:

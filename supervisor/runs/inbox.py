@@ -1,6 +1,7 @@
 """Notes from inside a worker to the supervisor.
 
-They are files in the git directory, which even a sandboxed agent can write. They wait for a supervisor that is away.
+They are files, so they wait for a supervisor that is away. They go in the git directory, which a CLI's own sandbox
+lets it write, or else in a confined worker's own inbox.
 """
 
 import contextlib
@@ -8,14 +9,16 @@ import json
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from devspace.supervisor.system import secrets
-from devspace.supervisor.system.folder import Card, write_whole
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, SOCKET_INSIDE, Card, WorkerFolder, write_whole
 
 RUN_VARIABLE = "DEVSPACE_RUN"
+_FROM_WORKER = ("done", "blocked", "outside")
+_LARGEST = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -44,19 +47,37 @@ def post(card: Card, note: Note) -> None:
     secrets.learn_folder(Path(card.checkout, card.subfolder))
     note = replace(note, text=secrets.mask(note.text), open_points=[*map(secrets.mask, note.open_points)])
     note = replace(note, no_change=secrets.mask(note.no_change))
-    write_whole(inbox_dir(Path(card.common)) / f"{time.time_ns()}-{os.getpid()}.json", json.dumps(vars(note)))
+    own = WorkerFolder(Path(os.environ.get(FOLDER_VARIABLE, "")))
+    inbox, listener = (own.inbox, SOCKET_INSIDE) if own.is_around_us else (inbox_dir(Path(card.common)), card.socket)
+    write_whole(inbox / f"{time.time_ns()}-{os.getpid()}.json", json.dumps(vars(note)))
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(card.socket)
+        connection.connect(str(listener))
         connection.sendall(b"wake\n")
 
 
-def drain(inbox: Path) -> Iterator[Note]:
-    """Oldest first. A note is deleted only once the caller has dealt with it."""
-    for path in sorted(inbox.glob("*.json")):
-        try:
-            note = Note(**json.loads(path.read_bytes()))
-        except (ValueError, TypeError):
-            pass
-        else:
+def drain(inbox: Path, confined: Mapping[Path, tuple[int, int]] | None = None) -> Iterator[Note]:
+    """Oldest first. A note is deleted only once the caller has dealt with it.
+
+    `confined` has workers' own inboxes, each with the serial and the run that its notes are from, whatever they claim.
+    """
+    # The shared one first: a runner's "exit" must not be seen without the "done" that came before it.
+    paths = [path for folder in (inbox, *(confined or ())) for path in folder.glob("*.json")]
+    for path in sorted(paths, key=lambda path: path.name):
+        note = _read(path)
+        if note and confined and path.parent in confined:
+            serial, run = confined[path.parent]
+            note = replace(note, serial=serial, run=note.run or run) if note.kind in _FROM_WORKER else None
+        if note:
             yield note
-        path.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+            path.unlink()
+
+
+def _read(path: Path) -> Note | None:
+    import msgspec
+
+    try:
+        is_plain = path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST
+        return msgspec.convert(json.loads(path.read_bytes()), Note) if is_plain else None
+    except (ValueError, RecursionError, PermissionError, msgspec.ValidationError):
+        return None

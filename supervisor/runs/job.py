@@ -42,6 +42,9 @@ from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workspaces import left_out, marks
 from devspace.supervisor.workspaces.environment import worker_environment
 from devspace.supervisor.workspaces.mirror import Mirror
+from devspace.supervisor.workspaces.sandbox import confinement
+from devspace.supervisor.workspaces.sandbox.confinement import Access
+from devspace.supervisor.workspaces.sandbox.hints import with_advice
 from devspace.supervisor.workspaces.workspace import Workspace
 
 __all__ = ["Job", "JobResult", "Outcome", "run_job"]
@@ -84,6 +87,8 @@ class Job:
     """That of the person's shell."""
     account: tuple[Payer, Cap] | None = None
     """A task that pays for it, under that task's cap."""
+    from_github: bool = False
+    """Its prompt holds text from GitHub."""
 
 
 @dataclass
@@ -212,6 +217,9 @@ class _JobRun:
         if not thread.in_place:
             require_commit(repo)
         self.workspace = Workspace(repo, threads.folder_of(repo, thread.name), config)
+        self.wants_sandbox = confinement.is_due(config, self.adapter.has_hooks, job.from_github)
+        if self.wants_sandbox:
+            confinement.require_ready()
         self.mirror = Mirror(self.workspace, threads.branch_of(thread.name), job.commit)
         self.folder = self.workspace.folder
         self.tree = repo.root if thread.in_place else self.mirror.tree
@@ -286,6 +294,7 @@ class _JobRun:
         self._save()
         before = None
         try:
+            self.workspace.confine(self.wants_sandbox, self.job.environment)
             if not self.thread.in_place:
                 self.mirror.open(self.label)
                 self.environment = self.workspace.environment(self.job.environment, {"DEVSPACE_TASK": self.label})
@@ -336,7 +345,8 @@ class _JobRun:
         argv = ["/bin/sh", "-c", 'exec "$@" >&2', "setup", *command]
         pipes.run(Orders(argv, str(self.workspace.cwd), self.environment, str(pipes.inbox)), leave_processes=True)
         if pipes.status:
-            raise Stopped(Outcome.FAILED, f"setup exited with status {pipes.status}: {pipes.errors}")
+            what = f"setup exited with status {pipes.status}: {pipes.errors}"
+            raise Stopped(Outcome.FAILED, with_advice(what, self.folder, pipes.errors))
 
     def _converse(self, pipes: PipedRun, lease: Lease, result: JobResult) -> Event:
         session, fresh = self._session(lease.home), not self.thread.conversation
@@ -355,7 +365,7 @@ class _JobRun:
                 self.thread.known_as.append(session.conversation)
             self._save()
 
-        agent = Agent(self.adapter, session, guarded=not self.thread.in_place)
+        agent = Agent(self.adapter, session, guarded=not self.thread.in_place, access=self._access())
         attempt = Attempt(agent, self.allowance, pass_on, keep_record)
         result.refused = attempt.refused
         if not self.adapter.has_hooks:
@@ -370,6 +380,15 @@ class _JobRun:
                 if may_move:
                     raise _NeverBegan(trouble) from None
             raise
+
+    def _access(self) -> Access:
+        git = self.repo.common
+        if self.job.read_only:
+            return Access(read=[self.tree, git] if self.thread.in_place else [self.tree])
+        if not self.thread.in_place:
+            return Access()
+        # Git is the job's to use there, but not to be set up to run programs later.
+        return Access(read=[git / "config", git / "hooks"], write=[self.tree, git, git / "objects"])
 
     def _session(self, home: Path | None) -> Session:
         # Not CLAUDE.md: above the worktree, a CLI would also find that by itself.
@@ -389,6 +408,7 @@ class _JobRun:
             home=home,
             conversation=self.thread.conversation,
             memory=self.thread.memory,
+            needs_own_sandbox=self.wants_sandbox and not confinement.is_available(),
         )
 
     def _save(self) -> None:

@@ -26,6 +26,8 @@ class Orders:
     setup: list[str] | None = None
     owner: int | None = None
     """The pid of a process that it must not outlive."""
+    in_sandbox: dict[str, str] | None = None
+    """If `argv` enters a sandbox, the environment for that. `setup` stays outside, and has `environment`."""
 
     def send(self, request: Request, locks: Iterable[int | None]) -> None:
         """The runner shares `locks`, so that nobody takes over a slot, home or thread in which an agent still runs."""

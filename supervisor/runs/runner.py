@@ -29,6 +29,7 @@ class Runner:
     def __init__(self, path: str, serial: int, run: int) -> None:
         self.path, self.serial, self.run = path, serial, run
         self.child = 0
+        self.confined = False
         self.interrupted = 0.0
         """When this process was told to end."""
         self.held: list[int] = []
@@ -69,26 +70,32 @@ class Runner:
                 self.report("exit", "setup", status)
                 return status
             self.report("set-up")
-        status = self.execute(self.orders["argv"])
+        status = self.execute(self.orders["argv"], self.orders["in_sandbox"])
         self.report("exit", "agent", status)
         return status
 
-    def execute(self, argv: list[str], quiet_input: bool = False) -> int | None:
+    def execute(
+        self, argv: list[str], in_sandbox: dict[str, str] | None = None, quiet_input: bool = False
+    ) -> int | None:
         """The exit status, negative for a signal. None if this process was told to end."""
         if self.interrupted:
             return None
         own = {"PWD": self.orders["cwd"], "DEVSPACE_RUNNER_PID": str(os.getpid())}
         if "TERM" in os.environ:
             own["TERM"] = os.environ["TERM"]
+        self.confined = in_sandbox is not None
         self.child = os.fork()
         if self.child == 0:
             try:
                 for number in (signal.SIGPIPE, signal.SIGXFSZ):
                     signal.signal(number, signal.SIG_DFL)
+                # Ctrl-C is for the agent, and would end bubblewrap. The first program inside takes these up again.
+                for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP) if self.confined else ():
+                    signal.signal(number, signal.SIG_IGN)
                 if quiet_input:
                     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
                 os.chdir(self.orders["cwd"])
-                os.execvpe(argv[0], argv, self.orders["environment"] | own)
+                os.execvpe(argv[0], argv, (in_sandbox or self.orders["environment"]) | own)
             except (OSError, ValueError) as error:
                 print(f"devspace: cannot run {argv[0]}: {error}", file=sys.stderr, flush=True)
             finally:
@@ -101,7 +108,11 @@ class Runner:
                 os.kill(pid, signal.SIGCONT)
             elif pid == self.child:
                 self.child = 0
-                return None if self.interrupted else os.waitstatus_to_exitcode(status)
+                return None if self.interrupted else self.meaning(os.waitstatus_to_exitcode(status))
+
+    def meaning(self, status: int) -> int:
+        """bubblewrap tells of a signal as a shell does."""
+        return 128 - status if self.confined and 128 < status < 160 else status
 
     def on_end(self, number: int, _: object) -> None:
         self.interrupted = self.interrupted or time.monotonic()
@@ -119,7 +130,8 @@ class Runner:
             self.end_everything()
         # Whoever told us has usually told the agent too, so it gets a beat to end by itself.
         if self.interrupted and self.child and (waited := time.monotonic() - self.interrupted) > _BEAT:
-            os.kill(self.child, signal.SIGKILL if waited > _KILL_AFTER else signal.SIGTERM)
+            # bubblewrap passes no signal on, so that goes to this whole process group.
+            os.kill(0 if self.confined else self.child, signal.SIGKILL if waited > _KILL_AFTER else signal.SIGTERM)
 
     def end_everything(self) -> None:
         """In this same process, which keeps the locks and the processes that it has adopted."""

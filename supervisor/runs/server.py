@@ -1,6 +1,7 @@
 """The private socket on which a supervisor or a job is reached. A connection sends a header line and a body."""
 
 import contextlib
+import os
 import socket
 import struct
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from devspace.supervisor.system.repo import file_stamp
 
 _LARGEST_BODY = 256 << 20
+_LONGEST_PATH = 104
 _MACOS_PEER_PID = (0, 2)
 
 
@@ -54,6 +56,18 @@ class Request:
         self.connection.close()
 
 
+def _bind(listener: socket.socket, path: Path) -> None:
+    if len(bytes(path)) < _LONGEST_PATH:
+        listener.bind(str(path))
+        return
+    # A confined worker's, so this is Linux.
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        listener.bind(f"/proc/self/fd/{folder}/{path.name}")
+    finally:
+        os.close(folder)
+
+
 class Server:
     """`handle` is called in a thread of the connection's own."""
 
@@ -77,7 +91,7 @@ class Server:
         self.close()
         self.path = self._locate()
         self._listener = listener = socket.socket(socket.AF_UNIX)
-        listener.bind(str(self.path))
+        _bind(listener, self.path)
         self.path.chmod(0o600)
         listener.listen(512)
         self._stamp = file_stamp(self.path)

@@ -5,12 +5,14 @@ from pathlib import Path
 import msgspec
 
 from devspace.supervisor.agents.adapter import Adapter, Session
-from devspace.supervisor.agents.registry import adapter_for, adapter_of_kind
+from devspace.supervisor.agents.registry import adapter_for, adapter_of_kind, sandbox_is_due
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.runs.agent import Agent
 from devspace.supervisor.runs.orders import hook_command
+from devspace.supervisor.system.folder import SOCKET_INSIDE
 from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workspaces.sandbox.confinement import is_available
 
 
 def next_adapter(ctx: Context, task: Task) -> Adapter:
@@ -34,6 +36,19 @@ def running_adapter(ctx: Context, task: Task) -> Adapter:
     return adapter_of_kind(conversation.kind, conversation.agent, ctx.config(task.sprint))
 
 
+def wants_sandbox(task: Task, config: Config, agent: str) -> bool:
+    """An external task runs only once a person has approved that run, and then with their credentials."""
+    return not task.external and sandbox_is_due(config, [agent], task.from_github)
+
+
+def checks_confined(ctx: Context, sprint: str) -> bool:
+    """The gate runs what workers wrote, so it is confined if any of the sprint's is."""
+    config, tasks = ctx.config(sprint), ctx.store.current(sprint)
+    agents = {task.spec.agent or config.agent for task in tasks}
+    agents |= {task.worker.conversation.agent for task in tasks if task.worker}
+    return sandbox_is_due(config, agents, any(task.from_github for task in tasks))
+
+
 def agent_of(ctx: Context, task: Task) -> Agent:
     """For a thread to use: it shares nothing with the store."""
     worker, sprint, adapter = task.begun, ctx.store.sprints[task.sprint], running_adapter(ctx, task)
@@ -45,12 +60,13 @@ def agent_of(ctx: Context, task: Task) -> Agent:
         checkout=sprint.project,
         common=ctx.repo.common,
         instructions=folder.instructions,
-        hook=hook_command(ctx.repo.socket, task.serial, worker.run.number),
+        hook=hook_command(SOCKET_INSIDE if worker.confined else ctx.repo.socket, task.serial, worker.run.number),
         config=ctx.config(task.sprint),
         environment=ctx.environment(task.sprint),
         model=task.model or adapter.settings.model,
         home=Path(conversation.home) if conversation.home else None,
         conversation=conversation.id,
         memory=msgspec.to_builtins(conversation.memory),
+        needs_own_sandbox=not is_available() and wants_sandbox(task, ctx.config(task.sprint), conversation.agent),
     )
     return Agent(adapter, session)

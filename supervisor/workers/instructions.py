@@ -18,6 +18,10 @@ REBUILT = (
     "Your worktree was deleted, and has been rebuilt from your branch. Edits that you had not staged are lost. "
     "See what is missing, do it again, and carry on with your task."
 )
+_CONFINED = (
+    "You run in a sandbox, with a home and a /tmp of your own and without the user's files or credentials. "
+    "If the task needs a path or a variable that is missing, name it with `devspace blocked`."
+)
 _LONGEST_DETAILS = 8000
 _LONGEST_QUOTE = 4000
 _MESSAGES_QUOTED = 10
@@ -29,7 +33,13 @@ def instructions(task: Task, port: int, sprint: Sprint, tasks: list[Task], confi
     built_on = "".join(f"- {other.id}: {_result(other)}\n" for other in tasks if other.id in spec.depends)
     check = config.gate.check
     # All in one placeholder, so that a repository's own template leaves none out.
-    details = (spec.details, _followed(task, tasks), _expectations(spec), _review(spec, sprint, tasks))
+    details = (
+        spec.details,
+        _followed(task, tasks),
+        _expectations(spec),
+        _review(spec, sprint, tasks),
+        _CONFINED * task.begun.confined,
+    )
     return render(
         "CLAUDE.md",
         sprint.project,

@@ -25,9 +25,10 @@ from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolde
 from devspace.supervisor.system.repo import Repo, private_dir, slug
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import instructions, setbacks
-from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter
+from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter, wants_sandbox
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces import ports, scope, sync
+from devspace.supervisor.workspaces.sandbox import confinement
 from devspace.supervisor.workspaces.screening import CommitRefused, Environment
 from devspace.supervisor.workspaces.workspace import Workspace
 
@@ -51,6 +52,7 @@ class Plan:
     """Another machine's work to go on from."""
     merge_target: bool
     to_merge: str
+    confined: bool
 
 
 @dataclass(frozen=True)
@@ -173,6 +175,7 @@ class Launcher:
         private_dir(ctx.repo.data_dir)
         workspace.port = workspace.port or ports.free_range(holder=private_dir(worker.files.path))
         scope.publish(worker.files, task.spec.files)
+        worker.confined = confinement.is_available() and wants_sandbox(task, config, adapter.name)
         text = instructions.instructions(task, workspace.port, sprint, self.store.current(task.sprint), config)
 
         if worker.changes_agent:
@@ -214,6 +217,7 @@ class Launcher:
             pick_up,
             workspace.merge_target,
             task.to_merge,
+            worker.confined,
         )
 
     def _open_pane(self, serial: int, prepared: Prepared) -> None:
@@ -265,6 +269,7 @@ def _prepare(plan: Plan) -> Prepared:
     if not (tip := repo.git.resolve(f"refs/heads/{card.target}")):
         raise DevspaceError(f"The branch {card.target} has gone.", "Run the sprint again, then retry the task.")
     workspace, base = Workspace(repo, folder, session.config), plan.base or tip
+    workspace.confine(plan.confined, session.environment)
     anew = workspace.open(card, plan.pick_up or base)
     notes = [instructions.REBUILT] if anew and plan.briefed and not plan.pick_up else []
     environment = partial(workspace.environment, session.environment, plan.variables)

@@ -18,6 +18,7 @@ from devspace.supervisor.workers import setbacks
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import REMINDER
+from devspace.supervisor.workspaces.sandbox.hints import with_advice
 from devspace.supervisor.workspaces.scope import outside_now
 
 _WORK = (Kind.STARTED, Kind.PROMPTED, Kind.TEXT, Kind.COMMAND_RUNNING, Kind.FILE_CHANGED, Kind.WORKING)
@@ -51,7 +52,12 @@ class Listener:
         return verdict
 
     def read_inbox(self) -> None:
-        for note in inbox.drain(inbox.inbox_dir(self.ctx.repo.common)):
+        confined = {
+            task.begun.files.inbox: (task.serial, task.begun.run.number)
+            for task in self.store.tasks.values()
+            if task.workspace and task.begun.confined
+        }
+        for note in inbox.drain(inbox.inbox_dir(self.ctx.repo.common), confined):
             task = self.store.tasks.get(note.serial)
             if task and _can_report(task) and note.run in (None, task.begun.run.number):
                 with self.store.transaction():
@@ -76,7 +82,7 @@ class Listener:
             elif note.run is None and isinstance(task.status, Asking) and not messages.has_waking(self.store, task):
                 transitions.work(self.store, task)
         elif note.kind == "blocked":
-            worker.report = Question(one_line(note.text, 2000))
+            worker.report = Question(with_advice(one_line(note.text, 2000), worker.files, note.text))
             if task.state is State.RUNNING:
                 transitions.ask(self.store, task, worker.question)
         elif note.kind == "set-up":

@@ -1,6 +1,7 @@
 """What happens to a task whose agent exited, could not start, or got an error from its provider."""
 
 import time
+from pathlib import Path
 
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.events import Event, Why
@@ -13,6 +14,7 @@ from devspace.supervisor.system.preflight import disk_is_full
 from devspace.supervisor.system.text import one_line, printable
 from devspace.supervisor.workers.agents import running_adapter
 from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workspaces.sandbox.hints import with_advice
 
 RESTARTS = 5
 _STEADY_AFTER = 600
@@ -38,6 +40,9 @@ def after_exit(ctx: Context, task: Task, exited: Exited, screen: str) -> None:
         worker.report = None
         last_words = one_line(" / ".join(worded_lines(screen)[-3:]), 300)
         what = f"the {exited.step} exited with status {status}{last_words and f': {last_words}'}"
+        what = with_advice(
+            what, worker.files, "\n".join(worded_lines(screen)[-20:]), running_adapter(ctx, task).variables
+        )
         if (has_hooks and exited.step == "agent") or disk_is_full(ctx.repo):
             restart(ctx, task, what)
         else:
@@ -87,12 +92,21 @@ def after_failure(ctx: Context, task: Task, event: Event) -> None:
         _wait_out(ctx, task, cause, what, event.resets_at)
     elif event.why not in _NEEDS_A_PERSON:
         restart(ctx, task, f"the agent failed: {what}")
+    elif event.why is Why.AUTH and _login_was_renewed(ctx, task):
+        restart(ctx, task, "its login was renewed outside its sandbox")
     else:
         cause, remedy = _NEEDS_A_PERSON[event.why]
         if not task_totals(ctx.store.db, task.serial).turns and try_another_home(ctx, task):
             transitions.requeue(ctx.store, task, f"{cause}; trying another home. {what}")
         else:
             transitions.ask(ctx.store, task, f"the agent is {cause}; {remedy}, then resume it. {what}")
+
+
+def _login_was_renewed(ctx: Context, task: Task) -> bool:
+    """A sandbox goes on showing the file that it began with, even once another has taken its place."""
+    worker, home = task.begun, task.begun.conversation.home
+    files = running_adapter(ctx, task).credential_files(Path(home) if home else None, ctx.environment(task.sprint))
+    return worker.confined and any(file.exists() and file.stat().st_mtime > worker.run.launched_at for file in files)
 
 
 def _wait_out(ctx: Context, task: Task, cause: str, what: str, resets_at: float | None) -> None:

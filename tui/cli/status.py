@@ -138,6 +138,7 @@ def _task_json(task: Task, overview: Overview) -> dict[str, object]:
         "activity": task.activity,
         "agent": (worker and worker.conversation.agent) or task.spec.agent,
         "flags": task.flags,
+        "confined": bool(worker and worker.confined),
         "evidence": [
             {"stage": found.stage, "text": found.text, "flag": found.flag, "details": found.details}
             for found in task.evidence

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from devspace.supervisor.agents.adapter import Finding, Launch, Session
-from devspace.supervisor.agents.claude import hooks, launch, output, transcript, turn
-from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, state_file
+from devspace.supervisor.agents.claude import hooks, launch, output, sandbox, transcript, turn
+from devspace.supervisor.agents.claude.home import CREDENTIALS, HOME_VARIABLE, config_dir, state_file
 from devspace.supervisor.agents.claude.launch import home_environment
 from devspace.supervisor.agents.cli import CUT_OFF, CliAdapter, Installation, printed
 from devspace.supervisor.agents.events import Event, Kind
@@ -21,6 +21,7 @@ class ClaudeAdapter(CliAdapter):
     package = "@anthropic-ai/claude-code"
     tested = "2.1.358"
     home_variable = HOME_VARIABLE
+    variables = sandbox.VARIABLES
     shortfalls: ClassVar = {"Exact spend": CUT_OFF}
 
     in_pane = staticmethod(launch.in_pane)
@@ -56,7 +57,7 @@ class ClaudeAdapter(CliAdapter):
         return Launch([*self.command], home_environment(home))
 
     def credential_files(self, home: Path | None, environment: Mapping[str, str]) -> list[Path]:
-        return [config_dir(home, environment) / ".credentials.json"]
+        return [config_dir(home, environment) / CREDENTIALS]
 
 
 def _main_checkout(checkout: Path) -> Path:

@@ -1,16 +1,23 @@
-"""Where Claude Code keeps things. devspace only ever reads them."""
+"""Where Claude Code keeps things."""
 
 import glob
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.logs import new_records
+from devspace.supervisor.agents.private_home import PrivateHome
 
 HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
+CREDENTIALS = ".credentials.json"
 
 
 def config_dir(home: Path | None, environment: Mapping[str, str]) -> Path:
     return Path(home or environment.get(HOME_VARIABLE) or Path(environment.get("HOME") or Path.home(), ".claude"))
+
+
+def private_home(session: Session) -> PrivateHome:
+    return PrivateHome(config_dir(session.home, session.environment), session.folder / "claude", session.is_confined)
 
 
 def state_file(home: Path | None, environment: Mapping[str, str]) -> Path:
@@ -18,8 +25,12 @@ def state_file(home: Path | None, environment: Mapping[str, str]) -> Path:
     return Path(home or environment.get(HOME_VARIABLE) or environment.get("HOME") or Path.home(), ".claude.json")
 
 
+def transcript_pattern(conversation: str) -> str:
+    return f"projects/*/{glob.escape(conversation.replace('/', ''))}.jsonl"
+
+
 def transcripts_of(folder: Path, conversation: str) -> Iterator[Path]:
-    return folder.glob(f"projects/*/{glob.escape(conversation.replace('/', ''))}.jsonl")
+    return folder.glob(transcript_pattern(conversation))
 
 
 def has_conversation(folder: Path, conversation: str) -> bool:

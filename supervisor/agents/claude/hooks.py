@@ -6,6 +6,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import HOOK_TIMEOUT, QUEUE_TIMEOUT, HookCall, Moment, Session, Verdict
 from devspace.supervisor.agents.claude import transcript, turn
+from devspace.supervisor.agents.claude.home import private_home
 from devspace.supervisor.agents.claude.permissions import restriction
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
@@ -57,7 +58,7 @@ def read(session: Session, payload: Json) -> HookCall:
     name, subagent = as_text(payload.get("hook_event_name")), bool(payload.get("agent_id"))
     conversation, path = as_text(payload.get("session_id")), as_text(payload.get("transcript_path"))
     if conversation and path and not subagent:
-        transcript.note_transcript(session, conversation, path)
+        transcript.note_transcript(session, conversation, private_home(session).outside(path))
         if name == "SessionStart" and (source := payload.get("source")) != "compact":
             turn.start(session, conversation)
             # A fork inherits its parent's running total, with no line to say how much that was.

@@ -8,12 +8,12 @@ import shlex
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Headless, Launch, Session
-from devspace.supervisor.agents.claude.home import HOME_VARIABLE, config_dir, has_conversation
+from devspace.supervisor.agents.claude import sandbox
+from devspace.supervisor.agents.claude.home import HOME_VARIABLE, has_conversation, private_home, transcript_pattern
 from devspace.supervisor.agents.claude.hooks import hook_settings
 from devspace.supervisor.agents.claude.permissions import permission_settings
-from devspace.supervisor.agents.claude.transcript import STATUS_FILE, name_conversation
+from devspace.supervisor.agents.claude.transcript import name_conversation, status_file
 from devspace.supervisor.agents.logs import Json
-from devspace.supervisor.queue.folder import lock_folder
 from devspace.supervisor.system.repo import private_dir
 
 _REMOVED = (
@@ -65,11 +65,11 @@ def home_environment(home: Path | None) -> dict[str, str]:
 def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
     # Nothing reports the CLI's own back-off, so it gets two tries at a passing error and then hands over.
     settings = _settings(session, interactive=True, retries=2)
-    status = shlex.quote(str(session.folder / STATUS_FILE))
+    status = shlex.quote(str(status_file(session)))
     settings["statusLine"] = {"type": "command", "command": f"cat >{status}.new && mv {status}.new {status}"}
-    (session.folder / STATUS_FILE).unlink(missing_ok=True)
+    status_file(session).unlink(missing_ok=True)
     argv = [*command, *_options(session, settings, _can_resume(session))]
-    return Launch([*argv, "--", _as_plain_text(prompt)], home_environment(session.home))
+    return sandbox.adapted(Launch([*argv, "--", _as_plain_text(prompt)], home_environment(session.home)), session)
 
 
 def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
@@ -77,7 +77,7 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
     session.memory["headless"] = True
     # A conversation that this session never held is the caller's to name, and the CLI's to refuse.
     foreign = session.conversation not in session.memory.get("transcripts", {})
-    resume = bool(session.conversation) and (foreign or _can_resume(session))
+    resume = bool(session.conversation) and (_can_resume(session) or foreign)
     argv = [*command, "--print", "--verbose", "--output-format=stream-json"]
     argv += _options(session, settings, resume, options.read_only)
     if options.quotes_work:
@@ -88,7 +88,7 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
         argv.append("--input-format=stream-json")
         content = [*map(_image, options.images), {"type": "text", "text": prompt}]
         prompt = json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n"
-    return Launch(argv, home_environment(session.home), stdin=prompt)
+    return sandbox.adapted(Launch(argv, home_environment(session.home), stdin=prompt), session)
 
 
 def _as_plain_text(prompt: str) -> str:
@@ -98,8 +98,11 @@ def _as_plain_text(prompt: str) -> str:
 
 
 def _can_resume(session: Session) -> bool:
-    folder = config_dir(session.home, session.environment)
-    return bool(session.conversation) and has_conversation(folder, session.conversation)
+    if not session.conversation:
+        return False
+    home = private_home(session)
+    home.bring_conversation(transcript_pattern(session.conversation))
+    return has_conversation(home.logs, session.conversation)
 
 
 def _settings(session: Session, interactive: bool, retries: int) -> Json:
@@ -108,8 +111,7 @@ def _settings(session: Session, interactive: bool, retries: int) -> Json:
         "disableAllHooks": False,
         "hooks": hook_settings(session, interactive),
         "permissions": permission_settings(session, interactive),
-        # This does not turn the CLI's sandbox on. It lets the queue work inside one.
-        "sandbox": {"filesystem": {"allowWrite": [lock_folder()]}},
+        "sandbox": sandbox.own_sandbox(session),
         "env": _SETTINGS_ENVIRONMENT | {"CLAUDE_CODE_MAX_RETRIES": str(retries)},
         # Found as a CLAUDE.md, the instructions would hide the repository's AGENTS.md, and each @word would import.
         "claudeMdExcludes": [str(session.instructions)] if session.instructions else [],

@@ -27,10 +27,23 @@ _COMMON_RUNS = ("playwright test", "cypress run")
 
 
 def permission_settings(session: Session, interactive: bool) -> Json:
+    settings = _added_rules(session, interactive)
+    if session.is_confined:
+        # The CLI reads this file of the checkout's for a worktree, but cannot see it from a sandbox.
+        local = as_object(read_json(session.checkout / _LOCAL).get("permissions"))
+        for kind in ("deny", "ask", "allow") if interactive else ("deny", "ask"):
+            if isinstance(local.get(kind), list):
+                settings[kind] = [*settings.get(kind, ()), *local[kind]]
+    return settings
+
+
+def _added_rules(session: Session, interactive: bool) -> Json:
     if session.config.permissions == "unattended":
         # In full, since `./` would follow the agent's every `cd`.
         edits = f"Edit(/{_literal(session.cwd)}/**)"
-        return {"allow": [*_UNATTENDED, edits, *(f"mcp__{name}" for name in session.config.mcp)]}
+        # The CLI's sandbox takes the hosts that commands may reach from rules of this kind.
+        hosts = ["WebFetch(domain:*)"] * session.needs_own_sandbox
+        return {"allow": [*_UNATTENDED, edits, *hosts, *(f"mcp__{name}" for name in session.config.mcp)]}
     # Only a pane is sure to have passed the trust dialog, without which a project's settings must allow nothing.
     runs = _allowed_runs(_patterns(session, "allow", of_project=interactive), session.config.e2e, session.cwd)
     queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(runs))

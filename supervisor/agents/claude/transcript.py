@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from devspace.supervisor.agents.adapter import Session
-from devspace.supervisor.agents.claude.home import config_dir, transcripts_of
+from devspace.supervisor.agents.claude.home import private_home, transcripts_of
 from devspace.supervisor.agents.claude.usage import Run, amount, is_billed, reply_usage, running_total
 from devspace.supervisor.agents.events import Usage
 from devspace.supervisor.agents.logs import (
@@ -62,6 +62,10 @@ class _Line(TypedDict, total=False):
 _LINE = msgspec.json.Decoder(_Line)
 
 
+def status_file(session: Session) -> Path:
+    return (private_home(session).ours if session.is_confined else session.folder) / STATUS_FILE
+
+
 def name_conversation(session: Session) -> str:
     """Knowing the name, `new_usage` finds the transcript, so caps hold even where a policy turns hooks off."""
     name = session.memory["unreported"] = str(uuid.uuid4())
@@ -99,7 +103,7 @@ def expect_last_reply(session: Session, since: float) -> None:
 
 def new_usage(session: Session) -> Iterator[Usage]:
     if name := session.memory.get("unreported"):
-        for file in transcripts_of(config_dir(session.home, session.environment), name):
+        for file in transcripts_of(private_home(session).logs, name):
             note_transcript(session, name, str(file))
     calls, since = session.memory.pop("due", None), session.memory.pop("due_since", None)
     deadline = time.monotonic() + _LONGEST_FLUSH
@@ -133,7 +137,7 @@ def _new_usage(session: Session) -> Iterator[Usage]:
         starting = notes.pop("starting", False)
         run = Run(notes["run"]) if "run" in notes else None
         if run and not starting:
-            _read_status(session.folder / STATUS_FILE, conversation, run)
+            _read_status(status_file(session), conversation, run)
         for file in _files(notes["path"]):
             for usage in _read(file, offsets, notes, run):
                 session.memory.update(unlogged_turns={}, logs_nothing=False)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
-from devspace.supervisor.agents.claude.home import config_dir
+from devspace.supervisor.agents.claude.home import private_home
 from devspace.supervisor.agents.claude.transcript import interrupted_at, take_limit_reset
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, read_json
@@ -74,7 +74,7 @@ def _compare(turn: Json, live: Json, interrupted: float) -> Iterator[Event]:
 def _live_status(session: Session, turn: Json) -> Json:
     if "file" in turn:
         return _read(Path(turn["file"]), turn)
-    files = (config_dir(session.home, session.environment) / "sessions").glob("*.json")
+    files = (private_home(session).logs / "sessions").glob("*.json")
     # A process that was killed leaves its file behind.
     found = [(live["statusUpdatedAt"], str(file)) for file in files if (live := _read(file, turn))]
     if not found:

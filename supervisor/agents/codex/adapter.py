@@ -8,7 +8,15 @@ from devspace.supervisor.agents.adapter import Finding, Launch, Session
 from devspace.supervisor.agents.cli import CUT_OFF, CliAdapter, Installation
 from devspace.supervisor.agents.codex import hooks, launch, output, rollout
 from devspace.supervisor.agents.codex.app_server import app_server
-from devspace.supervisor.agents.codex.home import HOME_VARIABLE, home_dir, home_environment, take_profile, trusts
+from devspace.supervisor.agents.codex.home import (
+    CREDENTIALS,
+    HOME_VARIABLE,
+    VARIABLES,
+    home_dir,
+    home_environment,
+    take_profile,
+    trusts,
+)
 from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags
 from devspace.supervisor.agents.events import Event
 from devspace.supervisor.agents.logs import as_object, as_objects, as_text
@@ -23,6 +31,7 @@ class CodexAdapter(CliAdapter):
     package = "@openai/codex"
     tested = "0.177.4"
     home_variable = HOME_VARIABLE
+    variables = VARIABLES
     shortfalls: ClassVar = {
         "Exact spend": CUT_OFF,
         "e2e queue": "a run typed into an open shell is not queued, and a long wait costs a request",
@@ -72,4 +81,4 @@ class CodexAdapter(CliAdapter):
         return Launch([*self.command, "--no-daemon"], home_environment(home))
 
     def credential_files(self, home: Path | None, environment: Mapping[str, str]) -> list[Path]:
-        return [home_dir(home, environment) / "auth.json"]
+        return [home_dir(home, environment) / CREDENTIALS]

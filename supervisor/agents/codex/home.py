@@ -1,4 +1,4 @@
-"""Codex's home: the user's own, or one of the pool. It holds the login, and devspace only reads it."""
+"""Codex's home: the user's own, or one of the pool. It holds the login."""
 
 import contextlib
 import tomllib
@@ -7,12 +7,29 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.cli import take_option
-from devspace.supervisor.agents.logs import Json, as_object
+from devspace.supervisor.agents.logs import Json, as_object, as_text
+from devspace.supervisor.agents.private_home import PrivateHome
 from devspace.supervisor.config.loading import merge_tables
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import ask
+from devspace.supervisor.workspaces.sandbox.confinement import Access, home_of
 
 HOME_VARIABLE = "CODEX_HOME"
+CREDENTIALS = "auth.json"
+VARIABLES = ("CODEX_*", "OPENAI_*")
+_SETTINGS = (
+    "*.toml",
+    "*.md",
+    "*.sh",
+    "*.py",
+    "hooks.json",
+    ".env",
+    "agents",
+    "hooks",
+    "prompts",
+    "rules",
+    "skills/[!.]*",
+)
 # A Codex session that started devspace sets these for its commands.
 _REMOVED = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_CI")
 
@@ -23,6 +40,21 @@ def home_dir(home: Path | None, environment: Mapping[str, str]) -> Path:
 
 def home_environment(home: Path | None) -> dict[str, str]:
     return dict.fromkeys(_REMOVED, "") | ({HOME_VARIABLE: str(home)} if home else {})
+
+
+def private_home(session: Session) -> PrivateHome:
+    return PrivateHome(home_dir(session.home, session.environment), session.folder / "codex", session.is_confined)
+
+
+def access(session: Session, config: Json) -> Access:
+    """What Codex needs when confined. Its configuration names the variables that hold a provider's key."""
+    provider = as_object(as_object(config.get("model_providers")).get(as_text(config.get("model_provider"))))
+    keys = map(as_text, (provider.get("env_key"), *as_object(provider.get("env_http_headers")).values()))
+    files = [Path(as_text(value)) for name, value in config.items() if name.endswith(("_file", "_json"))]
+    named = [*filter(Path.is_absolute, files), home_of(session.environment) / ".agents"]
+    return private_home(session).access(_SETTINGS, CREDENTIALS) | Access(
+        named, variables=[*VARIABLES, *filter(None, keys)]
+    )
 
 
 def take_profile(command: tuple[str, ...], folder: Path) -> tuple[tuple[str, ...], Json]:
@@ -50,6 +82,6 @@ def passed_on_trust(session: Session, folder: Path, profile: Json) -> Json:
     """Settings by which a worktree is trusted where the user's checkout is, if Codex would not see that by itself."""
     with contextlib.suppress(OSError, ValueError):  # Codex has its own words for a file that it cannot read.
         config = merge_tables(tomllib.loads((folder / "config.toml").read_text()), profile)
-        if trusts(config, session.checkout) and not trusts(config, session.cwd):
+        if trusts(config, session.checkout) and (session.is_confined or not trusts(config, session.cwd)):
             return {"projects": {str(session.cwd): {"trust_level": "trusted"}}}
     return {}

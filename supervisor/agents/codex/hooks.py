@@ -10,6 +10,7 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import HOOK_TIMEOUT, QUEUE_TIMEOUT, HookCall, Moment, Session, Verdict
 from devspace.supervisor.agents.codex import rollout
+from devspace.supervisor.agents.codex.home import private_home
 from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 from devspace.supervisor.system.errors import DevspaceError
@@ -61,7 +62,7 @@ def read(session: Session, payload: Json) -> HookCall:
     name, memory = payload.get("hook_event_name"), session.memory
     conversation = as_text(payload.get("session_id"))
     subagent = bool(payload.get("agent_id")) or payload.get("thread_id", conversation) != conversation
-    rollout.watch(session, as_text(payload.get("transcript_path")), main=not subagent)
+    rollout.watch(session, private_home(session).outside(as_text(payload.get("transcript_path"))), main=not subagent)
     # A command that outlives its turn reports late, when nobody is there to read a message.
     late = not subagent and payload.get("turn_id") == memory.get("ended_turn", "")
 

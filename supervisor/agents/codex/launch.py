@@ -1,35 +1,46 @@
 """The command line of a session. Codex runs in the user's own home, or the pool's, and so uses the login there."""
 
+import glob
 import json
 import time
 
-from devspace.supervisor.agents.adapter import Headless, Launch, Session
+from devspace.supervisor.agents.adapter import Headless, Launch, Session, programs_of
 from devspace.supervisor.agents.cli import take_option
 from devspace.supervisor.agents.codex import hooks
 from devspace.supervisor.agents.codex.app_server import AppServer, app_server
-from devspace.supervisor.agents.codex.home import home_dir, home_environment, passed_on_trust, take_profile
+from devspace.supervisor.agents.codex.home import (
+    access,
+    home_dir,
+    home_environment,
+    passed_on_trust,
+    private_home,
+    take_profile,
+)
 from devspace.supervisor.agents.codex.output import strict
 from devspace.supervisor.agents.codex.overrides import FEATURES, as_flags, overrides
 from devspace.supervisor.agents.logs import Json, as_object, as_objects, as_text
 from devspace.supervisor.config.loading import merge_tables
+from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.repo import private_dir
 from devspace.supervisor.workspaces.environment import with_additions
+from devspace.supervisor.workspaces.sandbox.confinement import Access, wrap
 
 _MODEL = "-m|--model"
 
 
 def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
     command = _yielding(command, session, read_only=False)
-    flags, thread = _prepare(command, session, None)
+    flags, thread, needed = _prepare(command, session, None)
     if prompt.lstrip().startswith("!"):
         prompt = f"Message: {prompt}"  # It would be run as a shell command.
     # A shared daemon would give every worker the first one's environment, and work on after its pane is gone.
-    return Launch([*command, "resume", "--no-daemon", *flags, "--", thread, prompt], home_environment(session.home))
+    argv = [*command, "resume", "--no-daemon", *flags, "--", thread, prompt]
+    return Launch(argv, home_environment(session.home), access=needed)
 
 
 def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
     command = _yielding(command, session, options.read_only)
-    flags, thread = _prepare(command, session, options)
+    flags, thread, needed = _prepare(command, session, options)
     session.memory["schema"] = options.schema
     if options.schema is not None:
         file = private_dir(session.folder) / "codex-schema.json"
@@ -37,7 +48,8 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
         flags.append(f"--output-schema={file}")
     flags += [f"--image={image}" for image in options.images]
     verb, operands = (["exec", "resume"], [thread, "-"]) if thread else (["exec"], ["-"])
-    return Launch([*command, *verb, "--json", *flags, "--", *operands], home_environment(session.home), stdin=prompt)
+    argv = [*command, *verb, "--json", *flags, "--", *operands]
+    return Launch(argv, home_environment(session.home), stdin=prompt, access=needed | Access(options.images))
 
 
 def _yielding(command: tuple[str, ...], session: Session, read_only: bool) -> tuple[str, ...]:
@@ -46,19 +58,27 @@ def _yielding(command: tuple[str, ...], session: Session, read_only: bool) -> tu
         command, _ = take_option(command, _MODEL)
     if session.config.permissions == "unattended":
         command, _ = take_option(command, "-a|--ask-for-approval")
-    if read_only:
+    if read_only or session.needs_own_sandbox:
         command, _ = take_option(command, "-s|--sandbox")
         command, _ = take_option(command, "--yolo|--dangerously-bypass-approvals-and-sandbox", has_value=False)
     return command
 
 
-def _prepare(command: tuple[str, ...], session: Session, headless: Headless | None) -> tuple[list[str], str]:
-    """The flags, and the thread to resume."""
+def _prepare(command: tuple[str, ...], session: Session, headless: Headless | None) -> tuple[list[str], str, Access]:
+    """The flags, the thread to resume, and what it needs if it is confined."""
     declared, folder = hooks.declarations(session), home_dir(session.home, session.environment)
     plain, profile = take_profile(command, folder)
     common = FEATURES | passed_on_trust(session, folder, profile)
     argv = [*plain, *as_flags(common | {"hooks": declared})]
     environment = with_additions(session.environment, home_environment(session.home))
+    if session.conversation:
+        private_home(session).bring_conversation(
+            f"sessions/*/*/*/*{glob.escape(session.conversation.replace('/', ''))}.jsonl"
+        )
+    if session.is_confined:
+        # It reads the worktree's settings, and starts MCP servers there.
+        needed = access(session, {}) | programs_of(session, command)
+        argv, environment = wrap(WorkerFolder(session.folder), argv, session.cwd, environment, needed)
     with app_server(argv, session.cwd, environment) as server:
         own = merge_tables(as_object(server.ask("config/read", cwd=str(session.cwd)).get("config")), profile)
         state = hooks.trust(session, server.ask("hooks/list", cwds=[str(session.cwd)]))
@@ -79,7 +99,7 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
         "restricted": [*hooks.restricted_prefixes(folder), *hooks.restricted_prefixes(session.cwd / ".codex")],
         "person_approves": own.get("approvals_reviewer") in (None, "user"),
     }
-    return as_flags(settings | {"hooks": declared | {"state": state}}), thread
+    return as_flags(settings | {"hooks": declared | {"state": state}}), thread, access(session, own)
 
 
 def _for_model(model: Json, own: Json) -> Json:

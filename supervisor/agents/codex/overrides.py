@@ -1,6 +1,7 @@
 """The settings laid over the user's own for one session. They go on the command line, so no file of theirs changes."""
 
 import json
+import os
 from collections.abc import Mapping
 
 from devspace.supervisor.agents.adapter import QUEUE_TIMEOUT, Session
@@ -103,14 +104,22 @@ def _variables(environment: Mapping[str, str], policy: Json) -> Json:
 def sandbox_settings(session: Session, own: Json, read_only: bool) -> Json:
     """The user's sandbox, with what devspace needs added. Codex has two ways to state one: a mode, or a profile."""
     profile, unattended = as_text(own.get("default_permissions")), session.config.permissions == "unattended"
+    settings: Json = {"approval_policy": "never"} if unattended and not read_only else {}
+    # Inside devspace's sandbox, its own would only shut out the caches and Chromium, and cannot start as root.
+    if session.is_confined and (os.getuid() == 0 or (unattended and not read_only and profile[:1] in ":")):
+        return settings | ({"default_permissions": _UNSANDBOXED[1]} if profile else {"sandbox_mode": _UNSANDBOXED[0]})
     if read_only:
         # A profile of the user's own may forbid reading some files, which must still hold.
         if profile and not profile.startswith(":"):
             return _extend(profile, {"filesystem": {":workspace_roots": {".": "read"}}})
         return {"sandbox_mode": "read-only"}
-    settings: Json = {"approval_policy": "never"} if unattended else {}
     if (profile or own.get("sandbox_mode")) in _UNSANDBOXED:
-        return settings
+        if not session.needs_own_sandbox:
+            return settings
+        profile, settings = (
+            profile and ":workspace",
+            settings | ({} if profile else {"sandbox_mode": "workspace-write"}),
+        )
     folders = _needed_folders(session)
     # With nobody to ask, the sandbox stays, and must allow the work its files, its packages and its port.
     if profile:
@@ -132,5 +141,5 @@ def _needed_folders(session: Session) -> list[str]:
     # A job in the user's own checkout gets no more of their repository than Codex would give it.
     if session.cwd.is_relative_to(session.folder):
         # Codex protects a worktree's own git directory unless it is named too.
-        folders += [str(session.common), Git(session.cwd).run("rev-parse", "--absolute-git-dir")]
-    return folders
+        folders += [*map(str, session.own_sandbox_writes), Git(session.cwd).run("rev-parse", "--absolute-git-dir")]
+    return list(dict.fromkeys(folders))

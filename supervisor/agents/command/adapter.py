@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Adapter, Finding, Headless, HookCall, Launch, Moment, Session, Verdict
@@ -12,6 +13,7 @@ from devspace.supervisor.agents.registry import require_installed
 from devspace.supervisor.queue.rewrite import with_shims
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.workspaces.sandbox.confinement import Access
 
 _TOKEN_FIELDS = {"input": "input", "output": "output", "cache_read": "cache_read", "cache_write": "cache_write_5m"}
 
@@ -22,13 +24,15 @@ class CommandAdapter(Adapter):
     def launch(self, session: Session, prompt: str) -> Launch:
         path = with_shims(session.environment.get("PATH", os.defpath), session.folder / "shims", session.config.e2e)
         variables = {"DEVSPACE_USAGE_FILE": str(_usage_file(session)), "PATH": path}
-        return Launch([*self.located(session.checkout)], variables)
+        if session.is_confined:
+            _usage_file(session).touch()
+        return Launch([*self.located(session.checkout)], variables, access=Access(write=[_usage_file(session)]))
 
     def headless(self, session: Session, prompt: str, options: Headless) -> Launch:
         file = WorkerFolder(session.folder).prompt
         file.write_text(prompt)
         launch = self.launch(session, prompt)
-        return Launch(launch.argv, launch.environment | {"DEVSPACE_PROMPT_FILE": str(file)}, stdin=prompt)
+        return replace(launch, environment=launch.environment | {"DEVSPACE_PROMPT_FILE": str(file)}, stdin=prompt)
 
     def read_output(self, session: Session, line: str) -> list[Event]:
         return [Event(Kind.TEXT, line.rstrip("\n"))]

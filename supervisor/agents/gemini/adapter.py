@@ -12,6 +12,7 @@ from devspace.supervisor.agents.gemini import chats, hooks, launch, output, tele
 from devspace.supervisor.agents.gemini.home import (
     CREDENTIALS,
     HOME_VARIABLE,
+    VARIABLES,
     drop_copied_login,
     read_settings,
     setting,
@@ -28,6 +29,7 @@ class GeminiAdapter(CliAdapter):
     package = "@google/gemini-cli"
     tested = "0.72.0"
     home_variable = HOME_VARIABLE
+    variables = VARIABLES
     shortfalls: ClassVar = {
         "Exact spend": CUT_OFF,
         "Git guard": "the project's own git hooks do not run, as Gemini switches them off",

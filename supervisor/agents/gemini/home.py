@@ -12,10 +12,15 @@ from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import private_dir
+from devspace.supervisor.workspaces.sandbox.confinement import Access
 
 HOME_VARIABLE = "GEMINI_CLI_HOME"
 TRUST_VARIABLE = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
 CREDENTIALS = ("oauth_creds.json", "gemini-credentials.json", "mcp-oauth-tokens.json", "a2a-oauth-tokens.json")
+VARIABLES = (
+    *("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_GEMINI_*", "GOOGLE_GENAI_*", "GOOGLE_VERTEX_*", "GOOGLE_CLOUD_PROJECT*"),
+    *("GOOGLE_CLOUD_LOCATION", "METADATA_SERVER_DETECTION"),
+)
 _SHARED = (
     *(".env", "google_accounts.json", "installation_id", "keybindings.json", "acknowledgments", "agents", "commands"),
     *("extensions", "extension_integrity.json", "policies", "skills"),
@@ -61,6 +66,8 @@ def write(session: Session, name: str, text: str) -> Path:
 
 
 def link_to_user(session: Session) -> None:
+    if session_dir(session).is_symlink():
+        session_dir(session).unlink()
     theirs, ours = user_dir(session.home, session.environment), private_dir(session_dir(session))
     pairs = [(theirs / name, ours / name) for name in (*CREDENTIALS, *_SHARED)]
     pairs += [(theirs.parent / name, ours.parent / name) for name in (".env", ".agents")]
@@ -71,6 +78,19 @@ def link_to_user(session: Session) -> None:
             link.symlink_to(target)
     session.memory["login"] = str(theirs)
     drop_copied_login(session)
+
+
+def access(session: Session) -> Access:
+    """What the links lead to, for when it is confined."""
+    theirs = user_dir(session.home, session.environment)
+    shown = [*(theirs / name for name in _SHARED), theirs.parent / ".agents"]
+    # One in the home itself may be there for other programs.
+    if (dotenv := theirs.parent / ".env").is_file() and re.search(rb"GEMINI_API_KEY|GOOGLE_", dotenv.read_bytes()):
+        shown.append(dotenv)
+    policies = read_settings(theirs / "settings.json").get("policyPaths") or []
+    return Access(
+        [*shown, *(Path(path).expanduser().absolute() for path in policies)], [theirs / name for name in CREDENTIALS]
+    )
 
 
 def drop_copied_login(session: Session) -> None:

@@ -13,6 +13,7 @@ from devspace.supervisor.agents.gemini import chats, telemetry
 from devspace.supervisor.agents.gemini.home import (
     HOME_VARIABLE,
     TRUST_VARIABLE,
+    access,
     link_to_user,
     pass_on_trust,
     session_dir,
@@ -40,11 +41,12 @@ def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
     argv = _with_options(command, session, read_only=False, resume=bool(log))
     session.memory |= {"awaits_typing": not trusted, "conversation": session.conversation if log else ""}
     if trusted:
-        return Launch([*argv, f"--prompt-interactive={_as_text(prompt, session.cwd)}"], _environment(session))
+        argv.append(f"--prompt-interactive={_as_text(prompt, session.cwd)}")
+        return Launch(argv, _environment(session), access=access(session))
     # Given now, the prompt would run behind the trust dialog, with no hooks. Once trusted, Gemini has to relaunch,
     # and under these variables it would take itself for headless.
     dialog = dict.fromkeys(("GEMINI_CLI_NO_RELAUNCH", "CI", "GITHUB_ACTIONS"), "")
-    return Launch(argv, _environment(session) | dialog, typed=_as_text(prompt, session.cwd))
+    return Launch(argv, _environment(session) | dialog, typed=_as_text(prompt, session.cwd), access=access(session))
 
 
 def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
@@ -63,7 +65,7 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
         prompt += f"\n\nEnd with only a JSON value that fits this schema:\n{json.dumps(options.schema)}"
     session.memory["wants_json"] = options.schema is not None
     argv = [*_with_options(command, session, options.read_only, resume), "--output-format=stream-json"]
-    return Launch(argv, _environment(session), stdin=prompt)
+    return Launch(argv, _environment(session), stdin=prompt, access=access(session))
 
 
 def _prepare(

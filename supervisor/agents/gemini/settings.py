@@ -72,7 +72,7 @@ def write_settings(session: Session, read_only: bool, resumed_log: Path | None, 
         "security.environmentVariableRedaction.allowed": [
             name for name in session.environment if name.startswith("DEVSPACE_") and "TOKEN" not in name
         ],
-        "tools.sandboxAllowedPaths": [] if read_only else [str(session.common), str(lock_dir())],
+        "tools.sandboxAllowedPaths": [] if read_only else [*map(str, (*session.own_sandbox_writes, lock_dir()))],
         "context.includeDirectories": [str(attachments)] if attachments else [],
     }
     for path, more in additions.items():
@@ -81,6 +81,9 @@ def write_settings(session: Session, read_only: bool, resumed_log: Path | None, 
     if session.config.permissions == "unattended":
         # Without a terminal, a command that asks something fails instead of waiting.
         _put(settings, "tools.shell.enableInteractiveShell", False)
+    if session.needs_own_sandbox:
+        _put(settings, "security.toolSandboxing", True)
+        _put(settings, "tools.sandboxNetworkAccess", True)
     for path, value in (_ALWAYS | telemetry.settings(session, settings)).items():
         _put(settings, path, value)
     write(session, "settings.json", json.dumps(settings, indent=1))

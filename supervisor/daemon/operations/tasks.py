@@ -3,7 +3,7 @@
 import time
 from concurrent.futures import Future
 
-from devspace.supervisor.agents.registry import adapter_for, require_installed
+from devspace.supervisor.agents.registry import adapter_for, require_installed, require_sandbox
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.actions import Action, available_actions
@@ -35,6 +35,7 @@ class TaskOperations(Operations):
         def examine() -> tuple[str | None, str]:
             config = load_config(repo.project)
             require_installed(adapter_for(agent or config.agent, config), environment, repo.project)
+            require_sandbox(config, [agent or config.agent])
             require_branches_for(repo, AD_HOC)
             require_isolation(repo, config, environment)
             require_usable(repo.git, config)

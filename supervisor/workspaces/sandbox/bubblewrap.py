@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -53,16 +54,24 @@ def command(mounts: Iterable[Mount], cwd: Path, network: bool = True) -> list[st
     return [*argv, *(word for path in sealed for word in ("--remount-ro", path)), "--chdir", str(cwd), "--"]
 
 
-def require_working() -> str:
-    """Tries a real launch. Returns bubblewrap's name and version."""
+def require_working() -> None:
+    """Tries a real launch, until one has worked."""
+    _try(_program())
+
+
+def version() -> str:
+    return subprocess.run([_program(), "--version"], capture_output=True, errors="replace").stdout.strip()
+
+
+@cache
+def _try(program: str) -> None:
     argv = [*command([], Path("/")), "/bin/sh", "-c", ":"]
     tried = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     if tried.returncode:
         restricted = _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1"
-        fix = _APPARMOR_FIX.format(program=os.path.realpath(argv[0])) if restricted else _NAMESPACES_FIX
+        fix = _APPARMOR_FIX.format(program=os.path.realpath(program)) if restricted else _NAMESPACES_FIX
         said = tried.stderr.strip() or f"exit status {tried.returncode}"
         raise DevspaceError(f"Agents are to run in a sandbox, but it cannot start: {said}", f"{fix}\n{_OR_OFF}")
-    return subprocess.run([argv[0], "--version"], capture_output=True, errors="replace").stdout.strip()
 
 
 def _program() -> str:

@@ -3,6 +3,7 @@
 A confined folder holds a record of what it may see, so that any process wraps a command for it in the same way.
 """
 
+import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,12 +38,22 @@ class Access:
     network: bool = True
     """Without it a command starts sooner, as no Python has to run first."""
 
+    def __or__(self, other: "Access") -> "Access":
+        return Access(
+            [*self.read, *other.read],
+            [*self.write, *other.write],
+            {**self.private, **other.private},
+            [*self.variables, *other.variables],
+        )
 
-class _Record(msgspec.Struct):
+
+class Record(msgspec.Struct):
     home: str
     locks: str
     mounts: list[Mount]
     variables: list[str]
+    withheld: list[str]
+    """The names of the user's other variables."""
 
 
 def is_due(config: Config, runs_cli: bool, from_github: bool = False) -> bool:
@@ -56,9 +67,16 @@ def is_available() -> bool:
     return sys.platform == "linux"
 
 
+def require_ready() -> None:
+    """Raises, with the fix, where a sandbox should start but does not."""
+    if is_available():
+        bubblewrap.require_working()
+
+
 def confine(repo: Repo, folder: WorkerFolder, config: Config, inherited: Mapping[str, str]) -> None:
     """From now on, `wrap` confines commands for this folder. `inherited` is the environment of the person's shell."""
-    home = Path(os.path.normpath(inherited.get("HOME") or Path.home()))
+    bubblewrap.require_working()
+    home = home_of(inherited)
     git_settings, git_files = settings.git_settings(repo.root, inherited, home)
     tools = [*toolchains.needed_by(inherited, home), *git_files]
     home, locks = home if home.parent != home else folder.home, lock_folder()
@@ -73,8 +91,18 @@ def confine(repo: Repo, folder: WorkerFolder, config: Config, inherited: Mapping
     for mode, entries in ((Mode.READ, config.sandbox.read), (Mode.WRITE, config.sandbox.write)):
         named = (repo.project / (f"{home}{entry[1:]}" if entry.split("/")[0] == "~" else entry) for entry in entries)
         mounts += (Mount(mode, form(path)) for path in named for form in (os.path.normpath, os.path.realpath))
-    record = msgspec.json.encode(_Record(str(home), locks, mounts, [*config.sandbox.env]))
-    write_whole(folder.sandbox_file, os.fsdecode(record))
+    withheld = sorted(inherited.keys() - variables.passed(inherited, config.sandbox.env).keys())
+    record = Record(str(home), locks, mounts, [*config.sandbox.env], withheld)
+    write_whole(folder.sandbox_file, json.dumps(msgspec.to_builtins(record)))
+
+
+def record_of(folder: WorkerFolder) -> Record:
+    # Not msgspec's own JSON, which refuses a path that is not UTF-8.
+    return msgspec.convert(json.loads(folder.sandbox_file.read_bytes()), Record)
+
+
+def home_of(environment: Mapping[str, str]) -> Path:
+    return Path(os.path.normpath(environment.get("HOME") or Path.home()))
 
 
 def release(folder: WorkerFolder) -> None:
@@ -91,16 +119,17 @@ def wrap(
     """
     if not folder.is_confined or folder.is_around_us:
         return [*argv], {**environment}
-    access, record = access or Access(), msgspec.json.decode(folder.sandbox_file.read_bytes(), type=_Record)
+    access, record = access or Access(), record_of(folder)
     for own in (folder.home, folder.temporary, folder.inbox, folder.notes, *access.private.values()):
         private_dir(own)
     Path(record.locks).mkdir(mode=0o700, parents=True, exist_ok=True)
     writable = [path for path in folder.path.iterdir() if path.name not in _OURS and path.is_dir()]
     mounts = [
         *record.mounts,
-        *(Mount(Mode.READ, str(path)) for path in (folder.path, *access.read)),
+        Mount(Mode.READ, str(folder.path)),
         *(Mount(Mode.WRITE, str(path)) for path in (*writable, *access.write)),
         *(Mount(Mode.WRITE, str(theirs), str(ours)) for theirs, ours in access.private.items()),
+        *(Mount(Mode.READ, str(path)) for path in access.read),
     ]
     inside = variables.passed(environment, [*record.variables, *access.variables])
     inside |= {"HOME": record.home, "TMPDIR": "/tmp", LOCKS_VARIABLE: record.locks}

@@ -41,10 +41,12 @@ def needed_by(environment: Mapping[str, str], home: Path) -> list[Path]:
     return _existing([*found, *_with_installations(folders, home)], home)
 
 
-def of_program(program: Path, home: Path) -> list[Path]:
-    """For one that need not be on the PATH."""
-    installation = _installation(program.resolve(), home)
-    return _existing([program, installation, *_with_installations([installation / "bin"], home)], home)
+def named_in(command: Iterable[str], home: Path) -> list[Path]:
+    """What a configured command needs beyond the PATH: the files that it names, each with its installation."""
+    files = [Path(word) for word in command if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
+    programs = [file.parent for file in files if file.parent.name == "bin"]
+    installations = [_installation(file.resolve(), home) for file in files]
+    return _existing([*files, *installations, *_with_installations(programs, home)], home)
 
 
 def _own_files() -> Iterator[Path]:

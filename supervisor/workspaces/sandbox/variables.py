@@ -36,5 +36,15 @@ def passed(environment: Mapping[str, str], named: Collection[str]) -> dict[str, 
     }
 
 
+def without_credentials(environment: Mapping[str, str], named: Collection[str]) -> dict[str, str]:
+    """For a CLI's own sandbox, which has the user's home and caches, and so needs their settings."""
+    wanted = _any_of([*named, *_PROXIES, *map(str.upper, _PROXIES)])
+    return {
+        name: value
+        for name, value in environment.items()
+        if wanted.match(name) or not is_credential(name, value) or name.startswith("GIT_CONFIG_KEY_")
+    }
+
+
 def _any_of(patterns: Collection[str], flags: int = 0) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)), flags)

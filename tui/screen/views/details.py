@@ -47,6 +47,7 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
     if roomy:
         lines.append(line((clip(task.id, 24), "faint"), " ", (clip(task.spec.title, width - len(task.id) - 1), "bold")))
         facts = [task.worker.conversation.agent, task.model or "", task.worker.branch] if task.worker else []
+        facts[1:1] = ["confined"] * bool(task.worker and task.worker.confined)
         facts += [f"handed back {plural(task.attempts, 'time')}"] * bool(task.attempts)
         if totals:
             context = f"{count(totals.context_per_turn)} context a turn"
