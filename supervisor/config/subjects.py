@@ -7,9 +7,8 @@ from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 
 PLACEHOLDERS = ("id", "title", "sprint", "type", "summary")
-CONVENTIONAL = re.compile(
-    r"(?P<type>(?:feat|fix|docs|style|refactor|perf|test|build|ci|chore|revert)(?:\([^()]+\))?!?): (?P<rest>\S.*)"
-)
+_TYPE = "(?:feat|fix|docs|style|refactor|perf|test|build|ci|chore|revert)"
+CONVENTIONAL = re.compile(rf"(?P<type>{_TYPE}(?:\([^()]+\))?!?): (?P<rest>\S.*)")
 WIDTH = 72
 """Of a subject, and of the lines below it. git's own advice, and within the limits of commitlint and gitlint."""
 
@@ -35,6 +34,10 @@ def chore_subject(template: str | None, sprint: str, title: str) -> str:
     """For a commit that is no task's, such as a shipment's. The sprint's name stands in for an id."""
     if not template:
         return title
+    if CONVENTIONAL.fullmatch(title):
+        return _cut(title, WIDTH)
+    # Under "feat: $title", a tick is still no feature, and must not set off a release.
+    template = re.sub(rf"^{_TYPE}(?=[(:])", "${type}", template)
     return _filled(template, sprint, sprint, title, "revert" if _type_of(title, "") == "revert" else "chore")
 
 

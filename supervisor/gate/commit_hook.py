@@ -16,7 +16,7 @@ from msgspec.structs import replace as with_fields
 from devspace.supervisor.gate.checks import Checker, Setting, Verdict
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system.text import duration, one_line
-from devspace.supervisor.workspaces.screening import HOOK_SECONDS
+from devspace.supervisor.workspaces.screening import HOOK_SECONDS, NAME_IT
 
 
 class MessageRefused(Obstacle):
@@ -26,8 +26,7 @@ class MessageRefused(Obstacle):
             super().__init__(f"The project's commit-msg hook gave no answer in {duration(timeout)}.", "Mend the hook.")
         else:
             said = one_line(verdict.output, 400).rstrip(".") or "it did not say why"
-            hint = "Set gate.message in devspace.toml to a subject that it takes."
-            super().__init__(f"The project's commit-msg hook refused {subject}: {said}.", hint)
+            super().__init__(f"The project's commit-msg hook refused {subject}: {said}.", NAME_IT)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.shared import SharedTarget
 from devspace.supervisor.gate.squashes import last_shipped, merge_unshipped
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
-from devspace.supervisor.system.commits import SIGNER_SECONDS, Committer, Draft
+from devspace.supervisor.system.commits import Committer, Draft
 from devspace.supervisor.system.text import listing
 from devspace.supervisor.workspaces.merging import Merge
 
@@ -64,8 +64,7 @@ class Lander:
 
     @cached_property
     def committer(self) -> Committer:
-        timeout = min(self.setting.config.gate.timeout, SIGNER_SECONDS)
-        git, environment = self.branch.repo.git, self.setting.environment
+        git, environment, timeout = self.branch.repo.git, self.setting.environment, self.setting.config.gate.timeout
         return Committer(git, environment, timeout, self._require_wanted, self.passed.commits)
 
     @cached_property

@@ -133,10 +133,13 @@ class Remote:
         if self._in_flight:
             end_all(self._owner, grace=1)
 
-    def _run(self, kind: str, *args: str) -> Result:
-        """Each `kind` of request has a time limit of its own."""
+    def require_open(self) -> None:
         if self._closed:
             raise Obstacle("The supervisor is ending.")
+
+    def _run(self, kind: str, *args: str) -> Result:
+        """Each `kind` of request has a time limit of its own."""
+        self.require_open()
         environment = {**self.environment, **_NO_PROMPTS, "LC_ALL": "C", FOLDER_VARIABLE: self._owner}
         least = SHORTEST_TIMEOUT * (4 if kind in ("hook", "branch") else 1)
         timeout, began = self._timeouts.get(kind, least), time.monotonic()

@@ -1,6 +1,6 @@
 """One sprint's refs on a shared remote: a claim on each task that a machine has taken, and each machine's spend.
 
-Each ref points at a commit whose message is JSON, and changes only by compare-and-swap.
+Each ref points at a commit whose message ends in a line of JSON, and changes only by compare-and-swap.
 """
 
 import json
@@ -12,9 +12,12 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from devspace.supervisor.config.schema import GateSettings
+from devspace.supervisor.config.subjects import chore_subject
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shared import Claim, ClaimLost, Standing
+from devspace.supervisor.system.commits import Committer, Draft
 from devspace.supervisor.system.repo import slug
 from devspace.supervisor.system.text import one_line
 
@@ -75,25 +78,18 @@ class SprintRefs:
         return self.remote.fetch(self.target, f"+{self._there}/*:{self._here}/*")
 
     def read(self) -> RemoteState:
-        fields = "%00%(refname)%00%(objectname)%00%(parent)%00%(contents)"
+        fields = "%00%(refname)%00%(objectname)%00%(parent)%00%(contents:subject)%0a%(contents:body)"
         values = self.remote.repo.git.run("for-each-ref", f"--format={fields}", f"{self._here}/").split("\0")[1:]
         state = RemoteState()
         for start in range(0, len(values), 4):
             ref, commit, work, text = values[start : start + 4]
+            text = text.rstrip().rpartition("\n")[2]
             kind, _, name = ref.removeprefix(f"{self._here}/").partition("/")
             if kind == "claims":
                 state.claims[name] = _claim(name, commit, work, text)
             elif kind == "spend":
                 state.spend[name] = _spend(commit, text)
         return state
-
-    def write_claim(self, claim: Claim) -> str:
-        record = {key: value for key, value in vars(claim).items() if key not in ("work", "commit")}
-        # Every renewal must be a new commit: a claim that stays the same is how others tell that its owner is gone.
-        return self._write(record | {"renewal": os.urandom(6).hex()}, claim.work)
-
-    def write_spend(self, spend: Spend) -> str:
-        return self._write({"usd": spend.usd, "estimate": spend.estimate}, "")
 
     def push(self, changes: Collection[RefUpdate]) -> None:
         """Each change succeeds or fails on its own. Raises Rejected if any failed."""
@@ -113,10 +109,38 @@ class SprintRefs:
 
         self.remote.push_branch(self.target, old, new, held)
 
-    def _write(self, record: dict[str, object], parent: str) -> str:
-        git = self.remote.repo.git
-        tree = f"{parent}^{{tree}}" if parent else git.run("mktree")
-        return git.commit_tree(tree, [parent] if parent else [], json.dumps(record))
+
+@dataclass(frozen=True)
+class RecordWriter:
+    """Makes the commits that the refs point at. A remote may hold these to the same rules as its branches."""
+
+    committer: Committer
+    gate: GateSettings
+    sprint: str
+
+    def claim(self, claim: Claim) -> str:
+        record = {key: value for key, value in vars(claim).items() if key not in ("work", "commit")}
+        # Every renewal must be a new commit: a claim that stays the same is how others tell that its owner is gone.
+        return self._write(f"Claim {claim.task}", record | {"renewal": os.urandom(6).hex()}, claim.work)
+
+    def spend(self, spend: Spend) -> str:
+        return self._write("Record the spend", {"usd": spend.usd, "estimate": spend.estimate}, "")
+
+    def work(self, claim: Claim, head: str, target: str) -> str:
+        """What carries a worker's commits. Where they might break the project's rules, that is one commit of ours."""
+        git = self.committer.git
+        if not (self.committer.signs or self.gate.squash or self.gate.message):
+            return head
+        tree = git.run("rev-parse", f"{head}^{{tree}}")
+        if claim.work and git.run("rev-parse", f"{claim.work}^{{tree}}") == tree:
+            return claim.work
+        subject = chore_subject(self.gate.message, self.sprint, f"Save the work so far on {claim.task}")
+        return self.committer.commit(Draft(tree, (git.run("merge-base", target, head),), f"{subject}\n"))
+
+    def _write(self, title: str, record: dict[str, object], parent: str) -> str:
+        tree = f"{parent}^{{tree}}" if parent else self.committer.git.run("mktree")
+        subject = f"{chore_subject(self.gate.message, self.sprint, title)}\n\n" if self.gate.message else ""
+        return self.committer.commit(Draft(tree, (parent,) if parent else (), subject + json.dumps(record)))
 
 
 class Expiry:

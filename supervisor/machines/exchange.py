@@ -8,7 +8,7 @@ from devspace.supervisor.gate.history import History, Landings
 from devspace.supervisor.gate.remote import Rejected
 from devspace.supervisor.gate.shared import Claim
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
-from devspace.supervisor.machines.claims import RefUpdate, RemoteState, Spend, SprintRefs
+from devspace.supervisor.machines.claims import RecordWriter, RefUpdate, RemoteState, Spend, SprintRefs
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.secrets import is_secret_file
@@ -49,14 +49,16 @@ class Fetched:
     """Why the remote would not take a change that had no rival."""
 
 
-def exchange(refs: SprintRefs, history: History, push: Push, ledgers: set[str], with_work: bool) -> Fetched:
-    updates = [_with_own_commits(update, refs.target) for update in push.updates] if with_work else push.updates
+def exchange(
+    refs: SprintRefs, writer: RecordWriter, history: History, push: Push, ledgers: set[str], with_work: bool
+) -> Fetched:
+    updates = [_with_own_commits(update, refs.target, writer) for update in push.updates] if with_work else push.updates
     if updates != push.updates:
         # The commits bring their history, which the remote may have dropped since the last look.
         refs.fetch()
-    changes = [_change(refs, update) for update in updates]
+    changes = [_change(refs, update, writer) for update in updates]
     if push.spend:
-        changes.append(RefUpdate(f"spend/{refs.owner}", push.spend.commit, refs.write_spend(push.spend)))
+        changes.append(RefUpdate(f"spend/{refs.owner}", push.spend.commit, writer.spend(push.spend)))
     refusal = ""
     with refs.remote.lock:
         try:
@@ -75,7 +77,7 @@ def exchange(refs: SprintRefs, history: History, push: Push, ledgers: set[str], 
     return Fetched(state, history.at(tip) if tip else {}, ahead, because, refusal)
 
 
-def _with_own_commits(update: ClaimUpdate, target: str) -> ClaimUpdate:
+def _with_own_commits(update: ClaimUpdate, target: str, writer: RecordWriter) -> ClaimUpdate:
     """Nothing travels that the worker did not commit. Commits that hold a secret or a copied file stay here too."""
     claim, worktree = update.claim, update.worktree
     if not (claim and worktree):
@@ -92,15 +94,15 @@ def _with_own_commits(update: ClaimUpdate, target: str) -> ClaimUpdate:
             not git.attempt("cat-file", "-e", f"{base}:{one}").ok for one in by_name
         )
         if files and not private and not leaks.in_history(git, base, head):
-            return replace(update, claim=replace(claim, work=head, inherited=False))
+            return replace(update, claim=replace(claim, work=writer.work(claim, head, base), inherited=False))
     return update
 
 
-def _change(refs: SprintRefs, update: ClaimUpdate) -> RefUpdate:
+def _change(refs: SprintRefs, update: ClaimUpdate, writer: RecordWriter) -> RefUpdate:
     claim = update.claim
     if claim and claim.work and refs.remote.rewrites.dropped_from(claim.work):
         claim = replace(claim, work="")
-    return RefUpdate(f"claims/{update.name}", update.old, refs.write_claim(claim) if claim else "")
+    return RefUpdate(f"claims/{update.name}", update.old, writer.claim(claim) if claim else "")
 
 
 def _held_back(refs: SprintRefs, published: str) -> str:

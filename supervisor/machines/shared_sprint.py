@@ -11,10 +11,11 @@ from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import History, Landings, record_landing
 from devspace.supervisor.gate.shared import Claim, Standing
 from devspace.supervisor.gate.target import ledger_paths
-from devspace.supervisor.machines.claims import NAMESPACE, Expiry, Spend, SprintRefs
+from devspace.supervisor.machines.claims import NAMESPACE, Expiry, RecordWriter, Spend, SprintRefs
 from devspace.supervisor.machines.connection import Connection
 from devspace.supervisor.machines.exchange import ClaimUpdate, Fetched, Push, exchange
 from devspace.supervisor.spend.totals import sprint_totals
+from devspace.supervisor.system.commits import Committer
 from devspace.supervisor.system.repo import slug
 from devspace.supervisor.system.text import one_line, sentence, short
 from devspace.supervisor.workers.context import Context
@@ -255,7 +256,10 @@ class SharedSprint:
             self._spend_at = time.monotonic()
         # Work in progress may be what the remote chokes on, and the claims matter more.
         with_work = self.connection.failures % 2 == 0
-        work = partial(exchange, self.refs, self.history, push, ledger_paths(self.ctx.store), with_work)
+        remote, gate = self.refs.remote, self.ctx.config(self.refs.sprint).gate
+        committer = Committer(remote.repo.git, remote.environment, gate.timeout, remote.require_open)
+        writer = RecordWriter(committer, gate, self.refs.sprint)
+        work = partial(exchange, self.refs, writer, self.history, push, ledger_paths(self.ctx.store), with_work)
         self._began = time.monotonic()
         self.ctx.background(self._job, work, self._take_in, self._failed)
 

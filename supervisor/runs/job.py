@@ -19,6 +19,7 @@ from devspace.supervisor.agents.events import Event, Kind, Tool
 from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.config.schema import Config
+from devspace.supervisor.config.subjects import task_subject
 from devspace.supervisor.core.store import connect, read_sprint, write_log
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.runs import threads
@@ -33,6 +34,7 @@ from devspace.supervisor.spend.meter import Payer, record
 from devspace.supervisor.spend.totals import Totals, grouped
 from devspace.supervisor.system import secrets
 from devspace.supervisor.system.awake import kept_awake
+from devspace.supervisor.system.commits import Committer, SigningFailed
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import GitError
 from devspace.supervisor.system.preflight import require_commit
@@ -318,14 +320,19 @@ class _JobRun:
                 result.files = marks.between(self.tree, before, marks.mark(self.tree))
             if self.thread.in_place:
                 return
-            if self.mirror.close(f"{secrets.mask(one_line(self.job.prompt, 70))}\n\nDevspace-Job: {self.label}\n"):
+            gate = self.workspace.config.gate
+            subject = secrets.mask(one_line(self.job.prompt, 70))
+            subject = task_subject(gate.message, self.thread.name, self.label, subject) if gate.message else subject
+            if self.mirror.close(f"{subject}\n\nDevspace-Job: {self.label}\n"):
                 made = left_out.find(self.folder)
                 result.branch, result.left_out = self.mirror.branch, sorted(made.work + made.built)
+                self.mirror.sign(Committer(self.repo.git, self.job.environment, gate.timeout))
             else:
                 result.folder = None
-        except GitError as error:
+        except (GitError, SigningFailed) as error:
             carry_on = f"A job with --thread {shlex.quote(self.thread.name)} carries on there."
-            reason = f"The work is in {self.tree}, but not committed: {error}\n{carry_on}"
+            undone = "signed" if isinstance(error, SigningFailed) else "committed"
+            reason = f"The work is in {self.tree}, but not {undone}: {error}\n{carry_on}"
             raise Stopped(Outcome.FAILED, reason) from None
 
     def _clear_up_after_killed_job(self) -> None:

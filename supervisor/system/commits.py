@@ -65,11 +65,15 @@ class Committer:
     environment: Mapping[str, str]
     """That of the person's shell, which leads to their SSH or GPG agent."""
     timeout: float = SIGNER_SECONDS
+    """For one signature, which never gets more than SIGNER_SECONDS."""
     while_waiting: Callable[[], None] = lambda: None
     """May raise, to give up on the signer."""
     made: dict[tuple[Draft, bool], str] = field(default_factory=dict)
     """Each commit so far, by its draft and whether it is signed. Asking again gives the same one."""
     _failure: SigningFailed | None = None
+
+    def __post_init__(self) -> None:
+        self.timeout = min(self.timeout, SIGNER_SECONDS)
 
     @cached_property
     def signs(self) -> bool:
@@ -95,6 +99,14 @@ class Committer:
             parents = tuple(copies.get(parent, parent) for parent in draft.parents)
             copies[commit] = self.commit(Draft(draft.tree, parents, draft.message, draft.author))
         return copies.get(head, head)
+
+    def signed(self, head: str, *limits: str) -> str:
+        """`head`, or a copy in which every commit is signed, as far back as the `limits` of rev-list."""
+        if not self.signs:
+            return head
+        raw = self.git.paths("rev-list", "--header", head, *limits, "--")
+        done = [f"^{text.split()[0]}" for text in raw if "\ngpgsig" in text.partition("\n\n")[0]]
+        return self.copy(read_commits(self.git, head, *done, *limits), head)
 
     def _sign(self, draft: Draft, people: Mapping[str, str]) -> str:
         """Not through `Git`, which cannot give up early."""

@@ -43,7 +43,9 @@ def _rejoin(git: Git, branch: str) -> str:
     return git.run("rev-parse", "HEAD")
 
 
-def commit_edits(worktree: Path, message: str, environment: Environment, only: list[str] | None = None) -> str:
+def commit_edits(
+    worktree: Path, message: str, environment: Environment, only: list[str] | None = None, strict: bool = False
+) -> str:
     """Commit loose edits, or `only` these, on HEAD, concluding any merge, and return HEAD. Raises CommitRefused."""
     git, directory, copied = Git(worktree), git_dir(worktree), copies.brought(worktree)
     was, head_tree = git.run("rev-parse", "HEAD", "HEAD^{tree}").split()
@@ -65,7 +67,7 @@ def commit_edits(worktree: Path, message: str, environment: Environment, only: l
             parents = [head, *(other for other in merged if not git.is_ancestor(other, head))]
             screen(index, tree, parents)
             if has_hooks(git):
-                message = run_hooks(index, message, environment)
+                message = run_hooks(index, message, environment, strict)
                 tree = index.tree(without=forced)
             commit = git.commit_tree(tree, parents, message)
         if commit != was:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 
+from devspace.supervisor.system.commits import Committer
 from devspace.supervisor.system.folder import Card
 from devspace.supervisor.system.git import NO_HOOKS, Git
 from devspace.supervisor.system.repo import write_json
@@ -67,6 +68,13 @@ class Mirror:
         self._remove()
         return False
 
+    def sign(self, committer: Committer) -> None:
+        """The work is safe on its branch before the signer is asked. Raises SigningFailed."""
+        git, ref = self.repo.git, f"refs/heads/{self.branch}"
+        others = ("--not", "HEAD", "--exclude=devspace/*", "--branches", "--exclude=*/devspace/*", "--remotes")
+        if committer.signs and (head := git.resolve(ref)):
+            git.run(*NO_HOOKS, "update-ref", "-m", "devspace: sign", ref, committer.signed(head, *others), head)
+
     def _remove(self) -> None:
         self._baseline_file.unlink(missing_ok=True)
         worktree.unregister(self.repo, self.folder)
@@ -103,4 +111,6 @@ class Mirror:
         changed -= copies.brought(self.tree)
         loose = [path for code, path in Git(self.tree).status() if code != marks.IGNORED and path in changed]
         readable = [path for path in loose if not is_unreadable(self.tree / path)]
-        commit_edits(self.tree, message, partial(self.workspace.environment, os.environ, {}), only=readable)
+        commit_edits(
+            self.tree, message, partial(self.workspace.environment, os.environ, {}), only=readable, strict=True
+        )

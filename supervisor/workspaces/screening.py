@@ -19,6 +19,7 @@ from devspace.supervisor.workspaces.trees import Index, git_dir
 LARGEST_MB = 50
 """GitHub warns from here on, and refuses twice as much."""
 HOOK_SECONDS = 600
+NAME_IT = "Set gate.message in devspace.toml to a subject that it takes."
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
 _SAID_NO = "refused the commit"
 _GRACE_SECONDS = 3
@@ -54,17 +55,21 @@ def screen(index: Index, tree: str, parents: Sequence[str]) -> None:
         )
 
 
-def run_hooks(index: Index, message: str, environment: Environment) -> str:
+def run_hooks(index: Index, message: str, environment: Environment, strict: bool = False) -> str:
     """Raises CommitRefused, or returns the message to commit with. Hooks may have changed it, and the index."""
     draft, env = index.file.with_name("COMMIT_EDITMSG"), without_repository(environment())
     env |= index.git.identity() | {"GIT_INDEX_FILE": str(index.file), "GIT_EDITOR": ":"}
     _run_hook(index, "pre-commit", [], env)
     for hook, *arguments in (("prepare-commit-msg", str(draft), "message"), ("commit-msg", str(draft))):
         draft.write_bytes(os.fsencode(message.rstrip("\n") + "\n"))
-        # The message is ours, so no worker could put right what these two hold against it.
-        with contextlib.suppress(_HookSaidNo):
+        # The message is ours, so no worker could put right what these two hold against it. The gate sees to
+        # that. With `strict`, no gate follows.
+        try:
             _run_hook(index, hook, arguments, env)
             message = os.fsdecode(draft.read_bytes())
+        except _HookSaidNo as refusal:
+            if strict and hook == "commit-msg":
+                raise CommitRefused(refusal.reason, refusal.details, NAME_IT) from None
     return message
 
 

@@ -45,6 +45,10 @@ def init(permissions: str | None, yes: bool) -> None:
     say(f"  check        {config.gate.check or 'none, so work lands unchecked: set `check` under [gate]'}")
     if config.cache:
         say(f"  cache        {', '.join(config.cache)}")
+    if config.gate.squash:
+        say("  squash       true: one commit for each task, and no merge commits")
+    if config.gate.message:
+        say(f"  message      {config.gate.message}")
     say(f"  permissions  {config.permissions}: {_MODES[config.permissions]}")
     if repo.subfolder:
         say(f"The project is {repo.subfolder}: run devspace from there. For the whole repository, run init at its top.")
@@ -63,6 +67,10 @@ def _advise(config: Config, proposal: Proposal) -> None:
     for key in ("install", "setup", "cache"):
         if (proposed := getattr(proposal, key)) and not getattr(config, key):
             say(f"It sets no `{key}`. This project's files suggest: {list(proposed) if key == 'cache' else proposed}")
+    if proposal.squash and not config.gate.squash:
+        say("This project's history has no merge commits. To keep it so, set under [gate]: squash = true")
+    if proposal.message and not config.gate.message:
+        say(f'It sets no `message` under [gate]. This project\'s history suggests: message = "{proposal.message}"')
 
 
 def _ask_commands(proposal: Proposal) -> Proposal:

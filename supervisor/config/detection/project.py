@@ -26,6 +26,8 @@ class Proposal:
     """What could not be worked out, as sentences for the user."""
     wrapper: str = ""
     """Goes before a command that needs what `install` installed."""
+    squash: bool = False
+    message: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from devspace.supervisor.config.detection import node, python
+from devspace.supervisor.config.detection import history, node, python
 from devspace.supervisor.config.detection.ci import job_running
 from devspace.supervisor.config.detection.project import Project, Proposal, Unreadable, chain, run_in
 from devspace.supervisor.config.schema import KNOWN_AGENTS, Config
@@ -63,7 +63,9 @@ def propose(repo: Repo) -> Proposal:
             doubts.append(f"The submodule {name} is empty. If the tests need it, run: git submodule update --init")
     if not proposal.check:
         doubts.append("No way to run this project's tests was found.")
-    return replace(proposal, doubts=tuple(dict.fromkeys([*doubts, *_missing_programs(proposal)])))
+    squash, message = history.propose(project)
+    doubts += _missing_programs(proposal)
+    return replace(proposal, doubts=tuple(dict.fromkeys(doubts)), squash=squash, message=message)
 
 
 def write_config(root: Path, proposal: Proposal, permissions: str | None) -> Path:
@@ -87,7 +89,9 @@ def write_config(root: Path, proposal: Proposal, permissions: str | None) -> Pat
         entry("cache", proposal.cache, ["build"], "Ignored folders that are kept from one check to the next."),
         entry("copy", None, [".env"], "Untracked files that each worktree needs."),
         "[gate]\n"
-        + entry("check", proposal.check, "make test", "Work lands only if this passes on the merged commit."),
+        + entry("check", proposal.check, "make test", "Work lands only if this passes on the merged commit.")
+        + entry("squash", proposal.squash, False, "true: one commit for each task, and no merge commits.")
+        + entry("message", proposal.message, "$id: $title", "Each commit's subject. Also $type, $summary, $sprint."),
         f"[budget]\n# A worker pauses at these caps.\n{budget}",
     ]
     path = root / CONFIG_FILE
