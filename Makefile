@@ -11,7 +11,7 @@ quick: tools .venv/dev
 	$(BIN)/pytest -q -n 3 --dist worksteal -m quick
 
 test: tools .venv/dev .tools/clis/installed .tools/github/installed
-	@sh scripts/system-tools.sh gh
+	@sh scripts/system-tools.sh gh ssh-keygen
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: .venv/dev
@@ -21,7 +21,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 trials: tools .venv/dev .tools/clis/installed .tools/github/installed
-	@sh scripts/system-tools.sh gh
+	@sh scripts/system-tools.sh gh ssh-keygen
 	sh scripts/trial-tools.sh
 	sh scripts/git-tools.sh
 	$(BIN)/pytest -q -n 6 --dist worksteal -m trial --timeout 1800

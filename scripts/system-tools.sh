@@ -12,6 +12,9 @@ for tool in "$@"; do
         [ "$(uname)" = Linux ] || continue
         tool=bubblewrap
     fi
+    if [ "$tool" = ssh-keygen ]; then
+        command -v apt-get >/dev/null && tool=openssh-client || tool=openssh
+    fi
     echo "Installing $tool with the system's package manager"
     if command -v apt-get >/dev/null; then
         as_root apt-get update -qq

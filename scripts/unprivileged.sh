@@ -16,7 +16,7 @@ for folder in $PATH; do
 done
 unset IFS
 PATH=$reachable
-sh scripts/system-tools.sh make git tmux bwrap npm python3 gh
+sh scripts/system-tools.sh make git tmux bwrap npm python3 gh ssh-keygen
 python3 -c 'import ensurepip' 2>/dev/null || sh scripts/system-tools.sh python3-venv
 
 # A copy, because the folders above this one may be closed to others.

@@ -41,21 +41,25 @@ class CommitHook:
     """Each message that has passed, as the hook left it."""
 
     @cached_property
-    def _command(self) -> str:
-        """Empty if there is no hook."""
+    def _folder(self) -> Path | None:
+        """Where the user's checkout has its hooks. None if there is no commit-msg hook."""
         git = self.setting.repo.git
         configured = git.attempt("config", "--get-regexp", r"^(core\.hookspath|hook\..*\.event)$").out
-        folder = str(self.setting.repo.common / "hooks")
+        folder = self.setting.repo.common / "hooks"
         if configured:
-            # As the checkout has it: husky's folder is ignored, and so in no other worktree.
-            folder = git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks")
-        if not (os.access(f"{folder}/commit-msg", os.X_OK) or "commit-msg" in configured.split()):
-            return ""
-        return shlex.join(["git", "-c", f"core.hooksPath={folder}", "hook", "run", "--ignore-missing"])
+            folder = Path(git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks"))
+        return folder if os.access(folder / "commit-msg", os.X_OK) or "commit-msg" in configured.split() else None
 
     @property
     def exists(self) -> bool:
-        return bool(self._command)
+        return self._folder is not None
+
+    def _hook_files(self) -> list[str]:
+        """Those in the checkout, to be copied: husky's are ignored, and so in no other worktree."""
+        repo, folder = self.setting.repo, self._folder
+        if not folder or folder.is_relative_to(repo.common) or not folder.is_relative_to(repo.root):
+            return []
+        return repo.git.paths("ls-files", "-z", "--cached", "--others", "--", f":(literal){folder}")
 
     def passed(self, message: str, at: str) -> str:
         """The message as the hook leaves it, run on the files of the commit `at`. Raises MessageRefused."""
@@ -64,7 +68,7 @@ class CommitHook:
         if message not in self.accepted:
             # As in `git commit`, prepare-commit-msg comes first: it may add the sign-off that commit-msg demands.
             write, draft = self._write(message), self._draft
-            prepare = f"{self._hook('prepare-commit-msg')} message || {write}"
+            prepare = f"{self._hook('prepare-commit-msg', '--ignore-missing')} message || {write}"
             self._run(f"{write}; {prepare}; {self._hook('commit-msg')}", at, repr(message.partition("\n")[0]))
             edited = os.fsdecode(draft.read_bytes()) if draft.is_file() and not draft.is_symlink() else ""
             self.accepted[message] = _with_our_trailers(edited, message) if edited.strip() else message
@@ -85,18 +89,17 @@ class CommitHook:
         escaped = message.replace("\\", "\\\\").replace("\n", "\\n")
         return f"printf %b {shlex.quote(escaped)} > {shlex.quote(str(self._draft))}"
 
-    def _hook(self, name: str) -> str:
-        return f"{self._command} {name} -- {shlex.quote(str(self._draft))}"
+    def _hook(self, name: str, *options: str) -> str:
+        return shlex.join(["git", "hook", "run", *options, name, "--", str(self._draft)])
 
     def _run(self, command: str, at: str, subject: str) -> None:
         self.on_step("running the commit-msg hook")
-        config = self.setting.config
+        config, copied = self.setting.config, [*self.setting.copied, *self._hook_files()]
         gate = with_fields(config.gate, timeout=min(config.gate.timeout, HOOK_SECONDS))
         # A broken `install` must not keep out the task that mends it.
         for install in (config.install, None):
-            setting = replace(
-                self.setting, config=with_fields(config, install=install, setup=None, cache=(), gate=gate)
-            )
+            hook_only = with_fields(config, install=install, setup=None, cache=(), gate=gate)
+            setting = replace(self.setting, config=hook_only, copied=copied)
             if not (verdict := self.checker.run(at, setting, self.interrupted, command=command)).unprepared:
                 break
         if not verdict.passed:

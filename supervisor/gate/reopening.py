@@ -8,7 +8,7 @@ from devspace.supervisor.core.status import NOT_BEGUN
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import TRAILER, Landings, Revert, history_of, record_landing, record_revert
-from devspace.supervisor.gate.squashes import has_changes_of
+from devspace.supervisor.gate.squashes import has_changes_of, squashed_from_copies
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import short
 
@@ -26,6 +26,8 @@ class Findings:
     present: Landings
     reverted: dict[str, Revert]
     """By landing commit."""
+    elsewhere: set[str]
+    """Landing commits that the target lacks, though their work lives on."""
 
 
 class Audit:
@@ -38,6 +40,8 @@ class Audit:
         # A task that was ticked by hand has no commit, and is the person's word.
         landed = sorted((task for task in store.current(sprint.name) if task.landed_as), key=lambda task: -task.since)
         self._recorded = [_Recorded((task.id, task.spec.edition), task.landed_as) for task in landed]
+        self._note = f"squashed {sprint.name}"
+        self._squashed = set(store.note(self._note, []))
         self._also_counts = [f"refs/remotes/{remote}/{sprint.target}"] if remote else []
         if sprint.source not in (None, sprint.target):
             self._also_counts += [f"refs/heads/{sprint.source}", f"{sprint.source}@{{upstream}}"]
@@ -51,15 +55,22 @@ class Audit:
         reverted |= {one.commit: reverts[one.key] for one in missing if one.key in reverts}
         missing = [one for one in missing if one.commit not in reverted]
         heads = [tip, *filter(None, map(self.git.resolve, self._also_counts))] if missing else []
-        kept: list[str] = []
+        copies = (squashed_from_copies(self.git, self.sprint.target, head) for head in heads)
+        kept = [commit for commits in copies for commit in commits]
         for one in missing:
             # The newest first: a squash that holds a landing holds those before it too.
-            if any(self.git.is_ancestor(one.commit, later) for later in kept) or self._lives_on(one, heads):
+            if not self._is_under(one, kept) and self._lives_on(one, heads):
                 kept.append(one.commit)
-        return Findings({one.commit for one in missing}.difference(kept), present, reverted)
+        lost = {one.commit for one in missing if not self._is_under(one, kept)}
+        return Findings(lost, present, reverted, {one.commit for one in missing} - lost)
+
+    def _is_under(self, landing: _Recorded, commits: Sequence[str]) -> bool:
+        return landing.commit in commits or any(self.git.is_ancestor(landing.commit, later) for later in commits)
 
     def apply(self, findings: Findings, ticking: bool = False) -> None:
         """`ticking` says that ticks may be on their way into the ledger."""
+        if findings.elsewhere != self._squashed:
+            self.store.set_note(self._note, sorted(findings.elsewhere))
         for task in self.store.current(self.sprint.name):
             if revert := findings.reverted.get(task.landed_as):
                 record_revert(self.store, task, revert, ticking)
@@ -81,7 +92,8 @@ class Audit:
         """Whether the work was shipped, or squashed or copied by hand."""
         git, commit = self.git, landing.commit
         if not git.resolve(commit):
-            return self._is_named(landing, heads)
+            # In time `git gc` deletes what was squashed.
+            return commit in self._squashed or self._is_named(landing, heads)
         if any(git.is_ancestor(commit, head) for head in heads) or self._is_named(landing, [*heads, f"^{commit}"]):
             return True
         return has_changes_of(git, commit, heads)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from devspace.supervisor.gate.history import landed_in, merged_in, reverted_in
+from devspace.supervisor.core.task import Sprint
+from devspace.supervisor.gate.history import History, Landings, landed_in, merged_in, reverted_in
 from devspace.supervisor.system.commits import read_commits
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.merging import Merge, merge
@@ -58,7 +59,23 @@ def _was_squashed(git: Git, commit: str, tip: str) -> bool:
 
 def is_shipped(git: Git, work: str, tip: str) -> bool:
     """Whether `tip` has all of the commit `work`, by a merge, a squash or a rebase."""
-    return git.is_ancestor(work, tip) or last_shipped(git, work, tip) == git.resolve(work)
+    if git.is_ancestor(work, tip):
+        return True
+    return bool(commit := git.resolve(work)) and last_shipped(git, work, tip) == commit
+
+
+def squashed_from_copies(git: Git, branch: str, tip: str) -> list[str]:
+    """For each remote's copy of a branch, the newest commit that `tip` has as a squash."""
+    copies = git.run("for-each-ref", "--format=%(objectname)", f"refs/remotes/*/{branch}").split()
+    return [commit for copy in copies if (commit := last_shipped(git, copy, tip))]
+
+
+def squashed_landings(git: Git, sprint: Sprint) -> Landings:
+    """For a clone that never had the sprint's branch, and a squash that quotes no message."""
+    found: Landings = {}
+    for commit in squashed_from_copies(git, sprint.target, f"refs/heads/{sprint.target}"):
+        found |= History(git, sprint.name).at(commit)
+    return found
 
 
 def merge_unshipped(git: Git, tip: str, work: str, shipped: str, union: Sequence[str]) -> Merge:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.config.schema import Config
@@ -85,24 +86,26 @@ def open_target(repo: Repo, name: str, config: Config, known: Sprint | None, unf
             )
         target.create(tip)
         return Target(branch, current, tip)
-    behind = tip != head and not config.gate.target and git.is_ancestor(tip, head)
-    if behind and _may_start_anew(git, tip, known, shared=bool(remote)) and target.try_move(tip, head):
+    may_move = tip != head and not config.gate.target and _may_start_anew(git, tip, head, known, shared=bool(remote))
+    if may_move and target.try_move(tip, head):
         return Target(branch, current, head)
     if known:
         return Target(branch, known.source or current, known.base)
     return Target(branch, current, git.attempt("merge-base", tip, head).out or tip)
 
 
-def _may_start_anew(git: Git, tip: str, known: Sprint | None, shared: bool) -> bool:
+def _may_start_anew(git: Git, tip: str, head: str, known: Sprint | None, shared: bool) -> bool:
     """Whether the sprint's branch may be cut again, unchecked, from a commit of the user's that contains it."""
     if known is None:
-        return not shared
+        return not shared and git.is_ancestor(tip, head)
     # Workers rely on where the branch is, and other machines may have begun on one that has no landing yet.
     if known.active or (shared and tip == known.base):
         return False
+    # After a squash the branch has to be set back, which only a local one may be.
+    is_in = git.is_ancestor if shared else partial(is_shipped, git)
     # A branch made from the sprint's, to try its work out, contains it too.
     source = known.source and git.resolve(f"refs/heads/{known.source}")
-    return not source or git.is_ancestor(tip, source)
+    return is_in(tip, head) and (not source or is_in(tip, source))
 
 
 def plan_paths(sprint: Sprint) -> list[str]:

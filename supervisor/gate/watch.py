@@ -7,6 +7,7 @@ from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.reopening import Audit, Findings
+from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Branch
 from devspace.supervisor.gate.unwatched import tip_note
 from devspace.supervisor.system.repo import file_stamp
@@ -111,7 +112,7 @@ def _read_state(branch: Branch, known: str, other: str, own_moves: Mapping[str, 
 
     news, lost, only_landings = "", False, True
     if known and known != tip and own_moves.get(branch.name) != (known, tip):
-        lost = not git.is_ancestor(known, tip)
+        lost = not is_shipped(git, known, tip)
         only_landings = not (lost or gained_other_than("Task|Ship|Join"))
         if lost or (not only_landings and gained_other_than("Task|Ship|Join|Revert")):
             how = ", dropping commits," if lost else ""

@@ -8,6 +8,7 @@ from devspace.supervisor.config.schema import GateSettings
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Branch, Target
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
@@ -70,7 +71,7 @@ class _Cut:
             name = next(one for one in names if set(_copies(refs, one)) <= {start})
         branch = Branch(self.repo, name)
         if not (tip := refs.get(branch.ref)):
-            lost = self.unshipped and git.resolve(self.unshipped) and not git.is_ancestor(self.unshipped, start)
+            lost = self.unshipped and git.resolve(self.unshipped) and not is_shipped(git, self.unshipped, start)
             tip = refs.get(f"refs/remotes/{self.gate.remote}/{name}") or (self.unshipped if lost else start)
             branch.create(tip)
         if tip == start or (is_own and git.is_ancestor(tip, start) and branch.try_move(tip, start)):

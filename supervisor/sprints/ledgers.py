@@ -14,6 +14,7 @@ from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Failed,
 from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
 from devspace.supervisor.gate.history import Landings, Reverts, landings_and_reverts, record_landing, record_revert
 from devspace.supervisor.gate.reopening import Audit, Findings
+from devspace.supervisor.gate.squashes import squashed_landings
 from devspace.supervisor.gate.target import Target, has_own_ledger, open_target
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.location import find_plan, plan_stamp
@@ -70,7 +71,15 @@ class Ledgers:
             return seen_from
 
         sprint = await self._open_sprint(name, path, await self.ctx.in_thread(examine), found.choice)
-        self._take_in(name, await self.ctx.in_thread(self._reader(sprint, give_ids=True)))
+        reader = self._reader(sprint, give_ids=True)
+
+        def read() -> _Reading:
+            reading = reader()
+            squashed = squashed_landings(repo.git, sprint).items()
+            standing = {key: landing for key, landing in squashed if key not in reading.reverts}
+            return replace(reading, landings=standing | reading.landings)
+
+        self._take_in(name, await self.ctx.in_thread(read))
         return self.store.sprints[name]
 
     async def _open_sprint(self, name: str, ledger: Path, repo: Repo, choice: str) -> Sprint:
@@ -333,7 +342,9 @@ def _is_same_plan(was: Path, editions: set[str], path: Path, ledger: Ledger) -> 
 def _is_another(task: Task, spec: Spec, landed: bool) -> bool:
     """Whether `spec` is a different task under the same id, rather than an edit."""
     if task.state is State.LANDED:
-        return not spec.done and not landed and (task.spec.done or task.spec.edition != spec.edition)
+        # Taking a tick away opens only what was ticked by hand. A squash may have left no other trace of a landing.
+        unticked = task.spec.done and not task.landed_as
+        return not spec.done and not landed and (unticked or task.spec.edition != spec.edition)
     if task.spec.edition == spec.edition:
         return False
     if task.state in ENDED:

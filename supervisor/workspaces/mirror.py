@@ -71,9 +71,10 @@ class Mirror:
     def sign(self, committer: Committer) -> None:
         """The work is safe on its branch before the signer is asked. Raises SigningFailed."""
         git, ref = self.repo.git, f"refs/heads/{self.branch}"
-        others = ("--not", "HEAD", "--exclude=devspace/*", "--branches", "--exclude=*/devspace/*", "--remotes")
+        others = ("--not", "HEAD", f"--exclude={self.branch}", "--branches", "--remotes")
         if committer.signs and (head := git.resolve(ref)):
-            git.run(*NO_HOOKS, "update-ref", "-m", "devspace: sign", ref, committer.signed(head, *others), head)
+            signed = committer.signed(head, *others)
+            Git(self.tree).run(*NO_HOOKS, "update-ref", "-m", "devspace: sign", ref, signed, head)
 
     def _remove(self) -> None:
         self._baseline_file.unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from devspace.supervisor.spend.totals import Totals, on_all_machines
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.workspaces import worktree
 from tests.supervisor.gate.rig import add_remote, clone, landed_keys, script, shared_refs
+from tests.supervisor.gate.strict import add_strict_remote, sign_with_ssh
 from tests.support.made_up import token
 from tests.support.tasks import put, status_of, worker_at
 
@@ -250,3 +251,21 @@ def test_a_remote_that_takes_no_claims_says_so(machines, bare):
     ann, _ = machines()
     ann.until(lambda: not ann.sharing.claim(ann.task) and ann.sharing.cut_off("s"))
     assert "only branches here" in ann.sharing.cut_off("s")
+
+
+def test_a_strict_remote_takes_claims_and_the_work_with_them(gate, project):
+    sign_with_ssh(project)
+    bare = add_strict_remote(project)
+    project.git("config", "gpg.ssh.program", "false")
+    rig = gate(check=None, remote="origin", lease=1.5, squash=True, message="$type: $summary")
+    rig.steps.insert(0, rig.sharing)
+    rig.task = rig.add("T-1")
+    rig.until(lambda: rig.sharing.claim(rig.task) or "could not sign" in str(rig.store.notices()))
+    assert not shared_refs(project, bare)
+    project.git("config", "--unset", "gpg.ssh.program")
+    folder = start(rig)
+    (folder / "a").write_text("x")
+    rig.git("add", "a", cwd=folder)
+    rig.git("commit", "-qm", "wip", "--no-gpg-sign", cwd=folder)
+    renew(rig, project, bare)
+    assert project.git("show", f"{CLAIM}^:a", cwd=bare) == "x" and not (bare / "refused").exists()
