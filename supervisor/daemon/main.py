@@ -38,6 +38,7 @@ from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.system.tmux import Tmux
+from devspace.supervisor.workers.branches import Branches
 from devspace.supervisor.workers.conflicts import EarlyWarning
 from devspace.supervisor.workers.context import Context, Step, log
 from devspace.supervisor.workers.hooks import Hooks
@@ -76,6 +77,7 @@ class Supervisor:
             scheduling,
             workers,
             self.sockets,
+            Branches(ctx),
             EarlyWarning(ctx),
             Settling(ctx, scheduling, self.gate),
             Alerts(ctx),

@@ -13,7 +13,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.secrets import is_secret_file
 from devspace.supervisor.system.text import sentence
-from devspace.supervisor.workspaces import leaks
+from devspace.supervisor.workspaces import clone, leaks
 from devspace.supervisor.workspaces.copies import brought
 
 
@@ -52,7 +52,7 @@ class Fetched:
 def exchange(
     refs: SprintRefs, writer: RecordWriter, history: History, push: Push, ledgers: set[str], with_work: bool
 ) -> Fetched:
-    updates = [_with_own_commits(update, refs.target, writer) for update in push.updates] if with_work else push.updates
+    updates = [_with_own_commits(update, refs, writer) for update in push.updates] if with_work else push.updates
     if updates != push.updates:
         # The commits bring their history, which the remote may have dropped since the last look.
         refs.fetch()
@@ -77,16 +77,17 @@ def exchange(
     return Fetched(state, history.at(tip) if tip else {}, ahead, because, refusal)
 
 
-def _with_own_commits(update: ClaimUpdate, target: str, writer: RecordWriter) -> ClaimUpdate:
+def _with_own_commits(update: ClaimUpdate, refs: SprintRefs, writer: RecordWriter) -> ClaimUpdate:
     """Nothing travels that the worker did not commit. Commits that hold a secret or a copied file stay here too."""
     claim, worktree = update.claim, update.worktree
     if not (claim and worktree):
         return update
     # The worktree is in use and may be in any state. The claim must be renewed all the same.
     with contextlib.suppress(DevspaceError, OSError):
-        git, base = Git(worktree), f"refs/heads/{target}"
-        if (head := git.run("rev-parse", "HEAD")) == claim.work:
+        git, base = refs.remote.repo.git, f"refs/heads/{refs.target}"
+        if (head := Git(worktree).run("rev-parse", "HEAD")) == claim.work:
             return replace(update, claim=replace(claim, inherited=False))
+        clone.collect(Git(worktree), head, git)
         options = ("--no-show-signature", "--cc", "--name-only", "--no-renames", "--diff-filter=d", "--format=")
         files = set(git.paths("log", "-z", *options, head, f"^{base}", "--"))
         by_name = (path for path in files if is_secret_file(path))

@@ -130,7 +130,7 @@ class Agent:
         if call.moment is not Moment.BEFORE_TOOL or not (command := call.command):
             return Verdict()
         try:
-            if self.guarded and (why := refusal(command, cwd, folder.card())):
+            if self.guarded and (why := refusal(command, cwd, folder)):
                 return Verdict(deny=why)
             queued = through_queue(command, self.session.config.e2e, cwd)
         except DevspaceError as error:

@@ -10,6 +10,7 @@ FOLDER_VARIABLE = "DEVSPACE_WORKER"
 """Set to the folder's path for every process of a worker or job. It also marks those processes as that worker's."""
 SOCKET_INSIDE = Path("/run/devspace/socket")
 """Where a confined command finds its folder's `socket`."""
+_CLONE_SETTINGS = "devspace-clone.gitconfig"
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,50 @@ class WorkerFolder:
             return SOCKET_INSIDE.parent.samefile(self.socket.parent)
         except OSError:
             return False
+
+    @property
+    def clone(self) -> Path:
+        """The private repository that a confined worktree belongs to, in place of the user's."""
+        return self.path / "git"
+
+    @property
+    def clone_admin(self) -> Path:
+        """The worktree's git directory in it."""
+        return self.clone / "worktrees/devspace-worktree"
+
+    @property
+    def clone_settings(self) -> Path:
+        """The user's git configuration, less their logins."""
+        return self.path / _CLONE_SETTINGS
+
+    @property
+    def has_clone(self) -> bool:
+        return self.clone_settings.exists()
+
+    @classmethod
+    def with_clone_around(cls, path: Path) -> "WorkerFolder | None":
+        """The outermost such folder, since a worker could make a look-alike inside its own."""
+        above = ""
+        for name in path.parts[1:]:
+            above += f"/{name}"
+            if os.access(f"{above}/{_CLONE_SETTINGS}", os.F_OK):
+                return cls(Path(above))
+        return None
+
+    @property
+    def scratch(self) -> Path:
+        """Temporary files of our own git commands in the sandbox. Each command can write only its own."""
+        return self.path / "scratch"
+
+    @property
+    def displaced(self) -> Path:
+        """Its ignored files whose place a merge of the target needed."""
+        return self.path / "kept/displaced"
+
+    @property
+    def displaced_copies(self) -> Path:
+        """The same for the files that were copied from the user's checkout."""
+        return self.path / "kept/copies"
 
     def card(self) -> Card:
         return Card(**json.loads(self.card_file.read_text()))

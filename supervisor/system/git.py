@@ -4,12 +4,14 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import ClassVar
 
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.folder import WorkerFolder
 
 OLDEST_VERSION = (2, 38)
 
@@ -21,6 +23,8 @@ _SETTINGS = (
 )
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 """Given to `Git`, this also turns off the hooks that are set in git's configuration."""
+FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+"""Brings objects, and changes no ref that it is not told to."""
 _BOOKKEEPING = ("fetch", "update-index", "update-ref")
 """These never run hooks."""
 _READING = ("cat-file", "diff-files", "diff-index", "ls-files")
@@ -54,11 +58,38 @@ class Result:
 
 @dataclass(frozen=True)
 class Git:
-    """Runs git in one folder. Safe to use from any thread."""
+    """Runs git in one folder. Safe to use from any thread.
+
+    In a confined workspace it runs in the sandbox, since the files there can name programs for git to start.
+    """
 
     path: Path
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Set for every command."""
+    enter_sandbox: ClassVar[Callable[[WorkerFolder, Mapping[str, str], str], list[str]]]
+    """Set by `workspaces`, which knows how. Without it, no command runs in a confined workspace."""
+
+    @property
+    def confined_to(self) -> WorkerFolder | None:
+        """The folder whose sandbox each command has to enter."""
+        folder = WorkerFolder.with_clone_around(self.path)
+        return folder if folder and folder.is_confined and not folder.is_around_us else None
+
+    @property
+    def scratch(self) -> Path | None:
+        """Where temporary files go that a command is to see, if the usual place will not do."""
+        if not (folder := self.confined_to):
+            return None
+        folder.scratch.mkdir(exist_ok=True)
+        return folder.scratch
+
+    def launcher(self, env: Mapping[str, str], verb: str) -> list[str]:
+        """What goes before `git VERB`, for a command that is given these variables."""
+        if folder := self.confined_to:
+            return Git.enter_sandbox(folder, env, verb)
+        # GitPython can add to this process's environment, but not take from it.
+        unset = [word for name in REPOSITORY_VARIABLES & os.environ.keys() - env.keys() for word in ("-u", name)]
+        return ["env", *unset] if unset else []
 
     def attempt(
         self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 600
@@ -71,16 +102,14 @@ class Git:
             settings += [*NO_HOOKS, *self._without_configured_hooks()]
         env = {**(env or {}), **self.variables}
         env = {name: value for name, value in env.items() if name not in REPOSITORY_VARIABLES - _ON_REQUEST}
-        # GitPython can add to this process's environment, but not take from it.
-        unset = [word for name in REPOSITORY_VARIABLES & os.environ.keys() - env.keys() for word in ("-u", name)]
-        program = ["env", *unset, "git"] if unset else ["git"]
+        env |= _ENVIRONMENT
         # -C, because GitPython falls back to the current directory when its own has been deleted.
         # A session of its own has no terminal to prompt on, and can be ended together with its ssh.
         handle = git.Git().execute(
-            [*program, "-C", str(self.path), *settings, *args],
+            [*self.launcher(env, verb), "git", "-C", str(self.path), *settings, *args],
             istream=subprocess.PIPE,
             as_process=True,
-            env=env | _ENVIRONMENT,
+            env=env,
             start_new_session=True,
         )
         process = handle.proc
@@ -156,14 +185,19 @@ def without_repository(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name not in REPOSITORY_VARIABLES}
 
 
-def ask(folder: Path, *args: str, program: str = "git", env: Mapping[str, str] | None = None) -> Result:
+def ask(
+    folder: Path, *args: str, program: str = "git", env: Mapping[str, str] | None = None, asker: Path | None = None
+) -> Result:
     """A read-only question from a command that is starting, or from the guard. `env` is the whole environment.
 
+    `asker` is the workspace on whose behalf it is asked, if that need not hold `folder`.
     Not through GitPython: importing it takes 70 ms, and the question takes 2 ms.
     """
     env = without_repository(os.environ) | _ENVIRONMENT | {"LC_ALL": "C"} if env is None else env
+    confined = Git(asker or folder).confined_to
+    command = [*(Git.enter_sandbox(confined, {"LC_ALL": "C"}, "") if confined else ()), program, "-C", str(folder)]
     try:
-        done = subprocess.run([program, "-C", folder, *args], env=env, stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run([*command, *args], env=env, stdin=subprocess.DEVNULL, capture_output=True)
     except FileNotFoundError:
         raise DevspaceError("git is not installed.", "Install git 2.38 or later and put it on PATH.") from None
     return Result(done.returncode, os.fsdecode(done.stdout).removesuffix("\n"), os.fsdecode(done.stderr).strip())

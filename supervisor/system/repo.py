@@ -29,6 +29,9 @@ class Repo:
     def find(cls, start: Path | None = None) -> "Repo":
         """The repository around `start`. Inside a worker's worktree, that is still the user's checkout."""
         folder = start or Path.cwd()
+        # What git would say there is up to the worker.
+        if confined := Git(folder.resolve()).confined_to:
+            return cls.of(confined.card())
         found = ask(folder, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
         if not found.ok:
             if "not a git repository" in found.err:

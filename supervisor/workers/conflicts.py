@@ -255,7 +255,7 @@ def _touched_paths(subject: Subject) -> set[str]:
 
 
 def _read_work(repo: Repo, subject: Subject) -> Work:
-    git, commit = preview(repo.common, subject.folder.worktree)
+    git, commit = preview(repo, subject.folder.worktree)
     base = git.run("merge-base", f"refs/heads/{subject.target}", commit)
     fields = git.paths("diff-tree", "-r", "-z", "--no-renames", base, commit)
     return Work(git, commit, base, dict(zip(fields[1::2], fields[::2], strict=True)))

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import write_json
@@ -43,7 +44,7 @@ class ByProducts:
 
     @classmethod
     def of(cls, folder: WorkerFolder, name: str = _RECORD) -> "ByProducts":
-        return cls(**json.loads((folder.notes / name).read_text())) if (folder.notes / name).exists() else cls()
+        return cls(**json.loads(nofollow.read(folder.notes / name) or "{}"))
 
     def covers(self, change: Change) -> bool:
         return self.files.get(change.path) == change.new or change.path.startswith(tuple(self.folders))
@@ -131,7 +132,7 @@ class OwnWork:
         if in_the_way := loose.intersection(self.git.paths("diff-tree", "-r", "-z", "--name-only", base, commit)):
             tracked = in_the_way.intersection(self.git.paths("ls-files", "-z"))
             for path in in_the_way - tracked:
-                (self.git.path / path).unlink()
+                nofollow.remove(self.git.path / path)
             listed = "".join(f"{path}\0" for path in tracked)
             self.git.run(*PLAIN, "checkout-index", "--force", "--index", "-z", "--stdin", stdin=listed)
 

@@ -7,10 +7,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.nofollow import move
 from devspace.supervisor.system.repo import Repo, private_dir, slug, write_json
 from devspace.supervisor.workspaces import installs
 from devspace.supervisor.workspaces.environment import overlay_of
-from devspace.supervisor.workspaces.folders import clear_away, lies_in, move, size_of
+from devspace.supervisor.workspaces.folders import clear_away, lies_in, size_of
 
 MOST_CHECKS = 100
 """Build tools only ever add to their folders, so these start empty again after so many."""
@@ -54,7 +55,7 @@ def _put_away(folder: WorkerFolder, installed: Collection[Path]) -> None:
         record, paths = json.loads((draft / _RECORD).read_text()), []
         project = folder.worktree / record["subfolder"]
         for path in sorted({path for pattern in record["patterns"] for path in project.glob(pattern)}):
-            if path.exists() and lies_in(path, project) and path.name != ".git" and path not in installed:
+            if path.exists() and lies_in(path, folder.worktree) and path.name != ".git" and path not in installed:
                 paths.append(str(path.relative_to(folder.worktree)))
                 move(path, draft / "files" / paths[-1])
         write_json(draft / _RECORD, record | {"paths": paths})

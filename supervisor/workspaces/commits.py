@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
+from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
-from devspace.supervisor.workspaces import copies
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces import clone, copies, submodules
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.screening import Environment, has_hooks, run_hooks, screen
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir, is_on, merging, private_index
@@ -22,11 +24,17 @@ _PICKS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 def commit_all(folder: WorkerFolder, branch: str, message: str, environment: Environment = os.environ.copy) -> str:
     """Put everything in the worktree on the worker's branch, and return the commit to submit."""
     worktree, git = folder.worktree, Git(folder.worktree)
+    clone.catch_up(folder)
     strayed = not is_on(git_dir(worktree), branch)
     if strayed:
         git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", "HEAD")
     commit = commit_edits(worktree, message, environment)
-    return _rejoin(git, branch) if strayed else commit
+    commit = _rejoin(git, branch) if strayed else commit
+    if folder.has_clone:
+        # Whatever its processes have done to the branch since.
+        clone.publish(Repo.of(folder.card()), folder, branch, commit)
+        submodules.pin(folder)
+    return commit
 
 
 def _rejoin(git: Git, branch: str) -> str:
@@ -74,7 +82,7 @@ def commit_edits(
             git.run(*NO_HOOKS, "update-ref", "-m", "devspace: commit loose edits", "HEAD", commit, was)
         index.install(directory)
     for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", *_PICKS):
-        (directory / name).unlink(missing_ok=True)
+        nofollow.remove(directory / name)
     if (directory / "reftable").exists():
         deletions = "".join(f"delete {name}\n" for name in _PICKS)
         git.attempt(*NO_HOOKS, "update-ref", "--no-deref", "--stdin", stdin=deletions)

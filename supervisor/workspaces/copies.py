@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.folder import write_whole
+from devspace.supervisor.system.folder import WorkerFolder, write_whole
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces.folders import lies_in
 from devspace.supervisor.workspaces.global_rules import ignoring, literal
 
 INCLUDE_FILE = ".worktreeinclude"
@@ -91,8 +93,17 @@ def untracked(git: Git, *pathspecs: str) -> list[tuple[str, str]]:
 
 def brought(worktree: Path) -> set[str]:
     """What was copied into this worktree, whatever the configuration says by now."""
-    record = worktree.with_name("copied")
-    return set(filter(None, os.fsdecode(record.read_bytes()).split("\0"))) if record.exists() else set()
+    copied = _listed(worktree.with_name("copied"))
+    return copied and copied - _listed(_given_way(worktree))
+
+
+def _listed(file: Path) -> set[str]:
+    return set(filter(None, nofollow.read(file).split("\0")))
+
+
+def _given_way(worktree: Path) -> Path:
+    """Apart from the record, to which a confined worker must not be able to add a path."""
+    return WorkerFolder(worktree.parent).notes / "no-longer-copied"
 
 
 def edited(worktree: Path) -> set[str]:
@@ -108,30 +119,30 @@ def edited(worktree: Path) -> set[str]:
 
 def record(worktree: Path, paths: set[str]) -> None:
     write_whole(worktree.with_name("copied"), "\0".join(sorted(paths)))
+    nofollow.remove(_given_way(worktree))
 
 
 def bring(checkout: Path, worktree: Path, paths: Sequence[str]) -> None:
     """Copy what the worktree lacks. A file that is there, tracked or edited, stays as it is."""
     missing = [path for path in paths if os.path.lexists(checkout / path) and not os.path.lexists(worktree / path)]
-    if not missing:
+    if not (missing := [path for path in missing if lies_in(worktree / path, worktree)]):
         return
     tracked = set(Git(worktree).paths("ls-tree", "-rz", "--name-only", "HEAD"))
     # A tracked file or link in place of a folder would send the copy somewhere else.
     missing = [path for path in missing if tracked.isdisjoint([path, *map(str, PurePosixPath(path).parents)])]
     record(worktree, brought(worktree) | set(missing))
-    with tempfile.TemporaryDirectory(dir=worktree.parent) as scratch:
+    with tempfile.TemporaryDirectory(dir=Git(worktree).scratch or worktree.parent) as scratch:
         draft = Path(scratch, "draft")
         # Links last: one stays a link if what it points to has arrived.
         for path in sorted(missing, key=lambda path: (checkout / path).is_symlink()):
             source, target = checkout / path, worktree / path
-            target.parent.mkdir(parents=True, exist_ok=True)
             if source.is_symlink():
                 _copy_link(source, target, draft, worktree)
             elif source.is_dir():
                 shutil.copytree(source, draft, symlinks=True)
             else:
                 shutil.copy2(source, draft)
-            draft.replace(target)
+            nofollow.move(draft, target)
 
 
 def give_way(worktree: Path, commit: str) -> None:
@@ -141,12 +152,10 @@ def give_way(worktree: Path, commit: str) -> None:
     git = Git(worktree)
     added = copied.intersection(git.paths("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", "HEAD", commit))
     for path in added:
-        if os.path.lexists(worktree / path):
-            aside = worktree.parent / "kept/0" / path
-            aside.parent.mkdir(parents=True, exist_ok=True)
-            (worktree / path).replace(aside)
+        if os.path.lexists(worktree / path) and lies_in(worktree / path, worktree):
+            nofollow.move(worktree / path, WorkerFolder(worktree.parent).displaced_copies / path)
     if added:
-        record(worktree, copied - added)
+        nofollow.write(_given_way(worktree), "\0".join(sorted(_listed(_given_way(worktree)) | added)))
 
 
 def _copy_link(source: Path, target: Path, draft: Path, worktree: Path) -> None:

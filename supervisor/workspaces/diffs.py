@@ -10,6 +10,7 @@ from devspace.supervisor.core.task import Task
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.preview import Watch, preview
+from devspace.supervisor.workspaces.trees import linked_to
 from devspace.supervisor.workspaces.worktree import has_files
 
 LONGEST_PATCH = 200_000
@@ -90,7 +91,7 @@ def _live_worktree(task: Task) -> Path | None:
     if not task.workspace or task.state == State.LANDED or _submitted(task):
         return None
     folder = task.begun.files
-    return folder.worktree if has_files(folder) and (folder.worktree / ".git").is_file() else None
+    return folder.worktree if has_files(folder) and linked_to(folder.worktree) else None
 
 
 def _submitted(task: Task) -> str:
@@ -104,7 +105,7 @@ def _sides(repo: Repo, task: Task, target: str) -> tuple[Git, tuple[str, ...]]:
         landed = task.landed_as and git.resolve(task.landed_as)
         return git, (f"{landed}^", landed) if landed else ()
     if worktree := _live_worktree(task):
-        git, work = preview(repo.common, worktree)
+        git, work = preview(repo, worktree)
     else:
         names = [_submitted(task), f"refs/heads/{task.begun.branch}" if workspace else "", task.saved_ref]
         work = next((commit for name in names if name and (commit := git.resolve(name))), "")

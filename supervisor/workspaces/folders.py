@@ -47,12 +47,14 @@ def size_of(path: Path) -> int:
 
 def lies_in(path: Path, folder: Path) -> bool:
     """With no link on the way to it, through which a move or a removal would reach somewhere else."""
-    return folder in path.parents and path.parent.resolve() == folder.resolve() / path.parent.relative_to(folder)
+    if folder not in path.parents or path.name == "..":
+        return False
+    return Path(os.path.realpath(path.parent)) == folder.resolve() / path.parent.relative_to(folder)
 
 
-def move(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    source.replace(target)
+def leads_to_file_in(path: Path, folder: Path) -> bool:
+    """Whether it is a file of this folder's, or a link to one."""
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve()) and path.is_file()
 
 
 def is_dependency_folder(path: Path) -> bool:

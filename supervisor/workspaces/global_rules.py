@@ -17,13 +17,16 @@ def keeping_both_sides(git: Git, paths: Collection[str]) -> Iterator[tuple[str, 
         yield ()
         return
     lines = b"".join(b'"%s" merge=union\n' % _octal(f"/{literal(path)}") for path in paths)
-    with tempfile.NamedTemporaryFile(prefix="devspace-attributes-") as attributes:
+    with tempfile.NamedTemporaryFile(prefix="devspace-attributes-", dir=git.scratch) as attributes:
         Path(attributes.name).write_bytes(users_own(git, "core.attributesFile", "attributes") + lines)
         yield "-c", f"core.attributesFile={attributes.name}"
 
 
 def users_own(git: Git, setting: str, default: str) -> bytes:
     """The user's global attributes or excludes. git reads only one such file, so ours has to repeat theirs."""
+    # A confined worker could set it to any file of the user's.
+    if folder := git.confined_to:
+        git = Git(Path(folder.card().checkout))
     home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     path = git.path / (git.attempt("config", "--type=path", setting).out or home / "git" / default)
     return path.read_bytes() + b"\n" if path.is_file() else b""

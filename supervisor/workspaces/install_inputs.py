@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces.folders import files_in, is_dependency_folder, stamp
+from devspace.supervisor.workspaces.folders import files_in, is_dependency_folder, leads_to_file_in, stamp
 
 MANIFEST = re.compile(
     r"""(^|/)(
@@ -41,7 +41,7 @@ class Inputs:
         self.versions, loose = listing(worktree)
         self.loose = {path: stamps_in(worktree / path) for path in loose}
         for file in (file for path in loose for file in files_in(worktree / path)):
-            content = file.read_bytes() if file.is_file() and os.access(file, os.R_OK) else b""
+            content = file.read_bytes() if leads_to_file_in(file, worktree) and os.access(file, os.R_OK) else b""
             self.versions[str(file.relative_to(worktree))] = hashlib.sha256(content).hexdigest()
 
     @property
@@ -52,10 +52,12 @@ class Inputs:
         """Covers the line, the manifests and lock files, the files that those name, and the tools' versions."""
         manifests = list(filter(MANIFEST.search, self.versions))
         named = set(self._named(line, subfolder))
-        for manifest in (PurePosixPath(path) for path in manifests if path.endswith("package.json")):
+        for manifest in (
+            PurePosixPath(path) for path in manifests if path.endswith("package.json") and self._holds(path)
+        ):
             named.update(self._named(_install_scripts(self.worktree / manifest), str(manifest.parent)))
         # A recipe or a script may name more, as a list of requirements does.
-        for path in [path for path in named if not path.endswith(".json") and (self.worktree / path).is_file()]:
+        for path in [path for path in named if not path.endswith(".json") and self._holds(path)]:
             if path.endswith((".sh", ".txt", ".in")):
                 named.update(self._named((self.worktree / path).read_text(errors="replace"), subfolder))
         tools = [shutil.which(name, path=environment.get("PATH")) for name in ("node", "python3", "ruby")]
@@ -81,6 +83,9 @@ class Inputs:
                 by_name[PurePosixPath(path).name].append(path)
         copied = {path for file in files for path in by_name.get(file.name, ()) if self._is_copy(file, path)}
         return sorted({path.rpartition("/")[0] or path for path in copied})
+
+    def _holds(self, path: str) -> bool:
+        return leads_to_file_in(self.worktree / path, self.worktree)
 
     def _is_copy(self, file: Path, path: str) -> bool:
         original = self.worktree / path

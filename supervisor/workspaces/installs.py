@@ -11,13 +11,16 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.locks import locked
+from devspace.supervisor.system.nofollow import move, read
 from devspace.supervisor.system.repo import Repo, private_dir, write_json
 from devspace.supervisor.workspaces.environment import overlay_of
-from devspace.supervisor.workspaces.folders import clear_away, lies_in, move
+from devspace.supervisor.workspaces.folders import clear_away, lies_in
 from devspace.supervisor.workspaces.install_inputs import Inputs, listing, stamps_in
 from devspace.supervisor.workspaces.replicas import Original, Stamps
 
@@ -48,9 +51,9 @@ class Install:
         if inputs.has_dependencies:
             run()
             return False
-        underneath = overlay_of(self.folder) / "underneath"
-        packages = os.fsdecode(underneath.read_bytes()) if underneath.exists() else ""
+        packages = read(overlay_of(self.folder) / "underneath")
         key = inputs.key(self.line, self.repo.subfolder, self.environment, packages)
+        made_at = self._commit if self.folder.is_confined else ""
         try:
             if self._reuse(key, inputs, wait):
                 return True
@@ -58,12 +61,12 @@ class Install:
                 # With a result there that does not fit, the others would only wait to find that ours does not either.
                 if not any(store.glob(f"{key}-*")):
                     run()
-                    self._keep(key, inputs, wait)
+                    self._keep(key, inputs, made_at, wait)
                     return False
             if self._reuse(key, inputs, wait):
                 return True
             run()
-            self._keep(key, inputs, wait)
+            self._keep(key, inputs, made_at, wait)
             return False
         finally:
             _prune(store, KEPT_RESULTS)
@@ -75,13 +78,23 @@ class Install:
                 try:
                     record = json.loads((result / "record.json").read_text())
                     original = Original(**record["original"])
-                    if inputs.digest(record["sources"]) == record["digest"] and self._has_room(original, record):
+                    fits = inputs.digest(record["sources"]) == record["digest"] and self._has_room(original, record)
+                    if fits and self._builds_on(record.get("commit", "")):
                         with _restored_on_failure(overlay_of(self.folder)):
                             self._put(result, original, None)
                         return True
                 except (OSError, ValueError):
                     clear_away(result)  # Damaged. The command will make it again.
         return False
+
+    @cached_property
+    def _commit(self) -> str:
+        """Asked before anything has run here."""
+        return Git(self.folder.worktree).run("rev-parse", "HEAD")
+
+    def _builds_on(self, commit: str) -> bool:
+        """An install runs the project's code. What a sandbox made of work that never landed must reach no other."""
+        return not commit or self.repo.git.is_ancestor(commit, self._commit)
 
     def _has_room(self, original: Original, record: dict[str, list[str]]) -> bool:
         """Whether it can go here, and with no harm to the worktree's own files."""
@@ -120,7 +133,7 @@ class Install:
             return {path: stamp for path, stamp in held["stamps"].items() if path not in stale}
         return {}
 
-    def _keep(self, key: str, before: Inputs, wait: Callable[[], object]) -> None:
+    def _keep(self, key: str, before: Inputs, made_at: str, wait: Callable[[], object]) -> None:
         here, worktree, store = self.folder.path, self.folder.worktree, store_of(self.repo)
         _, after = listing(worktree)
         # What it did to a copied or an edited file cannot be told from what was there.
@@ -137,7 +150,7 @@ class Install:
             made = [path for path in changed if path not in before.versions]
             sources = rewritten + before.sources_of(made, (here / path for path in original.files))
             record = {"original": vars(original), "made": made, "sources": sources, "digest": before.digest(sources)}
-            write_json(draft / "record.json", record)
+            write_json(draft / "record.json", record | {"commit": made_at})
         except OSError:
             clear_away(draft)  # No room, or a file that cannot be read. The install itself stands.
             return
@@ -166,11 +179,21 @@ def hand_on(folder: WorkerFolder, worktree: Path | None) -> None:
             source = worktree / rest if top == folder.worktree.name else folder.path / root
             if os.path.lexists(source) and lies_in(source, folder.path):
                 move(source, spare / root)
+        if folder.is_confined:
+            _drop_compiled(spare)
         spares = Path(held["result"], "spares")
         spares.mkdir(exist_ok=True)
         if len(list(spares.iterdir())) < KEPT_SPARES:
             spare.rename(spares / str(time.time_ns()))
     clear_away(spare)
+
+
+def _drop_compiled(spare: Path) -> None:
+    """Mending spares what Python has compiled since the install, and a worker could have written that itself."""
+    for parent, folders, _ in os.walk(spare):
+        if "__pycache__" in folders:
+            folders.remove("__pycache__")
+            clear_away(Path(parent, "__pycache__"))
 
 
 def forget(repo: Repo) -> None:

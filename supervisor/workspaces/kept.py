@@ -17,9 +17,9 @@ from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import left_out
 from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.copies import brought
-from devspace.supervisor.workspaces.folders import clear_away, is_folder, size_of
+from devspace.supervisor.workspaces.folders import clear_away, is_folder, leads_to_file_in, lies_in, size_of
 from devspace.supervisor.workspaces.trees import Index, git_dir, has_index, private_index
-from devspace.supervisor.workspaces.worktree import admin_dir, has_files
+from devspace.supervisor.workspaces.worktree import has_files, own_git_dir
 
 _SUBMODULES = ".git-modules"
 
@@ -64,7 +64,8 @@ def _to_keep(repo: Repo, folder: WorkerFolder, landed: bool) -> tuple[list[str],
         others = [] if landed else index.paths("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
     made = left_out.find(folder)
     own = [path.rstrip("/") for path in (*made.work, *made.built)]
-    unedited = {worktree / path for path in copied if _same(repo.root / path, worktree / path)}
+    intact = (path for path in copied if leads_to_file_in(worktree / path, worktree))
+    unedited = {worktree / path for path in intact if _same(repo.root / path, worktree / path)}
     if landed:
         # A commit lands none of what is inside another repository.
         links = [path for path in links if _has_own_work(Git(worktree / path))]
@@ -93,13 +94,13 @@ def _has_own_work(git: Git) -> bool:
 
 
 def _same(original: Path, copy: Path) -> bool:
-    return original.is_file() and copy.is_file() and filecmp.cmp(original, copy, shallow=False)
+    return original.is_file() and filecmp.cmp(original, copy, shallow=False)
 
 
 def take_submodules(repo: Repo, folder: WorkerFolder) -> None:
     """A submodule's commits live in the worktree's git directory, which is about to go."""
-    modules = admin_dir(repo, folder) / "modules"
-    if is_leaving(folder) and modules.exists():
+    modules = own_git_dir(repo, folder) / "modules"
+    if is_leaving(folder) and is_folder(modules) and lies_in(modules, modules.parents[2]):
         plan = json.loads((folder.path / "leaving.json").read_text())
         if plan["submodules"]:
             _move(modules, private_dir(place(folder, plan["number"])) / _SUBMODULES)
@@ -110,8 +111,9 @@ def finish_leaving(folder: WorkerFolder) -> None:
         return
     leaving, plan = folder.path / "leaving", json.loads((folder.path / "leaving.json").read_text())
     for path in plan["paths"]:
-        if os.path.lexists(leaving / path):
-            _move(leaving / path, place(folder, plan["number"]) / path)
+        source, target = leaving / path, place(folder, plan["number"]) / path
+        if os.path.lexists(source) and lies_in(source, leaving) and lies_in(target, folder.path):
+            _move(source, target)
     if plan.get("landed"):
         vacate(folder, leaving)
     clear_away(leaving)
@@ -121,7 +123,7 @@ def finish_leaving(folder: WorkerFolder) -> None:
 def put_back(repo: Repo, folder: WorkerFolder, number: str) -> None:
     kept = place(folder, number)
     if (kept / _SUBMODULES).exists():
-        _move(kept / _SUBMODULES, admin_dir(repo, folder) / "modules")
+        _move(kept / _SUBMODULES, own_git_dir(repo, folder) / "modules")
     if kept.exists():
         _move(kept, folder.worktree)
 
@@ -138,4 +140,6 @@ def _move(source: Path, target: Path) -> None:
         source.rmdir()
     else:
         target.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_symlink():
+            target.unlink()  # If it led to a folder, the move would go there.
         shutil.move(source, target)

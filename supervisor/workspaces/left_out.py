@@ -13,9 +13,7 @@ from devspace.supervisor.workspaces.copies import ignored_paths
 from devspace.supervisor.workspaces.folders import files_in, is_folder
 from devspace.supervisor.workspaces.install_inputs import MANIFEST
 from devspace.supervisor.workspaces.outside_git import passed_over
-
-DISPLACED = "kept/displaced"
-"""In the worker's folder: its ignored files whose place a merge of the target needed."""
+from devspace.supervisor.workspaces.trees import linked_to
 
 _BUILD_FOLDERS = ("dist", "build", "_build", "target", "obj", "coverage", "htmlcov", "test-results")
 _TOOL_OUTPUT = re.compile(
@@ -51,14 +49,14 @@ def find(folder: WorkerFolder, caches: Sequence[str] = ()) -> LeftOut:
             by_tools = all(map(_TOOL_OUTPUT.search, own if path == top else [path]))
             (found.built if is_built or by_tools else found.work).append(path)
     found.work = list(dict.fromkeys(found.work))
-    if (aside := folder.path / DISPLACED).exists():
-        found.displaced = [str(path.relative_to(folder.path)) for path in files_in(aside)]
+    if folder.displaced.exists():
+        found.displaced = [str(path.relative_to(folder.path)) for path in files_in(folder.displaced)]
     return found
 
 
 def at_risk(folder: WorkerFolder) -> list[str]:
     """What would go for good with a worktree, if there is one."""
-    if not (folder.worktree / ".git").is_file():
+    if not linked_to(folder.worktree):
         return []
     return sorted({*ignored_paths(Git(folder.worktree)), *passed_over(folder.worktree)})
 

@@ -11,7 +11,10 @@ import weakref
 from dataclasses import dataclass
 from pathlib import Path
 
+from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workspaces import clone
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.copies import brought, ignored_paths
 from devspace.supervisor.workspaces.trees import git_dir, merging, private_index
@@ -25,7 +28,7 @@ class ScratchGit(Git):
 
     @classmethod
     def over(cls, path: Path, *stores: Path) -> "ScratchGit":
-        scratch = tempfile.mkdtemp(prefix="devspace-objects-")
+        scratch = tempfile.mkdtemp(prefix="devspace-objects-", dir=Git(path).scratch)
         escaped = (str(store).replace("\\", "\\\\").replace('"', '\\"') for store in stores)
         others = ":".join(f'"{store}"' for store in escaped)
         variables = {"GIT_OBJECT_DIRECTORY": scratch, "GIT_ALTERNATE_OBJECT_DIRECTORIES": others}
@@ -43,11 +46,17 @@ def working_state(git: Git) -> tuple[str, list[str]]:
         return index.tree(without=copied), parents
 
 
-def preview(common: Path, worktree: Path) -> tuple[ScratchGit, str]:
+def preview(repo: Repo, worktree: Path) -> tuple[ScratchGit, str]:
     """The commit, and the only git that can read it."""
-    git = ScratchGit.over(worktree, common / "objects")
-    tree, parents = working_state(git)
-    return git, git.commit_tree(tree, parents, "Work in progress")
+    folder = WorkerFolder(worktree.parent)
+    git = ScratchGit.over(worktree, (folder.clone if folder.has_clone else repo.common) / "objects")
+    commit = git.commit_tree(*working_state(git), "Work in progress")
+    if not folder.has_clone or folder.is_around_us:
+        return git, commit
+    # To be compared with the target as it is now, and with other workers' work.
+    outside = ScratchGit.over(repo.root, repo.common / "objects")
+    clone.fetch_commit(Git(folder.clone, git.variables), commit, outside)
+    return outside, commit
 
 
 class Watch:

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git, GitError
-from devspace.supervisor.system.repo import write_json
+from devspace.supervisor.system.repo import Repo, write_json
 from devspace.supervisor.workspaces.merging import merge
 from devspace.supervisor.workspaces.preview import preview
 
@@ -74,7 +74,7 @@ def outside_now(folder: WorkerFolder) -> list[str]:
         if not (patterns := json.loads(folder.scope_file.read_text())):
             return []
         card = folder.card()
-        git, work = preview(Path(card.common), folder.worktree)
+        git, work = preview(Repo.of(card), folder.worktree)
         tip = git.run("rev-parse", f"refs/heads/{card.target}")
         return outside(patterns, changed_paths(git, tip, merge(git, tip, work, card.union).tree), card.union)
     except (GitError, OSError, ValueError):

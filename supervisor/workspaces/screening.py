@@ -10,10 +10,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from devspace.supervisor.system import secrets
+from devspace.supervisor.system import nofollow, secrets
+from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git, GitError, without_repository
 from devspace.supervisor.system.text import printable
-from devspace.supervisor.workspaces import leaks
+from devspace.supervisor.workspaces import clone, leaks
 from devspace.supervisor.workspaces.trees import Index, git_dir
 
 LARGEST_MB = 50
@@ -61,12 +62,12 @@ def run_hooks(index: Index, message: str, environment: Environment, strict: bool
     env |= index.git.identity() | {"GIT_INDEX_FILE": str(index.file), "GIT_EDITOR": ":"}
     _run_hook(index, "pre-commit", [], env)
     for hook, *arguments in (("prepare-commit-msg", str(draft), "message"), ("commit-msg", str(draft))):
-        draft.write_bytes(os.fsencode(message.rstrip("\n") + "\n"))
+        nofollow.write(draft, message.rstrip("\n") + "\n")
         # The message is ours, so no worker could put right what these two hold against it. The gate sees to
         # that. With `strict`, no gate follows.
         try:
             _run_hook(index, hook, arguments, env)
-            message = os.fsdecode(draft.read_bytes())
+            message = nofollow.read(draft) or message
         except _HookSaidNo as refusal:
             if strict and hook == "commit-msg":
                 raise CommitRefused(refusal.reason, refusal.details, NAME_IT) from None
@@ -103,10 +104,12 @@ def has_hooks(git: Git) -> bool:
 
 def _run_hook(index: Index, hook: str, arguments: list[str], env: Mapping[str, str]) -> None:
     """Not through `Git`, which cannot leave out this process's own variables."""
+    command = ["git", "hook", "run", "--ignore-missing", hook, "--", *arguments]
+    command, env = clone.wrap_git(WorkerFolder(index.git.path.parent), command, index.git.path, env)
     # To a file, since a daemon that the hook starts would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
-            ["git", "hook", "run", "--ignore-missing", hook, "--", *arguments],
+            command,
             cwd=index.git.path,
             env=env,
             stdin=subprocess.DEVNULL,

@@ -7,28 +7,32 @@ import contextlib
 import os
 from collections.abc import Collection, Sequence
 
+from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo, slug
-from devspace.supervisor.workspaces import kept, submodules
+from devspace.supervisor.workspaces import clone, kept, submodules
 from devspace.supervisor.workspaces.copies import bring, brought, copied_files
+from devspace.supervisor.workspaces.folders import lies_in
 from devspace.supervisor.workspaces.trees import (
     PLAIN,
     Index,
     has_index,
     is_on,
     is_unreadable,
+    linked_to,
     merging,
     private_index,
     without_copied,
 )
 from devspace.supervisor.workspaces.worktree import (
-    admin_dir,
     attach,
     check_out,
     clear_locks,
     has_files,
+    holder_of_refs,
+    own_git_dir,
     unlock_ref,
     unregister,
 )
@@ -46,17 +50,18 @@ def _prefix(key: str) -> str:
 
 
 def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
-    admin, copied = admin_dir(repo, folder), brought(folder.worktree)
-    tip = repo.git.resolve(f"refs/heads/{branch}")
+    admin, copied = own_git_dir(repo, folder), brought(folder.worktree)
+    store = holder_of_refs(repo, folder, branch)
+    tip = store.resolve(f"refs/heads/{branch}")
     on_branch = is_on(admin, branch)
-    head = tip if on_branch else repo.git.resolve(f"worktrees/{admin.name}/HEAD") or tip
-    if has_files(folder) and not (head and (admin / "HEAD").exists() and (folder.worktree / ".git").is_file()):
+    head = tip if on_branch else store.resolve(f"worktrees/{admin.name}/HEAD") or tip
+    if has_files(folder) and not (head and (admin / "HEAD").exists() and linked_to(folder.worktree)):
         head = head or repo.git.run("rev-parse", "HEAD")
         attach(repo, folder, branch, head)
-        on_branch = is_on(admin, branch)
+        on_branch = is_on(admin := own_git_dir(repo, folder), branch)
     if not head:
         return ""
-    git = Git(folder.worktree) if has_files(folder) else repo.git
+    git = Git(folder.worktree) if has_files(folder) else store
     roles = [("Head", head), ("Branch", tip or head), *(("Merging", other) for other in merging(admin))]
     roles = [(role, without_copied(git, commit, copied)) for role, commit in roles]
     tree = f"{roles[0][1]}^{{tree}}"
@@ -74,6 +79,7 @@ def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
         trailers += "Detached: yes\n"
     parents = list(dict.fromkeys(commit for _, commit in roles))
     snapshot = git.commit_tree(tree, parents, f"Save the work on {branch}\n\n{trailers}")
+    clone.collect(git, snapshot, repo.git)
     ref = f"{prefix}/{max(_numbers(repo, prefix), default=0) + 1}"
     unlock_ref(repo, ref)
     repo.git.run(*NO_HOOKS, "update-ref", ref, snapshot, "")
@@ -105,7 +111,7 @@ def _all_files(index: Index, copied: Collection[str]) -> str:
         listed = Git(worktree / repository).attempt(*PLAIN, "ls-files", "-z", "-co", "--exclude-standard").out
         paths = [f"{repository}/{path}" for path in listed.split("\0") if path]
         nested.extend(path[:-1] for path in paths if path.endswith("/"))
-        paths = [path for path in paths if not is_unreadable(worktree / path)]
+        paths = [path for path in paths if lies_in(worktree / path, worktree) and not is_unreadable(worktree / path)]
         files = (path for path in paths if (worktree / path).is_file() or (worktree / path).is_symlink())
         index.update((path for path in files if path not in copied), "--add", "--replace")
     return index.tree(without=copied)
@@ -154,7 +160,7 @@ def _roles(repo: Repo, ref: str) -> list[tuple[str, str]]:
 
 def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Sequence[str]) -> None:
     """Make the worktree as it was when `ref` was saved. Work that is there now is saved first."""
-    if not repo.git.resolve(ref):
+    if not (snapshot := repo.git.resolve(ref)):
         raise DevspaceError(
             f"The saved work at {ref} is gone.", f"To list what is saved, run: git for-each-ref {SAVED}"
         )
@@ -170,16 +176,16 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
     under_way.write_text(ref)
     if "Detached" in saved:
         git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", saved["Head"])
-    git.run(*PLAIN, "read-tree", "--reset", "-u", "--no-recurse-submodules", ref)
-    _write_outside_cone(git, saved["Head"], ref)
+    git.run(*PLAIN, "read-tree", "--reset", "-u", "--no-recurse-submodules", snapshot)
+    _write_outside_cone(git, saved["Head"], snapshot)
     git.run(*PLAIN, "read-tree", "--reset", saved.get("Staged", saved["Head"]))
     if "Conflicts" in saved:
         entries = (entry.split("\t", 1) for entry in git.paths("ls-tree", "-rz", saved["Conflicts"]))
         listed = "".join(f"{about.split()[0]} {about.split()[2]} {path[0]}\t{path[2:]}\0" for about, path in entries)
         git.run(*PLAIN, "update-index", "-z", "--index-info", stdin=listed)
     if merged := [commit for role, commit in roles if role == "Merging"]:
-        (admin_dir(repo, folder) / "MERGE_HEAD").write_text("".join(f"{commit}\n" for commit in merged))
-        (admin_dir(repo, folder) / "MERGE_MSG").write_text("Merge the target\n")
+        nofollow.write(own_git_dir(repo, folder) / "MERGE_HEAD", "".join(f"{commit}\n" for commit in merged))
+        nofollow.write(own_git_dir(repo, folder) / "MERGE_MSG", "Merge the target\n")
     git.attempt(*PLAIN, "update-index", "-q", "--unmerged", "--refresh")
     kept.put_back(repo, folder, number)
     submodules.update(repo.root, folder.worktree)
@@ -187,8 +193,8 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
     under_way.unlink()
 
 
-def _write_outside_cone(git: Git, head: str, ref: str) -> None:
+def _write_outside_cone(git: Git, head: str, snapshot: str) -> None:
     """A sparse checkout leaves these edits out."""
-    edits = git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=d", head, ref)
+    edits = git.paths("diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=d", head, snapshot)
     if missing := "".join(f"{path}\0" for path in edits if not os.path.lexists(git.path / path)):
         git.run(*PLAIN, "checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin", stdin=missing)

@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from devspace.supervisor.ledger.scopes import covers
+from devspace.supervisor.system import nofollow
+from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git, GitError
-from devspace.supervisor.workspaces import copies, submodules
+from devspace.supervisor.workspaces import clone, copies, submodules
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.commits import MERGE, commit_edits
-from devspace.supervisor.workspaces.folders import move
+from devspace.supervisor.workspaces.folders import lies_in
 from devspace.supervisor.workspaces.global_rules import keeping_both_sides
-from devspace.supervisor.workspaces.left_out import DISPLACED
 from devspace.supervisor.workspaces.screening import Environment
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir
 
 SAVE_SUBJECT = "Save work before merging the target"
-_MARKER = re.compile(rb"^(<{7,}|>{7,}) ", re.MULTILINE)
+_MARKER = re.compile(r"^(<{7,}|>{7,}) ", re.MULTILINE)
 
 
 def merge_target(
@@ -29,6 +30,7 @@ def merge_target(
     git_dir(worktree)
     if unresolved := [path for path in _unmerged(git) if _has_markers(worktree / path)]:
         return unresolved
+    clone.catch_up(WorkerFolder(worktree.parent))
     commit = git.resolve(f"refs/heads/{target}") or git.resolve(target)
     if not commit:
         raise GitError(f"There is no branch {target} to merge.")
@@ -60,12 +62,12 @@ def _set_ignored_aside(git: Git, commit: str) -> None:
         return
     added = git.attempt("diff", "-z", "--name-only", "--no-renames", "--diff-filter=A", f"HEAD...{commit}", "--").out
     folders = tuple(path for path in ignored if path.endswith("/"))
-    aside = git.path.parent / DISPLACED / str(time.time_ns())
+    aside = WorkerFolder(git.path.parent).displaced / str(time.time_ns())
     for path in filter(None, added.split("\0")):
         in_the_way = {path, *map(str, PurePosixPath(path).parents)}.intersection(ignored)
         for place in in_the_way or [path] * f"{path}/".startswith(folders):
-            if os.path.lexists(git.path / place):
-                move(git.path / place, aside / place)
+            if os.path.lexists(git.path / place) and lies_in(git.path / place, git.path):
+                nofollow.move(git.path / place, aside / place)
 
 
 def _unmerged(git: Git) -> list[str]:
@@ -73,4 +75,4 @@ def _unmerged(git: Git) -> list[str]:
 
 
 def _has_markers(path: Path) -> bool:
-    return path.is_file() and bool(_MARKER.search(path.read_bytes()))
+    return bool(_MARKER.search(nofollow.read(path)))

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import shutil
+import re
 import stat
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -10,7 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from devspace.supervisor.system import nofollow
+from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
+from devspace.supervisor.workspaces.folders import lies_in
 
 # No hook or monitor runs, nothing is written beside the worker's index, and no file is refused for its name or endings.
 _OFF = ("core.fsmonitor", "core.splitIndex", "core.safecrlf", "core.protectNTFS")
@@ -19,18 +22,23 @@ PLAIN = (*NO_HOOKS, *(word for setting in _OFF for word in ("-c", f"{setting}=fa
 
 def git_dir(worktree: Path) -> Path:
     """Raises if this is no worktree, where git itself would go on to a repository above it."""
-    try:
-        return worktree / (worktree / ".git").read_text().removeprefix("gitdir: ").removesuffix("\n")
-    except OSError:
-        raise GitError(f"{worktree} is no longer a git worktree.", "To repair it, resume the task.") from None
+    if not (directory := linked_to(worktree)):
+        raise GitError(f"{worktree} is no longer a git worktree.", "To repair it, resume the task.")
+    return directory
+
+
+def linked_to(worktree: Path) -> Path | None:
+    """The git directory that its `.git` names. For one with a private clone, no other counts."""
+    named = nofollow.read(worktree / ".git").removeprefix("gitdir: ").removesuffix("\n")
+    folder = WorkerFolder(worktree.parent)
+    return worktree / named if named and (named == str(folder.clone_admin) or not folder.has_clone) else None
 
 
 def is_on(directory: Path, branch: str) -> bool:
     """Whether this git directory has the branch checked out. Only git can tell in a reftable."""
-    with contextlib.suppress(OSError):
-        if (directory / "HEAD").read_bytes() == os.fsencode(f"ref: refs/heads/{branch}\n"):
-            return True
-    return (directory / "HEAD").exists() and Git(directory).current_branch() == branch
+    if (head := nofollow.read(directory / "HEAD")) == f"ref: refs/heads/{branch}\n":
+        return True
+    return bool(head) and Git(directory).current_branch() == branch
 
 
 def is_unreadable(path: Path) -> bool:
@@ -43,7 +51,7 @@ def is_unreadable(path: Path) -> bool:
 def has_index(directory: Path) -> bool:
     """A power cut can leave an empty one, which git refuses to read."""
     index = directory / "index"
-    return index.exists() and index.stat().st_size > 0
+    return index.is_file() and not index.is_symlink() and index.stat().st_size > 0
 
 
 @dataclass(frozen=True)
@@ -97,8 +105,7 @@ class Index:
 
     def install(self, directory: Path) -> None:
         """Make it this git directory's index. That needs no lock, so one left by a killed git is not in the way."""
-        shutil.copy2(self.file, directory / "index.devspace")
-        (directory / "index.devspace").replace(directory / "index")
+        nofollow.copy(self.file, directory / "index")
 
     def add_everything(self, copied: Collection[str], skipped_folders: Collection[str] = ()) -> Added:
         """Like `git add -A`, less copies, unreadable new files and nested repositories."""
@@ -120,13 +127,15 @@ class Index:
     def _add_still_copies(self, paths: list[str]) -> None:
         """git gives up on a file that changes while it reads, so let it read copies, which hold still."""
         still = self.file.with_name("still")
-        still.mkdir(exist_ok=True)
+        nofollow.make_folder(still)
         submodules = [path for path in paths if os.path.lexists(self.git.path / path / ".git")]
         files = dict.fromkeys(path for path in paths if path not in submodules)
         for path in files:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, FileExistsError):
-                (still / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(self.git.path / path, still / path, follow_symlinks=False)
+                if not lies_in(source := self.git.path / path, self.git.path):
+                    continue
+                if not nofollow.copy(source, still / path) and source.is_symlink():
+                    nofollow.link(still / path, source.readlink())
         self.update(submodules)
         there = (f"--git-dir={git_dir(self.git.path)}", "-C", str(still), "--work-tree=.")
         listed = "".join(f"{path}\0" for path in files)
@@ -140,11 +149,11 @@ class Index:
 @contextmanager
 def private_index(git: Git, like: Path | None = None) -> Iterator[Index]:
     """Empty, or a copy of the index in the git directory `like`."""
-    with tempfile.TemporaryDirectory(prefix="devspace-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="devspace-", dir=git.scratch) as scratch:
         index = Index(git, Path(scratch, "index"))
         if like and has_index(like):
             # With its time, by which git knows which of the recorded file times it cannot trust.
-            shutil.copy2(like / "index", index.file)
+            nofollow.copy(like / "index", index.file)
         elif like:
             index.run("read-tree", "HEAD")
         yield index
@@ -152,8 +161,7 @@ def private_index(git: Git, like: Path | None = None) -> Iterator[Index]:
 
 def merging(directory: Path) -> list[str]:
     """The commits that are being merged in this git directory."""
-    heads = directory / "MERGE_HEAD"
-    return heads.read_text().split() if heads.exists() else []
+    return re.findall(r"\b[0-9a-f]{40,}\b", nofollow.read(directory / "MERGE_HEAD"))
 
 
 def without_copied(git: Git, commit: str, copied: Collection[str]) -> str:

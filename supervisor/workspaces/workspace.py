@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.system import secrets
+from devspace.supervisor.system import nofollow, secrets
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.supervisor.workspaces import by_products, copies, ports, set_up, submodules, worktree
+from devspace.supervisor.workspaces import by_products, clone, copies, ports, set_up, submodules, worktree
 from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.environment import isolated, worker_environment
 from devspace.supervisor.workspaces.folders import clear_away, stamp
@@ -53,7 +53,7 @@ class Workspace:
             by_products.forget(self.folder)
             vacate(self.folder, None)
             set_up.fresh_mark(self.folder).touch()
-        self.cwd.mkdir(parents=True, exist_ok=True)
+        nofollow.make_folder(self.cwd)
         return anew
 
     def open_at(self, card: Card, checkout: "Detached", commit: str, copied: list[str]) -> None:
@@ -62,7 +62,7 @@ class Workspace:
         vacate(self.folder, self.folder.worktree)
         checkout.move_to(commit)
         copies.bring(self.repo.root, self.folder.worktree, copied)
-        self.cwd.mkdir(parents=True, exist_ok=True)
+        nofollow.make_folder(self.cwd)
 
     def environment(self, inherited: Mapping[str, str], variables: Mapping[str, str]) -> dict[str, str]:
         """For every command that runs here, given that of the shell that asked for it."""
@@ -103,18 +103,30 @@ class Detached:
         # `git clean` does not reach into submodules, nor undo what a check did to the index or to `.git`.
         if self._git_dir and self._stamps == self._stamp() and not (tree / ".gitmodules").exists():
             with contextlib.suppress(GitError):
+                if self.folder.has_clone:
+                    self._give_clone(commit, keep_index=True)
                 self._reset(commit)
                 return
         self.remove()
-        with worktree.registry(self.repo):
-            self.repo.git.run(*NO_HOOKS, "worktree", "add", "-ff", "--detach", "--no-checkout", str(tree), commit)
-        self._git_dir = Git(tree).run("rev-parse", "--absolute-git-dir")
-        submodules.share_keys(self.repo.root, Path(self._git_dir))
+        if self.folder.is_confined:
+            tree.mkdir()
+            self._give_clone(commit, keep_index=False)
+        else:
+            with worktree.registry(self.repo):
+                self.repo.git.run(*NO_HOOKS, "worktree", "add", "-ff", "--detach", "--no-checkout", str(tree), commit)
+            self._git_dir = Git(tree).run("rev-parse", "--absolute-git-dir")
+            submodules.share_keys(self.repo.root, Path(self._git_dir))
         self._reset(commit)
+
+    def _give_clone(self, commit: str, keep_index: bool) -> None:
+        clone.open_at(self.repo, self.folder, commit, keep_index)
+        worktree.link_up(self.repo, self.folder, self.folder.clone_admin)
+        self._git_dir = str(self.folder.clone_admin)
 
     def remove(self) -> None:
         self._git_dir = ""
         clear_away(self.folder.worktree)
+        clone.remove(self.folder)
         with worktree.registry(self.repo):
             self.repo.git.attempt("worktree", "remove", "--force", "--force", str(self.folder.worktree))
 
@@ -129,4 +141,4 @@ class Detached:
         self._stamps = self._stamp()
 
     def _stamp(self) -> object:
-        return stamp(self.folder.worktree / ".git"), stamp(Path(self._git_dir, "index"))
+        return self.folder.is_confined, stamp(self.folder.worktree / ".git"), stamp(Path(self._git_dir, "index"))

@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from devspace.supervisor.system.folder import WorkerFolder, write_whole
+from devspace.supervisor.system import nofollow
+from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.locks import locked
 from devspace.supervisor.system.preflight import require_free_name
 from devspace.supervisor.system.repo import Repo, private_dir
-from devspace.supervisor.workspaces import copies, submodules
-from devspace.supervisor.workspaces.folders import remove_tree
+from devspace.supervisor.workspaces import clone, copies, submodules
+from devspace.supervisor.workspaces.folders import is_folder, remove_tree
 from devspace.supervisor.workspaces.trees import PLAIN, has_index
 
 
@@ -36,7 +37,7 @@ def check_out(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> bool
         _unfinished(folder).touch()
     anew = _unfinished(folder).exists()
     attach(repo, folder, branch, start)
-    index = admin_dir(repo, folder) / "index"
+    index = own_git_dir(repo, folder) / "index"
     if not has_index(index.parent):
         index.unlink(missing_ok=True)
     if anew:
@@ -63,8 +64,13 @@ def has_files(folder: WorkerFolder) -> bool:
 
 
 def admin_dir(repo: Repo, folder: WorkerFolder) -> Path:
-    """The worktree's own git directory. Its name is fixed, so that it can be found when the worktree is gone."""
+    """Its entry among the user's worktrees. The name is fixed, so that it can be found when the worktree is gone."""
     return repo.common / "worktrees" / f"devspace-{hashlib.sha256(bytes(folder.path)).hexdigest()[:12]}"
+
+
+def own_git_dir(repo: Repo, folder: WorkerFolder) -> Path:
+    """Where its HEAD and index are. With a private clone, the user's entry only lists it and holds its branch."""
+    return folder.clone_admin if folder.has_clone else admin_dir(repo, folder)
 
 
 def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
@@ -72,7 +78,7 @@ def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
     admin, link = admin_dir(repo, folder), folder.worktree / ".git"
     clear_locks(repo, folder, branch)
     folder.worktree.mkdir(exist_ok=True)
-    if link.is_dir():
+    if is_folder(link):
         link.rename(private_dir(folder.path / "kept/0") / f"replaced-git-{time.time_ns()}")
     made = repo.git.attempt("update-ref", f"refs/heads/{branch}", start, "")
     if not made.ok and not repo.git.resolve(f"refs/heads/{branch}"):
@@ -88,10 +94,30 @@ def attach(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> None:
             remove_tree(admin)
             repo.git.run(*NO_HOOKS, "worktree", "add", "--quiet", "--no-checkout", str(seed), branch)
             remove_tree(seed)
-        for path, text in ((admin / "gitdir", f"{link}\n"), (link, f"gitdir: {admin}\n")):
-            if not path.exists() or path.read_text() != text:
-                write_whole(path, text, 0o666)
-    submodules.share_keys(repo.root, admin)
+        _set(admin / "gitdir", f"{link}\n")
+    # A worktree keeps its clone even if a later run is not confined.
+    if folder.is_confined or folder.has_clone:
+        clone.open_on(repo, folder, branch, admin)
+    link_up(repo, folder, own_git_dir(repo, folder))
+
+
+def holder_of_refs(repo: Repo, folder: WorkerFolder, branch: str) -> Git:
+    """The repository that has the last word on a worker's branch and HEAD, in working order."""
+    if not folder.has_clone:
+        return repo.git
+    clone.open_on(repo, folder, branch, admin_dir(repo, folder))
+    return Git(folder.clone)
+
+
+def link_up(repo: Repo, folder: WorkerFolder, directory: Path) -> None:
+    """Give the worktree this git directory."""
+    _set(folder.worktree / ".git", f"gitdir: {directory}\n")
+    submodules.share_keys(repo.root, directory)
+
+
+def _set(path: Path, text: str) -> None:
+    if nofollow.read(path) != text:
+        nofollow.write(path, text)
 
 
 def clear_locks(repo: Repo, folder: WorkerFolder, branch: str) -> None:
@@ -100,6 +126,7 @@ def clear_locks(repo: Repo, folder: WorkerFolder, branch: str) -> None:
     for lock in (*admin.glob("*.lock"), *admin.glob("reftable/*.lock")):
         if lock.is_file():
             lock.unlink()
+    clone.tidy(folder)
     unlock_ref(repo, f"refs/heads/{branch}")
 
 
@@ -114,6 +141,7 @@ def unregister(repo: Repo, folder: WorkerFolder) -> None:
     with registry(repo):
         (admin_dir(repo, folder) / "gitdir").unlink(missing_ok=True)
         remove_tree(admin_dir(repo, folder))
+    clone.remove(folder)
 
 
 def registry(repo: Repo) -> AbstractContextManager[None]:

@@ -14,7 +14,7 @@ from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.global_rules import ignoring, literal, users_own
 from devspace.supervisor.workspaces.guard.rules import CHANGE_CHECKOUT, HARMLESS, LOCAL, Advice
-from devspace.supervisor.workspaces.worktree import admin_dir
+from devspace.supervisor.workspaces.worktree import own_git_dir
 
 _HOOKS = (
     *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit", "prepare-commit-msg"),
@@ -26,8 +26,8 @@ _MANY_PATTERNS = 1000
 
 def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) -> dict[str, str]:
     """Write the shim and the hooks, and return the variables to add to the worker's environment."""
-    home, common = folder.path / "guard", Path(card.common)
-    own, hooks = admin_dir(Repo(Path(card.checkout), common), folder), home / "hooks"
+    home, own = folder.path / "guard", own_git_dir(Repo.of(card), folder)
+    common, hooks = own.parents[1], home / "hooks"
     hooks.mkdir(parents=True, exist_ok=True)
     folder.bin.mkdir(exist_ok=True)
 
@@ -48,11 +48,9 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
     write_whole(home / "config", _config(shared))
     write_whole(home / "worktree-config", _config(_hide_copies(folder, home / "excludes")))
     # By git directory, so that submodules and the scratch repositories of the project's tests are left alone.
-    includes = [
-        (literal(card.common), "config"),
-        (f"{literal(card.common)}/worktrees/*", "config"),
-        (literal(str(own)), "worktree-config"),
-    ]
+    repositories = dict.fromkeys(map(literal, (card.common, str(common))))
+    includes = [(f"{at}{below}", "config") for at in repositories for below in ("", "/worktrees/*")]
+    includes.append((literal(str(own)), "worktree-config"))
     settings = " ".join(f"{_quote(f'includeIf.gitdir:{at}.path')}={_quote(str(home / name))}" for at, name in includes)
 
     values = {
@@ -61,7 +59,7 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
         "common": str(common),
         "python": sys.executable,
     }
-    shim = {"own": str(own), "settings": settings}
+    shim = {"own": str(own), "users": card.common, "settings": settings}
     verbs = {"harmless": " ".join(sorted(HARMLESS)), "local_verbs": " ".join(sorted(LOCAL))}
     write_whole(folder.bin / "git", _script("shim.sh", values | shim | verbs), 0o700)
     texts = {"advice_stash": Advice.STASH, "advice_branch": Advice.BRANCH, "advice_saved": Advice.SAVED}

@@ -64,9 +64,11 @@ class Call:
     program: str
     environment: Mapping[str, str]
     options: Sequence[str] = ()
+    asker: Path | None = None
+    """The worker's worktree, for a call that is judged from outside its sandbox."""
 
     def ask(self, *args: str) -> str:
-        answer = ask(self.cwd, *self.options, *args, program=self.program, env=self.environment)
+        answer = ask(self.cwd, *self.options, *args, program=self.program, env=self.environment, asker=self.asker)
         return answer.out if answer.ok else ""
 
     def is_own(self, name: str) -> bool:
@@ -93,7 +95,7 @@ def judge(call: Call, args: Sequence[str], aliases: tuple[str, ...] = ()) -> str
     common, _, directory = call.ask("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir").partition(
         "\n"
     )
-    if not common or Path(common).resolve() != Path(call.card.common):
+    if not common or not _is_guarded(call.card, Path(common).resolve()):
         return ""
     if verb in _RULES and (refusal := _RULES[verb](call, rest)):
         return refusal
@@ -112,6 +114,13 @@ def judge(call: Call, args: Sequence[str], aliases: tuple[str, ...] = ()) -> str
         return judge(call, [*shlex.split(alias), *rest], (*aliases, verb))
     except ValueError:
         return ""  # git rejects an alias with an open quote
+
+
+def _is_guarded(card: Card, common: Path) -> bool:
+    """The user's repository and its private clones are. A scratch repository of the project's tests is not."""
+    folder = WorkerFolder(common.parent)
+    is_clone = common == folder.clone and folder.has_clone and folder.card().common == card.common
+    return is_clone or common == Path(card.common)
 
 
 def _is_anothers(call: Call, directory: Path) -> bool:

@@ -8,7 +8,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from devspace.supervisor.system.folder import Card
+from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import without_repository
 from devspace.supervisor.system.shell import Command, simple_commands
 from devspace.supervisor.workspaces.guard.rules import Advice, Call, judge, split
@@ -17,11 +17,12 @@ Places = set[Path | None]
 """The folders that a command may run in. None is one that cannot be told."""
 
 
-def refusal(command: str, cwd: Path, card: Card) -> str:
+def refusal(command: str, cwd: Path, folder: WorkerFolder) -> str:
     """Why the command is refused and what to do instead, or "" if it may run."""
     if "git" not in command or "\0" in command:
         return ""
-    return judge_script(Call(card, cwd, "git", without_repository(os.environ)), command)
+    call = Call(folder.card(), cwd, "git", without_repository(os.environ), asker=folder.worktree)
+    return judge_script(call, command)
 
 
 def judge_script(call: Call, script: str, aliases: tuple[str, ...] = ()) -> str:

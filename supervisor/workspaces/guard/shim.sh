@@ -35,7 +35,7 @@ case " $harmless " in *" ${verb:-help} "*) exec "$git" "$@" ;; esac
 found=$(eval "\"\$git\" $options rev-parse --absolute-git-dir" 2>/dev/null)
 case "$found" in
 "$own") case " $local_verbs " in *" $verb "*) exec "$git" "$@" ;; esac ;;
-"$common" | "$common"/worktrees/*) ;;
+"$common" | "$common"/worktrees/* | "$users" | "$users"/worktrees/*) ;;
 *) exec "$git" "$@" ;;
 esac
 

@@ -15,13 +15,14 @@ import msgspec
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.queue.folder import VARIABLE as LOCKS_VARIABLE
 from devspace.supervisor.queue.folder import lock_folder
+from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.folder import SOCKET_INSIDE, WorkerFolder, write_whole
 from devspace.supervisor.system.repo import Repo, data_home, private_dir, runtime_dir
 from devspace.supervisor.workspaces.sandbox import bubblewrap, settings, toolchains, variables
 from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode, Mount
 
 _ENTRY = (sys.executable, "-I", "-S", str(Path(__file__).resolve().with_name("entry.py")))
-_OURS = ("bin", "guard", "kept", "settings", "shims", "socket")
+_OURS = ("bin", "guard", "kept", "scratch", "settings", "shims", "socket")
 """The folders in a worker's that only devspace writes, as it alone writes the files there."""
 _ROOTS_SECRETS = ("/etc/ssh", "/etc/ssl/private", "/etc/shadow", "/etc/gshadow")
 
@@ -80,7 +81,7 @@ def confine(repo: Repo, folder: WorkerFolder, config: Config, inherited: Mapping
     git_settings, git_files = settings.git_settings(repo.root, inherited, home)
     tools = [*toolchains.needed_by(inherited, home), *git_files]
     home, locks = home if home.parent != home else folder.home, lock_folder()
-    mounts = [Mount(Mode.READ, str(path)) for path in (*tools, *_object_folders(repo.common / "objects"))]
+    mounts = [Mount(Mode.READ, str(path)) for path in tools]
     mounts += _hidden(repo)
     mounts += (Mount(Mode.WRITE, path, str(folder.temporary)) for path in ("/tmp", "/var/tmp"))
     mounts += [Mount(Mode.WRITE, str(home), str(folder.home)), Mount(Mode.WRITE, locks)]
@@ -109,6 +110,16 @@ def release(folder: WorkerFolder) -> None:
     folder.sandbox_file.unlink(missing_ok=True)
 
 
+def lend(folder: WorkerFolder, *paths: Path) -> None:
+    """Let its commands read these as well: what its private clone borrows from the user's repositories."""
+    if not set(paths).issubset(lent := _lent(folder)):
+        write_whole(folder.path / "lent", "\0".join(map(str, {*lent, *paths})))
+
+
+def _lent(folder: WorkerFolder) -> list[Path]:
+    return [Path(path) for path in nofollow.read(folder.path / "lent").split("\0") if path]
+
+
 def wrap(
     folder: WorkerFolder, argv: Sequence[str], cwd: Path, environment: Mapping[str, str], access: Access | None = None
 ) -> tuple[list[str], dict[str, str]]:
@@ -124,9 +135,10 @@ def wrap(
         private_dir(own)
     Path(record.locks).mkdir(mode=0o700, parents=True, exist_ok=True)
     writable = [path for path in folder.path.iterdir() if path.name not in _OURS and path.is_dir()]
+    writable += [folder.displaced, folder.displaced_copies]
     mounts = [
         *record.mounts,
-        Mount(Mode.READ, str(folder.path)),
+        *(Mount(Mode.READ, str(path)) for path in (folder.path, *_lent(folder))),
         *(Mount(Mode.WRITE, str(path)) for path in (*writable, *access.write)),
         *(Mount(Mode.WRITE, str(theirs), str(ours)) for theirs, ours in access.private.items()),
         *(Mount(Mode.READ, str(path)) for path in access.read),
@@ -142,13 +154,3 @@ def _hidden(repo: Repo) -> Iterator[Mount]:
         yield Mount(Mode.HIDDEN, str(path))
     for secret in _ROOTS_SECRETS if os.getuid() == 0 else ():
         yield Mount(Mode.HIDDEN, secret) if Path(secret).is_dir() else Mount(Mode.READ, secret, os.devnull)
-
-
-def _object_folders(objects: Path) -> list[Path]:
-    """With those that it borrows from."""
-    folders = [objects]
-    for folder in folders:
-        listed = folder / "info/alternates"
-        lines = os.fsdecode(listed.read_bytes()).splitlines() if listed.is_file() else []
-        folders += {Path(os.path.normpath(folder / line)) for line in lines if line[:1] not in "#"} - {*folders}
-    return folders

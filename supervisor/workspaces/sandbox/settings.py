@@ -13,6 +13,9 @@ from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.git import ask, without_repository
 from devspace.supervisor.system.secrets import is_credential
 
+GitEntries = list[tuple[str, str]]
+"""Keys as git lists them, in the order that it reads them."""
+
 # They say where packages come from. Each is given with the variable that may name another file.
 _COPIED = {
     ".npmrc": "NPM_CONFIG_USERCONFIG",
@@ -22,6 +25,7 @@ _COPIED = {
 }
 # Includes have been read already, and the keys for signing stay outside.
 _NOT_FOR_GIT = re.compile(r"(credential|include|includeif|sendemail|gpg)\..*|.*\.(extraheader|gpgsign|cookiefile)")
+_LOGIN_IN_URL = re.compile(r"(?<!ssh://)(?<=://)[^/]*@|\?.*")
 _GIT_FILES = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "http.sslcainfo")
 
 
@@ -41,11 +45,25 @@ def home_files(config: Config, environment: Mapping[str, str], home: Path) -> It
 
 def git_settings(checkout: Path, environment: Mapping[str, str], home: Path) -> tuple[str, list[Path]]:
     """The user's global ones as they apply in the checkout, and the files that they name."""
-    listed = ask(checkout, "config", "--global", "--includes", "--list", "-z", env=without_repository(environment)).out
-    entries = [(entry if "\n" in entry else f"{entry}\ntrue").split("\n", 1) for entry in listed.split("\0") if entry]
-    kept = [(key, value) for key, value in entries if not (_NOT_FOR_GIT.fullmatch(key) or is_credential(key, value))]
+    return for_sandbox(git_entries(checkout, environment, "--global"), home)
+
+
+def git_entries(checkout: Path, environment: Mapping[str, str], *scope: str) -> GitEntries:
+    listed = ask(checkout, "config", *scope, "--includes", "--list", "-z", env=without_repository(environment)).out
+    entries = (entry.partition("\n") for entry in listed.split("\0") if entry)
+    return [(key, value if has_value else "true") for key, has_value, value in entries]
+
+
+def for_sandbox(entries: GitEntries, home: Path) -> tuple[str, list[Path]]:
+    """A file of those that hold no credential, and the files that they name. A remote keeps its bare address."""
+    bare = ((key, _LOGIN_IN_URL.sub("", value) if key.endswith("url") else value) for key, value in entries)
+    kept = [(key, value) for key, value in bare if not (_NOT_FOR_GIT.fullmatch(key) or is_credential(key, value))]
     files = [home / value.removeprefix("~/") for key, value in kept if key in _GIT_FILES and value[:1] in ("~", "/")]
-    return "".join(_git_entry(key, value) for key, value in kept), files
+    return git_file(kept), files
+
+
+def git_file(entries: GitEntries) -> str:
+    return "".join(_git_entry(key, value) for key, value in entries)
 
 
 def _holds_credential(line: str) -> bool:

@@ -1,28 +1,39 @@
 """A worker's folder, worktree and guard, with no supervisor."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 
+from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.folder import Card, WorkerFolder
-from devspace.supervisor.workspaces import commits, snapshots, worktree
+from devspace.supervisor.system.git import GitError
+from devspace.supervisor.system.repo import private_dir
+from devspace.supervisor.workspaces import clone, commits, snapshots, worktree
 from devspace.supervisor.workspaces.guard.install import install
+from devspace.supervisor.workspaces.sandbox import confinement
 
 REAL_GIT = shutil.which("git")
 
 
 class Bench:
+    confined = False
+    """For every worker that a test makes: see the `either_kind` fixture."""
+
     def __init__(self, project, name="T-1", copy=(), parent="workers"):
         self.project, self.repo, self.copy = project, project.repo, copy
         self.folder = WorkerFolder(project.sandbox.path / parent / name)
         self.tree = self.folder.worktree
         self.key, self.branch = f"s/{name}", f"devspace/s/{name}"
         self.card = Card(self.key, 1, str(project.root), str(self.repo.common), self.branch, "sprint/s", [], "")
-        self.env = project.env
+        self.env, self._stamps = project.env, None
 
     def open(self):
-        self.anew = worktree.ensure(self.repo, self.folder, self.branch, "refs/heads/sprint/s", self.copy)
+        private_dir(self.folder.path)
+        if self.confined:
+            confinement.confine(self.repo, self.folder, Config(), self.project.env)
         self.folder.write_card(self.card)
+        self.anew = worktree.ensure(self.repo, self.folder, self.branch, "refs/heads/sprint/s", self.copy)
         return self
 
     def guard(self):
@@ -32,7 +43,20 @@ class Bench:
 
     def attempt(self, script):
         pipes = {"stdin": subprocess.DEVNULL, "capture_output": True, "errors": "surrogateescape"}
-        return subprocess.run(["sh", "-ec", script], cwd=self.tree, env=self.env, **pipes)
+        named = confinement.Access(variables=["REAL", "MAIN"])
+        argv, env = confinement.wrap(self.folder, ["sh", "-ec", script], self.tree, self.env, named)
+        self._exchange()
+        done = subprocess.run(argv, cwd=self.tree, env=env, **pipes)
+        self._exchange()
+        return done
+
+    def _exchange(self):
+        """As the supervisor does whenever a branch has moved."""
+        stamps = clone.stamps(self.repo, self.folder, self.branch, "sprint/s")
+        if stamps != self._stamps:
+            with contextlib.suppress(GitError):
+                clone.exchange(self.repo, self.folder, self.branch)
+        self._stamps = stamps
 
     def sh(self, script):
         done = self.attempt(script)

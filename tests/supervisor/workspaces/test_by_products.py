@@ -31,7 +31,7 @@ def changed(project, commit):
 @pytest.mark.parametrize("habit", ["true", "git commit -qam Work", "git add -A; git commit -qm Work"])
 def test_what_set_up_did_does_not_land(project, set_up, habit):
     set_up.sh(f"echo more >> README.md; touch node_modules/later; {habit}")
-    git, shown = preview(project.repo.common, set_up.tree)
+    git, shown = preview(project.repo, set_up.tree)
     assert git.run("diff", "--name-only", "main", shown) == "README.md"
     commit = set_up.submit()
     assert changed(project, commit) == ["README.md"] and "generated" not in reachable(project, commit)
@@ -96,7 +96,7 @@ def test_a_file_that_keeps_changing_fails_no_diff_or_save(project):
     with subprocess.Popen([sys.executable, "-c", rewrite], cwd=worker.tree) as writer:
         try:
             for _ in range(25):
-                git, commit = preview(project.repo.common, worker.tree)
+                git, commit = preview(project.repo, worker.tree)
                 assert set(git.paths("ls-tree", "-z", "--name-only", commit)) - {"new"} == {
                     "README.md",
                     "busy",

@@ -151,12 +151,12 @@ def test_a_script_that_calls_git_by_its_path_is_refused_even_with_hooks_blanked(
 def test_an_agents_command_is_refused_before_it_starts(worker):
     for command, reason in (ALWAYS | BEFORE_GIT).items():
         line = spelled_out(worker, command).replace("git ", f"{REAL_GIT} ", 1)
-        assert refusal(line, worker.tree, worker.card) == reason, line
+        assert refusal(line, worker.tree, worker.folder) == reason, line
 
 
 def test_harmless_commands_pass_every_layer(worker):
     for command in ALLOWED:
-        assert refusal(spelled_out(worker, command), worker.tree, worker.card) == "", command
+        assert refusal(spelled_out(worker, command), worker.tree, worker.folder) == "", command
         worker.sh(command)
     worker.sh(
         "$REAL stash list; $REAL gc -q; $REAL checkout -- .; $REAL -C $MAIN log --grep reset; $REAL -C $MAIN status"
