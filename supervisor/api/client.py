@@ -15,7 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from devspace.supervisor.api.overview import Overview, read_overview, reading
 from devspace.supervisor.core.store import Store, is_damage
@@ -24,8 +24,12 @@ from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.locks import supervisor_pid
 from devspace.supervisor.system.repo import Repo, private_dir
 
+if TYPE_CHECKING:
+    from devspace.supervisor.workers.old_saves import Save
+
 T = TypeVar("T")
 
+OLD_SAVE_DAYS = 30
 START_TIMEOUT = 60
 FROZEN_AFTER = 10
 MOST_RESTARTS = 10
@@ -118,9 +122,49 @@ class Client:
         """Returns when the sprint has shipped, which takes as long as the check."""
         return self._call("ship", sprint=sprint, pull_request=pull_request)
 
+    def can_resolve(self, sprint: str) -> bool:
+        """Whether the shipment that has just been refused is one for `resolve`."""
+        with reading(self.repo) as db, contextlib.suppress(DevspaceError):
+            return any(one.unshippable for one in Store(db).find_sprints(sprint))
+        return False
+
+    def resolve(self, sprint: str) -> str:
+        """Start a worker that merges the source into the sprint's work. Nothing is shipped."""
+        return self._call("resolve", sprint=sprint)
+
     def revert(self, task: str) -> str:
         """Take a landed task off its target. Returns when the gate has done so, which takes as long as the check."""
         return self._call("revert", task=task)
+
+    def what_abandoning_does(self, sprint: str) -> list[str]:
+        from devspace.supervisor.config.loading import load_config
+        from devspace.supervisor.sprints.abandoning import describe
+
+        with reading(self.repo) as db:
+            found = (store := Store(db)).find_sprint(sprint)
+        return describe(store, found, load_config(found.project).gate.target)
+
+    def abandon(self, sprint: str) -> str:
+        """Save the work of a sprint or a spawned task, and remove the rest of it, except for its `kept_files`."""
+        return self._insist("abandon", sprint=sprint)
+
+    def kept_files(self, sprint: str) -> list[str]:
+        from devspace.supervisor.workers.cleaning import kept_files
+
+        with reading(self.repo) as db:
+            return kept_files(store := Store(db), store.find_sprint(sprint).name)
+
+    def delete_kept_files(self, sprint: str) -> str:
+        return self._call("delete_kept_files", sprint=sprint)
+
+    def old_saves(self, days: float = OLD_SAVE_DAYS) -> list["Save"]:
+        from devspace.supervisor.workers.old_saves import old_saves
+
+        with reading(self.repo) as db:
+            return old_saves(self.repo, Store(db), days)
+
+    def delete_saves(self, saves: Sequence["Save"]) -> str:
+        return self._call("delete_saves", saves={save.ref: save.commit for save in saves})
 
     def clean(self, delete: bool) -> str:
         """Say what is kept for ended tasks and jobs, or with `delete`, delete it. Empty when there is nothing."""

@@ -87,6 +87,8 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
         return Unavailable(f"{task.id} is {standing}, {conclusion}.", instead)
 
     if task.dropped and action not in (Action.KILL, Action.RESTORE, Action.ATTACH, Action.OPEN):
+        if task.is_abandoned:
+            return Unavailable(f"{task.id} was abandoned.", Action.RESTORE if task.saved_ref else None)
         return Unavailable(f"{task.id} is no longer in its ledger. Put it back to carry on with it.")
     match action:
         case Action.START | Action.SEND | Action.RESUME | Action.GRANT if isinstance(status, Reverted):

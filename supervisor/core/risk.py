@@ -1,5 +1,8 @@
 """How much of a person's attention a task's work deserves, and its evidence in words."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from devspace.supervisor.core.task import Evidence, Flag, Task
 
 _RANKS = {flag: rank for rank, flag in enumerate(Flag)}
@@ -14,6 +17,15 @@ def riskiest_first(task: Task) -> tuple[bool, list[int], bool, int]:
 def findings(task: Task) -> list[Evidence]:
     """Its evidence: what is flagged, riskiest first, then the rest as the gate found it."""
     return sorted(task.evidence, key=lambda found: _RANKS[found.flag] if found.flag else len(_RANKS))
+
+
+def tasks_by_flag(tasks: Iterable[Task]) -> dict[str, list[str]]:
+    """Each flagged finding, with the ids of its tasks. When no check is set, they all share one."""
+    flagged = defaultdict(list)
+    for task in tasks:
+        for text in dict.fromkeys(finding_text(found) for found in findings(task) if found.flag):
+            flagged[text].append(task.id)
+    return flagged
 
 
 def finding_text(found: Evidence) -> str:

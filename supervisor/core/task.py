@@ -218,6 +218,10 @@ class Task(Record):
         return f"{self.group}/{self.spec.id}"
 
     @property
+    def is_abandoned(self) -> bool:
+        return self.dropped and not self.in_ledger
+
+    @property
     def model(self) -> str | None:
         """The ledger's choice, which is among the first agent's models and so ends with an escalation."""
         return None if self.worker and self.worker.escalated_to else self.spec.model
@@ -343,6 +347,14 @@ class Task(Record):
         return self.external and self.approval != self.digest(sprint)
 
 
+class Unshippable(Record):
+    """The last shipment failed because the source had moved, which a worker can resolve."""
+
+    source_tip: str
+    brief: str
+    """For that worker."""
+
+
 class Sprint(Record):
     """Tasks that share a target, a source, a configuration and a cap, and are shipped together.
 
@@ -390,6 +402,15 @@ class Sprint(Record):
 
     The target may then be deleted: a task that starts later cuts it again, and clears this.
     """
+    to_tidy: bool = False
+    """Its target is to be deleted."""
+    unshippable: Unshippable | None = None
+    abandoned: bool = False
+    """It is kept only for its tasks' spend and saved work. Running its ledger again begins a new one."""
+
+    def owns_target(self, named: str | None) -> bool:
+        """Whether that is devspace's own branch, to move up and to delete. `named` is `gate.target`."""
+        return self.target not in (self.source, named)
 
     @property
     def group(self) -> str:

@@ -22,6 +22,7 @@ from devspace.supervisor.daemon.operations.sprints import pause_all
 from devspace.supervisor.daemon.recovery import open_store
 from devspace.supervisor.daemon.watcher import Watcher
 from devspace.supervisor.gate.gate import Gate
+from devspace.supervisor.gate.tidying import Tidying
 from devspace.supervisor.github.following import PullRequests
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.runs.server import Server
@@ -78,6 +79,7 @@ class Supervisor:
             workers,
             self.sockets,
             Branches(ctx),
+            Tidying(ctx, self.gate, workers),
             EarlyWarning(ctx),
             Settling(ctx, scheduling, self.gate),
             Alerts(ctx),

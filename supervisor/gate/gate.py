@@ -53,7 +53,10 @@ class _Turn:
 
     sprint: str
     work: Callable[[Landers], Any]
-    result: Future[Any]
+    then: Callable[[Any], None]
+    failed: Callable[[DevspaceError], None]
+    is_due: Callable[[], bool] = lambda: True
+    clean: bool = False
 
 
 class Gate:
@@ -66,7 +69,6 @@ class Gate:
         self._retries = Retries(ctx, self._watch)
         self._base_checks = BaseChecks(ctx, self._watch)
         self._reviews = Reviews(ctx)
-        self._shipments: list[ShipRequest] = []
         self._turns: list[_Turn] = []
         self._running: _Running | None = None
         self._status = replace(ctx.store.gate_status(), step="idle", batch=[])
@@ -76,7 +78,7 @@ class Gate:
 
     @property
     def busy(self) -> bool:
-        return self.ctx.busy(_JOB) or bool(self._shipments or self._turns) or self._watch.busy
+        return self.ctx.busy(_JOB) or bool(self._turns) or self._watch.busy
 
     @property
     def retrying(self) -> bool:
@@ -90,7 +92,12 @@ class Gate:
 
     def is_reading(self, sprint: Sprint) -> bool:
         """Its target has moved, which may yet turn out to have taken a landing away."""
-        return not sprint.settled and self._watch.tip(sprint) is None and self._watch.busy
+        return not sprint.settled and self._watch.is_reading(sprint)
+
+    def is_using(self, sprint: Sprint) -> bool:
+        """Its target, now or in a turn that waits. The checkout of its last check counts until it has gone."""
+        has_turn = any(turn.sprint == sprint.name for turn in self._turns)
+        return has_turn or (self._shown == sprint.name and self.ctx.busy(_JOB)) or self._watch.is_reading(sprint)
 
     def reconcile(self) -> None:
         ctx = self.ctx
@@ -101,7 +108,7 @@ class Gate:
             self._reviews.reconcile(submitted)
             line = sorted(filter(self._in_line, submitted), key=lambda task: task.since)
             self._retries.keep_only(submitted)
-            self._base_checks.steer(gate_is_wanted=bool(line or self._shipments or self._turns))
+            self._base_checks.steer(gate_is_wanted=bool(line or self._turns))
             if not ctx.busy(_JOB):
                 self._start_next(line)
             for sprint in ctx.store.sprints.values():
@@ -117,17 +124,28 @@ class Gate:
         transitions.rejoin_line(self.ctx.store, task, "trying the gate again")
 
     def ship(self, sprint: Sprint, offer: Offer | None, done: Callable[[str | DevspaceError], None]) -> None:
-        request = ShipRequest(self.ctx.store, sprint.name, offer, done)
+        ctx, request = self.ctx, ShipRequest(self.ctx.store, sprint.name, offer, done)
         if objection := request.objection(sprint):
             done(objection)
-        else:
-            self._shipments.append(request)
-            self.ctx.post()
+            return
+        remote = self.sharing.remote(sprint.name, ctx.config(sprint.name).gate.remote or "origin")
+
+        def work(landers: Landers) -> str:
+            shipment = Shipment(sprint, landers(sprint.target))
+            said = offer(shipment, remote) if offer else shipment.ship(landers(sprint.source or sprint.target))
+            return "\n".join([said, *shipment.notes])
+
+        def shipped(text: str) -> None:
+            self._set_last(text, ok=True)
+            request.succeed(text)
+
+        self._turns.append(_Turn(sprint.name, work, shipped, request.fail, request.is_due, clean=True))
+        ctx.post()
 
     async def take_turn(self, sprint: Sprint, work: Callable[[Landers], T]) -> T:
         """Run `work` in the gate's thread, ahead of the work that waits, and with nothing else landing meanwhile."""
         result: Future[T] = Future()
-        self._turns.append(_Turn(sprint.name, work, result))
+        self._turns.append(_Turn(sprint.name, work, result.set_result, result.set_exception))
         self.ctx.post()
         await until(result.done)
         return result.result()
@@ -156,11 +174,8 @@ class Gate:
     def _start_next(self, line: list[Task]) -> None:
         # Work that hung the check before would hold up, and be halved out of, any batch that it joined.
         line = [task for task in line if not self._retries.hung(task)] or line[:1]
-        if self._turns:
-            self._start_turn(self._turns.pop(0))
-        elif request := next((one for one in self._shipments if one.is_due()), None):
-            self._shipments.remove(request)
-            self._start_shipment(request)
+        if turn := next((one for one in self._turns if one.is_due()), None):
+            self._start_turn(turn)
         elif line:
             self._start_round([task for task in line if task.sprint == line[0].sprint])
         elif base := self._base_checks.begin():
@@ -212,30 +227,13 @@ class Gate:
             if not isinstance(error, DevspaceError):
                 why = "the supervisor was stopped" if isinstance(error, Interrupted) else sentence(error)
                 error = DevspaceError(f"The gate did not finish: {why}", status=Exit.FAILED)
-            self.ctx.store.log("gate", error.message, sprint=turn.sprint)
             self._set_last(error.message, ok=False)
-            turn.result.set_exception(error)
+            turn.failed(error)
 
+        self._turns.remove(turn)
         sprint = self.ctx.store.sprints[turn.sprint]
-        landers = self._lander_maker(sprint, self.ctx.stopping.is_set)
-        self._start(sprint, partial(turn.work, landers), turn.result.set_result, failed)
-
-    def _start_shipment(self, request: ShipRequest) -> None:
-        ctx, sprint = self.ctx, self.ctx.store.sprints[request.sprint]
-        make_lander = self._lander_maker(sprint, ctx.stopping.is_set, clean=True)
-        remote = self.sharing.remote(sprint.name, ctx.config(sprint.name).gate.remote or "origin")
-
-        def work() -> str:
-            shipment = Shipment(sprint, make_lander(sprint.target))
-            source = sprint.source or sprint.target
-            said = request.offer(shipment, remote) if request.offer else shipment.ship(make_lander(source))
-            return "\n".join([said, *shipment.notes])
-
-        def shipped(text: str) -> None:
-            self._set_last(text, ok=True)
-            request.succeed(text)
-
-        self._start(sprint, work, shipped, lambda error: self._set_last(request.fail(error), ok=False))
+        landers = self._lander_maker(sprint, self.ctx.stopping.is_set, turn.clean)
+        self._start(sprint, partial(turn.work, landers), turn.then, failed)
 
     def _start(
         self,
@@ -359,5 +357,6 @@ class Gate:
             shown = store.sprints[self._running.sprint] if self._running else sprints[-1]
             state = self._watch.states.get(shown.name, TargetState())
             status.check = self.ctx.config(shown.name).gate.check or "unchecked"
-            status.target, status.ahead, status.behind = shown.target, state.ahead, state.behind
+            status.target = "" if shown.to_cut else shown.target
+            status.ahead, status.behind = state.ahead, state.behind
         store.set_note("gate", vars(status))

@@ -120,7 +120,8 @@ def record_revert(store: Store, task: Task, revert: Revert, ticking: bool = Fals
 
 
 def landings_and_reverts(repo: Repo, sprint: Sprint) -> tuple[Landings, Reverts]:
-    tip, history = repo.git.resolve(f"refs/heads/{sprint.target}"), history_of(repo.git, sprint.name)
+    tip = repo.git.resolve(f"refs/heads/{sprint.target}") or (sprint.shipped_as and repo.git.resolve(sprint.shipped_as))
+    history = history_of(repo.git, sprint.name)
     return (history.at(tip), history.reverts_at(tip)) if tip else ({}, {})
 
 

@@ -1,14 +1,14 @@
 """Takes a landed task off its target again, with a commit that passes the check as any landing does."""
 
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from typing import Self
 
 from devspace.supervisor.config.subjects import CONVENTIONAL
-from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import Task
 from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.history import Revert, history_of, own_edition, revert_trailer
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
+from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Moved, Obstacle
 from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.errors import DevspaceError, Exit
@@ -26,26 +26,26 @@ class Undone:
 
 @dataclass(frozen=True)
 class Reversal:
-    """Made on the store's thread. `land` is for the gate's."""
+    """For the gate's thread."""
 
     sprint: str
     task: str
+    edition: str
     landing: str
-    others: dict[str, str]
-    """The sprint's other landed tasks, by commit."""
-
-    @classmethod
-    def of(cls, store: Store, task: Task) -> Self:
-        others = {one.landed_as: one.id for one in store.current(task.sprint) if one.landed_as and one is not task}
-        return cls(task.group, task.id, task.landed_as, others)
 
     def land(self, lander: Lander) -> Undone:
         for _ in range(MOST_RETRIES):
             try:
-                return self._land_on(lander, lander.open())
+                tip = lander.open()
+                return self._as_on(lander.branch.repo.git, tip)._land_on(lander, tip)
             except Moved:
                 continue
         raise lander.keeps_moving()
+
+    def _as_on(self, git: Git, tip: str) -> Self:
+        """After a rebase, the target has a copy of the landing."""
+        copy = history_of(git, self.sprint).at(tip).get((self.task, self.edition))
+        return replace(self, landing=copy.commit) if copy and copy.commit else self
 
     def _land_on(self, lander: Lander, tip: str) -> Undone:
         git = lander.branch.repo.git
@@ -63,6 +63,10 @@ class Reversal:
         if verdict.flake:
             notes.append(f"The check is flaky: {verdict.flake.as_flake}.")
         lander.advance(tip, commit)
+        sprint = lander.sprint
+        source = sprint.source != sprint.target and git.resolve(f"refs/heads/{sprint.source}")
+        if source and is_shipped(git, self.landing, source):
+            notes.append(f"{sprint.source} has its work until you run: devspace ship {shlex.quote(sprint.name)}")
         return Undone(Revert(commit, self.landing), notes)
 
     def _own_landing(self, git: Git) -> tuple[str, str]:
@@ -89,8 +93,9 @@ class Reversal:
     def _conflict(self, git: Git, tip: str, files: list[str]) -> DevspaceError:
         paths = (f":(literal){path}" for path in files)
         later = git.run("rev-list", "--first-parent", tip, f"^{self.landing}", "--", *paths).split()
-        tasks = [self.others[commit] for commit in later if commit in self.others]
-        by = listing([self.others.get(commit, short(commit)) for commit in later]) or "later work"
+        landed = {landing.commit: task for (task, _), landing in history_of(git, self.sprint).at(tip).items()}
+        tasks = [landed[commit] for commit in later if commit in landed]
+        by = listing([landed.get(commit, short(commit)) for commit in later]) or "later work"
         first = f"Revert {listing(tasks)} first, or spawn" if tasks else "Spawn"
         return DevspaceError(
             f"Nothing was reverted: taking {self.task} out conflicts with {by} in {listing(files) or 'a folder'}.",

@@ -1,5 +1,6 @@
 """Puts a sprint's branch through the gate into the branch that it came from."""
 
+import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,18 +8,34 @@ from pathlib import Path
 
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import Sprint
-from devspace.supervisor.gate.checks import Interrupted, Verdict
+from devspace.supervisor.core.task import Sprint, Unshippable
+from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.target import Moved, Obstacle, has_own_ledger, plan_paths
 from devspace.supervisor.ledger.plans import is_export
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.system.text import listing, plural, sentence, short
+from devspace.supervisor.system.secrets import mask
+from devspace.supervisor.system.text import listing, plural, short
 from devspace.supervisor.workspaces.trees import private_index
 
 _TICKING = 5
+
+
+class Diverged(DevspaceError):
+    """The source has moved since the sprint was cut, and the two do not go together."""
+
+    def __init__(self, sprint: Sprint, source_tip: str, message: str, output: str = "") -> None:
+        offer = f"To have a worker resolve that, run: devspace ship {shlex.quote(sprint.name)} --resolve"
+        by_hand = f"Or merge {sprint.source} into {sprint.target} yourself, and ship again."
+        super().__init__(f"Nothing was shipped: {message}", f"{output}\n{offer}\n{by_hand}".lstrip(), Exit.FAILED)
+        brief = (
+            f"Merge {sprint.source} into the work\n{sprint.source} has moved on, so this work cannot be shipped: "
+            f"{message} Its commit {short(source_tip)} is merged into your worktree. Resolve any conflicts so that the "
+            f"intent of both sides is kept, make the check pass, and change nothing else.\n{output}"
+        )
+        self.unshippable = Unshippable(source_tip, mask(brief).strip())
 
 
 @dataclass(frozen=True)
@@ -78,7 +95,7 @@ class Shipment:
         if commit and is_worth_trying and self._noted(onto.check_candidate(commit)).passed:
             self.notes.append(f"{listing(ledger)} is left uncommitted, because with it {verdict.what}.")
             return commit
-        raise self._refusal(onto, tip, verdict)
+        raise self._refusal(onto, tip, work, verdict)
 
     def _noted(self, verdict: Verdict) -> Verdict:
         if flake := verdict.flake:
@@ -97,11 +114,8 @@ class Shipment:
         else:
             merged = onto.merge(tip, work)
             if not merged.clean and not (merged.conflicts and set(merged.conflicts) <= set(ledger)):
-                raise DevspaceError(
-                    f"{sprint.target} conflicts with {sprint.source} in {listing(merged.conflicts)}.",
-                    f"Nothing was shipped. Merge {sprint.source} into {sprint.target}, then ship again.",
-                    Exit.FAILED,
-                )
+                files = listing(merged.conflicts) or "a renamed folder"
+                raise Diverged(sprint, tip, f"{sprint.target} conflicts with {sprint.source} in {files}.")
             parents, tree, is_whole = (tip, work), merged.tree, merged.clean
         plain = git.run("rev-parse", tree)
         subject = f"Ship {sprint.target}" if len(parents) > 1 else f"Tick the ledger of {sprint.name}"
@@ -134,14 +148,16 @@ class Shipment:
             index.update(ledger, "--add")
             return index.tree()
 
-    def _refusal(self, onto: Lander, tip: str, verdict: Verdict) -> DevspaceError:
+    def _refusal(self, onto: Lander, tip: str, work: str, verdict: Verdict) -> DevspaceError:
         name = onto.branch.name
         if verdict.hung:
             return Obstacle(f"Nothing was shipped: {verdict.what}.", verdict.output)
         if not (alone := onto.check(tip, f"checking {name}")).passed:
             return Obstacle(f"Nothing was shipped: {name} is already red on its own: {alone.what}.", alone.output)
-        message = f"Nothing was shipped: {name} would fail the check: {verdict.what}."
-        return DevspaceError(message, verdict.output, Exit.FAILED)
+        why = f"{name} would fail the check: {verdict.what}."
+        if not self._git.is_ancestor(tip, work):
+            return Diverged(self.sprint, tip, why, verdict.output)
+        return DevspaceError(f"Nothing was shipped: {why}", verdict.output, Exit.FAILED)
 
 
 Offer = Callable[[Shipment, Remote], str]
@@ -179,11 +195,9 @@ class ShipRequest:
         self.store.log("ship", text, sprint=self.sprint)
         self.done(text + f"\nNot landed, and so left out: {plural(unlanded, 'task')}." * bool(unlanded))
 
-    def fail(self, error: Exception) -> str:
-        """Returns what the person was told."""
-        if not isinstance(error, DevspaceError):
-            why = "the supervisor was stopped" if isinstance(error, Interrupted) else sentence(error)
-            error = DevspaceError(f"Shipping did not finish: {why}", status=Exit.FAILED)
+    def fail(self, error: DevspaceError) -> None:
+        if isinstance(error, Diverged):
+            self.store.sprints[self.sprint].unshippable = error.unshippable
+            self.store.save_sprint(self.store.sprints[self.sprint])
         self.store.log("ship", error.message, sprint=self.sprint)
         self.done(error)
-        return error.message

@@ -43,6 +43,7 @@ class Target:
     branch: str
     source: str | None
     base: str
+    exists: bool = True
 
 
 def require_usable(git: Git, config: Config) -> None:
@@ -92,6 +93,19 @@ def open_target(repo: Repo, name: str, config: Config, known: Sprint | None, unf
     if known:
         return Target(branch, known.source or current, known.base)
     return Target(branch, current, git.attempt("merge-base", tip, head).out or tip)
+
+
+def put_away_target(repo: Repo, config: Config, known: Sprint | None) -> Target | None:
+    """For a sprint whose branch has been tidied away. It stays away until a task needs it."""
+    if not (known and known.to_cut) or config.gate.target or Branch(repo, known.target).read()[0]:
+        return None
+    git = repo.git
+    require_usable(git, config)
+    current, head = current_work(git)
+    has_source = known.source and git.resolve(f"refs/heads/{known.source}")
+    # More work goes to the current branch, unless it would lack what it builds on.
+    moves_on = current and (not has_source or (known.shipped_as and git.is_ancestor(known.shipped_as, head)))
+    return Target(known.target, current if moves_on else known.source, known.base, exists=False)
 
 
 def _may_start_anew(git: Git, tip: str, head: str, known: Sprint | None, shared: bool) -> bool:

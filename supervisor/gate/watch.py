@@ -39,21 +39,26 @@ class Watch:
     def busy(self) -> bool:
         return any(self.ctx.busy(("target", name)) for name in self._stamps)
 
+    def is_reading(self, sprint: Sprint) -> bool:
+        return self.ctx.busy(("target", sprint.name))
+
     def tip(self, sprint: Sprint) -> str | None:
         """None while the target may have moved since it was last read."""
         self.look(sprint)
         seen = self.states.get(sprint.name)
-        return seen.tip if seen and not self.ctx.busy(("target", sprint.name)) else None
+        return seen.tip if seen and not self.is_reading(sprint) else None
 
     def look(self, sprint: Sprint) -> None:
         """Runs git only when a ref has changed on disk."""
         if sprint.to_cut:
+            self.states.pop(sprint.name, None)
+            self._stamps.pop(sprint.name, None)
             return
         ctx, branch = self.ctx, Branch(self.ctx.repo, sprint.target)
         remote = ctx.config(sprint.name).gate.remote
         other = f"refs/remotes/{remote}/{sprint.target}" if remote else f"refs/heads/{sprint.source or sprint.target}"
         stamp = (branch.stamp(), other, file_stamp(ctx.repo.common / other))
-        if self._stamps.get(sprint.name) == stamp or ctx.busy(("target", sprint.name)):
+        if self._stamps.get(sprint.name) == stamp or self.is_reading(sprint):
             return
         self._stamps[sprint.name] = stamp
         note = tip_note(sprint)

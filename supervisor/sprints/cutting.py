@@ -1,5 +1,6 @@
 """Makes a target just before a task needs it: for a spawned task, and for more work on a sprint that was at rest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -10,35 +11,55 @@ from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Branch, Target
+from devspace.supervisor.gate.tidying import branch_job
+from devspace.supervisor.gate.unwatched import tip_note
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workers.spawning import last_landed
 
 
 def has_target(ctx: Context, task: Task, builds_on: list[Task]) -> bool:
     """Whether the task has a branch to start from. If not, that is being seen to: ask again."""
-    store, sprint = ctx.store, ctx.store.sprints[task.sprint]
+    sprint = ctx.store.sprints[task.sprint]
     if not (sprint.to_cut or sprint.shipped_as):
         return True
-    if not ctx.busy(job := ("cut", sprint.name)):
-        landed = None if sprint.shipped_as else last_landed(store, sprint)
-        cut = _Cut(
-            ctx.repo,
-            Target(sprint.target, sprint.source, sprint.base),
-            ctx.config(sprint.name).gate,
-            shipped=[commit for one in (task, *builds_on) if (commit := store.sprints[one.sprint].shipped_as)],
-            unshipped=landed.landed_as if landed else "",
-            is_first=sprint.is_spawned and not any(one.started_at for one in store.current(sprint.name)),
-        )
-        ctx.background(job, cut.make, partial(_made, ctx, sprint), partial(_not_made, ctx, task.serial))
+    if not ctx.busy(branch_job(sprint)):
+        _cut(ctx, sprint, builds_on, partial(_not_made, ctx, task.serial))
     return False
+
+
+async def bring_back_target(ctx: Context, name: str) -> None:
+    """For a person's operation that needs the branch, which may have been tidied away."""
+    await until(lambda: not ctx.busy(branch_job(ctx.store.sprints[name])))
+    errors: list[Exception] = []
+    if (sprint := ctx.store.sprints[name]).to_cut or sprint.shipped_as or sprint.to_tidy:
+        _cut(ctx, sprint, [], errors.append)
+        await until(lambda: not ctx.busy(branch_job(sprint)))
+    if errors:
+        raise errors[0]
+
+
+def _cut(ctx: Context, sprint: Sprint, builds_on: list[Task], failed: Callable[[Exception], None]) -> None:
+    store, landed = ctx.store, last_landed(ctx.store, sprint)
+    needed = (sprint, *(store.sprints[one.sprint] for one in builds_on))
+    cut = _Cut(
+        ctx.repo,
+        Target(sprint.target, sprint.source, sprint.base),
+        ctx.config(sprint.name).gate,
+        shipped=[one.shipped_as for one in needed if one.shipped_as],
+        last_tip=store.note(f"deleted {tip_note(sprint)}", "") or (landed.landed_as if landed else ""),
+        is_first=sprint.is_spawned and not any(one.started_at or one.landed_as for one in store.current(sprint.name)),
+    )
+    ctx.background(branch_job(sprint), cut.make, partial(_made, ctx, sprint), failed)
 
 
 def _made(ctx: Context, sprint: Sprint, target: Target) -> None:
     if now := ctx.store.sprints.get(sprint.name):
         now.target, now.base, now.to_cut, now.shipped_as = target.branch, target.base, False, ""
+        now.to_tidy = False
         ctx.store.save_sprint(now)
+        ctx.store.set_note(f"deleted {tip_note(now)}", "")
 
 
 def _not_made(ctx: Context, serial: int, error: Exception) -> None:
@@ -55,8 +76,8 @@ class _Cut:
     gate: GateSettings
     shipped: list[str]
     """Commits of the source that the work needs, which may so far be only on a remote."""
-    unshipped: str
-    """The last landing, if it is not known to be in the source."""
+    last_tip: str
+    """Of the target, if it has been there before."""
     is_first: bool
 
     def make(self) -> Target:
@@ -71,12 +92,20 @@ class _Cut:
             name = next(one for one in names if set(_copies(refs, one)) <= {start})
         branch = Branch(self.repo, name)
         if not (tip := refs.get(branch.ref)):
-            lost = self.unshipped and git.resolve(self.unshipped) and not is_shipped(git, self.unshipped, start)
-            tip = refs.get(f"refs/remotes/{self.gate.remote}/{name}") or (self.unshipped if lost else start)
+            tip = refs.get(f"refs/remotes/{self.gate.remote}/{name}") or (
+                self.last_tip if self._is_missing_from(start) else start
+            )
             branch.create(tip)
         if tip == start or (is_own and git.is_ancestor(tip, start) and branch.try_move(tip, start)):
             return Target(name, source, start)
         return Target(name, source, tip if self.is_first else self.known.base)
+
+    def _is_missing_from(self, start: str) -> bool:
+        """Whether it lacks the target's work: that was never shipped, or the source has been reset since."""
+        git = self.repo.git
+        if self.shipped and all(git.is_ancestor(commit, start) for commit in self.shipped):
+            return False
+        return bool(self.last_tip and git.resolve(self.last_tip)) and not is_shipped(git, self.last_tip, start)
 
     def _start(self, refs: dict[str, str]) -> str:
         """The source's tip, or a remote's if only that has the work to build on."""

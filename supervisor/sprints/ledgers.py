@@ -15,7 +15,8 @@ from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
 from devspace.supervisor.gate.history import Landings, Reverts, landings_and_reverts, record_landing, record_revert
 from devspace.supervisor.gate.reopening import Audit, Findings
 from devspace.supervisor.gate.squashes import squashed_landings
-from devspace.supervisor.gate.target import Target, has_own_ledger, open_target
+from devspace.supervisor.gate.target import Target, has_own_ledger, open_target, put_away_target
+from devspace.supervisor.gate.tidying import branch_job
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.location import find_plan, plan_stamp
 from devspace.supervisor.ledger.model import Ledger
@@ -84,12 +85,13 @@ class Ledgers:
 
     async def _open_sprint(self, name: str, ledger: Path, repo: Repo, choice: str) -> Sprint:
         # One at a time, or two would make the same branch.
-        await until(lambda: not self._opening)
-        known = self.store.sprints.get(name)
+        await until(lambda: not self._opening and not self._branch_is_changing(name))
+        known = None if self._is_abandoned(name) else self.store.sprints.get(name)
         last_seen = unfinished_at(self.store, known)
 
         def open_branch() -> tuple[Target, str]:
-            target = open_target(repo, name, load_config(repo.project), known, last_seen)
+            config = load_config(repo.project)
+            target = put_away_target(repo, config, known) or open_target(repo, name, config, known, last_seen)
             return target, CheckedOutFile(ledger).head()
 
         self._opening = True
@@ -98,16 +100,24 @@ class Ledgers:
         finally:
             self._opening = False
             self.ctx.post()
-        sprint = self.store.sprints.get(name) or Sprint(name, "", None, "", None, "")
+        sprint = self.store.sprints[name] if known else Sprint(name, "", None, "", None, "")
         sprint.checkout, sprint.subfolder = str(repo.root), repo.subfolder
         sprint.ledger, sprint.ledger_head, sprint.format = str(ledger), ledger_head, choice
         sprint.target, sprint.source, sprint.base = target.branch, target.source, target.base
-        sprint.to_cut, sprint.shipped_as = False, ""
+        if target.exists:
+            sprint.to_cut, sprint.shipped_as = False, ""
         self.ctx.configs.take_anew(sprint)
         self.store.save_sprint(sprint)
         if known:
             await self.audit(sprint)
         return self.store.sprints[name]
+
+    def _is_abandoned(self, name: str) -> bool:
+        return name in self.store.sprints and self.store.sprints[name].abandoned
+
+    def _branch_is_changing(self, name: str) -> bool:
+        sprint = self.store.sprints.get(name)
+        return sprint is not None and (sprint.to_tidy or self.ctx.busy(branch_job(sprint)))
 
     async def audit(self, sprint: Sprint) -> None:
         """Open again what is no longer on the target, for a person who is about to act on the sprint."""
@@ -256,6 +266,8 @@ class Ledgers:
         self.ctx.background(("ledger", name), tick_and_read, ticked, failed)
 
     def _take_in(self, name: str, reading: _Reading) -> None:
+        if self._is_abandoned(name):
+            return
         with self.store.transaction():
             self._follow(self.store.sprints[name], reading.ledger, reading.landings, reading.reverts)
             self.store.set_notice(ledger_topic(name), "")

@@ -1,13 +1,13 @@
 """A sprint's report: results, open points and spend, each apart. Read from the store, with or without a supervisor."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
+from devspace.supervisor.core.risk import finding_text, findings, riskiest_first, tasks_by_flag
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Sprint, Task
@@ -47,12 +47,7 @@ class Report:
         """Every task that has not landed, the flags of those that have, then what the workers left open."""
         unfinished = (task for task in self.tasks if task.state != State.LANDED)
         points = [(task.id, point) for task in unfinished for point in (_why_unfinished(task), *self.evidence(task))]
-        # A flag that many share, as all do when no check is set, is one point.
-        flagged = defaultdict(list)
-        for task in self.results:
-            for text in dict.fromkeys(finding_text(found) for found in findings(task) if found.flag):
-                flagged[text].append(task.id)
-        points += [(listing(ids, 10), text) for text, ids in flagged.items()]
+        points += [(listing(ids, 10), text) for text, ids in tasks_by_flag(self.results).items()]
         return points + [(task.id, point) for task in self.tasks for point in task.open_points]
 
     def evidence(self, task: Task) -> list[str]:
@@ -73,7 +68,9 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
         tasks = [task for task in store.current() if task.sprint in names]
         dropped = [task for task in store.tasks.values() if task.dropped and task.sprint in names]
         if others:
-            sprint = replace(sprint, name=sprint.group, title="", target="their own branches")
+            sprint = replace(
+                sprint, name=sprint.group, title="", target="their own branches", shipped_as="", abandoned=False
+            )
         by_task = totals_by_task(db)
         spend = [
             (f"{task.id} (removed)" if task.dropped else task.id, by_task[task.serial])
@@ -130,13 +127,15 @@ def title(report: Report) -> str:
 
 
 def standing(report: Report) -> str:
+    if report.sprint.abandoned:
+        return "It was abandoned."
     others = Counter(task.state for task in report.tasks if task.state != State.LANDED)
     rest = "".join(f", {count} {state}" for state, count in others.items())
     flagged = sum(bool(task.evidence and task.flags) for task in report.tasks)
     flags = f" {plural(flagged, 'task')} {'is' if flagged == 1 else 'are'} flagged." if flagged else ""
-    return (
-        f"{len(report.results)} of {plural(len(report.tasks), 'task')} landed on {report.sprint.target}{rest}.{flags}"
-    )
+    sprint, count = report.sprint, f"{len(report.results)} of {plural(len(report.tasks), 'task')}"
+    shipped = f" Shipped into {sprint.source} as {sprint.shipped_as[:8]}." if sprint.shipped_as else ""
+    return f"{count} landed on {sprint.target}{rest}.{shipped}{flags}"
 
 
 def commit_note(task: Task) -> str:

@@ -11,6 +11,7 @@ from devspace.supervisor.core.task import Task
 from devspace.supervisor.runs import threads
 from devspace.supervisor.runs.threads import Thread, Ticket
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
@@ -29,8 +30,32 @@ def listing(repo: Repo, store: Store) -> list[str]:
     return _describe(_ended(store)) + job_leftovers(repo) + warm
 
 
+def kept_files(store: Store, sprint: str) -> list[str]:
+    """What is kept for a sprint's ended tasks, which git does not hold."""
+    folders = {task.begun.files for task in _ended(store) if task.sprint == sprint}
+    return sorted(f"{folder.path / 'kept'}: {', '.join(names)}" for folder in folders if (names := _kept(folder)))
+
+
 async def clean(ctx: Context, workers: Workers) -> None:
-    serials = [task.serial for task in _ended(ctx.store)]
+    def delete_the_rest() -> str:
+        discard_jobs(ctx.repo)
+        caches.free(ctx.repo)
+        return set_aside_note(ctx.repo)
+
+    await _delete_folders(ctx, workers, _ended(ctx.store))
+    # Last, since a landed task's worktree hands its packages on as it goes.
+    ctx.store.set_notice("set aside", await ctx.in_thread(delete_the_rest))
+
+
+async def clean_sprint(ctx: Context, workers: Workers, sprint: str, kept_files_too: bool) -> None:
+    tasks = [task for task in _ended(ctx.store) if task.sprint == sprint and not task.workspace]
+    await _delete_folders(
+        ctx, workers, [task for task in tasks if kept_files_too or not kept.has_any(task.begun.files)]
+    )
+
+
+async def _delete_folders(ctx: Context, workers: Workers, tasks: list[Task]) -> None:
+    serials = [task.serial for task in tasks]
     errors: list[Exception] = []
 
     def is_done_with(task: Task) -> bool:
@@ -57,14 +82,7 @@ async def clean(ctx: Context, workers: Workers) -> None:
         serials[:] = [serial for serial in serials if not is_done_with(ctx.store.tasks[serial])]
         return not serials
 
-    def delete_the_rest() -> str:
-        discard_jobs(ctx.repo)
-        caches.free(ctx.repo)
-        return set_aside_note(ctx.repo)
-
     await until(folders_are_gone)
-    # Last, since a landed task's worktree hands its packages on as it goes.
-    ctx.store.set_notice("set aside", await ctx.in_thread(delete_the_rest))
 
 
 def _ended(store: Store) -> list[Task]:
@@ -77,13 +95,16 @@ def _has_ended(task: Task) -> bool:
     return task.state in ENDED or task.dropped
 
 
+def _kept(folder: WorkerFolder) -> list[str]:
+    return [f"{name} ({size:,} bytes)" for name, size in kept.kept_files(folder)]
+
+
 def _describe(tasks: list[Task]) -> list[str]:
     lines = []
     landed = 0
     for task in tasks:
         folder = task.begun.files
-        ignored = [f"{name} ({size:,} bytes)" for name, size in kept.kept_files(folder)]
-        ignored += left_out.at_risk(folder)
+        ignored = _kept(folder) + left_out.at_risk(folder)
         if task.state is State.LANDED and not ignored:
             landed += 1
             continue

@@ -73,8 +73,10 @@ def landed_sizes(repo: Repo, commits: Iterable[str]) -> dict[str, DiffSize]:
 
 def file_diffs(repo: Repo, task: Task, target: str) -> list[FileDiff]:
     git, ends = _sides(repo, task, target)
-    if not ends:
-        return []
+    return diffs_between(git, *ends) if ends else []
+
+
+def diffs_between(git: Git, *ends: str) -> list[FileDiff]:
     patches: list[str] = []
     for patch in re.split(r"(?m)^(?=diff --git )", git.run(*_DIFF, "--patch", *ends))[1:]:
         # A file that becomes a link is printed as two patches.
@@ -109,9 +111,9 @@ def _sides(repo: Repo, task: Task, target: str) -> tuple[Git, tuple[str, ...]]:
     else:
         names = [_submitted(task), f"refs/heads/{task.begun.branch}" if workspace else "", task.saved_ref]
         work = next((commit for name in names if name and (commit := git.resolve(name))), "")
-    base = work and (
-        git.attempt("merge-base", f"refs/heads/{target}", work).out or (workspace.base if workspace else "")
-    )
+    base = work and git.attempt("merge-base", f"refs/heads/{target}", work).out
+    # The target is deleted once it has been shipped.
+    base = base or (work and (workspace.base if workspace else git.attempt("merge-base", "HEAD", work).out))
     return git, (base, work) if base else ()
 
 

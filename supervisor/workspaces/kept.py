@@ -36,6 +36,10 @@ def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
     return sorted(sizes.items())
 
 
+def has_any(folder: WorkerFolder) -> bool:
+    return any(folder.path.glob("kept/*/*"))
+
+
 def is_leaving(folder: WorkerFolder) -> bool:
     return (folder.path / "leaving").exists()
 

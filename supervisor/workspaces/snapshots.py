@@ -80,6 +80,17 @@ def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
     parents = list(dict.fromkeys(commit for _, commit in roles))
     snapshot = git.commit_tree(tree, parents, f"Save the work on {branch}\n\n{trailers}")
     clone.collect(git, snapshot, repo.git)
+    return _keep(repo, prefix, snapshot)
+
+
+def save_branch(repo: Repo, branch: str, tip: str, sprint: str) -> str:
+    """For a sprint's own branch. The snapshot on top of it tells when it was saved."""
+    snapshot = repo.git.commit_tree(f"{tip}^{{tree}}", [tip], f"Save the branch {branch}\n\nBranch: {tip}\n")
+    # No task's id has an @ once it is a slug.
+    return _keep(repo, f"{_prefix(sprint)}/@branch", snapshot)
+
+
+def _keep(repo: Repo, prefix: str, snapshot: str) -> str:
     ref = f"{prefix}/{max(_numbers(repo, prefix), default=0) + 1}"
     unlock_ref(repo, ref)
     repo.git.run(*NO_HOOKS, "update-ref", ref, snapshot, "")

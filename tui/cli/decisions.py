@@ -2,8 +2,8 @@
 
 import click
 
-from devspace.supervisor.api.basics import Exit
-from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.basics import DevspaceError, Exit
+from devspace.supervisor.api.client import OLD_SAVE_DAYS, Client
 from devspace.supervisor.api.overview import read_overview
 from devspace.supervisor.api.repository import Repo
 from devspace.tui.cli.arguments import (
@@ -15,7 +15,8 @@ from devspace.tui.cli.arguments import (
     text_of,
     yes_option,
 )
-from devspace.tui.cli.output import can_prompt, confirm, say
+from devspace.tui.cli.output import can_prompt, confirm, indented, remark, say
+from devspace.tui.cli.progress import with_progress
 from devspace.tui.cli.workers import client_for, find_task
 from devspace.tui.wording import approval_text, evidence_text
 
@@ -54,8 +55,21 @@ def reject(task: str, words: tuple[str, ...]) -> None:
 @command()
 @click.argument("ledger", type=PLAN, help="a sprint's ledger or name, a spawned task's id, or adhoc for this branch's")
 @click.option("--pr", is_flag=True, help="push the sprint's branch and open a pull request with gh")
-def ship(ledger: str, pr: bool) -> None:
-    say(Client(Repo.find()).ship(sprint_name(ledger), pr))
+@click.option(
+    "--resolve", is_flag=True, help="if the branch has moved and conflicts or turns red, start a worker on it"
+)
+def ship(ledger: str, pr: bool, resolve: bool) -> Exit:
+    client, name = Client(Repo.find()), sprint_name(ledger)
+    try:
+        say(with_progress(client, lambda: client.ship(name, pr)))
+    except DevspaceError as error:
+        if not ((resolve or can_prompt()) and not client.is_in_worker() and client.can_resolve(name)):
+            raise
+        remark(error.message if resolve else str(error))
+        if resolve or confirm("Start that worker now?"):
+            say(client.resolve(name))
+        return error.status
+    return Exit.OK
 
 
 @command()
@@ -65,12 +79,27 @@ def stop() -> None:
 
 @command()
 @click.option("-n", "--dry-run", is_flag=True, help="only say what would be deleted")
-@yes_option(help="do not ask first")
-def clean(dry_run: bool, yes: bool) -> Exit:
-    client, agreed = Client(Repo.find()), ""
+@click.option("--saved", metavar="DAYS", type=click.IntRange(0), help="also the refs saved at least this long ago")
+@yes_option(help="do not ask first; without --saved, every saved ref stays")
+def clean(dry_run: bool, saved: int | None, yes: bool) -> Exit:
+    client = Client(Repo.find())
+    saves = client.old_saves(OLD_SAVE_DAYS if saved is None else saved)
+    status = _clean_folders(client, dry_run, yes, is_all=not saves)
+    if not saves or status is not Exit.OK:
+        return status
+    say(indented("These saved refs are old. Each may be the only copy of some work:", saves))
+    # A script that has always run `clean -y` must not begin to lose work.
+    answer = not dry_run and (saved is not None if yes else confirm("Delete them too?"))
+    how = f"devspace clean -y --saved {OLD_SAVE_DAYS if saved is None else saved}"
+    say(client.delete_saves(saves) if answer else f"They stay. To delete them without being asked, run: {how}")
+    return Exit.NEEDS_PERSON if answer is None and saved is not None else Exit.OK
+
+
+def _clean_folders(client: Client, dry_run: bool, yes: bool, is_all: bool) -> Exit:
+    agreed = ""
     # A task may end while the question is open, and a yes covers only what was listed.
     while (listing := client.clean(delete=False)) and listing != agreed:
-        say("This deletes:\n" + "\n".join(f"  {line}" for line in listing.split("\n")))
+        say(indented("This deletes:", listing.split("\n")))
         answer = not dry_run and (yes or confirm("Delete them?"))
         if answer is None:
             say("Nothing was deleted. To delete without being asked, run: devspace clean -y")
@@ -82,7 +111,7 @@ def clean(dry_run: bool, yes: bool) -> Exit:
         if yes:
             break
     if not listing:
-        say("There is nothing to clean.")
+        say("There is nothing to clean." if is_all else "No files are kept.")
         return Exit.OK
     client.clean(delete=True)
     say("Deleted. Saved refs stay, and `devspace restore ID` still brings them back.")

@@ -28,6 +28,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "run": ("run", "work on a ledger until nothing more can move"),
         "report": ("report", "a sprint's results, open points and spend"),
         "ship": ("decisions", "land a sprint in the branch that it came from"),
+        "abandon": ("undo", "save a sprint's work to refs, then remove it"),
         "stop": ("decisions", "pause every worker and end the supervisor"),
         "clean": ("decisions", "delete what is kept for ended tasks"),
     },

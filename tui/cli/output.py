@@ -20,6 +20,10 @@ def remark(text: str) -> None:
     print(f"devspace: {printable(text)}", file=sys.stderr)
 
 
+def indented(heading: str, lines: Iterable[object]) -> str:
+    return "\n".join([heading, *(f"  {line}" for line in lines)])
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 

@@ -118,4 +118,4 @@ def _conclude(repo: Repo, name: str) -> Exit:
     states = {task.state for task in tasks}
     if State.FAILED in states:
         return Exit.FAILED
-    return Exit.OK if states <= {State.LANDED} else Exit.NEEDS_PERSON
+    return Exit.OK if states <= {State.LANDED} and not overview.sprints[name].abandoned else Exit.NEEDS_PERSON

@@ -102,7 +102,7 @@ def _as_json(repo: Repo, overview: Overview) -> dict[str, object]:
 def _sprints_json(overview: Overview) -> list[dict[str, object]]:
     """Spawned tasks share one entry, with the newest one's target."""
     sprints = overview.sprints
-    newest = {sprint.group: sprint for sprint in sprints.values()}
+    newest = {sprint.group: sprint for sprint in sprints.values() if not sprint.abandoned}
     newest |= {task.group: sprints[task.sprint] for task in overview.tasks}
     running = {sprint.group for sprint in sprints.values() if sprint.active}
     return [

@@ -1,7 +1,14 @@
 """The commands that take work back: revert and abandon."""
 
-from devspace.tui.cli.arguments import command, task_argument
-from devspace.tui.cli.output import say
+import shlex
+
+import click
+
+from devspace.supervisor.api.basics import Exit
+from devspace.supervisor.api.client import Client
+from devspace.supervisor.api.repository import Repo
+from devspace.tui.cli.arguments import PLAN, command, sprint_name, task_argument, yes_option
+from devspace.tui.cli.output import confirm, indented, say
 from devspace.tui.cli.progress import with_progress
 from devspace.tui.cli.workers import client_for
 
@@ -11,3 +18,23 @@ from devspace.tui.cli.workers import client_for
 def revert(task: str) -> None:
     client = client_for(task)
     say(with_progress(client, lambda: client.revert(task)))
+
+
+@command(epilog="Exit status: 4 if there is nobody to ask, or the sprint's branch is checked out.")
+@click.argument("ledger", type=PLAN, help="a sprint's ledger or name, or a spawned task's id")
+@yes_option(help="do not ask first, not even about files that git does not hold")
+def abandon(ledger: str, yes: bool) -> Exit:
+    client, name = Client(Repo.find()), sprint_name(ledger)
+    say(indented(f"Abandoning {name}:", client.what_abandoning_does(name)))
+    answer = yes or confirm("Abandon it?")
+    if not answer:
+        how = f" To go ahead without being asked, run: devspace abandon {shlex.quote(ledger)} --yes"
+        say(f"Nothing was changed.{how if answer is None else ''}")
+        return Exit.NEEDS_PERSON if answer is None else Exit.OK
+    say(client.abandon(name))
+    # Only now is it known what no ref could take.
+    if kept := client.kept_files(name):
+        say(indented("No ref can hold these:", kept))
+        is_agreed = yes or confirm("Delete them for good?")
+        say(client.delete_kept_files(name) if is_agreed else "They stay until you run: devspace clean")
+    return Exit.OK

@@ -23,6 +23,7 @@ from devspace.tui.screen import themes
 from devspace.tui.screen.actions.general import GeneralActions
 from devspace.tui.screen.actions.navigation import NavigationActions
 from devspace.tui.screen.actions.planning import PlanningActions
+from devspace.tui.screen.actions.shipping import ShippingActions
 from devspace.tui.screen.actions.sprints import SprintActions
 from devspace.tui.screen.actions.undo import UndoActions
 from devspace.tui.screen.actions.workers import WorkerActions
@@ -64,6 +65,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
         groups = (
             WorkerActions(self),
             SprintActions(self),
+            ShippingActions(self),
             UndoActions(self),
             NavigationActions(self),
             GeneralActions(self),

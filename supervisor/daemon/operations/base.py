@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import HeldUp, State
-from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.core.store import read_log
+from devspace.supervisor.core.task import Sprint, Task, listed_as
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.spend import caps
 from devspace.supervisor.sprints.ledgers import Ledgers
@@ -14,7 +15,7 @@ from devspace.supervisor.system import secrets
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import printable
-from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workers.lifecycle import Workers
 
 LONGEST_TEXT = 64_000
@@ -49,7 +50,9 @@ class Operations:
 
     def _sprint(self, name: str) -> Sprint:
         """A sprint, or a spawned task's own."""
-        return self.store.find_sprint(name)
+        if (sprint := self.store.find_sprint(name)).abandoned:
+            raise DevspaceError(f"{name} was abandoned.", "To begin it anew, run its ledger, or spawn it again.")
+        return sprint
 
     def _task(self, name: str, action: Action | None = None) -> Task:
         """Raises if the task does not allow `action`."""
@@ -72,6 +75,14 @@ class Operations:
             self.gate.try_again(task)
         else:
             transitions.resume(self.store, task, messages.has_waking(self.store, task))
+
+    async def _tidied(self, name: str) -> list[str]:
+        """Waits for `put_away` to take effect, and returns what became of the branch."""
+        before = max((entry.number for entry in read_log(self.store.db, last=1)), default=0)
+        self.ctx.post()
+        await until(lambda: not self.store.sprints[name].to_tidy)
+        own = (entry for entry in read_log(self.store.db, before) if (entry.sprint, entry.task) == listed_as(name))
+        return [entry.text for entry in own if entry.kind == "tidy"]
 
     def _at_cap(self, task: Task) -> bool:
         return bool(caps.over_cap(self.store, task, self.ctx.config(task.sprint)))

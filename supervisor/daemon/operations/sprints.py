@@ -1,24 +1,29 @@
 """Operations on a whole sprint, or on all of them."""
 
+import shlex
 from pathlib import Path
 
 from devspace.supervisor.core import transitions
-from devspace.supervisor.core.status import Capped, HeldUp, Paused, State, Unstarted
+from devspace.supervisor.core.status import Capped, HeldUp, Paused, Reverted, State, Unstarted
 from devspace.supervisor.core.store import Store
-from devspace.supervisor.core.task import AD_HOC, Sprint
+from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.daemon.operations.base import Operations
+from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import has_own_ledger
+from devspace.supervisor.gate.tidying import needing_branch, put_away
 from devspace.supervisor.github.pull_requests import Offering
 from devspace.supervisor.ledger.location import find_plan
+from devspace.supervisor.sprints.cutting import bring_back_target
 from devspace.supervisor.sprints.preflight import require_runnable
 from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_branches_for
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.system.text import listing, plural
-from devspace.supervisor.workers import cleaning
+from devspace.supervisor.system.text import listing, plural, short
+from devspace.supervisor.workers import cleaning, old_saves
 from devspace.supervisor.workers.context import next_round, until
 from devspace.supervisor.workers.launcher import job_key
+from devspace.supervisor.workers.spawning import follow_up, last_landed
 
 
 class SprintOperations(Operations):
@@ -114,11 +119,15 @@ class SprintOperations(Operations):
         return f"{group} runs up to {plural(count, 'worker')}."
 
     async def ship(self, sprint: str, pull_request: bool) -> str:
+        for named in self.store.find_sprints(sprint):
+            if named.unshippable:
+                named.unshippable = None
+                self.store.save_sprint(named)
         if sprint == AD_HOC:
             return await self._ship_spawned(pull_request)
         found = self._sprint(sprint)
         tasks = self.store.current(found.name)
-        if found.is_spawned and not any(task.state in (State.LANDED, State.LANDING) for task in tasks):
+        if found.is_spawned and not any(map(_has_landings, tasks)):
             said = f"{tasks[0].id} is {tasks[0].state}, so there is nothing to ship."
             raise DevspaceError(said, f"To see why, run: devspace log {tasks[0].key}", Exit.FAILED)
         return await self._ship(found.name, pull_request)
@@ -130,8 +139,8 @@ class SprintOperations(Operations):
         said, left, refusals = [], [], []
         for sprint in sorted(unshipped, key=lambda one: (len(one.name), one.name)):
             tasks, unfinished = self.store.current(sprint.name), self.store.unfinished(sprint.name)
-            has_work = any(task.state in (State.LANDED, State.LANDING) for task in tasks)
-            at_work = [task.id for task in unfinished if task.state is not State.LANDING]
+            has_work = any(map(_has_landings, tasks))
+            at_work = [task.id for task in unfinished if not _has_landings(task)]
             if sprint.source != branch:
                 left += [f"{sprint.name} (for {sprint.source or 'no branch'})"] * has_work
             # The tasks of an earlier devspace share one branch, and what has landed there does not wait for the rest.
@@ -152,6 +161,9 @@ class SprintOperations(Operations):
 
     async def _ship(self, name: str, pull_request: bool) -> str:
         self.ctx.environments.setdefault(name, self.caller.environment)
+        if await self._is_shipped(sprint := self.store.sprints[name]):
+            return f"There is nothing to ship: {name} is in {sprint.source} already, as {short(sprint.shipped_as)}"
+        await bring_back_target(self.ctx, name)
         await self.ledgers.audit(self.store.sprints[name])
         offer = Offering(self.ctx, name, lambda: as_markdown(build_report(self.ctx.repo, name)))
         outcome: list[str | DevspaceError] = []
@@ -159,21 +171,58 @@ class SprintOperations(Operations):
         await until(lambda: outcome)
         if isinstance(outcome[0], DevspaceError):
             raise outcome[0]
-        if not pull_request:
-            await self._note_shipped(self.store.sprints[name])
-        return outcome[0]
+        return outcome[0] if pull_request else "\n".join([outcome[0], *await self._after_shipping(name)])
 
-    async def _note_shipped(self, sprint: Sprint) -> None:
-        git, source, target = self.ctx.repo.git, f"refs/heads/{sprint.source}", f"refs/heads/{sprint.target}"
-        # A task may have landed since.
-        tip = await self.ctx.in_thread(lambda: git.is_ancestor(target, source) and git.resolve(source))
-        if tip and not self.store.unfinished(sprint.name):
-            self.store.sprints[sprint.name].shipped_as = tip
-            self.store.save_sprint(self.store.sprints[sprint.name])
+    async def _is_shipped(self, sprint: Sprint) -> bool:
+        """With its branch gone. A source that has been reset since can be shipped to again."""
+        git, holders = self.ctx.repo.git, (f"refs/heads/{sprint.source}", f"{sprint.source}@{{upstream}}")
+        if not (sprint.shipped_as and sprint.to_cut):
+            return False
+        return await self.ctx.in_thread(lambda: any(git.is_ancestor(sprint.shipped_as, one) for one in holders))
+
+    async def _after_shipping(self, name: str) -> list[str]:
+        """Returns what became of its branch."""
+        git, sprint = self.ctx.repo.git, self.store.sprints[name]
+
+        def shipped_as() -> str | None:
+            work, tip = (git.resolve(f"refs/heads/{branch}") for branch in (sprint.target, sprint.source))
+            # A task may have landed since.
+            return tip if work and tip and is_shipped(git, work, tip) else None
+
+        if not (commit := await self.ctx.in_thread(shipped_as)):
+            return []
+        if put_away(self.store, self.store.sprints[name], commit):
+            return await self._tidied(name)
+        needing = listing([task.id for task in needing_branch(self.store, sprint)])
+        return [f"The branch {sprint.target} stays, for {needing}."] * (sprint.target != sprint.source)
+
+    def resolve(self, sprint: str) -> str:
+        said = []
+        for found in self.store.find_sprints(sprint):
+            if (trouble := found.unshippable) and (author := last_landed(self.store, found)):
+                found.unshippable = None
+                self.ctx.environments[found.name] = self.caller.environment
+                worker = follow_up(self.ctx, author, trouble.brief, merge=trouble.source_tip)
+                said.append(
+                    f"{worker.key} merges {found.source} into {found.target}, through the gate. "
+                    f"Once it has landed, run: devspace ship {shlex.quote(found.name)}"
+                )
+        if not said:
+            raise DevspaceError(f"{sprint} has no landed task whose worker could resolve that.", "Merge it yourself.")
+        return "\n".join(said)
 
     async def clean(self) -> str:
         await cleaning.clean(self.ctx, self.workers)
         return "Deleted."
+
+    async def delete_saves(self, saves: dict[str, str]) -> str:
+        await old_saves.delete_saves(self.ctx, saves)
+        return f"Deleted {plural(len(saves), 'saved ref')}."
+
+
+def _has_landings(task: Task) -> bool:
+    """Or is about to. A revert is shipped too."""
+    return task.state in (State.LANDED, State.LANDING) or isinstance(task.status, Reverted)
 
 
 def pause_all(store: Store) -> None:

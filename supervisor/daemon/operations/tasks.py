@@ -15,6 +15,7 @@ from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.target import current_work, require_usable
 from devspace.supervisor.ledger.fields import LineError, read_pattern
 from devspace.supervisor.spend import caps
+from devspace.supervisor.sprints.cutting import bring_back_target
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_branches_for
 from devspace.supervisor.system.repo import Repo
@@ -202,11 +203,15 @@ class TaskOperations(Operations):
 
     async def restore(self, task: str) -> str:
         found = self._task(task, Action.RESTORE)
+        if _can_go_on(found):
+            await bring_back_target(self.ctx, found.sprint)
+            found = self._task(task, Action.RESTORE)
         repo, ref = self.ctx.repo_of(found.sprint), found.saved_ref
         folder, branch, serial = found.begun.files, found.begun.branch, found.serial
         in_use = any(other.workspace and other.begun.files == folder for other in self.store.tasks.values())
-        if in_use or self.ctx.busy(job_key(found)) or not isinstance(found.status, transitions.Restorable):
-            said = f"{found.id} is {found.state}, so its saved work is now the branch"
+        if in_use or self.ctx.busy(job_key(found)) or not _can_go_on(found):
+            state = "abandoned" if found.is_abandoned else found.state
+            said = f"{found.id} is {state}, so its saved work is now the branch"
             return f"{said} {await self.ctx.in_thread(lambda: _as_branch(repo, ref))}"
         copy, target = self.ctx.config(found.sprint).copy, self.store.sprints[found.sprint].target
         transitions.restore(self.store, found)
@@ -230,6 +235,10 @@ class TaskOperations(Operations):
         self.ctx.background(job_key(found), restore, restored, failed)
         await until(outcome.done)
         return outcome.result()
+
+
+def _can_go_on(task: Task) -> bool:
+    return isinstance(task.status, transitions.Restorable) and not task.is_abandoned
 
 
 def _as_branch(repo: Repo, ref: str) -> str:

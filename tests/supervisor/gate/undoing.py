@@ -44,3 +44,11 @@ class Team(InProcess):
         """Until the steps have nothing left to do."""
         for _ in range(2):
             self.until(lambda: not self.ctx.jobs and all(one.settled for one in self.store.sprints.values()))
+
+    def ship(self):
+        return self.ask(self.sprints, "ship", "s", False)
+
+
+def looks(project):
+    """Its branches, and `git status`."""
+    return " ".join(project.git("branch", "--format=%(refname:short)").split()), project.git("status", "--porcelain")

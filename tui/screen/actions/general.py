@@ -36,12 +36,21 @@ class GeneralActions(Actions):
         await self.show_output("Doctor", "doctor")
 
     async def clean(self) -> None:
+        saves = self.client.old_saves()
+
         def read(width: int) -> Page:
-            return Page(prose(self.client.clean(False) or "Nothing is kept, so there is nothing to delete.", width))
+            text = self.client.clean(False) or "Nothing is kept, so there is nothing to delete."
+            old = ["", "These saved refs are old. Each may be the only copy of some work:", *map(str, saves)]
+            return Page(prose("\n".join([text, *old * bool(saves)]), width))
+
+        def delete(answer: str) -> str:
+            said = self.client.clean(True)
+            return self.client.delete_saves(saves) if answer == "saves" else said
 
         # Not Enter: this cannot be undone.
-        dialog = Dialog("Delete what is kept, for good?", read, [Choice(("y",), "delete", "yes"), CANCEL])
-        await self.app.ask(dialog, lambda _: self.app.work("Deleting", partial(self.client.clean, True)))
+        with_saves = [Choice(("s",), "delete the old saved refs too", "saves")] * bool(saves)
+        dialog = Dialog("Delete what is kept, for good?", read, [Choice(("y",), "delete", "yes"), *with_saves, CANCEL])
+        await self.app.ask(dialog, lambda answer: self.app.work("Deleting", partial(delete, answer)))
 
     def suspend(self) -> None:
         self.app.action_suspend_process()

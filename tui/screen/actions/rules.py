@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from devspace.supervisor.api.tasks import Action, Sprint, State, Task, available_actions
+from devspace.supervisor.api.tasks import Action, Cause, Sprint, State, Task, available_actions
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item
 
@@ -24,7 +24,7 @@ _ACTIONS = {
 }
 _COMMANDS = {action: name for name, action in reversed(_ACTIONS.items())} | {Action.GRANT: "resume"}
 _ON_A_LEDGER = {"attach", "editor", "start", "edit_ledger", "zoom"}
-_ON_A_SPRINT = {"more_workers", "fewer_workers", "ship", "retry_failed", "report"}
+_ON_A_SPRINT = {"more_workers", "fewer_workers", "ship", "abandon", "retry_failed", "report"}
 _ON_A_ROW = {*_ACTIONS, *_ON_A_LEDGER, *_ON_A_SPRINT, "diff", "comment", "graph", "next_tab", "previous_tab"}
 
 
@@ -36,6 +36,12 @@ def next_steps(task: Task) -> dict[str, str]:
 def is_running(sprint: Sprint, board: Board) -> bool:
     """Whether the start key pauses it."""
     return sprint.active and not board.stopped
+
+
+def has_landings(sprint: Sprint, board: Board) -> bool:
+    """A revert is shipped too."""
+    reverted = (task for task in board.overview.tasks if task.cause is Cause.REVERTED and task.sprint == sprint.name)
+    return bool(board.own_states(sprint)[State.LANDED] or any(reverted))
 
 
 def why_not(name: str, item: Item | None, board: Board, keymap: Keymap) -> str:
@@ -60,7 +66,7 @@ def why_not(name: str, item: Item | None, board: Board, keymap: Keymap) -> str:
     sprint = board.overview.sprints[item.sprint]
     if name == "comment" and not item.worker:
         return f"{item.id} has not started, so it has no diff."
-    if name == "ship" and not board.own_states(sprint)[State.LANDED]:
+    if name == "ship" and not has_landings(sprint, board):
         return f"Nothing has landed in {sprint.name}, so there is nothing to ship."
     if name == "retry_failed" and not board.states[sprint.group][State.FAILED]:
         return f"No task of {sprint.group} has failed."

@@ -5,12 +5,9 @@ import threading
 from functools import partial, partialmethod
 from pathlib import Path
 
-from devspace.supervisor.api.basics import plural
 from devspace.supervisor.api.overview import read_overview
-from devspace.supervisor.api.tasks import State
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.actions.rules import is_running
-from devspace.tui.screen.widgets.dialogs import CANCEL, Choice, Dialog, yes
 
 
 class SprintActions(Actions):
@@ -37,19 +34,6 @@ class SprintActions(Actions):
 
     more_workers = partialmethod(_change_workers, +1)
     fewer_workers = partialmethod(_change_workers, -1)
-
-    async def ship(self) -> None:
-        sprint, states = self.sprint, self.board.own_states(self.sprint)
-        check = self.board.check(sprint)
-        body = f"{states[State.LANDED]} of {plural(states.total(), 'task')} landed on {sprint.target}. "
-        body += f"The merge must pass `{check}` first." if check else "No check is set, so the merge is unchecked."
-        choices = [yes("ship"), Choice(("p",), "open a pull request", "pull request"), CANCEL]
-
-        def answered(answer: str) -> None:
-            self.app.work(f"Shipping {sprint.name}", partial(self.client.ship, sprint.name, answer != "yes"))
-
-        into = f" to {sprint.source}" if sprint.source else ""
-        await self.app.ask(Dialog(f"Ship {sprint.name}{into}?", body, choices), answered)
 
     async def open_ledger(self) -> None:
         def answered(text: str) -> None:

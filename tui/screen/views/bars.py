@@ -95,7 +95,8 @@ def footer(board: Board, item: Item | None, keymap: Keymap, tab: str, zoomed: bo
         labels["start"] = "pause"
     finished = sprint and not any(board.own_states(sprint)[state] for state in (State.READY, State.RUNNING))
     done = sprint and _sprint_status(board, sprint)[0] == "done"
-    wanted = {"back": zoomed, "zoom": not zoomed, "ship": finished, "start": not done, "comment": tab == "diff"}
+    to_ship = finished and sprint and not sprint.shipped_as
+    wanted = {"back": zoomed, "zoom": not zoomed, "ship": to_ship, "start": not done, "comment": tab == "diff"}
     wanted |= {name: name in steps for name in ("start_task", "restore", "retry", "allow")}
     hints = {}
     for name in _FIRST_TO_STAY:

@@ -1,0 +1,3 @@
+"""What a shipment would change."""
+
+from devspace.supervisor.gate.preview import preview_shipment

@@ -1,0 +1,127 @@
+"""`abandon`: ends a sprint or a spawned task for good. Its work is saved under refs before anything is removed."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+
+from devspace.supervisor.core import messages, transitions
+from devspace.supervisor.core.status import Killed, Landed
+from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.gate.gate import Gate
+from devspace.supervisor.gate.reopening import Audit
+from devspace.supervisor.gate.target import Branch, Obstacle, has_own_ledger
+from devspace.supervisor.gate.tidying import put_away
+from devspace.supervisor.ledger.plans import tick
+from devspace.supervisor.sprints.ledgers import ledger_topic
+from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.text import listing
+from devspace.supervisor.workers.context import Context, until
+from devspace.supervisor.workers.launcher import job_key
+from devspace.supervisor.workers.lifecycle import Workers
+
+
+def describe(store: Store, sprint: Sprint, named_target: str | None) -> list[str]:
+    """What would happen. `named_target` is `gate.target`. It needs no supervisor, so looking starts nothing."""
+    tasks = store.current(sprint.name)
+    landed, at_work = [one.id for one in tasks if one.landed_as], [one.id for one in tasks if one.workspace]
+    lines = [f"The workers of {listing(at_work, 10)} end, and their worktrees and branches go."] * bool(at_work)
+    if not sprint.owns_target(named_target):
+        lines += [f"What has landed on {sprint.target} stays there: {listing(landed, 10)}."] * bool(landed)
+    elif not sprint.to_cut:
+        lines.append(f"The branch {sprint.target} goes{f', with {listing(landed, 10)}' if landed else ''}.")
+    if sprint.ledger:
+        lines.append("The ledger stays, less the ticks of work that goes.")
+    return [*lines, "All commits, edits and new files are saved under refs first."]
+
+
+class Abandonment:
+    """A crash at any point leaves a sprint that can be abandoned again, or carried on with."""
+
+    def __init__(self, ctx: Context, gate: Gate, workers: Workers, name: str) -> None:
+        self.ctx = ctx
+        self.store = ctx.store
+        self.gate = gate
+        self.workers = workers
+        self.name = name
+
+    @property
+    def sprint(self) -> Sprint:
+        return self.store.sprints[self.name]
+
+    @property
+    def tasks(self) -> list[Task]:
+        """With those that have left the ledger, which may still have worktrees."""
+        return [task for task in self.store.tasks.values() if task.sprint == self.name]
+
+    @property
+    def _owns_target(self) -> bool:
+        return self.sprint.owns_target(self.ctx.config(self.name).gate.target)
+
+    async def carry_out(self) -> None:
+        _, checkout = await self.ctx.in_thread(Branch(self.ctx.repo, self.sprint.target).read)
+        if checkout and self._owns_target:
+            hint = "Nothing was changed. Switch that checkout to another branch first."
+            raise Obstacle(f"{self.sprint.target} is checked out in {checkout}.", hint)
+        self.sprint.active, self.sprint.paused = False, True
+        self.store.save_sprint(self.sprint)
+        for task in self.tasks:
+            self.workers.troubles.pop(task.serial, None)
+        await until(self._has_ended)
+        # As the ledger's own job, or each tick would be put back at once.
+        done: Future[None] = Future()
+        untick = self._unticker()
+        self.ctx.background(("ledger", self.name), untick, lambda _: self._forget(done), done.set_exception)
+        await until(done.done)
+        done.result()
+
+    def _has_ended(self) -> bool:
+        """Kills what has not, including whatever is added or lands meanwhile."""
+        for task in self.tasks:
+            if task.serial in self.workers.troubles:
+                hint = f"The rest of {self.name} is still there. Clear the cause, and abandon it again."
+                raise DevspaceError(self.workers.troubles[task.serial][1], hint, Exit.FAILED)
+            if not isinstance(task.status, Landed | Killed):
+                transitions.kill(self.store, task, "abandoned by a person")
+                self.ctx.post()
+        has_worker = (
+            task.workspace or task.is_live or self.ctx.busy(job_key(task)) for task in self.tasks if task.worker
+        )
+        return not (any(has_worker) or self.gate.is_using(self.sprint) or self.ctx.busy(("ledger", self.name)))
+
+    def _unticker(self) -> Callable[[], None]:
+        """Leaves ticked what stays landed, and what a person ticked. Reads the store now, for another thread."""
+        git, sprint = self.ctx.repo.git, self.sprint
+        tasks = [task for task in self.store.current(self.name) if task.in_ledger]
+        stays_on = sprint.source if self._owns_target else sprint.target
+        audit = Audit(git, self.store, sprint, None)
+
+        def untick() -> None:
+            if not (sprint.ledger and Path(sprint.ledger).exists() and has_own_ledger(sprint)):
+                return
+            found = audit.find((stays_on and git.resolve(f"refs/heads/{stays_on}")) or sprint.base)
+            gone = [task for task in tasks if task.landed_as in found.lost or task.stale_tick]
+            # A revert that was never shipped goes too, and the task that it took out is back.
+            back = [task for task in tasks if (task.id, task.spec.edition) in found.present]
+            for chosen, done in ((gone, False), (back, True)):
+                if chosen:
+                    tick(Path(sprint.ledger), *(task.spec for task in chosen), done=done, choice=sprint.format)
+
+        return untick
+
+    def _forget(self, done: Future[None]) -> None:
+        """Its records stay for their spend and saved work, but nothing lists them."""
+        store, sprint = self.store, self.sprint
+        with store.transaction():
+            for task in self.tasks:
+                if not isinstance(task.status, Landed | Killed):
+                    transitions.kill(store, task, "abandoned by a person")
+                task.dropped, task.in_ledger = True, False
+                messages.discard(store, task)
+                store.save(task)
+            sprint.abandoned, sprint.ledger, sprint.pull_request, sprint.unshippable = True, None, None, None
+            put_away(store, sprint, sprint.shipped_as)
+            for topic in (ledger_topic(self.name), f"tick {self.name}"):
+                store.set_notice(topic, "")
+            store.log("sprint", f"{self.name} was abandoned", sprint=self.name)
+        done.set_result(None)

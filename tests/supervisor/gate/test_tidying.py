@@ -1,0 +1,118 @@
+"""After a ship, nothing of the sprint is left but its work."""
+
+import pytest
+
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.store import read_log
+from devspace.supervisor.gate.tidying import put_away
+from devspace.supervisor.sprints.report import build_report, standing
+from tests.supervisor.gate.undoing import Team, looks
+
+ONE = "- [ ] [T-1] One\n"
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_the_branch_goes_with_the_last_shipment_and_comes_back_for_a_revert(project, squash):
+    with Team(project, f"{ONE}- [ ] [T-2] Two\n", squash=squash) as team:
+        team.land("T-1", {"a": "1"})
+        project.commit({"mine": ""})
+        assert "sprint/s stays, for T-2" in team.ship()
+        team.land("T-2", {"b": "2"})
+        assert "Deleted the branch sprint/s" in team.ship()
+        assert looks(project) == ("main", "") and team.files("main") == {"a", "b", "mine"}
+        assert "nothing to ship" in team.ship()
+
+        project.git("switch", "-qc", "old", project.git("rev-list", "-1", "--grep=plan", "main"))
+        team.ask(team.sprints, "run", str(team.ledger), None)
+        team.rest()
+        project.git("checkout", "-qf", "main")
+        project.git("branch", "-D", "old")
+        team.ask(team.sprints, "run", str(team.ledger), None)
+        team.rest()
+        assert looks(project) == ("main", "") and team.states() == ["Landed", "Landed"]
+        assert "Shipped into main" in standing(build_report(project.repo, "s"))
+
+        assert "main has its work until" in team.ask(team.undo, "revert", "T-1")
+        team.ship()
+        assert looks(project) == ("main", "") and team.files("main") == {"b", "mine"}
+        assert team.states() == ["Reverted", "Landed"] and "[ ] [T-1]" in team.ledger.read_text()
+        assert not any("without the gate" in entry.text for entry in read_log(team.store.db))
+
+
+def test_a_revert_is_shipped_though_the_landing_went_as_a_copy(project):
+    with Team(project, squash=True) as team:
+        team.land("T-1", {"a": "1"})
+        team.land("T-2", {"b": "2"})
+        project.commit({"mine": ""})
+        team.ship()
+        team.ask(team.undo, "revert", "T-1")
+        team.ship()
+        assert team.files("main") == {"b", "mine"}
+
+
+def test_a_shipment_that_was_reset_away_can_be_made_again(project):
+    with Team(project, ONE) as team:
+        before = team.tip()
+        team.land("T-1", {"a": "1"})
+        team.ship()
+        project.git("reset", "-q", "--hard", before)
+        team.ledger.write_text(ONE.replace("[ ]", "[x]"))
+        assert team.ship().startswith("Shipped") and team.files("main") == {"a"} and looks(project) == ("main", "")
+
+
+def test_a_branch_that_is_checked_out_or_was_named_by_the_person_stays(project, sandbox):
+    with Team(project, ONE) as team:
+        team.land("T-1", {"a": "1"})
+        project.git("worktree", "add", "-q", str(sandbox.path / "look"), "sprint/s")
+        assert "stays. It is checked out" in team.ship()
+    other = sandbox.project("other")
+    with Team(other, ONE, target="develop") as team:
+        team.land("T-1", {"a": "1"})
+        team.ship()
+    assert looks(project)[0] == "main sprint/s" and looks(other)[0] == "develop main"
+
+
+def test_work_that_was_turned_down_is_saved_before_its_branch_goes(project):
+    with Team(project, ONE) as team:
+        team.land("T-1", {"a": "1"})
+        tip = team.tip()
+        assert put_away(team.store, team.store.sprints["s"])
+        team.until(lambda: not team.store.sprints["s"].to_tidy)
+        assert looks(project)[0] == "main" and project.git("for-each-ref", "--contains", tip, "refs/devspace/saved")
+        assert team.ship().startswith("Shipped") and team.files("main") == {"a"}
+
+
+def test_only_a_source_that_moved_is_offered_a_worker(project):
+    with Team(project, ONE, check="test ! -e bad && ! { test -e a && test -e clash; }") as team:
+        team.land("T-1", {"a": "1"})
+        head = project.commit({"clash": ""})
+        assert "devspace ship s --resolve" in team.ship().hint
+        assert team.store.sprints["s"].unshippable.source_tip == head
+        project.commit({"bad": ""})
+        assert "--resolve" not in team.ship().hint and not team.store.sprints["s"].unshippable
+
+
+@pytest.mark.trial
+@pytest.mark.parametrize("squash", [False, True])
+@pytest.mark.parametrize("moved", [{"a": "theirs\n"}, {"clash": ""}])
+def test_a_worker_resolves_a_shipment_and_more_work_follows(project, moved, squash):
+    project.shell_agent("case $DEVSPACE_TASK in T-1) echo ours > a;; T-2) cat a > b;; *) echo both > a;; esac")
+    project.configure(gate={"check": "sleep 0.3; test ! -e clash || ! grep -s ours a", "squash": squash})
+    ledger = project.ledger(ONE)
+    project.git("add", "-A")
+    project.commit({})
+    project.write("notes", "mine")
+    before = looks(project)
+    project.devspace("run", ledger)
+    project.commit(moved)
+    assert "T-1-F1 merges main into sprint/s" in project.devspace("ship", ledger, "--resolve", expect=1).stdout
+    project.wait("T-1-F1", State.LANDED)
+    assert "checking with" in project.devspace("ship", ledger).stderr
+    assert (project.root / "a").read_text() == "both\n" and looks(project) == before
+    project.devspace("run", ledger)
+    assert looks(project) == before
+    ledger.write_text(ledger.read_text() + "- [ ] [T-2] Two\n")
+    project.devspace("run", ledger)
+    project.devspace("ship", ledger)
+    assert (project.root / "b").read_text() == "both\n" and looks(project) == before
+    assert not squash or not project.git("rev-list", "--merges", "main")
