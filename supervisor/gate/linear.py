@@ -16,10 +16,11 @@ def replay(git: Git, commit: Callable[[Draft], str], work: str, onto: str, since
     Those up to `since` are there already. `final` is the tree of the whole merge, and settles conflicts on the way.
     """
     head, tree = onto, git.run("rev-parse", f"{onto}^{{tree}}")
+    there = {key for draft in read_commits(git, onto, f"^{work}").values() for key in landed_in(draft.message)}
     for old, draft in read_commits(git, "--first-parent", work, f"^{onto}", *[f"^{since}"] * bool(since)).items():
         before, tree = tree, _settled(git, merge_change(git, f"{old}^", old, head), final)
         # A task that changed nothing keeps its commit, which is the record that it has landed.
-        if tree != before or landed_in(draft.message):
+        if tree != before or not there.issuperset(landed_in(draft.message)):
             message = draft.message if tree == final else in_batch(draft.message)
             head = commit(replace(draft, tree=tree, parents=(head,), message=message))
     return head

@@ -1,12 +1,13 @@
 """Tells what a branch holds of another's work when they share no commit for it, as after a squash or a rebase."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 
 from devspace.supervisor.core.task import Sprint
-from devspace.supervisor.gate.history import History, Landings, landed_in, merged_in, reverted_in
-from devspace.supervisor.system.commits import read_commits
+from devspace.supervisor.gate.history import History, Landings, landed_in, merged_in
+from devspace.supervisor.system.commits import Draft, read_commits
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces.merging import Merge, merge
+from devspace.supervisor.workspaces.merging import Merge, merge, merge_change
 
 _MOST_TRIED = 20
 """Commits that are tried as the squash of a landing, and files that they are found by."""
@@ -14,47 +15,68 @@ _MOST_TRIED = 20
 
 def has_changes_of(git: Git, commit: str, heads: Sequence[str]) -> bool:
     """Whether one of `heads` has, or once had, every change that `commit` and those before it make."""
-    # Later commits may have changed its lines again, so the first that touch its files are tried as well.
-    files = git.paths("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)[:_MOST_TRIED]
-    touching = git.run("rev-list", "--reverse", *heads, f"^{commit}", "--", *(f":(literal){one}" for one in files))
-    return any(_adds_nothing(git, commit, other) for other in (*heads, *touching.split()[:_MOST_TRIED]))
+    files = git.paths("diff-tree", "-r", "-z", "--name-only", f"{commit}^", commit)
+    return any(_holds(git, other, commit) for other in (*heads, *_first_to_touch(git, files, heads, commit)))
 
 
-def _adds_nothing(git: Git, commit: str, other: str) -> bool:
+def _first_to_touch(git: Git, files: list[str], heads: Sequence[str], since: str) -> list[str]:
+    """Later commits may have changed the lines of a squash again, so it is looked for among these. Oldest first."""
+    paths = (f":(literal){path}" for path in files[:_MOST_TRIED])
+    return git.run("rev-list", "--reverse", *heads, f"^{since}", "--", *paths).split()[:_MOST_TRIED]
+
+
+def _holds(git: Git, other: str, commit: str) -> bool:
     merged = git.attempt("merge-tree", "--write-tree", other, commit)
-    return merged.ok and merged.out == git.run("rev-parse", f"{other}^{{tree}}")
+    if not merged.ok or merged.out != git.run("rev-parse", f"{other}^{{tree}}"):
+        return False
+    # A merge cannot see that `commit` has taken back what an earlier one did, and that `other` still has.
+    touched = _touched(git, commit, other)
+    if set(touched).isdisjoint(git.paths("diff-tree", "-r", "-z", "--name-only", other, commit)):
+        return True
+    earlier = git.run("rev-list", "--first-parent", f"{commit}^", f"^{other}", "--").split()
+    return all(merge_change(git, one, commit, other).tree == merged.out for one in earlier)
+
+
+def _touched(git: Git, commit: str, other: str) -> list[str]:
+    """The files that `commit` and those before it change, back to where `other` branched off."""
+    options = ("-z", "--first-parent", "--format=", "--name-only", "--no-renames", "--no-show-signature")
+    return list(dict.fromkeys(git.paths("log", *options, commit, f"^{other}", "--")))
 
 
 def last_shipped(git: Git, work: str, tip: str) -> str:
     """The newest commit of `work` whose changes, with all before it, are in `tip` as other commits. Or ""."""
     own = read_commits(git, "--first-parent", work, f"^{tip}")
-    theirs = read_commits(git, "--grep=^ *Devspace-", tip, f"^{work}") if own else {}
-    quoted = {key for draft in theirs.values() for key in landed_in(draft.message)}
-    copied = {(draft.author, draft.message.partition("\n")[0]) for draft in theirs.values()}
-    seen: set[tuple[str, str]] = set()
+    if not own or not (theirs := read_commits(git, tip, f"^{work}")):
+        return ""
+    named, newest = _last_named(own, theirs.values()), list(own)[::-1]
+    if named == newest[0] or not (files := _touched(git, work, tip)):
+        return named
+    # Work that changes nothing is in any branch, and that says nothing of whether it was shipped.
+    unsure = (newest[: newest.index(named) + 1] if named else newest)[:_MOST_TRIED]
+    unsure = [one for one in unsure if git.run("diff", "--name-only", "--no-ext-diff", f"{tip}...{one}", "--")]
+    # The latest squash counts: the work may since have gone back to how an earlier one had it.
+    squashes = reversed(_first_to_touch(git, files, [tip], work))
+    return next((commit for other in squashes for commit in unsure if _holds(git, other, commit)), named)
+
+
+def _last_named(own: Mapping[str, Draft], theirs: Collection[Draft]) -> str:
+    """By messages alone: the last of `own` that `theirs` copy or quote, with none missing before it."""
+    copied = {(draft.author, draft.message.partition("\n")[0]) for draft in theirs}
+    landed = Counter(key for draft in theirs for key in landed_in(draft.message))
     named = ""
     for commit, draft in own.items():
-        landed = landed_in(draft.message)
-        # A task that lands a second time, after a revert, has not been shipped by its first landing.
-        is_new = not quoted.issuperset(landed) or not seen.isdisjoint(landed)
-        if (draft.author, draft.message.partition("\n")[0]) in copied or (landed and not is_new):
+        keys = landed_in(draft.message)
+        # Counted, since a task that lands again after a revert has not been shipped by its first landing.
+        landed.subtract(keys)
+        if (
+            all(landed[key] >= 0 for key in keys)
+            if keys
+            else (draft.author, draft.message.partition("\n")[0]) in copied
+        ):
             named = commit
-        elif landed:
+        elif keys or len(draft.parents) == 1:
             break
-        seen.update(landed)
-    newest = list(own)[::-1]
-    later = newest[: newest.index(named)] if named else newest
-    # By its changes alone, a branch with a landing and its revert seems to add nothing to one with only the landing.
-    standing = quoted.difference(key for draft in theirs.values() for key in reverted_in(draft.message))
-    undoing = [place for place, commit in enumerate(later) if standing.intersection(reverted_in(own[commit].message))]
-    later = later[max(undoing, default=-1) + 1 :]
-    return next((commit for commit in later[:_MOST_TRIED] if _was_squashed(git, commit, tip)), named)
-
-
-def _was_squashed(git: Git, commit: str, tip: str) -> bool:
-    """Work that changes nothing is in any branch, and that says nothing of whether it was shipped."""
-    changes = git.attempt("diff", "--quiet", "--no-ext-diff", f"{tip}...{commit}", "--").status == 1
-    return changes and has_changes_of(git, commit, [tip])
+    return named
 
 
 def is_shipped(git: Git, work: str, tip: str) -> bool:

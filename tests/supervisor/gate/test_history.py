@@ -187,8 +187,8 @@ def test_a_job_whose_message_is_refused_keeps_its_work(project):
 
 
 @pytest.mark.trial
-@pytest.mark.parametrize("sandboxed", [False])
-def test_from_init_to_ship_and_revert_against_a_strict_remote(project, sandboxed):
+@pytest.mark.parametrize("sandbox_mode", ["off", "on"])
+def test_from_init_to_ship_and_revert_against_a_strict_remote(project, sandbox_mode):
     sign_with_ssh(project)
     for name in ("a", "b"):
         project.commit({name: ""}, f"feat: add {name}")
@@ -204,7 +204,7 @@ def test_from_init_to_ship_and_revert_against_a_strict_remote(project, sandboxed
         echo 1 > $DEVSPACE_TASK; git add .; git commit -qnm wip; sleep 2
         echo 2 > $DEVSPACE_TASK; devspace sync; echo 3 > $DEVSPACE_TASK
     """)
-    project.configure(gate=proposed | {"remote": "origin", "check": "true", "lease": 3})
+    project.configure(gate=proposed | {"remote": "origin", "check": "true", "lease": 3}, sandbox={"mode": sandbox_mode})
     ledger = project.ledger(
         "- [ ] [T-1] Add the cart\n- [ ] [T-2] Fix rounding\n- [ ] [T-3] Document it | depends: T-1\n"
     )

@@ -89,3 +89,26 @@ def test_ship_brings_only_what_has_landed_since(rig, project):
     rig.settle()
     assert "Shipped" in rig.ship()
     assert (project.root / "a").read_text() == "changed since" and (project.root / "b").exists()
+
+
+@pytest.mark.parametrize("linear", [False, True])
+def test_work_that_takes_shipped_work_back_is_not_taken_for_shipped(gate, project, linear):
+    rig = gate(check=None, ledger=None, squash=linear)
+    for name, changes in (("T-1", {"a": "1"}), ("T-2", {"a": "2", "b": ""})):
+        rig.submit(name, changes)
+        rig.settle()
+        project.git("checkout", "sprint/s", "--", ".")
+        project.commit({}, "Squashed")
+    for name, changes in (("T-3", {"b": None}), ("T-4", {"a": "1"})):
+        rig.submit(name, changes)
+        rig.settle()
+        assert "Shipped" in rig.ship() and rig.git("diff", "main", "sprint/s") == ""
+
+
+def test_a_copy_of_one_landing_does_not_stand_for_the_commit_under_it(gate, project):
+    rig = gate(check=None, ledger=None, squash=True)
+    project.git("branch", "-f", "sprint/s", rig.commit({"by hand": ""}))
+    rig.submit("T-1", {"a": ""})
+    rig.settle()
+    project.git("cherry-pick", "sprint/s")
+    assert "Shipped" in rig.ship() and (project.root / "by hand").exists() and project.landed("main") == ["s/T-1"]
