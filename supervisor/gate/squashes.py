@@ -19,10 +19,10 @@ def has_changes_of(git: Git, commit: str, heads: Sequence[str]) -> bool:
     return any(_holds(git, other, commit) for other in (*heads, *_first_to_touch(git, files, heads, commit)))
 
 
-def _first_to_touch(git: Git, files: list[str], heads: Sequence[str], since: str) -> list[str]:
+def _first_to_touch(git: Git, files: list[str], revisions: Sequence[str], since: str) -> list[str]:
     """Later commits may have changed the lines of a squash again, so it is looked for among these. Oldest first."""
     paths = (f":(literal){path}" for path in files[:_MOST_TRIED])
-    return git.run("rev-list", "--reverse", *heads, f"^{since}", "--", *paths).split()[:_MOST_TRIED]
+    return git.run("rev-list", "--reverse", *revisions, f"^{since}", "--", *paths).split()[:_MOST_TRIED]
 
 
 def _holds(git: Git, other: str, commit: str) -> bool:
@@ -53,9 +53,10 @@ def last_shipped(git: Git, work: str, tip: str) -> str:
         return named
     # Work that changes nothing is in any branch, and that says nothing of whether it was shipped.
     unsure = (newest[: newest.index(named) + 1] if named else newest)[:_MOST_TRIED]
-    unsure = [one for one in unsure if git.run("diff", "--name-only", "--no-ext-diff", f"{tip}...{one}", "--")]
+    unsure = [one for one in unsure if git.attempt("diff", "--name-only", "--no-ext-diff", f"{tip}...{one}", "--").out]
     # The latest squash counts: the work may since have gone back to how an earlier one had it.
-    squashes = reversed(_first_to_touch(git, files, [tip], work))
+    fork = git.attempt("merge-base", tip, work).out
+    squashes = reversed(_first_to_touch(git, files, ["--ancestry-path", tip], fork) if fork else [])
     return next((commit for other in squashes for commit in unsure if _holds(git, other, commit)), named)
 
 

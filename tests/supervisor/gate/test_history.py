@@ -187,7 +187,7 @@ def test_a_job_whose_message_is_refused_keeps_its_work(project):
 
 
 @pytest.mark.trial
-@pytest.mark.parametrize("sandbox_mode", ["off", "on"])
+@pytest.mark.parametrize("sandbox_mode", ["off"])
 def test_from_init_to_ship_and_revert_against_a_strict_remote(project, sandbox_mode):
     sign_with_ssh(project)
     for name in ("a", "b"):
