@@ -13,6 +13,7 @@ from pathlib import Path
 
 from msgspec.structs import replace as with_fields
 
+from devspace.supervisor.config.subjects import WIDTH
 from devspace.supervisor.gate.checks import Checker, Setting, Verdict
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system.text import duration, one_line
@@ -20,12 +21,16 @@ from devspace.supervisor.workspaces.screening import HOOK_SECONDS, NAME_IT
 
 
 class MessageRefused(Obstacle):
-    def __init__(self, subject: str, verdict: Verdict, timeout: float) -> None:
+    def __init__(self, message: str, verdict: Verdict, timeout: float) -> None:
         self.verdict = verdict
         if verdict.hung:
             super().__init__(f"The project's commit-msg hook gave no answer in {duration(timeout)}.", "Mend the hook.")
         else:
-            said = one_line(verdict.output, 400).rstrip(".") or "it did not say why"
+            # commitlint repeats the whole message before it says what is wrong with it.
+            echoes = tuple(filter(None, map(str.strip, message.split("\n"))))
+            lines = (line for line in verdict.output.split("\n") if not line.strip().endswith(echoes))
+            said = one_line(" ".join(lines), 240).rstrip(".") or one_line(verdict.output, 240) or "it did not say why"
+            subject = repr(one_line(message.partition("\n")[0], WIDTH))
             super().__init__(f"The project's commit-msg hook refused {subject}: {said}.", NAME_IT)
 
 
@@ -69,7 +74,7 @@ class CommitHook:
             # As in `git commit`, prepare-commit-msg comes first: it may add the sign-off that commit-msg demands.
             write, draft = self._write(message), self._draft
             prepare = f"{self._hook('prepare-commit-msg', '--ignore-missing')} message || {write}"
-            self._run(f"{write}; {prepare}; {self._hook('commit-msg')}", at, repr(message.partition("\n")[0]))
+            self._run(f"{write}; {prepare}; {self._hook('commit-msg')}", at, message)
             edited = os.fsdecode(draft.read_bytes()) if draft.is_file() and not draft.is_symlink() else ""
             self.accepted[message] = _with_our_trailers(edited, message) if edited.strip() else message
         return self.accepted[message]
@@ -77,7 +82,7 @@ class CommitHook:
     def require(self, messages: Sequence[str], at: str) -> None:
         """The same for commits that have been made, whose messages stay as they are."""
         if new := [message for message in messages if message not in self.accepted and self.exists]:
-            self._run(" && ".join(f"{self._write(one)} && {self._hook('commit-msg')}" for one in new), at, "a message")
+            self._run(" && ".join(f"{self._write(one)} && {self._hook('commit-msg')}" for one in new), at, new[0])
             self.accepted.update(zip(new, new, strict=True))
 
     @property
@@ -92,7 +97,7 @@ class CommitHook:
     def _hook(self, name: str, *options: str) -> str:
         return shlex.join(["git", "hook", "run", *options, name, "--", str(self._draft)])
 
-    def _run(self, command: str, at: str, subject: str) -> None:
+    def _run(self, command: str, at: str, message: str) -> None:
         self.on_step("running the commit-msg hook")
         config, copied = self.setting.config, [*self.setting.copied, *self._hook_files()]
         gate = with_fields(config.gate, timeout=min(config.gate.timeout, HOOK_SECONDS))
@@ -103,7 +108,7 @@ class CommitHook:
             if not (verdict := self.checker.run(at, setting, self.interrupted, command=command)).unprepared:
                 break
         if not verdict.passed:
-            raise MessageRefused(subject, verdict, gate.timeout)
+            raise MessageRefused(message, verdict, gate.timeout)
 
 
 def _with_our_trailers(edited: str, original: str) -> str:

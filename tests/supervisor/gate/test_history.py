@@ -54,12 +54,12 @@ def test_a_signer_that_fails_is_shown_and_the_work_lands_once_it_is_mended(gate,
 
 
 def test_a_hook_that_refuses_holds_only_that_task_until_the_subject_suits_it(gate, project):
-    script(project.repo.common / "hooks/commit-msg", "! grep ^T-1: $1")
+    script(project.repo.common / "hooks/commit-msg", '! grep -q ^T-1: $1 || { cat $1; echo "no ids"; exit 1; }')
     rig = gate(check=None)
     first, second = rig.submit("T-1", {"a": ""}), rig.submit("T-2", {"b": ""})
     rig.settle()
     assert second.state is State.LANDED and isinstance(first.status, HeldUp) and first.attempts == 0
-    assert "commit-msg hook refused 'T-1: Do T-1'" in first.reason and "gate.message" in first.reason
+    assert "commit-msg hook refused 'T-1: Do T-1': no ids." in first.reason and "gate.message" in first.reason
     project.configure(gate={"message": "$title ($id)"})
     rig.until(lambda: first.state is State.LANDED)
     assert subjects(project, "-1", "sprint/s") == ["Do T-1 (T-1)"]
