@@ -2,8 +2,9 @@
 
 import textwrap
 
-from devspace.supervisor.api.basics import duration
-from devspace.supervisor.api.spend import dollars
+from devspace.supervisor.api.basics import duration, listing
+from devspace.supervisor.api.overview import Overview
+from devspace.supervisor.api.spend import dollars, spent_dollars
 from devspace.supervisor.api.tasks import Spec, Sprint, Task, finding_text, findings
 
 
@@ -38,3 +39,13 @@ def evidence_text(task: Task) -> str:
     for found in findings(task):
         lines += [f"  {finding_text(found)}", textwrap.indent(found.details.rstrip("\n"), "    ")]
     return "\n".join(filter(None, lines))
+
+
+def watch_text(overview: Overview) -> str:
+    """Empty unless issues are being watched."""
+    if not (watch := overview.watch):
+        return ""
+    spend = f"{spent_dollars(overview.watch_spend)} of {dollars(watch.daily_usd)} in 24 hours"
+    waiting = f"; {watch.waiting} waiting for {'the cap' if watch.is_capped else 'a worker'}" * bool(watch.waiting)
+    passed_over = f"; not taken: {listing(list(watch.passed_over))}" * bool(watch.passed_over)
+    return f"Watching {watch.tracker.repository.full_name} for the label {watch.label}: {spend}{waiting}{passed_over}."

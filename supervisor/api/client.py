@@ -71,6 +71,17 @@ class Client:
         """Start a worker on free text. Returns the new task's SPRINT/ID."""
         return self._call("spawn", text=text, agent=agent, model=model)
 
+    def spawn_issue(self, number: int, text: str = "", agent: str | None = None, model: str | None = None) -> str:
+        """`spawn`, for a GitHub issue and any further `text`. Its work gets a pull request that closes the issue."""
+        return self._call("spawn_issue", number=number, text=text, agent=agent, model=model)
+
+    def watch(self, agent: str | None = None, model: str | None = None) -> str:
+        """Take labelled issues until `stop_watching` or `stop`."""
+        return self._insist("watch", agent=agent, model=model)
+
+    def stop_watching(self) -> str:
+        return self._insist("stop_watching")
+
     def start_task(self, task: str) -> str:
         """Start one ready task now, even in a paused or full sprint."""
         return self._call("start_task", task=task)
@@ -186,7 +197,7 @@ class Client:
         jobs = [job for job in overview.jobs if not job.serial]
         said = [self._stop_jobs(jobs)] if jobs else []
         # After a crash there may be workers to pause, and it takes a supervisor to do that.
-        left = any(task.keeps_agent for task in overview.tasks)
+        left = overview.watch or any(task.keeps_agent for task in overview.tasks)
         if overview.supervisor or left or any(s.active and not s.settled for s in overview.sprints.values()):
             pid = self.connect_pid()
             said.append(self._insist("stop"))

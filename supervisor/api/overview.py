@@ -5,11 +5,12 @@ from contextlib import closing
 
 from msgspec import Struct
 
-from devspace.supervisor.core.store import Store, connect, read_log
+from devspace.supervisor.core.issue import Watch
+from devspace.supervisor.core.store import Store, connect, read_log, read_record
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
 from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
-from devspace.supervisor.spend.totals import Totals, totals_by_task
+from devspace.supervisor.spend.totals import Totals, totals_by_task, watched_today
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.locks import supervisor_pid
 from devspace.supervisor.system.preflight import DISK_IS_FULL, disk_is_full
@@ -28,6 +29,9 @@ class Overview(Struct, frozen=True):
     recent: list[LogEntry]
     jobs: list[RunningJob]
     job_spend: dict[str, Totals]
+    watch: Watch | None = None
+    watch_spend: Totals = Totals()
+    """What counts toward its daily cap."""
 
 
 def reading(repo: Repo) -> "closing[sqlite3.Connection]":
@@ -62,4 +66,6 @@ def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
         read_log(db, last=recent),
         jobs,
         {job.name: job.spent(db) for job in jobs},
+        watch := read_record(db, Watch),
+        watched_today(db) if watch else Totals(),
     )

@@ -119,6 +119,8 @@ def _faults(config: Config) -> Iterator[BadKey]:
     if fault := fault_in(config.gate.message or ""):
         hint = f"Write one line, with any of {', '.join(f'${name}' for name in PLACEHOLDERS)}. $$ is a dollar sign."
         yield BadKey(("gate", "message"), fault, hint)
+    if "," in config.github.label:
+        yield BadKey(("github", "label"), "has a comma, which GitHub takes to part two labels", "Use another label.")
     for name, patterns in (("copy", config.copy), ("cache", config.cache)):
         for pattern in patterns:
             if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):

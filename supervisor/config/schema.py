@@ -107,6 +107,12 @@ class ScreenSettings(Struct, frozen=True):
     keys: dict[str, Text] = field(default_factory=dict)
 
 
+class GitHubSettings(Struct, frozen=True):
+    label: Entry = "devspace"
+    daily_usd: Positive = 50.0
+    """What the tasks that `watch` takes may spend together, in any 24 hours."""
+
+
 class ChatSettings(Struct, frozen=True):
     users: tuple[Entry, ...] = ()
 
@@ -131,4 +137,5 @@ class Config(Struct, frozen=True):
     locks: dict[str, LockSettings] = field(default_factory=dict)
     alerts: Alerts = Alerts()
     screen: ScreenSettings = field(default_factory=ScreenSettings)
+    github: GitHubSettings = GitHubSettings()
     chat: ChatSettings = ChatSettings()

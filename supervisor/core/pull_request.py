@@ -105,3 +105,13 @@ class PullRequest(Record):
         """What was known of the last commit says nothing of this one."""
         if head != self.head:
             self.head, self.ci, self.merge = head, Ci.NONE, MergeState.UNKNOWN
+
+    @property
+    def standing(self) -> str:
+        """In a few words, such as "#7 open, CI failing, changes requested, conflicting"."""
+        facts = [f"{f'#{self.number} ' * bool(self.number)}{self.state}"]
+        if self.state is PullState.OPEN:
+            facts.append("no CI" if self.ci is Ci.NONE else f"CI {self.ci}")
+            facts.append("no review" if self.review is ReviewState.NONE else self.review)
+            facts += [self.merge] * (self.merge is not MergeState.UNKNOWN)
+        return ", ".join(facts).replace("-", " ")

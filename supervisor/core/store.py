@@ -237,6 +237,10 @@ class Store:
         if (stored := self.note(name)) != value and stored != (value := _masked(value)):
             self.db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
 
+    def save_record(self, kind: type[T], record: T | None) -> None:
+        """Of a kind that there is at most one of. `read_record` reads it."""
+        self.set_note(kind.__name__, msgspec.to_builtins(record))
+
     def notices(self) -> dict[str, str]:
         """Standing problems, by topic, for `status` and the screen."""
         notices: dict[str, str] = self.note("notices", {})
@@ -283,6 +287,12 @@ def _masked(value: Any) -> Any:
 def read_note(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
     row = db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
     return json.loads(row[0]) if row else default
+
+
+@_reading_records()
+def read_record(db: sqlite3.Connection, kind: type[T]) -> T | None:
+    stored = read_note(db, kind.__name__)
+    return None if stored is None else msgspec.convert(stored, kind)
 
 
 def read_sprint(db: sqlite3.Connection, name: str) -> Sprint | None:

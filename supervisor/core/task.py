@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from devspace.supervisor.core.issue import Issue
 from devspace.supervisor.core.pull_request import PullRequest
 from devspace.supervisor.core.status import (
     AtGate,
@@ -393,6 +394,8 @@ class Sprint(Record):
     """The `--format` that its plan was last run with."""
     ledger_head: str = ""
     """The branch, or else the commit, whose version of the ledger it follows."""
+    issue: Issue | None = None
+    """The one that it was spawned for."""
     pull_request: PullRequest | None = None
     """The latest."""
     to_cut: bool = False
@@ -455,3 +458,10 @@ class LogEntry:
     text: str
     alert: bool
     """Worth interrupting a person for."""
+
+
+def pull_request_line(sprint: Sprint) -> str:
+    """For `status` and the report. Empty if it has none."""
+    if not (pull := sprint.pull_request):
+        return ""
+    return " ".join(filter(None, (f"{sprint.name}: {pull.standing}.", pull.url, pull.trouble)))

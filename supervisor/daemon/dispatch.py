@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 
 from devspace.supervisor.daemon.operations.base import Caller
+from devspace.supervisor.daemon.operations.issues import IssueOperations
 from devspace.supervisor.daemon.operations.sprints import SprintOperations
 from devspace.supervisor.daemon.operations.tasks import TaskOperations
 from devspace.supervisor.daemon.operations.undo import UndoOperations
@@ -21,7 +22,7 @@ from devspace.supervisor.workers.context import Context, log, next_round
 from devspace.supervisor.workers.hooks import live_task
 from devspace.supervisor.workers.lifecycle import Workers
 
-_GROUPS = (SprintOperations, TaskOperations, UndoOperations)
+_GROUPS = (IssueOperations, SprintOperations, TaskOperations, UndoOperations)
 _GROUP_OF = {name: group for group in _GROUPS for name in vars(group) if name[0] != "_"}
 
 

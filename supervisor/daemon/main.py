@@ -24,6 +24,7 @@ from devspace.supervisor.daemon.watcher import Watcher
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.tidying import Tidying
 from devspace.supervisor.github.following import PullRequests
+from devspace.supervisor.github.taking import Issues
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.runs.server import Server
 from devspace.supervisor.sprints.ledgers import Ledgers
@@ -64,6 +65,7 @@ class Supervisor:
         ledgers, hooks, launcher = Ledgers(ctx), Hooks(ctx, Listener(ctx)), Launcher(ctx, sharing.starting_point)
         self.gate = Gate(ctx, sharing)
         self.pull_requests = PullRequests(ctx, self.gate, lambda name: as_markdown(build_report(repo, name)))
+        self.issues = Issues(ctx, sharing)
         scheduling = Scheduling(ctx, ledgers, launcher, sharing)
         workers = Workers(ctx, launcher, hooks)
         self.dispatch = Dispatch(ctx, ledgers, scheduling, workers, self.gate)
@@ -75,6 +77,7 @@ class Supervisor:
             sharing,
             self.gate,
             self.pull_requests,
+            self.issues,
             scheduling,
             workers,
             self.sockets,
@@ -168,6 +171,7 @@ class Supervisor:
             or self.gate.busy
             or self.gate.retrying
             or self.pull_requests.following
+            or self.issues.busy
             or self.dispatch.waiting
             or any(self.dispatch.watchers.values())
             or not all(sprint.settled for sprint in self.store.sprints.values())

@@ -41,6 +41,7 @@ class Submission:
     no_change: str
     sent_back_by: tuple[str, ...]
     to_merge: str = ""
+    from_github: bool = False
 
     @classmethod
     def of(cls, task: Task, config: Config) -> Self:
@@ -59,6 +60,7 @@ class Submission:
             no_change=task.no_change,
             sent_back_by=tuple(task.sent_back_by),
             to_merge=task.to_merge,
+            from_github=task.from_github,
         )
 
     def renewed(self, evidence: Sequence[Evidence]) -> list[Evidence]:

@@ -63,7 +63,10 @@ class Offering:
 
     def _take_in_hand(self) -> PullRequest:
         self.ctx.jobs.add(offering_key(self.sprint))
-        return msgspec.structs.replace(self.ctx.store.sprints[self.sprint].pull_request or PullRequest())
+        sprint = self.ctx.store.sprints[self.sprint]
+        return msgspec.structs.replace(
+            sprint.pull_request or PullRequest(closes=sprint.issue.number if sprint.issue else 0)
+        )
 
     def _offer(self, shipment: Shipment, remote: Remote, known: PullRequest) -> str:
         sprint, lander, repo = shipment.sprint, shipment.target, remote.repo

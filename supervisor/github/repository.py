@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from devspace.supervisor.core.pull_request import Repository
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.secrets import GH_TOKENS
 
 GH_TIMEOUT = 60
 _ADDRESS = re.compile(
@@ -16,7 +17,6 @@ _ADDRESS = re.compile(
     re.ASCII,
 )
 _GITHUBS_OWN = re.compile(r"(?:www\.|ssh\.)?(github\.com|github\.localhost|[\w-]+\.ghe\.com)")
-_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _DECORATIONS = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
 _QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1"}
 
@@ -77,7 +77,7 @@ def _known_host(host: str, environment: Mapping[str, str]) -> str:
     if not host or host == environment.get("GH_HOST", "").lower():
         return host
     # Only a stored login counts: gh would send a token from the environment to any host at all.
-    stored = {name: value for name, value in environment.items() if name not in _TOKENS}
+    stored = {name: value for name, value in environment.items() if name not in GH_TOKENS}
     return "" if run_gh(["auth", "token", "--hostname", host], stored).returncode else host
 
 

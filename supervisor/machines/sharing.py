@@ -64,8 +64,8 @@ class Sharing:
         if name not in self._remotes:
             self._remotes[name] = Remote(self.ctx.repo, name, self.ctx.stopping)
         self._remotes[name].environment = self.ctx.environment(sprint)
-        if source := (known := self.ctx.store.sprints[sprint]).source:
-            self._remotes[name].sources[known.target] = source
+        if (known := self.ctx.store.sprints.get(sprint)) and known.source:
+            self._remotes[name].sources[known.target] = known.source
         return self._remotes[name]
 
     def shared_target(self, sprint: str) -> SprintRefs | None:

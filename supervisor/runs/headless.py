@@ -289,4 +289,6 @@ def out_of_allowance(allowance: Allowance) -> Stopped | None:
             return Stopped(Outcome.OUT_OF_TURNS, f"Reached maximum number of turns ({allowance.cap.turns})")
         case Limit.SPRINT:
             return Stopped(Outcome.OUT_OF_BUDGET, f"{allowance.why_not()}. To go on, raise budget.sprint_usd")
+        case Limit.DAY:
+            return Stopped(Outcome.OUT_OF_BUDGET, allowance.why_not())
     return None

@@ -12,7 +12,14 @@ from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.core.worker import Worker
 from devspace.supervisor.spend.explain import dollars, spent_dollars
 from devspace.supervisor.spend.meter import Payer, Usage, bring_up_to_date, record
-from devspace.supervisor.spend.totals import Totals, job_totals, on_all_machines, sprint_totals, task_totals
+from devspace.supervisor.spend.totals import (
+    Totals,
+    job_totals,
+    on_all_machines,
+    sprint_totals,
+    task_totals,
+    watched_today,
+)
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.text import plural
 
@@ -28,6 +35,7 @@ class Limit(Enum):
     DOLLARS = auto()
     TURNS = auto()
     SPRINT = auto()
+    DAY = auto()
 
 
 class Allowance(Struct, frozen=True):
@@ -53,7 +61,9 @@ class Allowance(Struct, frozen=True):
             return Limit.DOLLARS
         if spent.turns >= self.cap.turns:
             return Limit.TURNS
-        return Limit.SPRINT if self.sprint and sprint_over_cap(self.db, self.sprint, self.config) else None
+        if self.sprint and _over_own_cap(self.db, self.sprint, self.config):
+            return Limit.SPRINT
+        return Limit.DAY if self.sprint and _over_daily_cap(self.db, self.sprint, self.config) else None
 
     def why_not(self) -> str:
         """Why no further request may be made. Empty if one may."""
@@ -62,7 +72,7 @@ class Allowance(Struct, frozen=True):
                 return _reached(self.cap.usd, self.spent())
             case Limit.TURNS:
                 return f"reached its cap of {plural(self.cap.turns, 'turn')}"
-            case Limit.SPRINT if self.sprint:
+            case Limit.SPRINT | Limit.DAY if self.sprint:
                 return sprint_over_cap(self.db, self.sprint, self.config)
         return ""
 
@@ -87,8 +97,19 @@ def over_cap(store: Store, task: Task, config: Config) -> str:
 
 def sprint_over_cap(db: sqlite3.Connection, sprint: Sprint, config: Config) -> str:
     bring_up_to_date(db, config.prices)
+    return _over_own_cap(db, sprint, config) or _over_daily_cap(db, sprint, config)
+
+
+def _over_own_cap(db: sqlite3.Connection, sprint: Sprint, config: Config) -> str:
     spent, cap = _sprint_spend(db, sprint), sprint_cap(sprint, config)
     return f"the sprint {_reached(cap, spent)}" if spent.counted_usd >= cap else ""
+
+
+def _over_daily_cap(db: sqlite3.Connection, sprint: Sprint, config: Config) -> str:
+    if not (sprint.issue and sprint.issue.under_daily_cap):
+        return ""
+    spent, cap = watched_today(db), config.github.daily_usd
+    return f"`watch` {_reached(cap, spent)} for 24 hours (github.daily_usd)" if spent.counted_usd >= cap else ""
 
 
 def warn(store: Store, task: Task, config: Config) -> None:
@@ -140,6 +161,9 @@ def grant(store: Store, task: Task, config: Config, usd: float | None = None, tu
         more = usd or min(_budget(task, config), config.budget.sprint_usd)
         sprint.extra_usd += more + sprint_excess
         granted.append(f"{dollars(more)} more for the sprint (cap {dollars(sprint_cap(sprint, config))})")
+    if sprint.issue and _over_daily_cap(store.db, sprint, config):
+        sprint.issue.under_daily_cap = False
+        granted.append("leave to pass the daily cap, within its own")
     if not granted:
         return ""
     text = f"Granted {' and '.join(granted)}."

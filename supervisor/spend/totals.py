@@ -1,20 +1,25 @@
 """Sums of usage. Each is cheap enough for every hook and every redraw, except the one by day."""
 
+import json
 import sqlite3
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from devspace.supervisor.core.issue import Taken
 from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO, PAYER
-from devspace.supervisor.core.task import FOLLOW_UP, Sprint, listed_as
+from devspace.supervisor.core.store import read_record
+from devspace.supervisor.core.task import AD_HOC, FOLLOW_UP, Sprint, listed_as
 
 ASSUMED_RATES = dict(zip(KINDS, (15, 75, 1.5, 18.75, 30), strict=True))
 """Dollars per million tokens for a model that has no price: above those of the agent CLIs' own models."""
 ASSUMED_TURN_USD = 0.25
 """For a turn of which no log tells the model or the tokens."""
 UNKNOWN_MODEL = "unknown"
+DAY = 24 * 3600
 
 COST = " + ".join(name for name in AMOUNTS if name.endswith("_cost"))
 _BY_TOKENS = " + ".join(f"{kind} * {round(rate * NANO / 1_000_000)}" for kind, rate in ASSUMED_RATES.items())
@@ -87,6 +92,14 @@ def of_sprint(name: str) -> tuple[str, list[object]]:
     if not task:
         return "sprint = ?", [group]
     return "sprint = ? AND (task = ? OR task GLOB ?)", [group, task, f"{task}{FOLLOW_UP}*"]
+
+
+def watched_today(db: sqlite3.Connection) -> Totals:
+    """By the tasks that `watch` took and their follow-ups, in the last 24 hours: midnight must not double a cap."""
+    watched = json.dumps((read_record(db, Taken) or Taken()).watched)
+    first = f"substr(task, 1, instr(task || '{FOLLOW_UP}', '{FOLLOW_UP}') - 1)"
+    where = f"time > ? AND sprint = ? AND {first} IN (SELECT value FROM json_each(?))"
+    return grouped(db, ["sprint"], where, [time.time() - DAY, AD_HOC, watched], "usage").get((AD_HOC,), Totals())
 
 
 def on_all_machines(here: Totals, sprint: Sprint) -> Totals:

@@ -43,13 +43,16 @@ async def bring_back_target(ctx: Context, name: str) -> None:
 def _cut(ctx: Context, sprint: Sprint, builds_on: list[Task], failed: Callable[[Exception], None]) -> None:
     store, landed = ctx.store, last_landed(ctx.store, sprint)
     needed = (sprint, *(store.sprints[one.sprint] for one in builds_on))
+    is_first = sprint.is_spawned and not any(one.started_at or one.landed_as for one in store.current(sprint.name))
+    # An issue's work starts from GitHub's branch as it was fetched, whatever the local one holds.
+    source = None if is_first and sprint.issue and sprint.base else sprint.source
     cut = _Cut(
         ctx.repo,
-        Target(sprint.target, sprint.source, sprint.base),
+        Target(sprint.target, source, sprint.base),
         ctx.config(sprint.name).gate,
         shipped=[one.shipped_as for one in needed if one.shipped_as],
         last_tip=store.note(f"deleted {tip_note(sprint)}", "") or (landed.landed_as if landed else ""),
-        is_first=sprint.is_spawned and not any(one.started_at or one.landed_as for one in store.current(sprint.name)),
+        is_first=is_first,
     )
     ctx.background(branch_job(sprint), cut.make, partial(_made, ctx, sprint), failed)
 

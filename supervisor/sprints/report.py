@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from devspace.supervisor.core.risk import finding_text, findings, riskiest_first, tasks_by_flag
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
-from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.core.task import Sprint, Task, pull_request_line
 from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.spend.explain import ASSUMED_RATE, dollars, spent_dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
@@ -22,6 +22,7 @@ from devspace.supervisor.workspaces.diffs import DiffSize, diff_size, landed_siz
 
 _MOST_MEASURED = 20
 """Of the tasks that wait at the gate, each of which takes several git calls."""
+_GITHUB_NOTICES = ("pull requests", "issues")
 _SPEND_HEADINGS = ("Task", "Turns", "Input", "Output", "Cache read", "Cache write", "Cost")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -37,6 +38,8 @@ class Report:
     costs: dict[int, Totals]
     sizes: dict[int, DiffSize]
     """Both by serial."""
+    pull_requests: list[str] = field(default_factory=list)
+    """How each stands, then anything that keeps GitHub from being asked."""
 
     @property
     def results(self) -> list[Task]:
@@ -80,10 +83,12 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
         if (planning := summed(db, "sprint = ? AND serial = 0", [sprint.name])) != Totals():
             spend.append(("planning", planning))
         total = sprint_totals(db, sprint.name)
+        pulls = [line for one in named if (line := pull_request_line(one))]
+        pulls += [text for topic, text in store.notices().items() if pulls and topic in _GITHUB_NOTICES]
     sizes = _sizes(repo, store.sprints, sorted(tasks, key=riskiest_first))
     lines = {serial: size.added + size.removed for serial, size in sizes.items()}
     tasks = sorted(tasks, key=lambda task: (riskiest_first(task), -lines.get(task.serial, 0)))
-    return Report(sprint, tasks, spend, total, by_task, sizes)
+    return Report(sprint, tasks, spend, total, by_task, sizes, pulls)
 
 
 def _sizes(repo: Repo, sprints: dict[str, Sprint], tasks: list[Task]) -> dict[int, DiffSize]:
@@ -97,7 +102,8 @@ def _sizes(repo: Repo, sprints: dict[str, Sprint], tasks: list[Task]) -> dict[in
     return sizes
 
 
-def as_markdown(report: Report) -> str:
+def as_markdown(report: Report, with_pull_requests: bool = False) -> str:
+    """As a pull request's own body it leaves out how that stands, which GitHub shows."""
     results = [
         f"- **{task.id}** {_escaped(task.spec.title)}{commit_note(task)}"
         + (f": {_escaped(task.summary)}" if task.summary else "")
@@ -105,12 +111,14 @@ def as_markdown(report: Report) -> str:
         for task in report.results
     ]
     open_points = [f"- **{name}** {_escaped(point)}" for name, point in report.open_points]
+    pulls = [f"- {_escaped(line)}" for line in report.pull_requests if with_pull_requests]
     table = [f"| {' | '.join(row)} |" for row in spend_rows(report)]
     if table:
         table.insert(1, "|---" + "|--:" * (len(_SPEND_HEADINGS) - 1) + "|")
     parts = [
         f"# {_escaped(title(report))}",
         _escaped(standing(report)),
+        *(["## Pull requests", "\n".join(pulls)] if pulls else []),
         "## Results",
         "\n".join(results) or "Nothing has landed.",
         "## Open points",

@@ -71,6 +71,8 @@ class Scheduling:
                 transitions.wait_to_start(self.store, task)
 
     def _why_blocked(self, task: Task) -> str:
+        if (issue := self.store.sprints[task.sprint].issue) and issue.waits_for:
+            return f"waits for {', '.join(issue.waits_for)} to be closed"
         needed = [(name, self.named.get((task.group, name))) for name in task.spec.depends]
         if unmet := [(name, other) for name, other in needed if not other or other.state is not State.LANDED]:
             lost = [name for name, other in unmet if other and other.state in (State.FAILED, State.KILLED)]

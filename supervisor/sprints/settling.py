@@ -42,7 +42,7 @@ class Settling:
                 continue
             counts = Counter(task.state for task in tasks)
             with self.store.transaction():
-                if settled and sprint.active:
+                if settled and sprint.active and not (sprint.issue and sprint.issue.waits_for):
                     summary = ", ".join(f"{count} {state}" for state, count in counts.items())
                     finished = counts[State.LANDED] == len(tasks)
                     stuck = counts[State.LANDED] + counts[State.KILLED] < len(tasks)

@@ -35,5 +35,9 @@ def defused(text: str, may_close: Collection[int] = ()) -> str:
     return _CLOSING.sub(unless_allowed, _MENTION.sub(f"@{_GAP}", text))
 
 
+def issues_closed_by(text: str) -> set[int]:
+    return {int(own[1]) for closing in _CLOSING.finditer(text) if (own := _OWN_ISSUE.match(text, closing.end()))}
+
+
 def issues_named_in(text: str) -> frozenset[int]:
     return frozenset(map(int, _OWN_ISSUE.findall(text)))

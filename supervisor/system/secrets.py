@@ -41,6 +41,9 @@ _COMMON_WORDS = """a abc access admin anthropic api app auth bar change changeit
     redacted redis replace required root sample secret set sk some super test testing the this todo token true
     undefined unset unused user username value your"""
 
+GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+"""The variables that gh logs in with."""
+
 _TOKENS = (
     r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{36,}|pypi-AgE[\w-]{50,}"
     r"|sk-(?:ant|proj|svcacct|admin|or)-[\w-]{32,}|sk-[A-Za-z0-9]{40,}|[sr]k_live_[A-Za-z0-9]{20,}|hf_[A-Za-z0-9]{34,}"

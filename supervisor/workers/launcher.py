@@ -23,6 +23,7 @@ from devspace.supervisor.runs.slots import take_home
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
 from devspace.supervisor.system.repo import Repo, private_dir, slug
+from devspace.supervisor.system.secrets import GH_TOKENS
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import instructions, setbacks
 from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter, wants_sandbox
@@ -97,6 +98,8 @@ def variables_of(task: Task) -> dict[str, str]:
         "DEVSPACE_PROMPT_FILE": str(task.begun.files.prompt),
         "DEVSPACE_PORT": str(task.workspace.port),
         RUN_VARIABLE: str(task.begun.run.number),
+        # Whatever the sandbox's settings are.
+        **dict.fromkeys(GH_TOKENS if task.from_github else (), ""),
     }
 
 

@@ -26,6 +26,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "plan": ("plan", "split a goal into a ledger of tasks"),
         "tasks": ("tasks", "validate a ledger and list its tasks"),
         "run": ("run", "work on a ledger until nothing more can move"),
+        "watch": ("watch", "work on labelled GitHub issues as they arrive"),
         "report": ("report", "a sprint's results, open points and spend"),
         "ship": ("decisions", "land a sprint in the branch that it came from"),
         "abandon": ("undo", "save a sprint's work to refs, then remove it"),
@@ -39,7 +40,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "queue": ("queue", "show who holds each lock and who waits"),
     },
     "one worker": {
-        "spawn": ("workers", "start a worker on a task given as text"),
+        "spawn": ("workers", "start a worker on a task given as text, or on an issue"),
         "attach": ("workers", "enter a worker's pane; Ctrl-q comes back"),
         "send": ("workers", "send a worker a message"),
         "kill": ("workers", "save a worker's work and end it"),

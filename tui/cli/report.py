@@ -24,7 +24,8 @@ from devspace.tui.cli.output import say, table
 @click.argument("ledger", type=PLAN, help="the sprint's ledger, or its name")
 @click.option("--markdown", is_flag=True, help="print Markdown, as for a pull request")
 def report(ledger: str, markdown: bool) -> None:
-    say((as_markdown if markdown else as_text)(build_report(Repo.find(), sprint_name(ledger))))
+    built = build_report(Repo.find(), sprint_name(ledger))
+    say(as_markdown(built, with_pull_requests=True) if markdown else as_text(built))
 
 
 def as_text(report: Report) -> str:
@@ -35,7 +36,8 @@ def as_text(report: Report) -> str:
         results += [f"    - {one_line(text, 2000)}" for text in report.evidence(task)]
     open_points = [f"{name}  {one_line(point, 2000)}" for name, point in report.open_points]
     rows = spend_rows(report)
-    sections = {
+    sections = {"Pull requests": report.pull_requests} if report.pull_requests else {}
+    sections |= {
         "Results": results or ["Nothing has landed."],
         "Open points": open_points or ["None."],
         "Spend": ([table(rows[0], rows[1:], right=rows[0][1:])] if rows else []) + spend_notes(report),

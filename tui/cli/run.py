@@ -95,12 +95,15 @@ class Progress:
             time.sleep(0.1 * restarts)
         raise DevspaceError("The supervisor keeps dying.", f"See {self.repo.state_dir / 'supervisor.log'}", Exit.FAILED)
 
+    def is_over(self, db: sqlite3.Connection) -> bool:
+        if (sprint := read_sprint(db, self.sprint)) is None:
+            raise sqlite3.DatabaseError(f"{self.sprint} has gone from it")
+        return sprint.settled or bool(read_note(db, "stopped"))
+
     def _show_news(self) -> bool:
         """Whether it is over."""
         with reading(self.repo) as db:
-            if (sprint := read_sprint(db, self.sprint)) is None:
-                raise sqlite3.DatabaseError(f"{self.sprint} has gone from it")
-            over = sprint.settled or bool(read_note(db, "stopped"))
+            over = self.is_over(db)
             entries = read_log(db, after=self.shown)
         for entry in entries:
             self.shown = entry.number

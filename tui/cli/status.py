@@ -14,14 +14,17 @@ from devspace.supervisor.api.tasks import (
     Action,
     LogEntry,
     RunningJob,
+    Sprint,
     State,
     Store,
     Task,
     available_actions,
+    pull_request_line,
     read_log,
 )
 from devspace.tui.cli.arguments import COUNT, command, json_option, refuse_job, task_argument
 from devspace.tui.cli.output import print_json, say, table
+from devspace.tui.wording import watch_text
 
 _COMMANDS = {Action.GRANT: "resume"}
 _MOST_STEPS = 10
@@ -38,7 +41,7 @@ def status(as_json: bool) -> None:
         _print_tasks(overview)
     else:
         advice = "No tasks yet. Start with `devspace run LEDGER`, `spawn TEXT` or `plan GOAL`."
-        say("\n".join([*overview.notices, advice]))
+        say("\n".join([*_github_lines(overview), *overview.notices, advice]))
 
 
 def _print_tasks(overview: Overview) -> None:
@@ -58,7 +61,20 @@ def _print_tasks(overview: Overview) -> None:
         lines.append(
             "The supervisor is not running, so agents are held. To carry on, run `devspace` or `devspace run`."
         )
-    say("\n" + "\n".join(lines + overview.notices + next_steps(overview.tasks)))
+    say("\n" + "\n".join(lines + _github_lines(overview) + overview.notices + next_steps(overview.tasks)))
+
+
+def _github_lines(overview: Overview) -> list[str]:
+    pulls = [(sprint, sprint.pull_request) for sprint in overview.sprints.values() if sprint.pull_request]
+    # Those that have ended would pile up. The report and the JSON keep them.
+    ended = [sprint for sprint, pull in pulls if pull.tidied][-_MOST_STEPS:]
+    lines = [f"Pull request of {pull_request_line(one)}" for one, pull in pulls if not pull.tidied or one in ended]
+    if watch := overview.watch:
+        lines.append(watch_text(overview))
+        lines += [f"{name} is not taken: {why}" for name, why in list(watch.passed_over.items())[:_MOST_STEPS]]
+    if not overview.supervisor and (watch or any(pull.is_followed for _, pull in pulls)):
+        lines.append("The supervisor is not running, so GitHub is not being asked. To carry on, run: devspace")
+    return lines
 
 
 def _cost(totals: Totals | None) -> str:
@@ -96,7 +112,24 @@ def _as_json(repo: Repo, overview: Overview) -> dict[str, object]:
         "sprints": _sprints_json(overview),
         "jobs": [_job_json(job, overview.job_spend[job.name]) for job in overview.jobs],
         "notices": overview.notices,
+        "pull_requests": [found for sprint in overview.sprints.values() if (found := _pull_request_json(sprint))],
+        "watch": _watch_json(overview),
     }
+
+
+def _pull_request_json(sprint: Sprint) -> dict[str, object] | None:
+    if not (pull := sprint.pull_request):
+        return None
+    states = {"state": pull.state, "ci": pull.ci, "review": pull.review, "merge": pull.merge}
+    known = {"number": pull.number, "url": pull.url, "closes": pull.closes, "trouble": pull.trouble}
+    return {"sprint": sprint.name, **states} | {name: value or None for name, value in known.items()}
+
+
+def _watch_json(overview: Overview) -> dict[str, object] | None:
+    if not (watch := overview.watch):
+        return None
+    facts = {name: getattr(watch, name) for name in ("label", "daily_usd", "waiting", "passed_over")}
+    return {"repository": watch.tracker.repository.full_name, "spent_usd": overview.watch_spend.counted_usd, **facts}
 
 
 def _sprints_json(overview: Overview) -> list[dict[str, object]]:
@@ -131,6 +164,8 @@ def _task_json(task: Task, overview: Overview) -> dict[str, object]:
         "branch": worker and worker.branch,
         "target": sprint.target,
         "source": sprint.source,
+        "issue": sprint.issue and sprint.issue.number,
+        "pull_request": _pull_request_json(sprint),
         "follows": task.follows or None,
         "worktree": str(worker.files.worktree) if worker and worker.workspace else None,
         "spend": totals and _spend_json(totals),

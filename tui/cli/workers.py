@@ -9,7 +9,7 @@ from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import reading
 from devspace.supervisor.api.panes import Tmux
 from devspace.supervisor.api.repository import Repo
-from devspace.supervisor.api.tasks import Store, Task, supervisor_pid
+from devspace.supervisor.api.tasks import State, Store, Task, supervisor_pid
 from devspace.tui.cli.arguments import (
     COUNT,
     Number,
@@ -24,6 +24,7 @@ from devspace.tui.cli.arguments import (
 )
 from devspace.tui.cli.output import say
 
+_ISSUE = Number("an issue's number", lambda text: int(text.removeprefix("#")))
 _DOLLARS = Number("an amount above zero", lambda text: float(text.removeprefix("$")))
 
 
@@ -44,18 +45,26 @@ def client_for(task: str) -> Client:
 
 
 @command()
-@text_argument("TEXT", "the task")
+@text_argument("TEXT", "the task", required=False)
+@click.option("--issue", metavar="NUMBER", type=_ISSUE, help="work on this GitHub issue, and open its pull request")
 @agent_option(help="instead of the configured agent")
 @click.option("--model", metavar="MODEL", help="instead of the agent's own model")
-def spawn(words: tuple[str, ...], agent: str | None, model: str | None) -> None:
+def spawn(words: tuple[str, ...], issue: int | None, agent: str | None, model: str | None) -> None:
     from devspace.supervisor.api.agents import adapter_for, require_installed
     from devspace.supervisor.api.config import load_config, require_ready
     from devspace.supervisor.api.sprints import where_work_starts
 
+    if not (words or issue):
+        raise click.UsageError("Missing argument 'TEXT...'.")
     repo = Repo.find()
     require_ready(repo)
     config = load_config(repo.project)
     require_installed(adapter_for(agent or config.agent, config), os.environ, repo.project)
+    if issue:
+        task = find_task(repo, Client(repo).spawn_issue(issue, text_of(words), agent, model))
+        say(f"Spawned {task.key} for #{issue}: {task.spec.title}\nIts pull request is opened once it has landed.")
+        say(f"It {task.reason}." if task.state is State.BLOCKED else where_work_starts(repo, task.key))
+        return
     key = Client(repo).spawn(text_of(words), agent, model)
     say(f"Spawned {key}. To watch it, run: devspace attach {key}")
     say(where_work_starts(repo, key))

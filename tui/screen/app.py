@@ -21,6 +21,7 @@ from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.repository import Repo
 from devspace.tui.screen import themes
 from devspace.tui.screen.actions.general import GeneralActions
+from devspace.tui.screen.actions.issues import IssueActions
 from devspace.tui.screen.actions.navigation import NavigationActions
 from devspace.tui.screen.actions.planning import PlanningActions
 from devspace.tui.screen.actions.shipping import ShippingActions
@@ -66,6 +67,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
             WorkerActions(self),
             SprintActions(self),
             ShippingActions(self),
+            IssueActions(self),
             UndoActions(self),
             NavigationActions(self),
             GeneralActions(self),

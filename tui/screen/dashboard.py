@@ -24,10 +24,12 @@ from devspace.tui.screen.sources.feed import FeedUpdate
 from devspace.tui.screen.sources.pages import TABS, Page, PageQuery, PageReader, pace
 from devspace.tui.screen.sources.pollers import DiffSizes, LockReader, Locks, Poller
 from devspace.tui.screen.views import bars, details, panels
+from devspace.tui.screen.views.pull_requests import github_lines
 from devspace.tui.screen.views.text import clip, heading, prose
 from devspace.tui.screen.widgets.dialogs import KeyFooter
 from devspace.tui.screen.widgets.lines import Lines, Pager
 from devspace.tui.screen.widgets.task_list import TaskList
+from devspace.tui.wording import watch_text
 
 WIDE = 150
 """From this many columns, the tabs are beside the tasks and not below them."""
@@ -199,7 +201,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self._lay_out()
         width, parts, board = self.app.size.width - 2, self.parts, self.board
         parts["header"].show([bars.header(self.repo.root.name, board, self.sprint, width)])
-        banners = [self.banner, self.planning]
+        banners = [self.banner, self.planning, watch_text(board.overview)]
         parts["notices"].show_and_fit(bars.notices(banners, self.latest.trouble, board, self.keymap, width))
         if (hints := bars.footer(board, self.selected, self.keymap, self.tab, self.zoomed, width)) != self.hints:
             self.hints = hints
@@ -249,6 +251,7 @@ class Dashboard(Screen[None], inherit_bindings=False):
         if isinstance(item, Task):
             roomy = detail.size.height >= 16
             status = details.status_lines(item, self.board.overview.spend.get(item.serial), self.keymap, width, roomy)
+            status[len(status) - roomy : len(status) - roomy] = github_lines(self.board.sprint_of(item), width, roomy)
             name = "" if roomy else clip(f"{item.id} {item.spec.title}", width - _TABS_WIDTH - 4)
             about = [heading(" " * (_TABS_WIDTH - 1), width, (name, "bold")), *status]
         elif item:

@@ -38,6 +38,7 @@ GROUPS = {
         _bind("allow", "w", "Widen the task's scope"),
         _bind("editor", "e", "Open the worktree or ledger in your editor"),
         _bind("shell", "o", "Open a shell in the worktree"),
+        _bind("spawn_issue", "", "Spawn a worker on a GitHub issue"),
         _bind("spawn_with_model", "", "Spawn a worker on a model that you name"),
     ),
     "Sprints": (
@@ -50,6 +51,7 @@ GROUPS = {
         _bind("open_ledger", "", "Open a ledger by its path"),
         _bind("edit_ledger", "", "Edit the sprint's ledger"),
         _bind("retry_failed", "", "Retry the sprint's failed tasks"),
+        _bind("watch", "", "Watch for labelled GitHub issues, or stop watching"),
         _bind("report", "", "Report on the sprint"),
     ),
     "Navigation": (

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from devspace.supervisor.core import transitions
+from devspace.supervisor.core.issue import Watch
 from devspace.supervisor.core.status import Capped, HeldUp, Paused, Reverted, State, Unstarted
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import AD_HOC, Sprint, Task
@@ -228,6 +229,7 @@ def _has_landings(task: Task) -> bool:
 def pause_all(store: Store) -> None:
     for sprint in store.sprints.values():
         _pause(store, sprint, "stopped")
+    store.save_record(Watch, None)
     store.set_note("stopped", True)
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import Future
 
 from devspace.supervisor.agents.registry import adapter_for, require_installed, require_sandbox
 from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, Failed, HeldUp, InReview, Landed, Ready, State
@@ -34,17 +35,23 @@ class TaskOperations(Operations):
         repo, environment = self.caller.repo, self.caller.environment
 
         def examine() -> tuple[str | None, str]:
-            config = load_config(repo.project)
-            require_installed(adapter_for(agent or config.agent, config), environment, repo.project)
-            require_sandbox(config, [agent or config.agent])
-            require_branches_for(repo, AD_HOC)
-            require_isolation(repo, config, environment)
-            require_usable(repo.git, config)
+            self._require_spawnable(agent)
             return current_work(repo.git)
 
         source, head = await self.ctx.in_thread(examine)
         serial = spawning.spawn(self.ctx, spec, repo, source, environment, base=head, wanted=True).serial
         return (await self._with_its_branch(serial)).key
+
+    def _require_spawnable(self, agent: str | None, from_github: bool = False) -> Config:
+        """For another thread."""
+        repo, environment = self.caller.repo, self.caller.environment
+        config = load_config(repo.project)
+        require_installed(adapter_for(agent or config.agent, config), environment, repo.project)
+        require_sandbox(config, [agent or config.agent], from_github)
+        require_branches_for(repo, AD_HOC)
+        require_isolation(repo, config, environment)
+        require_usable(repo.git, config)
+        return config
 
     async def _with_its_branch(self, serial: int) -> Task:
         """Returns the task once its branch is cut, so that the person can be told where it starts."""

@@ -5,16 +5,19 @@ from dataclasses import replace
 from devspace.supervisor.config.subjects import chore_subject
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.commit_hook import MessageRefused
-from devspace.supervisor.gate.history import with_merged
+from devspace.supervisor.gate.history import TRAILER, with_merged
 from devspace.supervisor.gate.outcomes import Undecided
 from devspace.supervisor.system.commits import Draft, read_commits
+from devspace.supervisor.system.mentions import defused, issues_named_in
+from devspace.supervisor.system.text import printable
 from devspace.supervisor.workspaces.sync import SAVE_SUBJECT
 
 STAGE = "message"
 
 
 def judge(candidate: Candidate) -> Undecided | None:
-    message = candidate.submission.message
+    words, trailer, rest = candidate.submission.message.partition(f"\n{TRAILER}")
+    message = _harmless(words, candidate) + trailer + rest
     if candidate.config.gate.squash and (merged := candidate.brought_in or _merged_from_source(candidate)):
         message = with_merged(message, merged)
     try:
@@ -38,7 +41,7 @@ def _merged_from_source(candidate: Candidate) -> str:
 
 def _prepare_own_commits(candidate: Candidate) -> None:
     lander = candidate.lander
-    if not (lander.committer.signs or lander.hook.exists or candidate.config.gate.message):
+    if not (lander.committer.signs or lander.hook.exists or candidate.config.gate.message or _has_remote(candidate)):
         return
     # What the worker merged from elsewhere is not its own.
     others = [candidate.onto, "--exclude=*/devspace/*", "--remotes"]
@@ -60,6 +63,19 @@ def _named(draft: Draft, candidate: Candidate) -> Draft:
     """`devspace sync` runs inside the worker, where the sprint's settings are not known."""
     subject, _, body = draft.message.partition("\n")
     if subject not in (SAVE_SUBJECT, f"Merge {candidate.target}"):
-        return draft
+        return replace(draft, message=_harmless(draft.message, candidate))
     subject = chore_subject(candidate.config.gate.message, candidate.lander.sprint.group, subject)
     return replace(draft, message=f"{subject}\n{body}")
+
+
+def _harmless(message: str, candidate: Candidate) -> str:
+    """Any landing may be pushed later, when it is too late to reword it. It may close only what a person named."""
+    sprint, spec = candidate.lander.sprint, candidate.submission.spec
+    persons_words = "" if candidate.submission.from_github else f"{spec.title} {spec.details} {sprint.context}"
+    safe = defused(message, [sprint.issue.number] if sprint.issue else issues_named_in(persons_words))
+    return safe if safe != printable(message) and _has_remote(candidate) else message
+
+
+def _has_remote(candidate: Candidate) -> bool:
+    # Asked for each landing, so without a git call.
+    return b"[remote " in (candidate.lander.branch.repo.common / "config").read_bytes()

@@ -65,7 +65,7 @@ def test_every_endpoint_fits_the_published_schemas(github, shop, project):
     assert api(f"{SHOP}/pulls/3/merge", "PUT", sha=sha)["sha"] == api(f"{SHOP}/pulls/3")["merge_commit_sha"]
     assert (first.state, issue.state) == ("open", "closed")
     query = """query($owner: String!, $name: String!, $number: Int!) { repository(owner: $owner, name: $name) {
-        issue(number: $number) { lastEditedAt
+        issue(number: $number) {
         userContentEdits(first: 100) { nodes { editedAt deletedAt diff } } } } }"""
     assert "Add one" in str(
         api("graphql", "POST", query=query, variables={"owner": "acme", "name": "shop", "number": 2})
@@ -75,7 +75,8 @@ def test_every_endpoint_fits_the_published_schemas(github, shop, project):
         if endpoint.__module__.endswith(".routes"):
             assert any(it.method == method and pattern.fullmatch(it.path) for it in github.calls), template
     assert list(schemas.rest_faults("GET", "/user", None, 200, {"login": 1}))
-    assert list(schemas.graphql_faults({"query": "{ viewer { nickname } }"}, {"data": {}}))
+    with pytest.raises(AssertionError, match="nickname"):
+        schemas.run_query({"query": "{ viewer { nickname } }"}, {})
 
 
 @pytest.mark.trial

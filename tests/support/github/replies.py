@@ -82,8 +82,8 @@ def repository(it):
 
 
 def _label(name):
-    details = {"name": name, "color": "ededed", "default": False}
-    blank = dict.fromkeys(["description", "archived_at", "archived_by"])
+    details = {"name": name, "color": "ededed", "default": False, "description": ""}
+    blank = dict.fromkeys(["archived_at", "archived_by"])
     return _thing(zlib.crc32(name.encode()), "labels/label") | details | blank
 
 

@@ -7,7 +7,7 @@ An endpoint is given the `Call` and the path's values in order, and returns JSON
 import re
 from dataclasses import dataclass, field
 
-from tests.support.github import replies
+from tests.support.github import replies, schemas
 from tests.support.github.model import HOST, VIEWER, Pull, Refused
 
 ROUTES = []
@@ -209,14 +209,17 @@ def job_log(call, job_id):
 @route("POST", "/graphql")
 def query(call):
     answer = next(function for word, function in QUERIES.items() if word in call.body["query"])
-    return {"data": answer(call.hub, **call.body.get("variables", {}))}
+    return {"data": schemas.run_query(call.body, answer(call.hub, **call.body.get("variables", {})))}
 
 
 @graphql("userContentEdits")
 def revisions(hub, owner, name, number):
-    """An issue that was never edited has no history. One that was has every text, the newest first."""
+    """An issue that was never edited has no history. One that was has its first text and the last 99, newest first."""
     it = hub.repositories[f"{owner}/{name}"].numbered[number]
-    history = it.revisions[::-1] if len(it.revisions) > 1 else []
-    nodes = [{"editedAt": each.at, "diff": each.body, "deletedAt": None if each.body else each.at} for each in history]
-    edited = history[0].at if history else None
-    return {"repository": {"issue": {"lastEditedAt": edited, "userContentEdits": {"nodes": nodes[:100]}}}}
+    history = [*it.revisions[:0:-1][:99], it.revisions[0]] if len(it.revisions) > 1 else []
+    nodes = [
+        {"editedAt": each.at, "diff": each.body, "deletedAt": None if each.body else each.at}
+        | {"editor": each.user and {"login": each.user, "__typename": replies.user(each.user)["type"]}}
+        for each in history
+    ]
+    return {"repository": {"issue": {"body": it.body or "", "userContentEdits": {"nodes": nodes}}}}

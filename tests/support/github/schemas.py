@@ -50,11 +50,10 @@ def rest_faults(method, template, sent, status, reply):
         yield f"GitHub never answers {status}"
 
 
-def graphql_faults(sent, reply):
-    """Runs the query over the reply, which must give that reply again."""
+def run_query(sent, facts):
+    """The reply, made by running the query over `facts` under GitHub's schema."""
     from graphql import graphql_sync
 
-    result = graphql_sync(_graphql(), sent["query"], reply["data"], variable_values=sent.get("variables"))
-    yield from (error.message for error in result.errors or ())
-    if not result.errors and result.data != reply["data"]:
-        yield f"the query asks for {result.data}"
+    result = graphql_sync(_graphql(), sent["query"], facts, variable_values=sent.get("variables"))
+    assert not result.errors, result.errors
+    return result.data

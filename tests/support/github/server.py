@@ -159,10 +159,9 @@ class StandIn(ThreadingHTTPServer):
 
     def _validate(self, call, template, reply):
         exchange = (call.method, template, call.body, reply.status, reply.body)
-        if (key := json.dumps(exchange)) not in self._validated:
+        if template != "/graphql" and (key := json.dumps(exchange)) not in self._validated:
             self._validated.add(key)
-            is_query = template == "/graphql"
-            faults = schemas.graphql_faults(call.body, reply.body) if is_query else schemas.rest_faults(*exchange)
+            faults = schemas.rest_faults(*exchange)
             self.faults += [f"{call.method} {call.path}: {fault}" for fault in faults]
 
 

@@ -10,6 +10,7 @@ from devspace.supervisor.api.tasks import Sprint, State, Task
 from devspace.tui.screen.actions.rules import is_running, next_steps, why_not
 from devspace.tui.screen.keys import Keymap
 from devspace.tui.screen.sources.board import Board, Item
+from devspace.tui.screen.views.pull_requests import standing_of
 from devspace.tui.screen.views.text import clip, joined, line, prose, spread
 
 # Each kind of progress has a character of its own, so that the bar reads without colour.
@@ -59,6 +60,8 @@ def header(project: str, board: Board, sprint: Sprint | None, width: int) -> Tex
 def _sprint_status(board: Board, sprint: Sprint) -> tuple[str, str]:
     states = board.states[sprint.group]
     if states[State.LANDED] == states.total():
+        if sprint.pull_request and not sprint.is_spawned:
+            return standing_of(sprint.pull_request)
         return "done", "good"
     if board.stopped:
         return "stopped", "warn"
@@ -94,7 +97,7 @@ def footer(board: Board, item: Item | None, keymap: Keymap, tab: str, zoomed: bo
     if sprint and is_running(sprint, board):
         labels["start"] = "pause"
     finished = sprint and not any(board.own_states(sprint)[state] for state in (State.READY, State.RUNNING))
-    done = sprint and _sprint_status(board, sprint)[0] == "done"
+    done = sprint and board.states[sprint.group][State.LANDED] == board.states[sprint.group].total()
     to_ship = finished and sprint and not sprint.shipped_as
     wanted = {"back": zoomed, "zoom": not zoomed, "ship": to_ship, "start": not done, "comment": tab == "diff"}
     wanted |= {name: name in steps for name in ("start_task", "restore", "retry", "allow")}

@@ -9,6 +9,7 @@ from rich.text import Text
 from devspace.supervisor.api.spend import Totals, dollars
 from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task
 from devspace.tui.screen.sources.board import OVER, Board, DiffSize, Item, is_flagged, needs_person
+from devspace.tui.screen.views.pull_requests import standing_of
 from devspace.tui.screen.views.text import age, cell, fit, line
 
 STATES = {
@@ -147,6 +148,10 @@ def row(item: Item, board: Board, columns: Columns, size: DiffSize | None, chose
     else:
         sign, role = mark(item)
         words, words_role = doing(item)
+        # A ledger's pull request is in the header. A spawned task has one to itself.
+        if item.state is State.LANDED and (own := board.sprint_of(item)) and own.is_spawned and own.pull_request:
+            standing, role_of_pull = standing_of(own.pull_request)
+            words, words_role = (f"{standing}; {words}", words_role) if is_flagged(item) else (standing, role_of_pull)
         changes = _diff(size) if columns.figures else line()
         text = line(
             pointer,
