@@ -6,7 +6,7 @@ hook manager that sets unstaged edits aside finds none of the user's.
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +16,11 @@ from msgspec.structs import replace as with_fields
 from devspace.supervisor.config.subjects import WIDTH
 from devspace.supervisor.gate.checks import Checker, Setting, Verdict
 from devspace.supervisor.gate.target import Obstacle
+from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.text import duration, one_line
 from devspace.supervisor.workspaces.screening import HOOK_SECONDS, NAME_IT
+
+HOOK_SETTINGS = r"core\.hookspath|hook\..*\.event"
 
 
 class MessageRefused(Obstacle):
@@ -42,18 +45,18 @@ class CommitHook:
     setting: Setting
     on_step: Callable[[str], None]
     interrupted: Callable[[], bool]
+    configured: Collection[str]
+    """The names and values in git's configuration that match HOOK_SETTINGS."""
     accepted: dict[str, str]
     """Each message that has passed, as the hook left it."""
 
     @cached_property
     def _folder(self) -> Path | None:
         """Where the user's checkout has its hooks. None if there is no commit-msg hook."""
-        git = self.setting.repo.git
-        configured = git.attempt("config", "--get-regexp", r"^(core\.hookspath|hook\..*\.event)$").out
-        folder = self.setting.repo.common / "hooks"
-        if configured:
+        git, folder = self.setting.repo.git, self.setting.repo.common / "hooks"
+        if "core.hookspath" in self.configured:
             folder = Path(git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks"))
-        return folder if os.access(folder / "commit-msg", os.X_OK) or "commit-msg" in configured.split() else None
+        return folder if os.access(folder / "commit-msg", os.X_OK) or "commit-msg" in self.configured else None
 
     @property
     def exists(self) -> bool:
@@ -72,10 +75,10 @@ class CommitHook:
             return message
         if message not in self.accepted:
             # As in `git commit`, prepare-commit-msg comes first: it may add the sign-off that commit-msg demands.
-            write, draft = self._write(message), self._draft
+            write = self._write(message)
             prepare = f"{self._hook('prepare-commit-msg', '--ignore-missing')} message || {write}"
             self._run(f"{write}; {prepare}; {self._hook('commit-msg')}", at, message)
-            edited = os.fsdecode(draft.read_bytes()) if draft.is_file() and not draft.is_symlink() else ""
+            edited = nofollow.read(self._draft)
             self.accepted[message] = _with_our_trailers(edited, message) if edited.strip() else message
         return self.accepted[message]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from devspace.supervisor.config.subjects import chore_subject
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.checks import Checker, Colour, Flakes, Interrupted, Setting, Step, Verdict
-from devspace.supervisor.gate.commit_hook import CommitHook
+from devspace.supervisor.gate.commit_hook import HOOK_SETTINGS, CommitHook
 from devspace.supervisor.gate.linear import replay
 from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.shared import SharedTarget
@@ -63,13 +63,22 @@ class Lander:
     _shipped: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @cached_property
+    def _configured(self) -> list[str]:
+        """One question serves a round in a project that has no hook and does not sign."""
+        names = rf"^(commit\.gpgsign|{HOOK_SETTINGS})$"
+        return self.branch.repo.git.attempt("config", "--get-regexp", names).out.split()
+
+    @cached_property
     def committer(self) -> Committer:
         git, environment, timeout = self.branch.repo.git, self.setting.environment, self.setting.config.gate.timeout
-        return Committer(git, environment, timeout, self._require_wanted, self.passed.commits)
+        may_sign = "commit.gpgsign" in self._configured
+        return Committer(git, environment, timeout, self._require_wanted, self.passed.commits, may_sign)
 
     @cached_property
     def hook(self) -> CommitHook:
-        return CommitHook(self.checker, self.setting, self.on_step, self.interrupted, self.passed.messages)
+        return CommitHook(
+            self.checker, self.setting, self.on_step, self.interrupted, self._configured, self.passed.messages
+        )
 
     def open(self) -> str:
         """The commit to build on: the branch's own, once it holds all that the remote has."""

@@ -13,6 +13,7 @@ from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.landing import Lander
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shipping import Shipment
+from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.github.client import GitHub
 from devspace.supervisor.github.description import body_of, renewed, title_of
@@ -81,7 +82,7 @@ class Offering:
         is_ours = pull is not None and pull.number == known.number
         if not is_ours and (why := self._has_ended(github, known, lander)):
             return why
-        if not pull and repo.git.is_ancestor(lander.open(), f"refs/heads/{sprint.source}"):
+        if not pull and is_shipped(repo.git, lander.open(), f"refs/heads/{sprint.source}"):
             return f"There is nothing to ship: {sprint.source} already has all of {sprint.target}."
         if is_ours:
             self._take_in_pushes(shipment, remote)

@@ -70,6 +70,8 @@ class Committer:
     """May raise, to give up on the signer."""
     made: dict[tuple[Draft, bool], str] = field(default_factory=dict)
     """Each commit so far, by its draft and whether it is signed. Asking again gives the same one."""
+    may_sign: bool = True
+    """False from a caller who has seen that `commit.gpgsign` is not set, which spares asking."""
     _failure: SigningFailed | None = None
 
     def __post_init__(self) -> None:
@@ -77,7 +79,7 @@ class Committer:
 
     @cached_property
     def signs(self) -> bool:
-        return self.git.attempt("config", "--type=bool", "commit.gpgsign").out == "true"
+        return self.may_sign and self.git.attempt("config", "--type=bool", "commit.gpgsign").out == "true"
 
     def commit(self, draft: Draft, signed: bool = True) -> str:
         """Raises SigningFailed. Without `signed`, it is a commit that nobody else will see."""

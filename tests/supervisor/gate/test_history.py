@@ -164,11 +164,13 @@ def test_long_text_is_fitted_and_read_back(gate, project):
     assert task.summary.split() == ["word"] * 40 and task.open_points == ["point " * 30 + "end"]
 
 
-def test_a_worker_commits_though_no_signer_answers_and_a_job_is_signed_later(project):
+@pytest.mark.trial
+@pytest.mark.parametrize("sandbox_mode", ["off", "on"])
+def test_an_agent_commits_though_no_signer_answers_and_its_job_is_signed_later(project, sandbox_mode):
     sign_with_ssh(project)
     project.git("config", "gpg.ssh.program", "false")
     project.shell_agent('date +%N > "a$$"; git add .; git commit -qm "fix: own"; date +%N > loose')
-    project.configure(gate=STYLE)
+    project.configure(gate=STYLE, sandbox={"mode": sandbox_mode})
     failed = project.devspace("exec", "--thread", "t", "Add files", expect=1)
     assert "but not signed" in failed.stdout + failed.stderr
     branch = project.git("for-each-ref", "--format=%(refname)", "refs/heads/devspace-job")
@@ -187,7 +189,7 @@ def test_a_job_whose_message_is_refused_keeps_its_work(project):
 
 
 @pytest.mark.trial
-@pytest.mark.parametrize("sandbox_mode", ["off"])
+@pytest.mark.parametrize("sandbox_mode", ["off", "on"])
 def test_from_init_to_ship_and_revert_against_a_strict_remote(project, sandbox_mode):
     sign_with_ssh(project)
     for name in ("a", "b"):
@@ -217,3 +219,17 @@ def test_from_init_to_ship_and_revert_against_a_strict_remote(project, sandbox_m
         "revert: fix: fix rounding",
     ]
     assert not (bare / "refused").exists()
+
+
+@pytest.mark.trial
+def test_a_spawned_task_ships_to_a_strict_remote_after_its_branch_has_moved(project):
+    sign_with_ssh(project)
+    bare, start = add_strict_remote(project), project.git("rev-parse", "HEAD")
+    project.shell_agent("echo x > a; git add a; git commit -qm wip")
+    project.configure(gate=STYLE | {"remote": "origin"})
+    project.devspace("spawn", "Fix the total")
+    task = project.wait(project.overview().tasks[0].id, State.LANDED)
+    project.commit({"b": ""}, "fix: meanwhile")
+    project.devspace("ship", task.id)
+    assert subjects(project, f"{start}..main", cwd=bare) == ["fix: meanwhile", "fix: fix the total"]
+    assert project.git("branch", "--format=%(refname:short)") == "main" and not (bare / "refused").exists()

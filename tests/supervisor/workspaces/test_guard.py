@@ -222,3 +222,9 @@ def test_configuration_in_the_environment_survives_and_odd_paths_are_no_trouble(
     assert worker.sh("git config a.b; git config c.d; git -c e.f='$(exit 1)' commit -q --allow-empty -m x") == "1\n2"
     for git in ("git", "$REAL", 'env -i PATH="$PATH" git', '$REAL -C "$MAIN"'):
         assert Advice.BRANCH in worker.attempt(f"{git} branch stray").stderr
+
+
+def test_a_worker_commits_without_the_signer(project, worker):
+    project.git("config", "commit.gpgsign", "true")
+    project.git("config", "gpg.program", "false")
+    assert worker.guard().sh("git commit -q --allow-empty -m Mine; git log -1 --format=%s") == "Mine"
