@@ -46,6 +46,6 @@ def watch_text(overview: Overview) -> str:
     if not (watch := overview.watch):
         return ""
     spend = f"{spent_dollars(overview.watch_spend)} of {dollars(watch.daily_usd)} in 24 hours"
-    waiting = f"; {watch.waiting} waiting for {'the cap' if watch.is_capped else 'a worker'}" * bool(watch.waiting)
+    waiting = f"; {watch.waiting} waiting for {watch.wanting}" * bool(watch.waiting)
     passed_over = f"; not taken: {listing(list(watch.passed_over))}" * bool(watch.passed_over)
     return f"Watching {watch.tracker.repository.full_name} for the label {watch.label}: {spend}{waiting}{passed_over}."

@@ -1,5 +1,7 @@
 """What is stored of the GitHub issues that became tasks, and of `watch`."""
 
+from enum import StrEnum
+
 from msgspec import Struct, field
 
 from devspace.supervisor.core.pull_request import Repository
@@ -34,6 +36,14 @@ class Issue(Record):
         return issue_key(self.tracker, self.number)
 
 
+class Wanting(StrEnum):
+    """What labelled issues wait for before they are taken."""
+
+    WORKER = "a worker"
+    FUNDS = "the cap"
+    PERSON = "a person"
+
+
 class Watch(Record):
     tracker: Tracker
     label: str
@@ -46,8 +56,7 @@ class Watch(Record):
     passed_over: dict[str, str] = field(default_factory=dict)
     """Why labelled issues get no task, by their names, such as #3."""
     waiting: int = 0
-    """How many wait for a free worker, or for the cap."""
-    is_capped: bool = False
+    wanting: Wanting = Wanting.WORKER
 
 
 class Taken(Record):

@@ -13,9 +13,9 @@ from typing import TypeVar
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.issue import Issue, Taken, Tracker, Watch
+from devspace.supervisor.core.issue import Issue, Taken, Tracker, Wanting, Watch
 from devspace.supervisor.core.pull_request import PullState
-from devspace.supervisor.core.status import Capped, Landed, State, Unfunded
+from devspace.supervisor.core.status import Capped, Landed, RateLimited, State, Unfunded
 from devspace.supervisor.core.store import Store, read_record
 from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.gate.shared import Machines
@@ -34,9 +34,12 @@ from devspace.supervisor.workers.spawning import spawn
 T = TypeVar("T")
 
 LOOK_EVERY = 20.0
+_RARER_AT_REST = 6
+"""For an issue whose pull request waits for people, which may take weeks."""
+MOST_STUCK = 5
+"""Tasks that need a person. Past that something is likely wrong with all of them, and would use up every issue."""
 WATCH = f"{AD_HOC}/watch"
 """In the place of a sprint's name, for the environment of the command that asks about issues."""
-_BUSY = (State.READY, State.RUNNING, State.LANDING)
 
 
 def under_way(store: Store) -> list[tuple[Sprint, Issue]]:
@@ -88,7 +91,8 @@ class Issues:
         for sprint, issue in issues:
             is_done = self._is_done(sprint)
             self.busy |= not sprint.paused and (is_done or bool(issue.waits_for))
-            if self._is_due(sprint.name, is_done):
+            at_rest = bool(sprint.pull_request and not sprint.pull_request.follow_up)
+            if self._is_due(sprint.name, (is_done, at_rest), _RARER_AT_REST if at_rest else 1):
                 look = self._look(issue.tracker, sprint.name)
                 self._ask(sprint.name, partial(look.standing, issue), partial(self._heed, sprint.name, is_done))
         watched = [
@@ -96,7 +100,7 @@ class Issues:
         ]
         awaiting_funds = self._resume_within_cap(watched)
         if watch:
-            self._survey(watch, issues, None if awaiting_funds else sum(task.state in _BUSY for task in watched))
+            self._survey(watch, issues, watched, awaiting_funds)
         asked = {sprint.name for sprint, _ in issues} | ({WATCH} if watch else set())
         if self._looked or "issues" in self.store.notices():
             self._looked = {name: look for name, look in self._looked.items() if name in asked}
@@ -106,10 +110,10 @@ class Issues:
     def _look(self, tracker: Tracker, name: str) -> Look:
         return Look(tracker, self.sharing.remote(name, tracker.remote), self.ctx.environment(name))
 
-    def _is_due(self, name: str, situation: Hashable) -> bool:
+    def _is_due(self, name: str, situation: Hashable, rarer: int = 1) -> bool:
         """Every so often, and at once when the situation has changed."""
         moment, last = self._looked.get(name, (float("-inf"), None))
-        if self.ctx.busy(("issue", name)) or (last == situation and time.monotonic() < moment + LOOK_EVERY):
+        if self.ctx.busy(("issue", name)) or (last == situation and time.monotonic() < moment + rarer * LOOK_EVERY):
             return False
         if self.store.note("stopped"):
             return False
@@ -184,10 +188,13 @@ class Issues:
         self.busy |= waiting or any(isinstance(task.status, Unfunded) for task in watched)
         return waiting
 
-    def _survey(self, watch: Watch, issues: list[tuple[Sprint, Issue]], at_work: int | None) -> None:
+    def _survey(
+        self, watch: Watch, issues: list[tuple[Sprint, Issue]], watched: list[Task], awaiting_funds: bool
+    ) -> None:
         """Issues are taken only as workers come free, so that each starts from the branch and the text of its day."""
         subject = (watch.tracker, watch.label)
-        if not self._is_due(WATCH, (subject, at_work)):
+        at_work, is_stuck = sum(map(_needs_worker, watched)), sum(task.needs_person for task in watched) >= MOST_STUCK
+        if not self._is_due(WATCH, (subject, at_work, is_stuck, awaiting_funds)):
             return
         if self._verdicts[0] != subject:
             self._verdicts = (subject, {})
@@ -197,15 +204,16 @@ class Issues:
         spent = watched_today(self.store.db).counted_usd
         workers = next((sprint.workers for sprint in self.store.sprints_in(AD_HOC) if sprint.workers), None)
 
-        def survey() -> tuple[Config, bool, Survey]:
+        def survey() -> tuple[Config, Wanting, Survey]:
             config = load_config(repo.project)
-            is_capped = at_work is None or spent >= config.github.daily_usd
-            room = 0 if is_capped else (workers or config.workers) - (at_work or 0)
-            return config, is_capped, look.survey(watch.label, skip, room, verdicts)
+            is_capped = awaiting_funds or spent >= config.github.daily_usd
+            wanting = Wanting.FUNDS if is_capped else Wanting.PERSON if is_stuck else Wanting.WORKER
+            room = (workers or config.workers) - at_work if wanting is Wanting.WORKER else 0
+            return config, wanting, look.survey(watch.label, skip, room, verdicts)
 
         self._ask(WATCH, survey, lambda answer: self._take_all(subject, repo, *answer))
 
-    def _take_all(self, subject: Hashable, repo: Repo, config: Config, is_capped: bool, survey: Survey) -> None:
+    def _take_all(self, subject: Hashable, repo: Repo, config: Config, wanting: Wanting, survey: Survey) -> None:
         store = self.store
         # A person may have stopped it meanwhile, or have spawned one of these.
         if not (watch := read_record(store.db, Watch)) or (watch.tracker, watch.label) != subject:
@@ -218,12 +226,16 @@ class Issues:
             for name, why in survey.passed_over.items():
                 if watch.passed_over.get(name) != why:
                     store.log("issue", f"{name} is not taken: {why}", sprint=AD_HOC)
-            if is_capped and survey.waiting and not (watch.is_capped and watch.waiting):
+            if wanting is Wanting.FUNDS and survey.waiting and not (watch.wanting is wanting and watch.waiting):
                 cap = f"the cap of {dollars(config.github.daily_usd)} for 24 hours (github.daily_usd)"
                 store.log("budget", f"no more issues are taken while {cap} is used up", sprint=AD_HOC, alert=True)
             watch.passed_over, watch.waiting = survey.passed_over, survey.waiting
-            watch.daily_usd, watch.is_capped = config.github.daily_usd, is_capped
+            watch.daily_usd, watch.wanting = config.github.daily_usd, wanting
             store.save_record(Watch, watch)
+
+
+def _needs_worker(task: Task) -> bool:
+    return task.state in (State.READY, State.RUNNING, State.LANDING) or isinstance(task.status, RateLimited)
 
 
 def _taken(store: Store) -> Taken:

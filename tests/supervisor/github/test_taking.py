@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import time
@@ -32,16 +33,19 @@ def shop(github, project, monkeypatch):
     return github.host(project)
 
 
+def operations_of(supervisor):
+    dispatch, caller = supervisor.dispatch, Caller(supervisor.project.repo, {**os.environ})
+    return Asked(IssueOperations(supervisor.ctx, dispatch.ledgers, dispatch.workers, supervisor.gate, caller))
+
+
 class Taking(InProcess):
     """It starts no agent, so a task stays as it was taken."""
 
     def __init__(self, project):
         super().__init__(project)
-        dispatch = self.dispatch
-        caller = Caller(project.repo, {**os.environ})
-        self.ask = Asked(IssueOperations(self.ctx, dispatch.ledgers, dispatch.workers, self.gate, caller))
-        dispatch.scheduling._begin = lambda task: False
-        self.steps = [self.issues, dispatch.scheduling, self.steps[-1]]
+        self.ask = operations_of(self)
+        self.dispatch.scheduling._begin = lambda task: False
+        self.steps = [self.issues, self.dispatch.scheduling, self.steps[-1]]
 
     def look(self):
         """One whole look at GitHub, and its effects."""
@@ -129,6 +133,60 @@ def test_the_daily_cap_holds_across_restarts_and_frees_up_with_time(shop, projec
         assert "daily cap" in caps.grant(store, tasks[2], supervisor.ctx.config())
         assert not caps.over_cap(store, tasks[2], supervisor.ctx.config())
         assert caps.over_cap(store, store.find("A-3"), supervisor.ctx.config())
+
+
+@pytest.mark.trial
+def test_a_broken_set_up_does_not_use_up_every_issue(shop, project, monkeypatch):
+    monkeypatch.setattr(taking, "MOST_STUCK", 2)
+    project.configure(workers=1)
+    for title in "abc":
+        shop.open_issue(title).label("devspace")
+    with Taking(project) as supervisor:
+        supervisor.ask.watch(None, None)
+        for number in (1, 2):
+            taking.transitions.fail(supervisor.store, supervisor.look()[number], "could not start")
+        assert list(supervisor.look()) == [1, 2]
+        assert "1 waiting for a person" in project.devspace("status").stdout
+        supervisor.tasks.kill("A-1")
+        assert 3 in supervisor.look()
+
+
+@pytest.mark.trial
+def test_a_worker_is_paused_at_the_daily_cap_and_stop_ends_watching(shop, project):
+    usage = json.dumps({"id": "1", "model": "dear", "input": 3_000_000})
+    spender = f"echo '{usage}' >> $DEVSPACE_USAGE_FILE; echo work > work.txt; exec sleep 600"
+    project.configure(agents={"sh": {"command": ["sh", "-c", spender]}}, prices={"dear": {"input": 1, "output": 1}})
+    project.configure(github={"daily_usd": 2})
+    shop.open_issue("Cart").label("devspace")
+    assert "$2.00 in any 24 hours" in project.devspace("watch", "--detach").stdout
+    project.wait("A-1", "paused", "github.daily_usd")
+    assert "daily cap" in project.devspace("resume", "A-1").stdout
+    project.wait("A-1", "running")
+
+    project.kill_supervisor()
+    project.devspace("stop")
+    assert (project.task("A-1").state, project.json("status")["watch"]) == ("paused", None)
+    shop.issues[0].close()
+    shop.open_issue("Pay").blocked_by.append(shop.open_issue("Accounts"))
+    assert "It waits for #3 to be closed." in project.devspace("spawn", "--issue", "#2").stdout
+    project.wait("A-1", "killed", "the issue #1 is closed")
+    assert project.git("show", f"{until(lambda: project.task('A-1').saved_ref)}:work.txt") == "work"
+    assert not shop.pulls
+
+
+@pytest.mark.trial
+def test_unlabelling_leaves_the_pull_request_open_and_starts_no_more_work(github, shop, project):
+    project.configure(agents={"sh": {"command": ["sh", "-c", "echo cart > cart.txt"]}})
+    issue = shop.open_issue("Cart").label("devspace")
+    with InProcess(project) as supervisor:
+        operations_of(supervisor).spawn_issue(1, "", None, None)
+        sprint = lambda: supervisor.store.sprints["adhoc/A-1"]  # noqa: E731
+        supervisor.until(lambda: sprint().pull_request and sprint().pull_request.number)
+        issue.unlabel("devspace")
+        supervisor.until(lambda: sprint().issue.stopped)
+        shop.check(shop.pulls[0].sha, "test", "failure", log="1 failed")
+        supervisor.until(lambda: sprint().pull_request.ci == "failing")
+        assert (len(supervisor.store.tasks), shop.pulls[0].state) == (1, "open")
 
 
 @pytest.mark.trial
