@@ -13,7 +13,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.secrets import is_secret_file
 from devspace.supervisor.system.text import sentence
-from devspace.supervisor.workspaces import clone, leaks
+from devspace.supervisor.workspaces import leaks, transfer
 from devspace.supervisor.workspaces.copies import brought
 
 
@@ -87,7 +87,7 @@ def _with_own_commits(update: ClaimUpdate, refs: SprintRefs, writer: RecordWrite
         git, base = refs.remote.repo.git, f"refs/heads/{refs.target}"
         if (head := Git(worktree).run("rev-parse", "HEAD")) == claim.work:
             return replace(update, claim=replace(claim, inherited=False))
-        clone.collect(Git(worktree), head, git)
+        transfer.collect(Git(worktree), head, git)
         options = ("--no-show-signature", "--cc", "--name-only", "--no-renames", "--diff-filter=d", "--format=")
         files = set(git.paths("log", "-z", *options, head, f"^{base}", "--"))
         by_name = (path for path in files if is_secret_file(path))

@@ -6,7 +6,7 @@ from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.workers.context import Context, log
 from devspace.supervisor.workers.launcher import job_key
-from devspace.supervisor.workspaces import clone
+from devspace.supervisor.workspaces import transfer
 
 _RETRY_AFTER = 5
 
@@ -26,7 +26,7 @@ class Branches:
     def _follow(self, task: Task) -> None:
         serial, folder, branch = task.serial, task.begun.files, task.begun.branch
         repo, target = self.ctx.repo_of(task.sprint), self.ctx.store.sprints[task.sprint].target
-        stamps = clone.stamps(repo, folder, branch, target)
+        stamps = transfer.stamps(repo, folder, branch, target)
         if stamps == self._seen.get(serial) or time.monotonic() < self._resting.get(serial, 0):
             return
         self._seen[serial] = stamps
@@ -37,4 +37,4 @@ class Branches:
             del self._seen[serial]
             self._resting[serial] = time.monotonic() + _RETRY_AFTER
 
-        self.ctx.background(job_key(task), lambda: clone.exchange(repo, folder, branch), lambda _: None, failed)
+        self.ctx.background(job_key(task), lambda: transfer.exchange(repo, folder, branch), lambda _: None, failed)

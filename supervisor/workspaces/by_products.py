@@ -44,7 +44,10 @@ class ByProducts:
 
     @classmethod
     def of(cls, folder: WorkerFolder, name: str = _RECORD) -> "ByProducts":
-        return cls(**json.loads(nofollow.read(folder.notes / name) or "{}"))
+        try:
+            return cls(**json.loads(nofollow.read(folder.notes / name)))
+        except (ValueError, TypeError):
+            return cls()  # There is none, or the worker has damaged it. That must not keep its work from being saved.
 
     def covers(self, change: Change) -> bool:
         return self.files.get(change.path) == change.new or change.path.startswith(tuple(self.folders))

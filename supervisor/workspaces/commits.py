@@ -7,7 +7,7 @@ from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workspaces import clone, copies, submodules
+from devspace.supervisor.workspaces import copies, submodules, transfer
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.screening import Environment, has_hooks, run_hooks, screen
 from devspace.supervisor.workspaces.trees import PLAIN, git_dir, is_on, merging, private_index
@@ -24,7 +24,7 @@ _PICKS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 def commit_all(folder: WorkerFolder, branch: str, message: str, environment: Environment = os.environ.copy) -> str:
     """Put everything in the worktree on the worker's branch, and return the commit to submit."""
     worktree, git = folder.worktree, Git(folder.worktree)
-    clone.catch_up(folder)
+    transfer.catch_up(folder)
     strayed = not is_on(git_dir(worktree), branch)
     if strayed:
         git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", "HEAD")
@@ -32,7 +32,7 @@ def commit_all(folder: WorkerFolder, branch: str, message: str, environment: Env
     commit = _rejoin(git, branch) if strayed else commit
     if folder.has_clone:
         # Whatever its processes have done to the branch since.
-        clone.publish(Repo.of(folder.card()), folder, branch, commit)
+        transfer.publish(Repo.of(folder.card()), folder, branch, commit)
         submodules.pin(folder)
     return commit
 

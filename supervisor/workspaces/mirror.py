@@ -12,7 +12,7 @@ from devspace.supervisor.system.commits import Committer
 from devspace.supervisor.system.folder import Card
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import write_json
-from devspace.supervisor.workspaces import clone, copies, marks, worktree
+from devspace.supervisor.workspaces import copies, marks, transfer, worktree
 from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.commits import commit_edits
 from devspace.supervisor.workspaces.folders import clear_away, is_folder
@@ -75,12 +75,12 @@ class Mirror:
         if committer.signs and (head := git.resolve(ref)):
             signed = committer.signed(head, *others)
             Git(self.tree).run(*NO_HOOKS, "update-ref", "-m", "devspace: sign", ref, signed, head)
-            clone.publish(self.repo, self.folder, self.branch, signed)
+            transfer.publish(self.repo, self.folder, self.branch, signed)
 
     def _remove(self) -> None:
         self._baseline_file.unlink(missing_ok=True)
         with contextlib.suppress(GitError):
-            clone.publish(self.repo, self.folder, self.branch)
+            transfer.publish(self.repo, self.folder, self.branch)
         worktree.unregister(self.repo, self.folder)
         vacate(self.folder, self.tree)
         clear_away(self.tree)
@@ -118,4 +118,4 @@ class Mirror:
         commit_edits(
             self.tree, message, partial(self.workspace.environment, os.environ, {}), only=readable, strict=True
         )
-        clone.publish(self.repo, self.folder, self.branch)
+        transfer.publish(self.repo, self.folder, self.branch)

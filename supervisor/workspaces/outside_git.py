@@ -9,9 +9,8 @@ from pathlib import Path
 
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workspaces.copies import brought, edited, untracked
-from devspace.supervisor.workspaces.folders import is_dependency_folder, is_folder
-from devspace.supervisor.workspaces.submodules import declared
-from devspace.supervisor.workspaces.trees import is_unreadable
+from devspace.supervisor.workspaces.folders import is_dependency_folder, is_folder, lies_in
+from devspace.supervisor.workspaces.trees import declared_submodules, is_unreadable
 
 DISPOSABLE = re.compile(
     r"""(^|/)(
@@ -32,6 +31,7 @@ def passed_over(worktree: Path) -> dict[str, dict[str, str]]:
     # Nested repositories and unreadable files.
     not_added = [path for code, path in entries if code == "??" and (path[-1] == "/" or is_unreadable(worktree / path))]
     tops = {*ignored, *changed_copies, *not_added, *_in_links(worktree), *unreadable(worktree, ignored)}
+    tops = {top for top in tops if lies_in(worktree / top, worktree)}
     untouched = brought(worktree) - changed_copies
     return {top: files for top in sorted(tops) if (files := dict(_stamps(worktree, top.rstrip("/"), untouched)))}
 
@@ -56,7 +56,7 @@ def _in_links(worktree: Path) -> Iterator[str]:
     """What is loose in submodules, checked out or not, and repositories that `git add` took for a link to nowhere."""
     entries = Git(worktree).paths("ls-files", "-z", "--stage")
     for path in (entry.split("\t", 1)[1] for entry in entries if entry.startswith("160000")):
-        if os.path.lexists(worktree / path / ".git") and path in declared(worktree).values():
+        if os.path.lexists(worktree / path / ".git") and path in declared_submodules(worktree).values():
             loose = Git(worktree / path).attempt("status", "-z", "--porcelain", "--no-renames", "--ignored", "-unormal")
             yield from (f"{path}/{line[3:]}" for line in loose.out.split("\0") if line)
         else:

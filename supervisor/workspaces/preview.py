@@ -14,7 +14,7 @@ from pathlib import Path
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
-from devspace.supervisor.workspaces import clone
+from devspace.supervisor.workspaces import transfer
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.copies import brought, ignored_paths
 from devspace.supervisor.workspaces.trees import git_dir, merging, private_index
@@ -55,7 +55,7 @@ def preview(repo: Repo, worktree: Path) -> tuple[ScratchGit, str]:
         return git, commit
     # To be compared with the target as it is now, and with other workers' work.
     outside = ScratchGit.over(repo.root, repo.common / "objects")
-    clone.fetch_commit(Git(folder.clone, git.variables), commit, outside)
+    transfer.fetch_commit(Git(folder.clone, git.variables), commit, outside)
     return outside, commit
 
 

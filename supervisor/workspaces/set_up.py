@@ -11,6 +11,7 @@ import sys
 from functools import cache, partial
 from pathlib import Path
 
+from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git
@@ -35,9 +36,9 @@ def fresh_mark(folder: WorkerFolder) -> Path:
 
 def is_outdated(folder: WorkerFolder) -> bool:
     """Whether a manifest or a lock file has changed since `install` ran, and none of them is in conflict."""
-    if not (done_mark(folder).exists() and (folder.notes / _INSTALLED).exists()):
+    if not (done_mark(folder).exists() and (note := nofollow.read(folder.notes / _INSTALLED))):
         return False
-    installed = json.loads((folder.notes / _INSTALLED).read_text())
+    installed = json.loads(note)
     manifests = _manifests(folder, installed["line"])
     return manifests != installed["manifests"] and all(" 0\t" in entry for entry in manifests)
 
@@ -59,7 +60,8 @@ def _leave_guard(folder: WorkerFolder) -> dict[str, str]:
     os.environ.pop("GIT_CONFIG_PARAMETERS", None)
     # Nor may it be a program that the workspace holds, as this process is not confined.
     entries = environment["PATH"].split(os.pathsep)
-    os.environ["PATH"] = os.pathsep.join(entry for entry in entries if not Path(entry).is_relative_to(folder.path))
+    outside = (entry for entry in entries if not Path(entry).absolute().is_relative_to(folder.path))
+    os.environ["PATH"] = os.pathsep.join(outside)
     return environment
 
 
@@ -97,7 +99,7 @@ def update_dependencies(folder: WorkerFolder) -> bool:
     """Run `install` again if it is outdated. For a process in the workspace's environment. False if it failed."""
     if not is_outdated(folder):
         return True
-    install = json.loads((folder.notes / _INSTALLED).read_text())["line"]
+    install = json.loads(nofollow.read(folder.notes / _INSTALLED))["line"]
     environment, cwd = _leave_guard(folder), folder.worktree / folder.card().subfolder
     print("devspace: a manifest or a lock file has changed, so `install` runs again", flush=True)
     with by_products.recorded(folder):

@@ -12,7 +12,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo, slug
-from devspace.supervisor.workspaces import clone, kept, submodules
+from devspace.supervisor.workspaces import kept, submodules, transfer
 from devspace.supervisor.workspaces.copies import bring, brought, copied_files
 from devspace.supervisor.workspaces.folders import lies_in
 from devspace.supervisor.workspaces.trees import (
@@ -79,7 +79,7 @@ def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
         trailers += "Detached: yes\n"
     parents = list(dict.fromkeys(commit for _, commit in roles))
     snapshot = git.commit_tree(tree, parents, f"Save the work on {branch}\n\n{trailers}")
-    clone.collect(git, snapshot, repo.git)
+    transfer.collect(git, snapshot, repo.git)
     return _keep(repo, prefix, snapshot)
 
 

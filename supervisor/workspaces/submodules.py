@@ -13,9 +13,9 @@ from pathlib import Path
 from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import FETCH, NO_HOOKS, Git, GitError
-from devspace.supervisor.workspaces import clone
+from devspace.supervisor.workspaces import clone, transfer
 from devspace.supervisor.workspaces.folders import lies_in
-from devspace.supervisor.workspaces.trees import git_dir
+from devspace.supervisor.workspaces.trees import declared_submodules, git_dir
 
 PINNED = "refs/devspace/pinned"
 """In the user's submodule, the commits that only a worker's had."""
@@ -96,14 +96,15 @@ class _Submodule:
         return _submodules(self.original, self.path, self)
 
     def update(self, even_if_moved: bool = False) -> None:
-        if not self.present:
-            if self.folder.is_around_us:
-                return  # The user's is out of sight. The next run will have it.
+        if self.present:
+            if self.folder.has_clone and not self.folder.is_around_us:
+                self._connect()  # It may have been made before the clone was.
+            if self.head != self.commit and (even_if_moved or not self.moved):
+                self.move_to(self.commit, "--merge")
+        elif self.folder.is_around_us:
+            return  # The user's is out of sight. The next run will have it.
+        else:
             self.create()
-        elif self.folder.has_clone and not self.folder.is_around_us:
-            self._connect()  # It may have been made before the clone was.
-        if self.head != self.commit and (even_if_moved or not self.moved):
-            self.move_to(self.commit, "--merge")
         for module in self.inner():
             module.update()
 
@@ -163,8 +164,8 @@ class _Submodule:
         """Bring a commit into the user's submodule, where it outlives the worker and every workspace can read it."""
         original = Git(self.original)
         if not original.resolve(commit):
-            clone.fetch(Git(source), f"{commit}:{PINNED}/{commit}", original)
-            clone.collect_lfs(source, original)
+            transfer.fetch(Git(source), f"{commit}:{PINNED}/{commit}", original)
+            transfer.collect_lfs(source, original)
         return bool(original.resolve(commit))
 
     def pin(self) -> bool:
@@ -186,10 +187,10 @@ def _submodules(checkout: Path, worktree: Path, outer: _Submodule | None = None)
     """Those in the worktree's index, not in conflict, that the user has checked out."""
     if not (worktree / ".gitmodules").is_file():
         return
-    git, theirs = Git(worktree), declared(checkout)
+    git, theirs = Git(worktree), declared_submodules(checkout)
     folder = outer.folder if outer else WorkerFolder(worktree.parent)
     modules = (outer.git_dir if outer else git_dir(worktree)) / "modules"
-    names = {path: name for name, path in declared(worktree).items()}
+    names = {path: name for name, path in declared_submodules(worktree).items()}
     for entry in git.paths("ls-files", "-z", "--stage", "--", *(f":(literal){path}" for path in names)):
         about, path = entry.split("\t", 1)
         mode, commit, stage = about.split()
@@ -201,13 +202,6 @@ def _submodules(checkout: Path, worktree: Path, outer: _Submodule | None = None)
         is_wanted = (modules / name if folder.is_around_us else original / ".git").exists()
         if is_wanted and Path(os.path.normpath(modules / name)).is_relative_to(modules):
             yield _Submodule(original, worktree / path, modules / name, commit, folder)
-
-
-def declared(worktree: Path) -> dict[str, str]:
-    """Each submodule's path, by its name."""
-    listed = Git(worktree).attempt("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$").out
-    entries = (entry.partition("\n") for entry in listed.split("\0") if entry)
-    return {key.removeprefix("submodule.").removesuffix(".path"): path for key, _, path in entries if path}
 
 
 def _git_dir_of(checkout: Path) -> Path:

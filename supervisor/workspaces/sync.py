@@ -10,7 +10,7 @@ from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.git import Git, GitError
-from devspace.supervisor.workspaces import clone, copies, submodules
+from devspace.supervisor.workspaces import copies, submodules, transfer
 from devspace.supervisor.workspaces.by_products import OwnWork
 from devspace.supervisor.workspaces.commits import MERGE, commit_edits
 from devspace.supervisor.workspaces.folders import lies_in
@@ -30,7 +30,7 @@ def merge_target(
     git_dir(worktree)
     if unresolved := [path for path in _unmerged(git) if _has_markers(worktree / path)]:
         return unresolved
-    clone.catch_up(WorkerFolder(worktree.parent))
+    transfer.catch_up(WorkerFolder(worktree.parent))
     commit = git.resolve(f"refs/heads/{target}") or git.resolve(target)
     if not commit:
         raise GitError(f"There is no branch {target} to merge.")

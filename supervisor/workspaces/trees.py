@@ -159,6 +159,13 @@ def private_index(git: Git, like: Path | None = None) -> Iterator[Index]:
         yield index
 
 
+def declared_submodules(worktree: Path) -> dict[str, str]:
+    """Each submodule's path, by its name."""
+    listed = Git(worktree).attempt("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$").out
+    entries = (entry.partition("\n") for entry in listed.split("\0") if entry)
+    return {key.removeprefix("submodule.").removesuffix(".path"): path for key, _, path in entries if path}
+
+
 def merging(directory: Path) -> list[str]:
     """The commits that are being merged in this git directory."""
     return re.findall(r"\b[0-9a-f]{40,}\b", nofollow.read(directory / "MERGE_HEAD"))

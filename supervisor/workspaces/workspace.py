@@ -48,10 +48,13 @@ class Workspace:
         """Make or repair the worktree on the card's branch, cut from `start`. True if it was checked out anew."""
         self._make_folder(card)
         set_up.fresh_mark(self.folder).unlink(missing_ok=True)
+        # What an earlier run left in its clone could shape the files, and so an install that others would be handed.
+        is_untouched = not self.folder.has_clone
         if anew := worktree.ensure(self.repo, self.folder, card.branch, start, self.config.copy):
             set_up.done_mark(self.folder).unlink(missing_ok=True)
             by_products.forget(self.folder)
             vacate(self.folder, None)
+        if anew and is_untouched:
             set_up.fresh_mark(self.folder).touch()
         nofollow.make_folder(self.cwd)
         return anew

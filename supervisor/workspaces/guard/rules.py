@@ -125,10 +125,11 @@ def _is_guarded(card: Card, common: Path) -> bool:
 
 def _is_anothers(call: Call, directory: Path) -> bool:
     """False for the worker's own git directory, and for that of a detached worktree that it made to try something."""
-    link = directory / "gitdir"
-    if not link.exists():
+    from devspace.supervisor.system import nofollow
+
+    if not (link := nofollow.read(directory / "gitdir")):
         return True
-    worktree = (directory / link.read_text().strip()).resolve().parent
+    worktree = (directory / link.strip()).resolve().parent
     if (folder := WorkerFolder(worktree.parent)).worktree == worktree and folder.card_file.exists():
         return folder.card().branch != call.card.branch
     on_branch = bool(call.ask(f"--git-dir={directory}", "symbolic-ref", "--quiet", "HEAD"))

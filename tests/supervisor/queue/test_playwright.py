@@ -4,6 +4,7 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,17 @@ def test_three_worktrees_collide_on_one_port_without_the_queue_and_pass_with_it(
     assert passed(mixed), mixed
     assert any("outside the queue" in output for output, _ in mixed)
     print(f"{len(collided)} of 3 failed without the queue:", [COLLISION.search(text)[0] for text in collided])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has this sandbox")
+def test_a_confined_worker_and_its_check_serve_on_their_own_ports_and_drive_chromium(sandbox):
+    assert MODULES.exists() and shutil.which("chromium"), "Run scripts/trial-tools.sh first."
+    files = {path.name: path.read_text() for path in Path(__file__).with_name("playwright").iterdir()}
+    project = sandbox.project(files=files | {".gitignore": "node_modules\ntest-results\n"})
+    suite = f"SHOP_PORT=$DEVSPACE_PORT CHROMIUM={shutil.which('chromium')} devspace e2e -- {' '.join(SUITE)}"
+    project.shell_agent(f"{suite} > result.txt; devspace done")
+    confined = {"mode": "on", "read": [str(MODULES)]}
+    project.configure(setup=f"ln -s {MODULES} node_modules", gate={"check": suite}, sandbox=confined)
+    project.devspace("run", project.ledger("- [ ] T-1 Test the shop\n"))
+    assert project.task("T-1").worker.confined
+    assert "1 passed" in project.git("show", "sprint/s:result.txt")

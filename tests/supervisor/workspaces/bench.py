@@ -9,7 +9,7 @@ from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.folder import Card, WorkerFolder
 from devspace.supervisor.system.git import GitError
 from devspace.supervisor.system.repo import private_dir
-from devspace.supervisor.workspaces import clone, commits, snapshots, worktree
+from devspace.supervisor.workspaces import commits, snapshots, transfer, worktree
 from devspace.supervisor.workspaces.guard.install import install
 from devspace.supervisor.workspaces.sandbox import confinement
 
@@ -52,10 +52,10 @@ class Bench:
 
     def _exchange(self):
         """As the supervisor does whenever a branch has moved."""
-        stamps = clone.stamps(self.repo, self.folder, self.branch, "sprint/s")
+        stamps = transfer.stamps(self.repo, self.folder, self.branch, "sprint/s")
         if stamps != self._stamps:
             with contextlib.suppress(GitError):
-                clone.exchange(self.repo, self.folder, self.branch)
+                transfer.exchange(self.repo, self.folder, self.branch)
         self._stamps = stamps
 
     def sh(self, script):

@@ -5,7 +5,7 @@ import subprocess
 from devspace.supervisor.config.schema import Config, GateSettings
 from devspace.supervisor.gate.checks import Checker, Setting
 from devspace.supervisor.system.folder import Card, WorkerFolder
-from devspace.supervisor.workspaces import commits, snapshots
+from devspace.supervisor.workspaces import commits, snapshots, transfer
 from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.sandbox.confinement import wrap
 from devspace.supervisor.workspaces.workspace import Workspace
@@ -36,6 +36,9 @@ class Place:
         done = subprocess.run(argv, cwd=self.tree, env=env, capture_output=True, text=True)
         assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"
         return done.stdout.strip()
+
+    def exchange(self):
+        transfer.exchange(self.project.repo, self.folder, self.branch)
 
     def submit(self):
         return commits.commit_all(self.folder, self.branch, "Submit")

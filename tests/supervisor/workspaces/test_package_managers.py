@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from devspace.supervisor.system.folder import SOCKET_INSIDE
 from tests.supervisor.workspaces.places import contents
 from tests.support.sandbox import ROOT
 
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.trial
 TOOLS = ROOT / ".tools/managers"
 CARGO = shutil.which("cargo")
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup")
+IN_A_SANDBOX = f"test -d {SOCKET_INSIDE.parent}"
 BACKENDS = {
     "setuptools": "setuptools.build_meta",
     "hatchling": "hatchling.build",
@@ -143,6 +145,29 @@ def test_javascript_workspaces(project, manager, install):
     counted = f'{install} && echo >> "$HOME/installs"'
     require_right_sprint(project, "packages/lib/index.js", f"{manager} test && lib", users, install=counted)
     assert (project.sandbox.home / "installs").read_text() == "\n\n", "once for the sprint, and once to ship"
+
+
+def require_confined_sprint(project, *arguments, **settings):
+    require_right_sprint(project, *arguments, **settings)
+    assert project.task("T-2").worker.confined
+
+
+def test_uv_confined(confined, project):
+    source = python_project(project, "hatchling")
+    sh(project, "uv add -q --dev pytest; git add -A; git commit -qm Lock")
+    check, wheels = f"{IN_A_SANDBOX} && uv run pytest", {"read": [str(TOOLS / "wheels")]}
+    settings = {"install": "uv sync", "habit": "uv run pytest", "sandbox": wheels}
+    require_confined_sprint(project, source, check, project.root / ".venv", **settings)
+
+
+def test_npm_confined(confined, project):
+    root = {"name": "app", "dependencies": {"dep": "file:dep-1.0.0.tgz"}, "scripts": {"test": "dep && node index.js"}}
+    project.write("dep/package.json", json.dumps({"name": "dep", "version": "1.0.0", "bin": "cli.js"}))
+    project.write("dep/cli.js", "#!/usr/bin/env node\n")
+    project.commit({"package.json": json.dumps(root), "index.js": "require('dep/cli')\n", ".gitignore": "node_modules"})
+    sh(project, "npm pack -s ./dep; rm -r dep; npm install -s; git add -A; git commit -qm Lock")
+    check, users = f"{IN_A_SANDBOX} && npm test", project.root / "node_modules"
+    require_confined_sprint(project, "index.js", check, users, install="npm ci", habit="npm test")
 
 
 def test_cargo_with_a_shared_target_folder(project, sandbox):

@@ -13,6 +13,7 @@ from devspace.supervisor.gate.target import Branch
 from devspace.supervisor.workspaces.guard.rules import Advice
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target
+from tests.supervisor.workspaces.places import Checks
 from tests.support.sandbox import ROOT, Project
 
 _GITS = [os.environ.get("DEVSPACE_NEW_GIT"), shutil.which("git"), ROOT / ".tools/git/bin/git"]
@@ -51,6 +52,7 @@ def stored(project):
 @pytest.mark.parametrize(
     ("tool", "prepare", "sign"), [("git-crypt", ["init"], b"\0GITCRYPT"), ("git-lfs", ["install"], b"version https")]
 )
+@pytest.mark.usefixtures("either_kind")
 def test_files_behind_a_filter_are_plain_for_workers_and_the_gate_and_land_filtered(project, tool, prepare, sign):
     assert _FILTERS[tool], f"{tool} is missing: run scripts/git-tools.sh"
     (project.sandbox.bin / tool).symlink_to(_FILTERS[tool])
@@ -63,6 +65,7 @@ def test_files_behind_a_filter_are_plain_for_workers_and_the_gate_and_land_filte
 
 @pytest.mark.trial
 @pytest.mark.parametrize(("tool", "prepare"), [("git-crypt", "init"), ("lfs", "install")])
+@pytest.mark.usefixtures("either_kind")
 def test_a_filter_works_inside_a_submodule(sandbox, project, tool, prepare):
     lib = sandbox.project("project/lib")
     lib.git(tool.removeprefix("git-"), prepare)
@@ -82,6 +85,7 @@ def test_a_sprint_lands_in_a_clone_that_has_only_part_of_its_origin(sandbox, pro
 
 
 @pytest.mark.trial
+@pytest.mark.usefixtures("either_kind")
 def test_a_sprint_lands_with_sha256_and_a_filter_in_the_checkouts_own_configuration(sandbox):
     sandbox.env["GIT_DEFAULT_HASH"] = "sha256"
     project = sandbox.project()
@@ -94,6 +98,25 @@ def test_a_sprint_lands_with_sha256_and_a_filter_in_the_checkouts_own_configurat
     assert stored(project) == b"cynva\npunatrq\n"
 
 
+@pytest.mark.trial
+def test_a_confined_gate_gets_the_files_that_a_partial_clone_has_yet_to_fetch(confined, sandbox, project):
+    project.commit({"far/away.txt": "far\n"})
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("clone", "-q", "--sparse", "--depth=1", "--filter=blob:none", project.root.as_uri(), "../clone")
+    Checks(Project(sandbox, sandbox.path / "clone"), "grep -x far far/away.txt", confined=True).require_green()
+
+
+@pytest.mark.trial
+def test_a_confined_gate_gets_the_lfs_files_that_the_checkout_has_yet_to_fetch(confined, sandbox, project):
+    project.git("lfs", "install")
+    project.commit({".gitattributes": "*.bin filter=lfs\n", "one.bin": "one\n"})
+    project.git("clone", "-q", project.root.as_uri(), "../clone")
+    clone = Project(sandbox, sandbox.path / "clone")
+    project.commit({"two.bin": "two\n"})
+    clone.git("fetch", "-q")
+    Checks(clone, "grep -x one one.bin && grep -x two two.bin", confined=True).require_green("origin/main")
+
+
 @pytest.fixture
 def reftable(sandbox, new_git):
     sandbox.env["GIT_DEFAULT_REF_FORMAT"] = "reftable"
@@ -103,6 +126,7 @@ def reftable(sandbox, new_git):
 
 
 @pytest.mark.trial
+@pytest.mark.usefixtures("either_kind")
 def test_a_sprint_lands_in_a_reftable_and_runs_no_configured_hook(reftable):
     ran = reftable.sandbox.path / "ran"
     reftable.git("config", "hook.spy.v1.command", f"echo ran >> {ran}; false")

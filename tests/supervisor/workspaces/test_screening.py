@@ -49,6 +49,7 @@ def test_what_is_in_git_already_is_no_reason_to_refuse(project, worker):
     assert project.git("show", f"{worker.commit_all()}:moved") == TOKEN
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_hooks_refusal_comes_with_its_words(project, worker):
     hook(project, "pre-commit", f"echo No $(git diff --cached --name-only) {TOKEN}; exit 1")
     worker.sh("echo x > new.txt")
@@ -69,6 +70,7 @@ def test_a_hook_that_dislikes_our_message_traps_no_worker(project, worker, stric
     assert worker.sh("git status -s; cat new.txt theirs.txt") == "y\ntheirs"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_hook_that_hangs_is_ended(project, worker, monkeypatch):
     monkeypatch.setattr(screening, "HOOK_SECONDS", 0.2)
     hook(project, "pre-commit", "exec sleep 300")

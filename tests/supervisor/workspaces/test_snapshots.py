@@ -75,6 +75,7 @@ def test_random_work_is_restored_exactly(project, worker, seed):
         assert worker.state() == before
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_merge_is_restored_half_resolved(project, worker):
     advance_target(project, {"a.txt": "theirs\n", "b.txt": "theirs\n", "t.txt": "t\n"})
     worker.sh("echo ours | tee a.txt b.txt")
@@ -110,6 +111,7 @@ def test_work_in_a_submodule_is_restored(sandbox, project, worker):
     assert worker.sh("cd lib; git log -1 --format=%s; git status -s") == "Inner\n M README.md"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_ignored_files_and_edited_copies_are_kept_until_discarded(project):
     project.write(".env", "KEY=1\n")
     project.write(".npmrc", "same\n")
@@ -123,6 +125,7 @@ def test_ignored_files_and_edited_copies_are_kept_until_discarded(project):
     assert worker.sh("cat new.txt .env") == "new\nKEY=1"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_landed_work_keeps_its_ref_and_its_ignored_files_but_no_dependencies(project, worker):
     worker.sh(WORK)
     assert project.git("show", f"{worker.retire(landed=True)}:new.txt") == "new"

@@ -37,6 +37,7 @@ def users_side(project):
     return configs, project.git("submodule", "status", "--recursive"), project.git("status", "-s")
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_worker_has_the_submodules_that_the_checkout_has(project):
     before = users_side(project)
     worker = Bench(project).open().guard()
@@ -67,6 +68,7 @@ def test_work_in_a_submodule_survives_a_relaunch_and_a_restore(project, work):
     assert (worker.open().state(), worker.sh("git submodule status --recursive; git status -s")) == before
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_commits_in_a_submodule_survive_a_deleted_worktree(project):
     worker = Bench(project).open()
     worker.sh(EDIT)
@@ -111,6 +113,7 @@ def test_a_commit_that_nobody_has_is_named(project):
         Bench(project).open()
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_task_moves_a_submodule_and_the_gate_later_tasks_and_the_user_all_have_it(project):
     project.shell_agent(f"""
         case $DEVSPACE_TASK in T-1) {EDIT} ;; *) cp my*/lib.txt seen.txt ;; esac

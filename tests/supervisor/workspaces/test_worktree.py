@@ -22,6 +22,7 @@ def test_ten_workers_start_at_the_same_moment(project):
     assert "prunable" not in project.git("worktree", "list")
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_second_ensure_keeps_edits_and_clears_the_locks_of_a_killed_git(project, worker):
     worker.sh("echo edit >> a.txt; rm b.txt")
     worker.sh(
@@ -33,6 +34,7 @@ def test_a_second_ensure_keeps_edits_and_clears_the_locks_of_a_killed_git(projec
     assert (project.repo.common / "index.lock").exists()
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_worktree_deleted_by_hand_comes_back_with_commits_and_staged_edits(project, worker):
     unplugged = project.sandbox.path / "unplugged"
     project.git("worktree", "add", "-q", "--detach", str(unplugged))
@@ -64,6 +66,7 @@ def test_damaged_git_files_are_repaired_without_touching_the_work(worker, damage
     assert worker.sh("git status -sb") == f"## {worker.branch}\n M a.txt\n?? new.txt"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_checkout_that_was_cut_short_is_finished(project):
     project.commit({".gitattributes": "b.txt filter=broken\n"})
     project.git("branch", "-f", "sprint/s")
@@ -107,6 +110,7 @@ def test_a_linked_file_is_copied_and_an_edited_copy_is_not_overwritten(project):
     assert (project.sandbox.path / "secrets").read_text() == "KEY=1\n"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_copied_files_stay_out_of_git_add_and_the_users_excludes_still_work(project):
     (project.sandbox.home / ".config/git").mkdir(parents=True)
     (project.sandbox.home / ".config/git/ignore").write_text("*.swp")
@@ -133,6 +137,7 @@ def test_copied_files_enter_no_snapshot(project, forced):
     assert worker.sh("cat .env; git log --format=%s").count("Two") == forced.count("Two")
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_commit_all_takes_everything_but_copies_and_nested_repositories(project):
     project.write(".env", "KEY=1")
     worker = Bench(project, copy=[".env"]).open()
@@ -144,6 +149,7 @@ def test_commit_all_takes_everything_but_copies_and_nested_repositories(project)
     assert worker.sh("git status -s") == "?? .env\n?? scratch/"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_commit_all_joins_work_done_on_a_detached_head(project, worker):
     worker.sh("echo c > c.txt; git add .; git commit -qm C; git checkout -q HEAD~; echo d > d.txt")
     commit = worker.commit_all()
@@ -151,6 +157,7 @@ def test_commit_all_joins_work_done_on_a_detached_head(project, worker):
     assert worker.sh("git status -sb; git rev-parse HEAD") == f"## {worker.branch}\n{commit}"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_sync_commits_loose_edits_and_keeps_both_sides_of_union_files(project, worker):
     (project.sandbox.home / "attributes").write_text("b.txt merge=union")
     project.git("config", "core.attributesFile", "~/attributes")
@@ -170,6 +177,7 @@ def test_a_copy_gives_way_when_the_target_begins_to_track_the_file(project):
     assert project.git("show", f"{worker.retire()}:settings.ini") == "shared"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_sparse_checkout_does_not_look_like_deleted_files(project):
     advance_target(project, {"in/a": "a", "out/b": "b"})
     project.git("sparse-checkout", "set", "--sparse-index", "in")
@@ -179,6 +187,7 @@ def test_a_sparse_checkout_does_not_look_like_deleted_files(project):
     assert project.git("diff", "--name-status", "sprint/s", worker.commit_all()) == "M\tin/a"
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_sync_never_commits_markers_and_commit_all_concludes_the_merge(project, worker):
     tip = advance_target(project, {"a.txt": "theirs\n"})
     worker.sh("echo ours > a.txt")
