@@ -139,6 +139,10 @@ class Client:
             return any(one.unshippable for one in Store(db).find_sprints(sprint))
         return False
 
+    def follows_pull_request(self, sprint: str) -> bool:
+        with reading(self.repo) as db:
+            return any(one.pull_request and one.pull_request.is_followed for one in Store(db).find_sprints(sprint))
+
     def resolve(self, sprint: str) -> str:
         """Start a worker that merges the source into the sprint's work. Nothing is shipped."""
         return self._call("resolve", sprint=sprint)

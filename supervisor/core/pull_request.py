@@ -56,7 +56,8 @@ class FollowUp(Record):
     threads: list[int] = field(default_factory=list)
     """The first comment of each review thread that is owed a reply."""
     answers_conversation: bool = False
-    pushed: bool = False
+    pushed: str = ""
+    """The commit that took it to GitHub."""
 
 
 class PullRequest(Record):

@@ -16,7 +16,7 @@ from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line, short
 
 # Replies are posted with the user's login, and the user's own comments count, so only a mark tells them apart.
-_OWN = re.compile(r"^<!-- devspace: reply of \S+ \w* -->\s*\Z", re.MULTILINE)
+_OWN = re.compile(r"^<!-- devspace: reply of .+ -->\s*\Z", re.MULTILINE)
 _THREADS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewThreads(first: 100, after: $after) {
@@ -102,13 +102,13 @@ def resolved_threads(github: GitHub, number: int) -> set[int]:
     return resolved
 
 
-def reply_of(task: Task) -> str:
+def reply_of(task: Task, commit: str) -> str:
     if task.no_change:
         lead, words = "Nothing was changed", task.no_change
     else:
-        lead, words = f"Addressed in {short(task.landed_as)}", task.summary
+        lead, words = f"Addressed in {short(commit)}", task.summary
     said = f": {defused(mask(one_line(words, 2000)))}" if words else ""
-    return f"{lead}{said}\n\n<!-- devspace: reply of {task.key} {short(task.landed_as)} -->"
+    return f"{lead}{said}\n\n<!-- devspace: reply of {task.key} -->"
 
 
 def send_replies(github: GitHub, number: int, follow_up: FollowUp, reply: str) -> list[str]:

@@ -13,10 +13,11 @@ from functools import partial
 
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.pull_request import Ci, FollowUp, MergeState, PullRequest, PullState
-from devspace.supervisor.core.status import State
+from devspace.supervisor.core.status import Killed, Reverted, State
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.target import Branch, Obstacle
+from devspace.supervisor.gate.tidying import put_away
 from devspace.supervisor.github.client import GitHub, Limited, Offline, Unavailable
 from devspace.supervisor.github.feedback import reply_of, send_replies
 from devspace.supervisor.github.looking import MOST_FOLLOW_UPS, Look, Sight, Work, merge_work
@@ -96,14 +97,14 @@ class PullRequests:
             self._looks[name].due = min(self._looks[name].due, time.monotonic() + SOONEST)
         may_write = self._writes[name].is_due
         if pull.state is PullState.OPENING:
-            if may_write:
+            if may_write and not pull.paused:
                 self._push(sprint)
         elif pull.state is not PullState.OPEN:
             if may_write:
                 self._finish(sprint, pull, task)
-        elif follow_up and (task is None or task.dropped or task.state is State.KILLED):
+        elif follow_up and (task is None or task.dropped or isinstance(task.status, Killed | Reverted)):
             self._end_follow_up(name)
-        elif follow_up and task and task.state is State.LANDED and may_write:
+        elif follow_up and task and task.state is State.LANDED and may_write and not pull.paused:
             if follow_up.pushed:
                 self._reply(sprint, pull, follow_up, task)
             else:
@@ -186,8 +187,7 @@ class PullRequests:
         if found.state != "open":
             pull.state, pull.trouble = PullState.MERGED if found.merged_at else PullState.CLOSED, ""
             pull.merge_commit = (found.merged_at and found.merge_commit_sha) or ""
-            kept = "" if found.merged_at else f" without a merge. Its work stays on {sprint.target}"
-            self._log(sprint, f"{pull.url} was {pull.state}{kept}", alert=True)
+            self._log(sprint, f"{pull.url} was {pull.state}", alert=True)
             return
         pull.ci, pull.review = sight.ci, feedback.review
         pull.merge = pull.merge if sight.merge is MergeState.UNKNOWN else sight.merge
@@ -261,7 +261,12 @@ class PullRequests:
                 self._log(sprint, f"A reply was not posted: {refusal}")
             self._end_follow_up(sprint.name)
 
-        send = partial(send_replies, self._github(sprint.name, pull), pull.number, follow_up, reply_of(task))
+        def send() -> list[str]:
+            # Joined to what others pushed, its commit may have been made anew.
+            commit = task.landed_as if self.ctx.repo.git.is_ancestor(task.landed_as, head) else head
+            return send_replies(github, pull.number, follow_up, reply_of(task, commit))
+
+        github, head = self._github(sprint.name, pull), follow_up.pushed
         failed = partial(self._failed, sprint.name, self._writes[sprint.name])
         self.ctx.background(("pull", sprint.name), send, sent, failed)
 
@@ -272,10 +277,34 @@ class PullRequests:
             self._writes[name].wait(0)
 
     def _finish(self, sprint: Sprint, pull: PullRequest, task: Task | None) -> None:
-        if task and task.state not in (State.LANDED, State.KILLED):
+        name, git, branch = sprint.name, self.ctx.repo.git, Branch(self.ctx.repo, sprint.target)
+        if task and task in self.store.unfinished(name):
             transitions.kill(self.store, task, f"its pull request was {pull.state}")
-        pull.follow_up, pull.tidied = None, True
-        self.store.save_sprint(sprint)
+        if self.gate.is_using(sprint):
+            return
+        remote, base_remote = (self.gate.sharing.remote(name, one) for one in (pull.remote, pull.base_remote))
+
+        def has_more() -> bool:
+            if pull.state is PullState.CLOSED:
+                return False
+            # Work that builds on this one is cut from the merge.
+            base_remote.fetch(str(sprint.source))
+            merged = git.resolve(pull.head) or remote.tracking(branch.name)
+            return bool(tip := branch.read()[0]) and not git.is_ancestor(tip, merged)
+
+        def end(has_more: bool) -> None:
+            if self.following.get(name) != pull or pull.state is PullState.OPEN:
+                return
+            now = self.store.sprints[name]
+            with self.store.transaction():
+                now.pull_request, pull.follow_up, pull.trouble, pull.tidied = pull, None, "", True
+                self.store.save_sprint(now)
+                if has_more:
+                    self._log(now, f"{now.target} stays: it has commits that {pull.url} lacked", alert=True)
+                elif not put_away(self.store, now, pull.merge_commit):
+                    self._log(now, f"{now.target} stays, for the tasks that are unfinished")
+
+        self.ctx.background(("pull", name), has_more, end, partial(self._failed, name, self._writes[name]))
 
     def _failed(self, name: str, timer: _Timer, error: Exception) -> None:
         self._note_outage(error)

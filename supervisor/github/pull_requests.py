@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
-
-import msgspec
 
 from devspace.supervisor.core.pull_request import PullRequest, PullState
 from devspace.supervisor.core.status import State
@@ -21,7 +20,6 @@ from devspace.supervisor.github.replies import ListedPull
 from devspace.supervisor.github.repository import base_remote, repository_at
 from devspace.supervisor.system.text import listing
 from devspace.supervisor.workers.context import Context
-from devspace.supervisor.workspaces.merging import merge
 
 
 def request_pull_request(store: Store, sprint: Sprint, closes: int = 0) -> None:
@@ -58,16 +56,16 @@ class Offering:
         key = offering_key(self.sprint)
         known = self.ctx.call(self._take_in_hand)
         try:
-            return self._offer(shipment, remote, known)
+            if not (self.by_person or (known and known.state in (PullState.OPENING, PullState.OPEN))):
+                return "Nothing was pushed: the pull request is no longer wanted."
+            issue = shipment.sprint.issue
+            return self._offer(shipment, remote, known or PullRequest(closes=issue.number if issue else 0))
         finally:
             self.ctx.post(lambda: self.ctx.jobs.discard(key))
 
-    def _take_in_hand(self) -> PullRequest:
+    def _take_in_hand(self) -> PullRequest | None:
         self.ctx.jobs.add(offering_key(self.sprint))
-        sprint = self.ctx.store.sprints[self.sprint]
-        return msgspec.structs.replace(
-            sprint.pull_request or PullRequest(closes=sprint.issue.number if sprint.issue else 0)
-        )
+        return copy(self.ctx.store.sprints[self.sprint].pull_request)
 
     def _offer(self, shipment: Shipment, remote: Remote, known: PullRequest) -> str:
         sprint, lander, repo = shipment.sprint, shipment.target, remote.repo
@@ -82,12 +80,15 @@ class Offering:
         is_ours = pull is not None and pull.number == known.number
         if not is_ours and (why := self._has_ended(github, known, lander)):
             return why
-        if not pull and is_shipped(repo.git, lander.open(), f"refs/heads/{sprint.source}"):
+        # The source here may be ahead of GitHub's, or behind it.
+        sources = filter(
+            None, (repo.git.resolve(f"refs/{place}/{sprint.source}") for place in ("heads", f"remotes/{base}"))
+        )
+        if not pull and any(is_shipped(repo.git, lander.open(), source) for source in sources):
             return f"There is nothing to ship: {sprint.source} already has all of {sprint.target}."
         if is_ours:
             self._take_in_pushes(shipment, remote)
-        shipment.deliver(lander)
-        commit = self._vouched_for(shipment)
+        commit = self._passing(shipment)
         lander.on_step(f"pushing to {remote.name}")
         remote.publish(sprint.target, commit)
         if pull:
@@ -123,17 +124,21 @@ class Offering:
         if not (published and tip) or git.is_ancestor(published, tip):
             return
         remote.require_no_dropped_history(name, tip, published)
-        if not (merged := merge(git, published, tip, lander.setting.config.gate.union)).clean:
+        if not (merged := lander.merge(published, tip)).clean:
             there = f"{remote.name}/{name}"
             message = f"{there} has commits that conflict with {name} in {listing(merged.conflicts)}."
             raise ConflictingPush(message, f"Merge {there} into it, then ship again.", published)
         replace(lander, remote=remote).open()
 
-    def _vouched_for(self, shipment: Shipment) -> str:
-        """The commit to push. With nobody there to ask for it, that is only ever one that the check has passed."""
+    def _passing(self, shipment: Shipment) -> str:
+        """The commit to push. Only a person commits the ledger: the checkout's would undo an edit made on GitHub."""
         lander, store = shipment.target, self.ctx.store
-        tip = lander.branch.read()[0]
-        if self.by_person or tip in self.ctx.call(lambda: [task.landed_as for task in store.current(self.sprint)]):
+        if self.by_person:
+            shipment.deliver(lander)
+            return lander.branch.read()[0]
+        tip, landings = lander.open(), self.ctx.call(lambda: [task.landed_as for task in store.current(self.sprint)])
+        # A landing has passed already, but perhaps only with what earlier checks had left behind.
+        if tip in landings and not lander.setting.is_warm:
             return tip
         if not (verdict := lander.check_candidate(tip)).passed:
             raise Obstacle(f"Nothing was pushed: on {lander.branch.name}, {verdict.what}.", verdict.output)
@@ -149,8 +154,8 @@ class Offering:
         pull.trouble, pull.changed_at = "", time.time()
         if self.by_person:
             pull.follow_ups, pull.ci_attempts, pull.paused = 0, 0, False
-        if pull.follow_up and (task := store.tasks.get(pull.follow_up.serial)):
-            pull.follow_up.pushed = task.state is State.LANDED
+        if pull.follow_up and (task := store.tasks.get(pull.follow_up.serial)) and task.state is State.LANDED:
+            pull.follow_up.pushed = commit
         self._save(pull)
 
     def _save(self, pull: PullRequest) -> None:

@@ -54,7 +54,7 @@ def reject(task: str, words: tuple[str, ...]) -> None:
 
 @command()
 @click.argument("ledger", type=PLAN, help="a sprint's ledger or name, a spawned task's id, or adhoc for this branch's")
-@click.option("--pr", is_flag=True, help="push the sprint's branch and open a pull request with gh")
+@click.option("--pr", is_flag=True, help="push the branch, open a pull request with gh, and follow it")
 @click.option(
     "--resolve", is_flag=True, help="if the branch has moved and conflicts or turns red, start a worker on it"
 )
@@ -69,6 +69,8 @@ def ship(ledger: str, pr: bool, resolve: bool) -> Exit:
         if resolve or confirm("Start that worker now?"):
             say(client.resolve(name))
         return error.status
+    if pr and client.follows_pull_request(name):
+        remark("Failed CI, comments and conflicts now start follow-ups, within the caps. To end that: devspace stop")
     return Exit.OK
 
 

@@ -213,9 +213,8 @@ def test_its_end_stops_the_follow_up(rig, repository, pull, end):
     pull.close() if end == "close" else pull.merge(end)
     rig.look()
     assert task.state is State.KILLED and not rig.step.following
-    if end == "close":
-        assert "a" in rig.files() and not rig.sprint.shipped_as
-    else:
+    assert rig.sprint.to_tidy and rig.sprint.shipped_as == (pull.merge_commit or "")
+    if end != "close":
         assert "nothing to ship" in rig.ship(pull_request=True).lower() and len(repository.pulls) == 1
 
 
@@ -228,7 +227,7 @@ def test_work_that_lands_after_the_merge_is_kept_and_not_pushed(rig, repository,
     rig.land(task, {"a": "too late"})
     assert rig.record.state is PullState.MERGED and not rig.step.following
     assert not repository.tip("sprint/s") and len(repository.pulls) == 1
-    assert rig.git("for-each-ref", "--contains", task.landed_as)
+    assert rig.tip() == task.landed_as and not rig.sprint.to_tidy
 
 
 def test_a_remote_that_is_not_on_github_gets_nothing(rig, project):
