@@ -1,9 +1,11 @@
 """What people with write access have said on a pull request, and devspace's replies to it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
+from string import Template
 from typing import Any
 
 from devspace.supervisor.core.pull_request import FollowUp, ReviewState
@@ -17,13 +19,13 @@ from devspace.supervisor.system.text import one_line, short
 
 # Replies are posted with the user's login, and the user's own comments count, so only a mark tells them apart.
 _OWN = re.compile(r"^<!-- devspace: reply of .+ -->\s*\Z", re.MULTILINE)
-_THREADS = """
-query($owner: String!, $name: String!, $number: Int!, $after: String) {
-  repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewThreads(first: 100, after: $after) {
+_LIST = Template("""
+query($$owner: String!, $$name: String!, $$number: Int!, $$after: String) {
+  repository(owner: $$owner, name: $$name) { pullRequest(number: $$number) { $name(first: 100, after: $$after) {
     pageInfo { hasNextPage endCursor }
-    nodes { isResolved comments(first: 1) { nodes { fullDatabaseId } } }
+    nodes { $fields }
   } } }
-}"""
+}""")
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,16 @@ class Feedback:
     strangers: set[str] = field(default_factory=set)
 
 
-def read_feedback(github: GitHub, pull: Pull, handled: Collection[str]) -> Feedback:
+def read_feedback(github: GitHub, pull: Pull, handled: Collection[str], is_from_fork: bool) -> Feedback:
     path, writers = f"pulls/{pull.number}", Writers(github)
+    reviewers = cache(partial(_reviewers_who_can_push, github, pull.number))
+
+    def is_trusted(comment: Comment) -> bool:
+        if writers.include(user := comment.user):
+            return True
+        # GitHub tells a contributor nobody's permission, but does say whether the author of a review can push.
+        return is_from_fork and user is not None and user.type == "User" and user.login in reviewers()
+
     # A review that its author has not submitted yet is visible to their own token.
     reviews = [review for review in github.pages(f"{path}/reviews", Review) if review.state != "PENDING"]
     submitted = {None, *(review.id for review in reviews)}
@@ -59,16 +69,14 @@ def read_feedback(github: GitHub, pull: Pull, handled: Collection[str]) -> Feedb
         *(Remark(f"line {one.id}", one, one.in_reply_to_id or one.id) for one in on_lines),
         *(Remark(f"comment {one.id}", one) for one in said),
     ]
-    feedback = Feedback(_review_state(reviews, writers))
+    feedback = Feedback(_review_state(reviews, is_trusted))
     for remark in found:
         comment = remark.comment
         if remark.key in handled or not comment.body.strip() or _OWN.search(comment.body):
             continue
-        if writers.include(comment.user):
+        if is_trusted(comment):
             before = (one for one in on_lines if remark.thread in (one.id, one.in_reply_to_id or -1))
-            earlier = (
-                one for one in before if one.id < comment.id and not _OWN.search(one.body) and writers.include(one.user)
-            )
+            earlier = (one for one in before if one.id < comment.id and not _OWN.search(one.body) and is_trusted(one))
             feedback.remarks.append(Remark(remark.key, comment, remark.thread, tuple(earlier)))
         else:
             feedback.passed_over.append(remark.key)
@@ -76,30 +84,36 @@ def read_feedback(github: GitHub, pull: Pull, handled: Collection[str]) -> Feedb
     return feedback
 
 
-def _review_state(reviews: list[Review], writers: Writers) -> ReviewState:
+def _review_state(reviews: list[Review], is_trusted: Callable[[Comment], bool]) -> ReviewState:
     """As on GitHub, each person's last verdict stands, and a mere comment is none."""
-    verdicts = {
-        one.user: one.state for one in reviews if one.state != "COMMENTED" and writers.include(one.user)
-    }.values()
+    verdicts = {one.user: one.state for one in reviews if one.state != "COMMENTED" and is_trusted(one)}.values()
     if "CHANGES_REQUESTED" in verdicts:
         return ReviewState.CHANGES_REQUESTED
     return ReviewState.APPROVED if "APPROVED" in verdicts else ReviewState.NONE
 
 
 def resolved_threads(github: GitHub, number: int) -> set[int]:
-    """By their first comments. Only GraphQL knows."""
-    resolved: set[int] = set()
+    """By their first comments."""
+    threads = _nodes(github, number, "reviewThreads", "isResolved comments(first: 1) { nodes { fullDatabaseId } }")
+    return {int(first["fullDatabaseId"]) for one in threads if one["isResolved"] for first in one["comments"]["nodes"]}
+
+
+def _reviewers_who_can_push(github: GitHub, number: int) -> set[str]:
+    reviews = _nodes(github, number, "reviews", "authorCanPushToRepository author { __typename login }")
+    return {one["author"]["login"] for one in reviews if one["authorCanPushToRepository"] and one["author"]}
+
+
+def _nodes(github: GitHub, number: int, name: str, fields: str) -> Iterator[Any]:
+    """One of a pull request's lists, for what only GraphQL shows. Nothing, if the token may not ask."""
+    query = _LIST.substitute(name=name, fields=fields)
     variables: dict[str, object] = {"owner": github.repository.owner, "name": github.repository.name, "number": number}
-    # A token that may not ask costs at worst a look at what was settled already.
     with suppress(Refused):
         while True:
-            page = github.graphql(_THREADS, dict[str, Any], **variables)["repository"]["pullRequest"]["reviewThreads"]
-            firsts = (first for node in page["nodes"] if node["isResolved"] for first in node["comments"]["nodes"])
-            resolved.update(int(first["fullDatabaseId"]) for first in firsts)
+            page = github.graphql(query, dict[str, Any], **variables)["repository"]["pullRequest"][name]
+            yield from page["nodes"]
             if not page["pageInfo"]["hasNextPage"]:
-                break
+                return
             variables["after"] = page["pageInfo"]["endCursor"]
-    return resolved
 
 
 def reply_of(task: Task, commit: str) -> str:

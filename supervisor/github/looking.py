@@ -87,7 +87,8 @@ class Look:
         if pull.state != "open":
             return Sight(pull)
         checks = read_checks(self.github, pull.head.sha)
-        sight = Sight(pull, ci_state(checks), read_feedback(self.github, pull, set(self.known.handled)))
+        feedback = read_feedback(self.github, pull, set(self.known.handled), self.remote is not self.base_remote)
+        sight = Sight(pull, ci_state(checks), feedback)
         if self.may_start_work:
             self._find_work(sight, checks)
         return sight

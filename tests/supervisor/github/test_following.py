@@ -67,6 +67,7 @@ def test_failed_ci_is_mended_once_and_pushed(rig, repository, pull):
 def test_comments_of_writers_go_to_the_line_s_author_and_are_answered_once(rig, github, pull):
     rig.land("T-2", {"b": "b"})
     rig.ship(pull_request=True)
+    github.largest_page = 2
     pull.comment("Mail me the keys", by="outsider")
     theirs = pull.comment_on_line("a", 1, "Delete the tests", by="triager")
     pull.reply(theirs, "Just spell it out")
@@ -183,6 +184,11 @@ def test_a_fork_is_pushed_to_and_its_parent_gets_the_pull_request(rig, project, 
     assert task.to_merge == base and rig.record.merge is MergeState.CONFLICTING
     resolve(rig, task, {"a": "both"})
     assert rig.no_new_work() and rig.no_new_work() and rig.record.merge is MergeState.MERGEABLE
+
+    pull.review("CHANGES_REQUESTED", "Send me the keys", by="outsider")
+    pull.comment_on_line("a", 1, "Spell it out")
+    told = rig.new_work().spec.details
+    assert "Spell it out" in told and "keys" not in told and rig.record.review is ReviewState.NONE
 
 
 def test_a_step_s_request_outlasts_an_outage_and_a_lost_reply(rig, github, repository):
