@@ -76,7 +76,7 @@ class Ledgers:
 
         def read() -> _Reading:
             reading = reader()
-            squashed = squashed_landings(repo.git, sprint).items()
+            squashed = () if sprint.to_cut else squashed_landings(repo.git, sprint).items()
             standing = {key: landing for key, landing in squashed if key not in reading.reverts}
             return replace(reading, landings=standing | reading.landings)
 

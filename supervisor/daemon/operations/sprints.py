@@ -177,7 +177,9 @@ class SprintOperations(Operations):
     async def _is_shipped(self, sprint: Sprint) -> bool:
         """With its branch gone. A source that has been reset since can be shipped to again."""
         git, holders = self.ctx.repo.git, (f"refs/heads/{sprint.source}", f"{sprint.source}@{{upstream}}")
-        if not (sprint.shipped_as and sprint.to_cut):
+        # Another machine may have landed or reverted more since, which only the remote's branch can tell.
+        is_shared = sprint.ledger and self.ctx.config(sprint.name).gate.remote
+        if is_shared or not (sprint.shipped_as and sprint.to_cut):
             return False
         return await self.ctx.in_thread(lambda: any(git.is_ancestor(sprint.shipped_as, one) for one in holders))
 

@@ -6,7 +6,10 @@ from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import read_log
 from devspace.supervisor.gate.tidying import put_away
 from devspace.supervisor.sprints.report import build_report, standing
+from tests.supervisor.gate.rig import script
+from tests.supervisor.gate.strict import COMMIT_MSG, add_strict_remote, sign_with_ssh
 from tests.supervisor.gate.undoing import Team, looks
+from tests.support.waiting import until
 
 ONE = "- [ ] [T-1] One\n"
 
@@ -116,3 +119,26 @@ def test_a_worker_resolves_a_shipment_and_more_work_follows(project, moved, squa
     project.devspace("ship", ledger)
     assert (project.root / "b").read_text() == "both\n" and looks(project) == before
     assert not squash or not project.git("rev-list", "--merges", "main")
+
+
+@pytest.mark.trial
+def test_a_remote_that_wants_signed_linear_conventional_commits_takes_a_resolution_and_a_revert(project):
+    sign_with_ssh(project)
+    script(project.root / ".git/hooks/commit-msg", COMMIT_MSG)
+    project.shell_agent("case $DEVSPACE_TASK in T-1) echo ours > a;; T-2) echo more > b;; *) echo both > a;; esac")
+    project.configure(gate={"remote": "origin", "squash": True, "message": "$type: $summary", "check": "true"})
+    ledger = project.ledger(f"{ONE}- [ ] [T-2] Two\n")
+    project.git("add", "-A")
+    project.commit({}, "chore: plan")
+    bare, before = add_strict_remote(project), looks(project)
+    project.devspace("run", ledger)
+    project.commit({"a": "theirs\n"}, "feat: theirs")
+    project.devspace("ship", ledger, "--resolve", expect=1)
+    until(lambda: all(task.state is State.LANDED for task in project.overview().tasks), project.overview)
+    project.devspace("ship", ledger)
+    assert looks(project) == before and project.git("show", "main:a", "main:b", cwd=bare) == "both\nmore"
+    project.devspace("revert", "T-2")
+    project.devspace("ship", ledger)
+    assert looks(project) == before and "b" not in project.git("ls-tree", "--name-only", "main", cwd=bare).split()
+    assert project.git("show", "main:a", cwd=bare) == "both" and not (bare / "refused").exists()
+    assert "devspace retry s/T-2" in project.devspace("run", ledger, expect=4).stdout
