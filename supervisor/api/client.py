@@ -68,7 +68,7 @@ class Client:
         return self._call("set_workers", sprint=sprint, count=count)
 
     def spawn(self, text: str, agent: str | None = None, model: str | None = None) -> str:
-        """Start a worker on free text. Returns the new task's SPRINT/ID."""
+        """Start a worker on free text, cut from the current branch. Returns the new task's SPRINT/ID."""
         return self._call("spawn", text=text, agent=agent, model=model)
 
     def spawn_issue(self, number: int, text: str = "", agent: str | None = None, model: str | None = None) -> str:
@@ -81,6 +81,11 @@ class Client:
 
     def stop_watching(self) -> str:
         return self._insist("stop_watching")
+
+    def add_task(self, sprint: str | Path, text: str, agent: str | None = None, model: str | None = None) -> str:
+        """`spawn`, as one more task of a sprint, or of a ledger that has not been run."""
+        named = str(sprint.resolve()) if isinstance(sprint, Path) else sprint
+        return self._call("add_task", sprint=named, text=text, agent=agent, model=model)
 
     def start_task(self, task: str) -> str:
         """Start one ready task now, even in a paused or full sprint."""

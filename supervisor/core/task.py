@@ -425,6 +425,11 @@ class Sprint(Record):
         return self.group == AD_HOC
 
     @property
+    def is_history(self) -> bool:
+        """A spawned task that has been shipped. These pile up, so the supervisor's rounds pass them over."""
+        return self.settled and bool(self.shipped_as) and self.is_spawned
+
+    @property
     def project(self) -> Path:
         """Where its configuration is read."""
         return Path(self.checkout, self.subfolder)

@@ -98,10 +98,10 @@ class Supervisor:
         self.ctx.recall_secrets()
         self.store.set_note("stopped", False)
         live = {task.sprint for task in self.store.tasks.values() if task.is_live}
-        for sprint in self.store.sprints.values():
+        for sprint in (one for one in self.store.sprints.values() if not one.is_history):
             self.ctx.config(sprint.name)
             # A sprint that had come to rest must not start on later edits just because someone opens the screen.
-            if sprint.active and sprint.settled and sprint.name not in live:
+            if sprint.active and sprint.settled and sprint.ledger and sprint.name not in live:
                 sprint.active = False
                 self.store.save_sprint(sprint)
 

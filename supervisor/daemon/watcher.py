@@ -17,7 +17,7 @@ class Watcher:
         self.stop = threading.Event()
 
     def reconcile(self) -> None:
-        sprints = self.ctx.store.sprints.values()
+        sprints = [sprint for sprint in self.ctx.store.sprints.values() if not sprint.is_history]
         files = {Path(sprint.ledger) for sprint in sprints if sprint.ledger}
         files.update(path for sprint in sprints for path in config_files(sprint.project))
         if files != self.files:

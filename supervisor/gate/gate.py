@@ -111,8 +111,7 @@ class Gate:
             self._base_checks.steer(gate_is_wanted=bool(line or self._turns))
             if not ctx.busy(_JOB):
                 self._start_next(line)
-            for sprint in ctx.store.sprints.values():
-                self._watch.look(sprint)
+            self._watch.look_at_all()
         self._publish(submitted)
 
     def check_base(self, sprint: Sprint) -> None:

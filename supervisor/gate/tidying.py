@@ -32,6 +32,14 @@ def put_away(store: Store, sprint: Sprint, shipped_as: str = "") -> bool:
     return True
 
 
+def put_away_if_unused(store: Store, task: Task) -> bool:
+    """A spawned task that was killed before anything landed leaves no branch. A retry cuts it again."""
+    sprint = store.sprints[task.sprint]
+    is_alone = isinstance(task.status, Killed) and sprint.name == task.key
+    is_unused = not (sprint.to_cut or sprint.shipped_as) and store.note(tip_note(sprint), "") in ("", sprint.base)
+    return is_alone and is_unused and put_away(store, sprint)
+
+
 def needing_branch(store: Store, sprint: Sprint) -> list[Task]:
     """One that has left the ledger with its worktree may be put back."""
     tasks = (task for task in store.tasks.values() if task.sprint == sprint.name)

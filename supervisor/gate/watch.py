@@ -32,6 +32,8 @@ class Watch:
         self.states: dict[str, TargetState] = {}
         self._stamps: dict[str, object] = {}
         self._audited: set[str] = set()
+        self._with_work: set[str] = set()
+        """Until a spawned task's work is on its way to its branch, that holds nothing to lose."""
         self.own_moves: dict[str, tuple[str, str]] = {}
         """From where to where the gate last moved each branch. git need not be asked about such a move."""
 
@@ -48,9 +50,15 @@ class Watch:
         seen = self.states.get(sprint.name)
         return seen.tip if seen and not self.is_reading(sprint) else None
 
+    def look_at_all(self) -> None:
+        store = self.ctx.store
+        self._with_work = {task.sprint for task in store.tasks.values() if task.at_gate or task.landed_as}
+        for sprint in store.sprints.values():
+            self.look(sprint)
+
     def look(self, sprint: Sprint) -> None:
         """Runs git only when a ref has changed on disk."""
-        if sprint.to_cut:
+        if sprint.to_cut or sprint.is_history or (sprint.is_spawned and sprint.name not in self._with_work):
             self.states.pop(sprint.name, None)
             self._stamps.pop(sprint.name, None)
             return

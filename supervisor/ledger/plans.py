@@ -1,8 +1,10 @@
 """Reads and ticks a plan in any format. docs/plans.md says how each is recognised."""
 
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -22,7 +24,7 @@ from devspace.supervisor.ledger.formats import (
 )
 from devspace.supervisor.ledger.formats.entries import as_ledger
 from devspace.supervisor.ledger.formats.source import Format, Source
-from devspace.supervisor.ledger.line import is_in_our_syntax
+from devspace.supervisor.ledger.line import format_task, is_in_our_syntax
 from devspace.supervisor.ledger.location import directions, plan_files
 from devspace.supervisor.ledger.markdown import from_scan
 from devspace.supervisor.ledger.model import Ledger, LedgerError, require_few_enough
@@ -88,6 +90,36 @@ def tick(path: Path, *specs: Spec, done: bool = True, choice: str = "") -> bool:
                 yield mark.path, Edit(mark.start, mark.end, mark.when_done if done else mark.when_open)
 
     return _change(path, choice, edits)
+
+
+def append(path: Path, spec: Spec, taken: Collection[str], choice: str = "") -> str:
+    """Write a task at the end of a ledger, under an id that is not `taken`, and return that id.
+
+    Returns "" and adds nothing if the plan is another tool's, or would not be read back as it was plus this task.
+    """
+    assign_ids(path, choice)
+    for _ in range(_EDIT_TRIES):
+        if (ledger := _read(path, files := _load(path), choice)).format:
+            return ""
+        numbers = (re.match(r"T-(\d+)", name) for name in (*taken, *ledger.lines))
+        new = replace(spec, id=f"T-{1 + max((int(number[1]) for number in numbers if number), default=0)}")
+        end = len(files[path].text)
+        # In a quote, nothing is a task or a field.
+        quoted = replace(new, details=textwrap.indent(new.details, "> "))
+        entry = next(filter(None, (_entry_for(one, ledger, path, files[path], choice) for one in (new, quoted))), "")
+        if not entry or apply_edits(path, files[path], [Edit(end, end, entry)]):
+            return entry and new.id
+    raise _keeps_changing(path)
+
+
+def _entry_for(spec: Spec, ledger: Ledger, path: Path, seen: TextFile, choice: str) -> str:
+    text = seen.text
+    entry = ("\n" * (not text.endswith("\n")) + format_task(spec)).replace("\n", "\r\n" if "\r\n" in text else "\n")
+    with suppress(DevspaceError, UnicodeError):
+        entry.encode(seen.encoding)
+        if parse_plan(path, ((path, text + entry),), choice).tasks == [*ledger.tasks, spec]:
+            return entry
+    return ""
 
 
 def is_export(path: Path) -> bool:
@@ -158,4 +190,8 @@ def _change(path: Path, choice: str, edits_for: Callable[[Ledger], _Edits]) -> b
             edits[file].append(edit)
         if all(apply_edits(file, files[file], edits[file]) for file in edits):
             return bool(edits)
-    raise DevspaceError(f"{path} keeps changing, so it was left as it is.", "Try again once it is saved.", Exit.FAILED)
+    raise _keeps_changing(path)
+
+
+def _keeps_changing(path: Path) -> DevspaceError:
+    return DevspaceError(f"{path} keeps changing, so it was left as it is.", "Try again once it is saved.", Exit.FAILED)

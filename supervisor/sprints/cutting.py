@@ -1,6 +1,6 @@
 """Makes a target just before a task needs it: for a spawned task, and for more work on a sprint that was at rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -19,7 +19,7 @@ from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workers.spawning import last_landed
 
 
-def has_target(ctx: Context, task: Task, builds_on: list[Task]) -> bool:
+def has_target(ctx: Context, task: Task, builds_on: Iterable[Task] = ()) -> bool:
     """Whether the task has a branch to start from. If not, that is being seen to: ask again."""
     sprint = ctx.store.sprints[task.sprint]
     if not (sprint.to_cut or sprint.shipped_as):
@@ -40,7 +40,7 @@ async def bring_back_target(ctx: Context, name: str) -> None:
         raise errors[0]
 
 
-def _cut(ctx: Context, sprint: Sprint, builds_on: list[Task], failed: Callable[[Exception], None]) -> None:
+def _cut(ctx: Context, sprint: Sprint, builds_on: Iterable[Task], failed: Callable[[Exception], None]) -> None:
     store, landed = ctx.store, last_landed(ctx.store, sprint)
     needed = (sprint, *(store.sprints[one.sprint] for one in builds_on))
     is_first = sprint.is_spawned and not any(one.started_at or one.landed_as for one in store.current(sprint.name))
@@ -99,7 +99,9 @@ class _Cut:
                 self.last_tip if self._is_missing_from(start) else start
             )
             branch.create(tip)
-        if tip == start or (is_own and git.is_ancestor(tip, start) and branch.try_move(tip, start)):
+        # Other machines may have begun on a branch that has no landing yet.
+        may_move = is_own and not (self.gate.remote and tip == self.known.base)
+        if tip == start or (may_move and git.is_ancestor(tip, start) and branch.try_move(tip, start)):
             return Target(name, source, start)
         return Target(name, source, tip if self.is_first else self.known.base)
 

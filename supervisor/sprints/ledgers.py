@@ -20,10 +20,11 @@ from devspace.supervisor.gate.tidying import branch_job
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.location import find_plan, plan_stamp
 from devspace.supervisor.ledger.model import Ledger
-from devspace.supervisor.ledger.plans import assign_ids, read_ledger, require_known_agents, tick
+from devspace.supervisor.ledger.plans import append, assign_ids, read_ledger, require_known_agents, tick
 from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.workers import spawning
 from devspace.supervisor.workers.context import Context, next_round, until
 from devspace.supervisor.workers.instructions import amendment
 from devspace.supervisor.workspaces import scope
@@ -118,6 +119,16 @@ class Ledgers:
     def _branch_is_changing(self, name: str) -> bool:
         sprint = self.store.sprints.get(name)
         return sprint is not None and (sprint.to_tidy or self.ctx.busy(branch_job(sprint)))
+
+    async def add(self, sprint: Sprint, spec: Spec) -> Task:
+        """Add a task to the sprint's ledger, or beside it if the ledger cannot take it."""
+        path, name, choice = Path(str(sprint.ledger)), sprint.name, sprint.format
+        taken = [task.id for task in self.store.tasks.values() if task.sprint == name]
+        is_followed, read = has_own_ledger(sprint) and path.exists(), self._reader(sprint, give_ids=False)
+        if not (is_followed and (written := await self.ctx.in_thread(lambda: append(path, spec, taken, choice)))):
+            return spawning.add_beside_ledger(self.ctx, self.store.sprints[name], spec)
+        self._take_in(name, await self.ctx.in_thread(read))
+        return self.store.find(f"{name}/{written}")
 
     async def audit(self, sprint: Sprint) -> None:
         """Open again what is no longer on the target, for a person who is about to act on the sprint."""

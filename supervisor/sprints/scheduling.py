@@ -74,6 +74,8 @@ class Scheduling:
         if (issue := self.store.sprints[task.sprint].issue) and issue.waits_for:
             return f"waits for {', '.join(issue.waits_for)} to be closed"
         needed = [(name, self.named.get((task.group, name))) for name in task.spec.depends]
+        # What a follow-up builds on had landed, and may since have been tidied out of the ledger.
+        needed = [(name, other) for name, other in needed if other or not task.follows]
         if unmet := [(name, other) for name, other in needed if not other or other.state is not State.LANDED]:
             lost = [name for name, other in unmet if other and other.state in (State.FAILED, State.KILLED)]
             return f"{', '.join(lost)} did not land" if lost else f"waits for {', '.join(name for name, _ in unmet)}"
@@ -187,7 +189,9 @@ class Scheduling:
         elif time.time() < task.not_before:
             self.delayed.add(task.sprint)
             self.ctx.wake_in(task.not_before - time.time())
-        elif not has_target(self.ctx, task, [self.named[task.group, name] for name in task.spec.depends]):
+        elif not has_target(
+            self.ctx, task, filter(None, (self.named.get((task.group, name)) for name in task.spec.depends))
+        ):
             self.delayed.add(task.sprint)
         elif task.follows and not take_over_worker(self.store, task):
             self._delay(task, f"the worktree of {task.follows} is still being put away")

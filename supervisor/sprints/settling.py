@@ -1,7 +1,7 @@
 """The step that marks a sprint as settled once nothing in it can move without a person. It runs last."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from devspace.supervisor.core.status import AtGate, RateLimited, Remote, Running, Stalled, State
 from devspace.supervisor.core.task import Task
@@ -24,8 +24,11 @@ class Settling:
 
     def reconcile(self) -> None:
         moves_before, self.moves = self.moves, self.store.moves.copy()
+        by_sprint = defaultdict(list)
+        for task in self.store.current():
+            by_sprint[task.sprint].append(task)
         for sprint in self.store.sprints.values():
-            tasks = self.store.current(sprint.name)
+            tasks = by_sprint[sprint.name]
             settled = not (
                 sprint.name in self.scheduling.delayed
                 or self.scheduling.ledgers.is_changing(sprint)
@@ -47,7 +50,11 @@ class Settling:
                     finished = counts[State.LANDED] == len(tasks)
                     stuck = counts[State.LANDED] + counts[State.KILLED] < len(tasks)
                     text = f"{sprint.name} {'needs a person' if stuck else 'is finished'}: {summary}"
-                    self.store.log("sprint", text, sprint=sprint.name, alert=True)
+                    to_ship = not (sprint.issue or sprint.pull_request or sprint.source in (None, sprint.target))
+                    if finished and sprint.is_spawned and to_ship:
+                        text += f". To take it into {sprint.source}, run: devspace ship {sprint.name}"
+                    # A spawned task that needs a person has said so itself.
+                    self.store.log("sprint", text, sprint=sprint.name, alert=finished or not sprint.is_spawned)
                     # Tasks written into a finished ledger later wait to be asked for.
                     sprint.active = not finished
                 sprint.settled = settled

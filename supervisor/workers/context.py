@@ -71,8 +71,8 @@ class Context:
 
     def recall_secrets(self) -> None:
         """None is stored, so a new supervisor learns them from the files and from the workers that are still alive."""
-        for sprint in self.store.sprints.values():
-            secrets.learn_folder(sprint.project)
+        for project in {sprint.project for sprint in self.store.sprints.values()}:
+            secrets.learn_folder(project)
         for task in self.store.tasks.values():
             if task.workspace:
                 secrets.learn_files(self.repo_of(task.sprint).root, brought(task.begun.files.worktree))

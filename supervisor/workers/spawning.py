@@ -1,6 +1,6 @@
-"""Adds tasks that no ledger lists: one that stands alone, and a follow-up of one that has landed.
+"""Adds tasks that no ledger lists: one that stands alone, one beside a ledger, and a follow-up of one that has landed.
 
-Both only change the store, so a step may call them inside a transaction of its own. The scheduler does the rest: it
+Each only changes the store, so a step may call it inside a transaction of its own. The scheduler does the rest: it
 cuts the branch when the task is about to start, and fails the task, saying why, if it cannot.
 """
 
@@ -13,7 +13,8 @@ from devspace.supervisor.core.status import Asking, Failed, Killed, Landed
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import AD_HOC, FOLLOW_UP, Spec, Sprint, Task
 from devspace.supervisor.core.worker import Setbacks
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.checkout import CheckedOutFile
+from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workers.context import Context
@@ -37,6 +38,7 @@ def spawn(
     *,
     base: str = "",
     wanted: bool = False,
+    mark: str = "",
 ) -> Task:
     """Add a task with a `Sprint` of its own, which is cut from the branch `source` and ships to it.
 
@@ -44,13 +46,14 @@ def spawn(
     until they have been shipped (`Sprint.shipped_as`), and is only then cut, so it has their work.
     `repo` is the checkout whose configuration applies, and a bad one raises. `base` stands in for a `source` of None.
     Unless it is `wanted`, the task waits its turn: `workers` counts all spawned tasks together.
+    `mark` is for `SprintConfigs.take_anew`.
     """
     store, number = ctx.store, _next_number(ctx)
     spec = replace(spec, id=f"A-{number}")
     sprint = Sprint(f"{AD_HOC}/{spec.id}", str(repo.root), None, "", source, base, mask(spec.title))
     sprint.subfolder, sprint.active, sprint.paused, sprint.to_cut = repo.subfolder, True, False, True
     sprint.workers = next((other.workers for other in store.sprints_in(AD_HOC) if other.workers), None)
-    ctx.configs.take_anew(sprint)
+    ctx.configs.take_anew(sprint, mark)
     sprint.target = ctx.configs.of(sprint).gate.target or _branch_for(spec)
     if environment is not None:
         ctx.environments[sprint.name] = dict(environment)
@@ -60,6 +63,15 @@ def spawn(
         task.wanted = wanted
         transitions.wait_to_start(store, task)
     ctx.post()
+    return task
+
+
+def add_beside_ledger(ctx: Context, sprint: Sprint, spec: Spec) -> Task:
+    """Add a task that only the store knows of to a sprint."""
+    position = len(ctx.store.current(sprint.name))
+    task = ctx.store.add(sprint.name, replace(spec, id=f"A-{_next_number(ctx)}"), position)
+    task.in_ledger = False
+    ctx.store.save(task)
     return task
 
 
@@ -79,6 +91,7 @@ def follow_up(ctx: Context, task: Task, text: str, *, merge: str = "") -> Task:
         if follower := open_follow_up(store, task):
             _tell(store, follower, text, merge)
         else:
+            _renew_rules(ctx, store.sprints[task.sprint])
             follower = _add_follow_up(store, task, text, merge)
         # Only this task goes on: the rest of a sprint that is at rest stays so.
         follower.wanted, sprint = True, store.sprints[task.sprint]
@@ -99,6 +112,12 @@ def last_landed(store: Store, sprint: Sprint) -> Task | None:
     """Whose author takes on what concerns the whole sprint."""
     landed = (task for task in store.current(sprint.name) if task.landed_as)
     return max(landed, key=lambda task: task.since, default=None)
+
+
+def _renew_rules(ctx: Context, sprint: Sprint) -> None:
+    """More work on a spawned task that was shipped begins from the source as it is now, and so under its rules."""
+    if sprint.is_history and CheckedOutFile(sprint.project / CONFIG_FILE).head() == f"refs/heads/{sprint.source}":
+        ctx.configs.take_anew(sprint)
 
 
 def _add_follow_up(store: Store, task: Task, text: str, merge: str) -> Task:
@@ -140,8 +159,9 @@ def _tell(store: Store, follower: Task, text: str, merge: str) -> None:
 def _next_number(ctx: Context) -> int:
     """Also past the folders on disk, which outlive a store that was set aside."""
     folders = (ctx.repo.data_dir / "workers" / AD_HOC).glob("A-*")
-    names = [task.id for task in ctx.store.tasks.values() if task.group == AD_HOC] + [one.name for one in folders]
-    return 1 + max((int(name[2:]) for name in names if name[2:].isdigit()), default=0)
+    tasks = (task for task in ctx.store.tasks.values() if task.group == AD_HOC or not task.in_ledger)
+    names = [task.id for task in tasks] + [folder.name for folder in folders]
+    return 1 + max((int(name[2:]) for name in names if re.fullmatch("A-[0-9]+", name)), default=0)
 
 
 def _branch_for(spec: Spec) -> str:

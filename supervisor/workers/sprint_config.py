@@ -68,12 +68,12 @@ class SprintConfigs:
         except DevspaceError:
             return True
 
-    def take_anew(self, sprint: Sprint) -> None:
-        """Take the files as they are now, even if one has gone."""
+    def take_anew(self, sprint: Sprint, mark: str = "") -> None:
+        """Take the files as they are now, even if one has gone. A `mark` of the checkout saves asking git for one."""
         before = None
         with contextlib.suppress(DevspaceError):
             before = self.of(sprint) if sprint.name in self.store.sprints else None
-        self._followed[sprint.name] = followed = self._from_files(sprint)
+        self._followed[sprint.name] = followed = self._from_files(sprint, mark)
         sprint.check = followed.config.gate.check
         self.store.set_notice(_topic(sprint), "")
         if before:
@@ -81,7 +81,7 @@ class SprintConfigs:
 
     def refresh(self) -> None:
         troubles = {}
-        for sprint in self.store.sprints.values():
+        for sprint in (one for one in self.store.sprints.values() if not one.is_history):
             try:
                 self._refresh(sprint)
             except DevspaceError as error:
@@ -100,10 +100,10 @@ class SprintConfigs:
                 self._followed[sprint.name] = _Followed(copy, users, _config(sprint, users, copy.table))
         return self._followed[sprint.name]
 
-    def _from_files(self, sprint: Sprint) -> _Followed:
+    def _from_files(self, sprint: Sprint, mark: str = "") -> _Followed:
         files = config_files(sprint.project)
         stamps, (users, table) = _stamps(files), map(_table, files)
-        config, copy = _config(sprint, users, table), _Copy(table, table, CheckedOutFile(files[1]).mark())
+        config, copy = _config(sprint, users, table), _Copy(table, table, mark or CheckedOutFile(files[1]).mark())
         write_json(self._copy_file(sprint), asdict(copy))
         return _Followed(copy, users, config, stamps)
 

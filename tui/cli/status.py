@@ -5,11 +5,12 @@ from operator import attrgetter
 
 import click
 
-from devspace.supervisor.api.basics import one_line
+from devspace.supervisor.api.basics import listing, one_line
 from devspace.supervisor.api.overview import Overview, read_overview, reading
 from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.spend import Totals, spent_dollars
 from devspace.supervisor.api.tasks import (
+    AD_HOC,
     ENDED,
     Action,
     LogEntry,
@@ -61,7 +62,8 @@ def _print_tasks(overview: Overview) -> None:
         lines.append(
             "The supervisor is not running, so agents are held. To carry on, run `devspace` or `devspace run`."
         )
-    say("\n" + "\n".join(lines + _github_lines(overview) + overview.notices + next_steps(overview.tasks)))
+    lines += _github_lines(overview) + overview.notices + next_steps(overview.tasks) + _ready_to_ship(overview)
+    say("\n" + "\n".join(lines))
 
 
 def _github_lines(overview: Overview) -> list[str]:
@@ -75,6 +77,19 @@ def _github_lines(overview: Overview) -> list[str]:
     if not overview.supervisor and (watch or any(pull.is_followed for _, pull in pulls)):
         lines.append("The supervisor is not running, so GitHub is not being asked. To carry on, run: devspace")
     return lines
+
+
+def _ready_to_ship(overview: Overview) -> list[str]:
+    def waits(sprint: Sprint) -> bool:
+        delivered = sprint.shipped_as or sprint.pull_request or sprint.issue or sprint.source in (None, sprint.target)
+        return sprint.name != AD_HOC and sprint.is_spawned and sprint.settled and not delivered
+
+    ids = [
+        task.id
+        for task in overview.tasks
+        if task.landed_as and not task.follows and waits(overview.sprints[task.sprint])
+    ]
+    return [f"Not shipped yet: {listing(ids, _MOST_STEPS)}. To ship one, run: devspace ship {ids[0]}"] if ids else []
 
 
 def _cost(totals: Totals | None) -> str:

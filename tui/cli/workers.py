@@ -9,13 +9,15 @@ from devspace.supervisor.api.client import Client
 from devspace.supervisor.api.overview import reading
 from devspace.supervisor.api.panes import Tmux
 from devspace.supervisor.api.repository import Repo
-from devspace.supervisor.api.tasks import State, Store, Task, supervisor_pid
+from devspace.supervisor.api.tasks import AD_HOC, State, Store, Task, supervisor_pid
 from devspace.tui.cli.arguments import (
     COUNT,
+    PLAN,
     Number,
     agent_option,
     command,
     complete_tasks_and_jobs,
+    plan_of,
     refuse_job,
     sprint_name,
     task_argument,
@@ -49,25 +51,35 @@ def client_for(task: str) -> Client:
 @click.option("--issue", metavar="NUMBER", type=_ISSUE, help="work on this GitHub issue, and open its pull request")
 @agent_option(help="instead of the configured agent")
 @click.option("--model", metavar="MODEL", help="instead of the agent's own model")
-def spawn(words: tuple[str, ...], issue: int | None, agent: str | None, model: str | None) -> None:
+@click.option("--sprint", metavar="NAME", type=PLAN, help="add it to this sprint, by its name or its ledger")
+def spawn(words: tuple[str, ...], issue: int | None, agent: str | None, model: str | None, sprint: str | None) -> None:
     from devspace.supervisor.api.agents import adapter_for, require_installed
     from devspace.supervisor.api.config import load_config, require_ready
+    from devspace.supervisor.api.ledgers import stored_sprints
     from devspace.supervisor.api.sprints import where_work_starts
 
     if not (words or issue):
         raise click.UsageError("Missing argument 'TEXT...'.")
+    if issue and sprint:
+        raise click.UsageError("An issue gets a pull request of its own, so it cannot be added to a sprint.")
     repo = Repo.find()
     require_ready(repo)
-    config = load_config(repo.project)
-    require_installed(adapter_for(agent or config.agent, config), os.environ, repo.project)
+    plan = plan_of(sprint) if sprint and sprint != AD_HOC else None
+    if not plan:
+        config = load_config(repo.project)
+        require_installed(adapter_for(agent or config.agent, config), os.environ, repo.project)
     if issue:
         task = find_task(repo, Client(repo).spawn_issue(issue, text_of(words), agent, model))
         say(f"Spawned {task.key} for #{issue}: {task.spec.title}\nIts pull request is opened once it has landed.")
         say(f"It {task.reason}." if task.state is State.BLOCKED else where_work_starts(repo, task.key))
         return
-    key = Client(repo).spawn(text_of(words), agent, model)
+    if plan:
+        is_new = plan.name not in stored_sprints(repo) and plan.path.exists()
+        key = Client(repo).add_task(plan.path if is_new else plan.name, text_of(words), agent, model)
+    else:
+        key = Client(repo).spawn(text_of(words), agent, model)
     say(f"Spawned {key}. To watch it, run: devspace attach {key}")
-    say(where_work_starts(repo, key))
+    say(where_work_starts(repo, find_task(repo, key).sprint))
 
 
 @command()

@@ -48,6 +48,7 @@ GROUPS = {
         _bind("fewer_workers", "-", "Run one fewer worker at once"),
         _bind("ship", "S", "Ship the sprint, or the spawned task"),
         _bind("abandon", "", "Abandon the sprint or spawned task, saving its work"),
+        _bind("add_task", "", "Add a task to the sprint, and start it"),
         _bind("open_ledger", "", "Open a ledger by its path"),
         _bind("edit_ledger", "", "Edit the sprint's ledger"),
         _bind("retry_failed", "", "Retry the sprint's failed tasks"),

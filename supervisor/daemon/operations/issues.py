@@ -26,7 +26,7 @@ class IssueOperations(TaskOperations):
         self._require_not_under_way(tracker, number)
         found = replace(found, spec=replace(found.spec, details=found.spec.details + more, agent=agent, model=model))
         task = take(self.ctx, found, self.caller.repo, self.caller.environment, by_watch=False)
-        return (await self._with_its_branch(task.serial)).key
+        return (await self._with_its_branch(task)).key
 
     async def watch(self, agent: str | None, model: str | None) -> str:
         config, tracker = await self._tracker(agent)

@@ -2,24 +2,38 @@
 
 import time
 from concurrent.futures import Future
+from pathlib import Path
 
 from devspace.supervisor.agents.registry import adapter_for, require_installed, require_sandbox
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.status import NOT_BEGUN, Asking, AtDialog, Failed, HeldUp, InReview, Landed, Ready, State
+from devspace.supervisor.core.status import (
+    NOT_BEGUN,
+    Asking,
+    AtDialog,
+    Blocked,
+    Failed,
+    HeldUp,
+    InReview,
+    Landed,
+    Ready,
+    State,
+)
 from devspace.supervisor.core.task import AD_HOC, Task
 from devspace.supervisor.core.worker import Done, Setbacks, Worktree
 from devspace.supervisor.daemon.operations.base import Operations, checked
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.target import current_work, require_usable
+from devspace.supervisor.gate.tidying import put_away_if_unused
 from devspace.supervisor.ledger.fields import LineError, read_pattern
 from devspace.supervisor.spend import caps
-from devspace.supervisor.sprints.cutting import bring_back_target
+from devspace.supervisor.sprints.cutting import bring_back_target, has_target
+from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.preflight import require_branches_for
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 from devspace.supervisor.system.text import listing, short
 from devspace.supervisor.workers import spawning
 from devspace.supervisor.workers.agents import running_adapter
@@ -34,27 +48,54 @@ class TaskOperations(Operations):
         spec = spawning.spec_of(checked(text, "task"), agent, model)
         repo, environment = self.caller.repo, self.caller.environment
 
-        def examine() -> tuple[str | None, str]:
+        def examine() -> tuple[str | None, str, str]:
             self._require_spawnable(agent)
-            return current_work(repo.git)
+            return *current_work(repo.git), CheckedOutFile(repo.project / CONFIG_FILE).mark()
 
-        source, head = await self.ctx.in_thread(examine)
-        serial = spawning.spawn(self.ctx, spec, repo, source, environment, base=head, wanted=True).serial
-        return (await self._with_its_branch(serial)).key
+        source, head, mark = await self.ctx.in_thread(examine)
+        task = spawning.spawn(self.ctx, spec, repo, source, environment, base=head, wanted=True, mark=mark)
+        return (await self._with_its_branch(task)).key
 
     def _require_spawnable(self, agent: str | None, from_github: bool = False) -> Config:
         """For another thread."""
-        repo, environment = self.caller.repo, self.caller.environment
-        config = load_config(repo.project)
-        require_installed(adapter_for(agent or config.agent, config), environment, repo.project)
-        require_sandbox(config, [agent or config.agent], from_github)
-        require_branches_for(repo, AD_HOC)
-        require_isolation(repo, config, environment)
-        require_usable(repo.git, config)
+        repo = self.caller.repo
+        _require_startable(repo, config := load_config(repo.project), agent, self.caller.environment, from_github)
+        # A worker's branch keeps any other from being made in the way of the next.
+        if not (repo.common / "refs/heads/devspace" / AD_HOC).is_dir():
+            require_branches_for(repo, AD_HOC)
         return config
 
-    async def _with_its_branch(self, serial: int) -> Task:
+    async def add_task(self, sprint: str, text: str, agent: str | None, model: str | None) -> str:
+        """`sprint` may also be the path of a ledger that has not been run."""
+        spec, environment = spawning.spec_of(checked(text, "task"), agent, model), self.caller.environment
+        if Path(sprint).is_absolute():
+            sprint = (await self.ledgers.open(Path(sprint), self.caller.repo)).name
+        if (found := self._sprint(sprint)).is_spawned:
+            hint = f"For more work on it, run: devspace send {sprint} TEXT"
+            raise DevspaceError(f"{sprint} is a spawned task, not a sprint.", hint)
+        if found.abandoned:
+            raise DevspaceError(f"{found.name} was abandoned.", "To begin it anew, run its ledger again.")
+        config, repo = self.ctx.config(found.name), self.ctx.repo_of(found.name)
+        await self.ctx.in_thread(lambda: _require_startable(repo, config, agent, environment))
+        at_rest = not any(task.worker for task in self.store.unfinished(found.name))
+        task = await self.ledgers.add(found, spec)
+        found = self.store.sprints[found.name]
+        # Only this task starts: the rest of a sprint that is not running stays as it is.
+        task.wanted, found.settled = True, False
+        found.to_cut |= at_rest and not (found.active or task.worker)
+        self.ctx.environments.setdefault(found.name, environment)
+        self.store.save(task)
+        self.store.save_sprint(found)
+        if isinstance(task.status, Blocked):
+            transitions.wait_to_start(self.store, task)
+        return (await self._with_its_branch(task)).key
+
+    async def _with_its_branch(self, new: Task) -> Task:
         """Returns the task once its branch is cut, so that the person can be told where it starts."""
+        serial = new.serial
+        # The scheduler would ask the same, a round later.
+        if not (new.spec.depends or self.store.sprints[new.sprint].issue):
+            has_target(self.ctx, new)
 
         def is_decided() -> bool:
             task = self.store.tasks[serial]
@@ -174,6 +215,9 @@ class TaskOperations(Operations):
             return now.state not in (State.KILLED, State.LANDED) or not (now.is_live or now.workspace)
 
         await until(is_gone)
+        if put_away_if_unused(self.store, self.store.tasks[serial]):
+            self.ctx.post()
+            await until(lambda: not self.store.sprints[found.sprint].to_tidy)
         ref = self.store.tasks[serial].saved_ref
         saved = f" Its work is in {ref}; to bring it back, run: devspace restore {found.id}"
         return f"Killed {found.id}.{saved if ref else ''}"
@@ -246,6 +290,15 @@ class TaskOperations(Operations):
 
 def _can_go_on(task: Task) -> bool:
     return isinstance(task.status, transitions.Restorable) and not task.is_abandoned
+
+
+def _require_startable(
+    repo: Repo, config: Config, agent: str | None, environment: dict[str, str], from_github: bool = False
+) -> None:
+    require_installed(adapter_for(agent or config.agent, config), environment, repo.project)
+    require_sandbox(config, [agent or config.agent], from_github)
+    require_isolation(repo, config, environment)
+    require_usable(repo.git, config)
 
 
 def _as_branch(repo: Repo, ref: str) -> str:

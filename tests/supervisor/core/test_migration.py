@@ -248,3 +248,22 @@ def test_slack_keeps_its_threads_requests_and_unsent_messages(old):
     texts = {stage: [one.arguments["text"] for one in state.requests(stage)] for stage in ("running", "waiting")}
     assert texts == {"running": ["request 2"], "waiting": ["request 3"]}
     assert state.rows("SELECT name, content FROM messages WHERE due") == [("m1", '{"text": "The plan"}')]
+
+
+def test_work_that_was_spawned_onto_one_branch_still_ships(old):
+    old.git("switch", "-qc", "sprint/adhoc")
+    landed = old.commit({"old.txt": ""}, "A-1: Old work\n\nDevspace-Task: adhoc/A-1\nDevspace-Edition: a839cc1e0c0a")
+    old.git("switch", "-q", "main")
+    with closing(sqlite3.connect(store_file(old.repo))) as db:
+        db.executescript(
+            "DELETE FROM tasks; DELETE FROM sprints;" + fixture(old, "spawned.sql").replace("$LANDED", landed)
+        )
+    old.shell_agent("test ! -e old.txt; touch new.txt")
+
+    assert "adhoc/A-2" in old.devspace("spawn", "New work").stdout
+    old.wait("A-2", "landed")
+    assert old.task("adhoc/A-1").landed_as == landed
+    assert "2 of 2 tasks landed" in old.devspace("report", "adhoc").stdout
+    old.devspace("ship", "adhoc")
+
+    assert old.git("ls-files", "*.txt").split() == ["new.txt", "old.txt"]

@@ -13,7 +13,7 @@ from devspace.supervisor.ledger import editing as ledger_edit
 from devspace.supervisor.ledger import plans as ledger
 from devspace.supervisor.ledger.line import format_task
 from devspace.supervisor.ledger.markdown import parse_ledger
-from devspace.supervisor.ledger.plans import assign_ids, read_ledger, tick
+from devspace.supervisor.ledger.plans import append, assign_ids, read_ledger, tick
 from devspace.supervisor.system.errors import DevspaceError
 
 SAVES = [
@@ -191,3 +191,17 @@ def test_a_pager_that_keeps_the_file_open_does_not_block_a_tick(path):
     path.write_text("- [ ] [T-1] A\n")
     with path.open():
         assert tick(path, Spec("T-1", "A"))
+
+
+@pytest.mark.parametrize("before", ["- [ ] One\n", "# Plan\r\n\r\n- [x] [T-1] One\r\n\r\n## Notes\r\nNone"])
+@pytest.mark.parametrize("details", ["", "Two\n\nparagraphs", "- [ ] [T-9] No task", "depends: T-1", "```\nunclosed"])
+def test_an_added_task_is_one_task_whatever_its_text(tmp_path, before, details):
+    path = tmp_path / "s.md"
+    path.write_bytes(before.encode())
+
+    assert append(path, Spec("", "A title | external", details), taken=["T-4"]) == "T-5"
+
+    first, added = read_ledger(path).tasks
+    assert (first.id, added.title, added.depends, added.external) == ("T-1", "A title | external", (), False)
+    assert added.details.replace("> ", "") == details
+    assert path.read_bytes().count(b"\r\n") in (0, path.read_bytes().count(b"\n"))

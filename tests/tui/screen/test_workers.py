@@ -252,3 +252,23 @@ def test_opening_the_screen_starts_nothing_that_was_paused(project, screen, endi
     terminal.press("+")
     terminal.see("0/3 workers")
     assert [task.state for task in project.overview().tasks] == ["paused", "paused", "ready"]
+
+
+@pytest.mark.trial
+def test_one_key_ships_a_spawned_task_and_a_message_follows_it_up(project, screen):
+    project.shell_agent('echo "$DEVSPACE_TASK" > "$DEVSPACE_TASK.txt"')
+    terminal = screen()
+    for name in ("A-1", "A-2"):
+        terminal.press("n", "Work", "Enter")
+        terminal.row("landed", name)
+    terminal.see("adhoc", "2/2 landed", "S ship")
+    terminal.press("S")
+    terminal.see("Ship adhoc/A-1 to main")
+    terminal.press("y")
+    until((project.root / "A-1.txt").exists, terminal.text)
+    assert not (project.root / "A-2.txt").exists()
+    terminal.row("landed", "A-1", "shipped")
+    terminal.press("m")
+    terminal.see("starts a follow-up")
+    terminal.press("More", "Enter")
+    terminal.row("landed", "A-2-F1")

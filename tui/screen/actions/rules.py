@@ -24,7 +24,7 @@ _ACTIONS = {
 }
 _COMMANDS = {action: name for name, action in reversed(_ACTIONS.items())} | {Action.GRANT: "resume"}
 _ON_A_LEDGER = {"attach", "editor", "start", "edit_ledger", "zoom"}
-_ON_A_SPRINT = {"more_workers", "fewer_workers", "ship", "abandon", "retry_failed", "report"}
+_ON_A_SPRINT = {"add_task", "more_workers", "fewer_workers", "ship", "abandon", "retry_failed", "report"}
 _ON_A_ROW = {*_ACTIONS, *_ON_A_LEDGER, *_ON_A_SPRINT, "diff", "comment", "graph", "next_tab", "previous_tab"}
 
 
@@ -70,6 +70,8 @@ def why_not(name: str, item: Item | None, board: Board, keymap: Keymap) -> str:
         return f"Nothing has landed in {sprint.name}, so there is nothing to ship."
     if name == "retry_failed" and not board.states[sprint.group][State.FAILED]:
         return f"No task of {sprint.group} has failed."
+    if name == "add_task" and sprint.is_spawned:
+        return f"{item.id} stands alone. {key('spawn')} spawns another, and {key('message')} asks it for more."
     if name == "edit_ledger" and not sprint.ledger:
         return "Spawned tasks have no ledger."
     if name == "fewer_workers" and board.workers(sprint) <= 1:

@@ -52,6 +52,15 @@ class WorkerActions(Actions):
 
         await self.app.ask(dialog, answered)
 
+    async def add_task(self) -> None:
+        name = self.sprint.name
+
+        def answered(text: str) -> None:
+            self._submit(name, text, "Adding", partial(self.client.add_task, name, text), self._spawned)
+
+        body = f"It starts now, from {self.sprint.target}, and is shipped with the rest."
+        await self.ask_text(f"Add a task to {name}: what should it do?", body, "add", answered, self._draft(name))
+
     def _spawned(self, key: str) -> None:
         self.dashboard.reveal(key)
         self.dashboard.say(f"Spawned {key}. {self.key('attach')} attaches to it, and Ctrl-q comes back.")

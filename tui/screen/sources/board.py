@@ -112,7 +112,9 @@ def ledger_files(repo: Repo) -> list[Path]:
 
 def read_board(repo: Repo, config: Config) -> Board:
     overview = read_overview(repo)
-    tasks = sorted(overview.tasks, key=_place)
+    # Spawned tasks that were shipped pile up, and ask nothing more of anyone.
+    shipped = {name for name, sprint in overview.sprints.items() if sprint.is_history}
+    tasks = sorted(overview.tasks, key=lambda task: (task.sprint in shipped, *_place(task)))
     states: dict[str, Counter[State]] = defaultdict(Counter)
     began: dict[str, float] = {}
     for task in tasks:
@@ -124,12 +126,12 @@ def read_board(repo: Repo, config: Config) -> Board:
         stopped = was_stopped(db)
     ledgers = [path for path in ledger_files(repo) if path.stem not in states]
     # A ledger that waits to be started matters more than tasks that are over.
-    over = len(tasks) - sum(task.state in OVER and not is_flagged(task) for task in tasks)
+    over = len(tasks) - sum(task.sprint in shipped or (task.state in OVER and not is_flagged(task)) for task in tasks)
     needing = sum(map(needs_person, tasks))
     items: list[Item] = [*tasks[:needing], *overview.jobs, *tasks[needing:over], *ledgers, *tasks[over:]]
     at_work = Counter(task.group for task in tasks if task.at_work)
     unfunded = next((task for task in tasks if task.cause == Cause.CAP and task.state == State.READY), None)
-    flagged = Counter(task.group for task in tasks if is_flagged(task))
+    flagged = Counter(task.group for task in tasks if is_flagged(task) and task.sprint not in shipped)
     return Board(overview, config, items, dict(states), needing, at_work, flagged, unfunded, spend, stopped)
 
 

@@ -152,6 +152,8 @@ def row(item: Item, board: Board, columns: Columns, size: DiffSize | None, chose
         if item.state is State.LANDED and (own := board.sprint_of(item)) and own.is_spawned and own.pull_request:
             standing, role_of_pull = standing_of(own.pull_request)
             words, words_role = (f"{standing}; {words}", words_role) if is_flagged(item) else (standing, role_of_pull)
+        elif item.landed_as and (sprint := board.overview.sprints[item.sprint]).is_history:
+            words, words_role = f"shipped to {sprint.source}", "faint"
         changes = _diff(size) if columns.figures else line()
         text = line(
             pointer,
