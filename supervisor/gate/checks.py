@@ -158,7 +158,7 @@ class Checker:
         # By the card, `devspace e2e` finds the user's checkout and its configuration.
         card = Card("gate", 0, str(repo.root), str(repo.common), "", "", [], "", repo.subfolder)
         workspace.confine(setting.confined, setting.environment)
-        workspace.open_at(card, self._checkout, commit, setting.copied)
+        workspace.open_at(card, self._checkout, commit, setting.copied, clean)
         variables = {"DEVSPACE_PORT": str(free_range()), "DEVSPACE_TASK": "gate"}
         commands = _Commands(workspace, workspace.environment(setting.environment, variables), interrupted)
         self._swept = False

@@ -71,12 +71,12 @@ def _follows(repo: Repo, earlier: str, commit: str) -> bool:
     return not repo.git.run("diff-tree", "-r", "--name-only", "--no-renames", "--diff-filter=D", earlier, commit)
 
 
-def vacate(folder: WorkerFolder, worktree: Path | None) -> None:
+def vacate(folder: WorkerFolder, worktree: Path | None, keep_home: bool = False) -> None:
     """Hand on what others can use from `worktree`, whose work is over, and drop its Python packages and caches."""
     if worktree:
         _put_away(folder, installs.held_paths(folder))
     installs.hand_on(folder, worktree)
-    for own in (overlay_of(folder), folder.home, folder.temporary):
+    for own in (overlay_of(folder), folder.temporary, *(() if keep_home else [folder.home])):
         clear_away(own)
 
 

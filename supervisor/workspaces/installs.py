@@ -20,13 +20,15 @@ from devspace.supervisor.system.locks import locked
 from devspace.supervisor.system.nofollow import move, read
 from devspace.supervisor.system.repo import Repo, private_dir, write_json
 from devspace.supervisor.workspaces.environment import overlay_of
-from devspace.supervisor.workspaces.folders import clear_away, lies_in
+from devspace.supervisor.workspaces.folders import clear_away, files_in, is_folder, lies_in
 from devspace.supervisor.workspaces.install_inputs import Inputs, listing, stamps_in
 from devspace.supervisor.workspaces.replicas import Original, Stamps
 
 KEPT_RESULTS = 3
 KEPT_SPARES = 3
 _HELD = "installed.json"
+_SHARED_BY_TOOLS = (".cache", ".config", ".local", ".local/share")
+_ONLY_SAVE_TIME = (".npm", ".cache/pip", ".cache/uv", ".cache/yarn", ".cache/pnpm", ".local/share/pnpm", ".bun")
 
 
 def store_of(repo: Repo) -> Path:
@@ -52,6 +54,8 @@ class Install:
             run()
             return False
         packages = read(overlay_of(self.folder) / "underneath")
+        # Only a confined one's result has what it put in the home.
+        packages += "\0confined" * self.folder.is_confined
         key = inputs.key(self.line, self.repo.subfolder, self.environment, packages)
         made_at = self._commit if self.folder.is_confined else ""
         try:
@@ -60,16 +64,23 @@ class Install:
             with locked(store / f"{key[:2]}.lock", fcntl.LOCK_EX, wait):
                 # With a result there that does not fit, the others would only wait to find that ours does not either.
                 if not any(store.glob(f"{key}-*")):
-                    run()
-                    self._keep(key, inputs, made_at, wait)
+                    self._make(run, key, inputs, made_at, wait)
                     return False
             if self._reuse(key, inputs, wait):
                 return True
-            run()
-            self._keep(key, inputs, made_at, wait)
+            self._make(run, key, inputs, made_at, wait)
             return False
         finally:
             _prune(store, KEPT_RESULTS)
+
+    def _make(
+        self, run: Callable[[], object], key: str, inputs: Inputs, made_at: str, wait: Callable[[], object]
+    ) -> None:
+        # So that whatever is there afterwards is this command's doing.
+        for path in _downloads(self.folder.home):
+            clear_away(path)
+        run()
+        self._keep(key, inputs, made_at, wait)
 
     def _reuse(self, key: str, inputs: Inputs, wait: Callable[[], object]) -> bool:
         store = store_of(self.repo)
@@ -143,6 +154,7 @@ class Install:
         if not all(os.path.lexists(worktree / path) for path in changed):
             return
         roots = [worktree / path for path in changed] + [path for path in [overlay_of(self.folder)] if path.exists()]
+        roots += _downloads(self.folder.home)
         clear_away(draft := here / "result")
         try:
             original, stamps = Original.take(here, [str(root.relative_to(here)) for root in roots], draft / "files")
@@ -156,6 +168,16 @@ class Install:
             return
         with locked(store / "use.lock", fcntl.LOCK_SH, wait):
             self._put(draft.rename(store / f"{key}-{time.time_ns()}"), original, stamps)
+
+
+def _downloads(home: Path, below: str = "") -> Iterator[Path]:
+    """What commands have put in a sandbox's own home, such as browsers and crates. No other workspace sees it there."""
+    for path in sorted((home / below).iterdir()) if is_folder(home / below) else ():
+        if (name := str(path.relative_to(home))) in _SHARED_BY_TOOLS:
+            yield from _downloads(home, name)
+        # Mount points leave empty files and folders behind.
+        elif name not in _ONLY_SAVE_TIME and any(file.lstat().st_size for file in files_in(path)):
+            yield path
 
 
 def held_paths(folder: WorkerFolder) -> list[Path]:

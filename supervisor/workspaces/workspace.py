@@ -59,10 +59,10 @@ class Workspace:
         nofollow.make_folder(self.cwd)
         return anew
 
-    def open_at(self, card: Card, checkout: "Detached", commit: str, copied: list[str]) -> None:
-        """Make the worktree hold `commit` and the copied files, and nothing else."""
+    def open_at(self, card: Card, checkout: "Detached", commit: str, copied: list[str], clean: bool) -> None:
+        """Make the worktree hold `commit` and the copied files, and nothing else. `clean` empties a sandbox's home."""
         self._make_folder(card)
-        vacate(self.folder, self.folder.worktree)
+        vacate(self.folder, self.folder.worktree, keep_home=not clean)
         checkout.move_to(commit)
         copies.bring(self.repo.root, self.folder.worktree, copied)
         nofollow.make_folder(self.cwd)
