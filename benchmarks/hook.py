@@ -31,7 +31,7 @@ def timed(argv, environment, payload=b""):
 def measure(sandbox):
     project = sandbox.project()
     with scripted_claude(sandbox, project) as claude:
-        project.configure(permissions="unattended")
+        project.configure(permissions="unattended", sandbox={"mode": "off"})  # Else its socket is out of reach.
         one_task(project, claude.script("a", [bash("true"), bash("true", wait=threading.Event())]))
         start(project)
         claude.wait("a", 1)

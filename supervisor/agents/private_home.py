@@ -37,12 +37,14 @@ class PrivateHome:
         linked = [entry.resolve() for path in shown if path.is_dir() for entry in path.iterdir() if entry.is_symlink()]
         return Access([*shown, *linked], [self.theirs / login], {self.theirs: self.ours})
 
-    def bring_conversation(self, pattern: str) -> None:
-        """It goes on when its worker becomes confined, or ceases to be."""
-        other = self.theirs if self.in_use else self.ours
+    def bring_conversation(self, pattern: str) -> bool:
+        """It goes on when its worker becomes confined, or ceases to be. True if there was anything to bring."""
+        other, brought = self.theirs if self.in_use else self.ours, False
         for log in other.glob(pattern):
             copy = self.logs / log.relative_to(other)
             is_behind = not copy.exists() or copy.stat().st_mtime_ns < log.stat().st_mtime_ns
             if is_behind and lies_in(copy, self.logs) and not (log.is_symlink() or copy.is_symlink()):
                 copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 shutil.copy2(log, copy)
+                brought = True
+        return brought

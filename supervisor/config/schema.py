@@ -89,7 +89,7 @@ class LockSettings(Struct, frozen=True):
 
 
 class SandboxSettings(Struct, frozen=True):
-    mode: Literal["auto", "on", "off"] = "off"
+    mode: Literal["auto", "on", "off"] = "auto"
     """`auto` confines unattended agent CLIs, and any task with text from GitHub."""
     read: tuple[Entry, ...] = ()
     write: tuple[Entry, ...] = ()

@@ -134,6 +134,10 @@ class Project:
         draft.write_text(tomli_w.dumps(self.config))
         draft.replace(self.root / "devspace.toml")
 
+    def take_evidence(self):
+        """Let confined agents and checks write in $OUT. The home and the checkout inside it stay out of their reach."""
+        self.configure(sandbox={"write": [str(self.sandbox.path)]} | self.config.get("sandbox", {}))
+
     def shell_agent(self, script, name="sh"):
         """Make a shell script the default agent. $DEVSPACE_TASK is the id; $OUT is a folder to leave evidence in."""
         path = self.sandbox.path / f"{self.root.name}-{name}.sh"

@@ -17,7 +17,7 @@ from devspace.tui.cli.output import can_prompt, say
 
 _MODES = {
     "inherit": "agents ask as they do when you run them, and a worker that asks waits for you",
-    "unattended": "agents never ask, and can run any command that you can",
+    "unattended": "agents never ask, and run in a sandbox",
 }
 
 

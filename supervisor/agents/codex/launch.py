@@ -71,10 +71,9 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
     common = FEATURES | passed_on_trust(session, folder, profile)
     argv = [*plain, *as_flags(common | {"hooks": declared})]
     environment = with_additions(session.environment, home_environment(session.home))
-    if session.conversation:
-        private_home(session).bring_conversation(
-            f"sessions/*/*/*/*{glob.escape(session.conversation.replace('/', ''))}.jsonl"
-        )
+    thread = session.conversation
+    log = f"sessions/*/*/*/*{glob.escape(thread.replace('/', ''))}.jsonl"
+    has_moved = bool(thread) and private_home(session).bring_conversation(log)
     if session.is_confined:
         # It reads the worktree's settings, and starts MCP servers there.
         needed = access(session, {}) | programs_of(session, command)
@@ -88,9 +87,11 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
         model = session.model or take_option(command, _MODEL)[1] or as_text(own.get("model")) or default
         settings |= {"model": session.model} if session.model else {}
         settings |= _for_model(next((one for one in models if one["model"] == model), {}), own)
-        thread = session.conversation
         if not (thread or headless):
             thread = _named_thread(server, session, merge_tables(profile, settings))
+        elif has_moved:
+            # Its name is not in the log.
+            server.ask("thread/name/set", threadId=thread, name=session.name)
     session.memory |= {
         "launched": time.time(),
         "model": model,

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
-from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode
+from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode, Mount
 from devspace.supervisor.workspaces.sandbox.confinement import Record, record_of
 from devspace.supervisor.workspaces.sandbox.toolchains import SYSTEM
 
@@ -17,6 +17,7 @@ _NOT_FOUND = re.compile(r"no such file|not found|ENOENT|not exist|nonexistent|ca
 _NOT_SET = re.compile(r"\b(un|not )(set|defined|bound)\b|missing|required|must be|KeyError|variable", re.IGNORECASE)
 _PATH = re.compile(r"(?<![\w./:-])~?/[^\s'\"`‘’:,;()]*[\w/]")
 _LINES = 200
+_EMPTY_ROOT = Mount(Mode.READ, "/", os.devnull)
 
 
 def with_advice(what: str, folder: WorkerFolder, output: str, given: Collection[str] = ()) -> str:
@@ -37,20 +38,21 @@ def _setting_for(line: str, record: Record, folder: WorkerFolder, withheld: set[
         path = Path(os.path.normpath(record.home + written[1:] if written[0] == "~" else written))
         if path.is_relative_to(folder.path):
             continue
-        if _NOT_WRITTEN.search(line):
+        around = _mount_around(path, record)
+        # What is hidden on purpose, such as the checkout, is not for a worker to write.
+        may_write = around.mode is not Mode.HIDDEN
+        if _NOT_WRITTEN.search(line) and may_write:
             return "write", str(path if os.access(path, os.F_OK) else path.parent)
-        if _NOT_FOUND.search(line) and not _is_shown(path, record):
+        if _NOT_FOUND.search(line) and (around.source or not may_write):
             if os.access(path, os.F_OK):
                 return "read", str(path)
-            if re.search(r"creat|touch|mkdir|writ", line) and os.access(path.parent, os.W_OK):
+            if may_write and re.search(r"creat|touch|mkdir|writ", line) and os.access(path.parent, os.W_OK):
                 return "write", str(path.parent)
     named = (word for word in re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", line) if word in withheld)
     return ("env", name) if _NOT_SET.search(line) and (name := next(named, "")) else None
 
 
-def _is_shown(path: Path, record: Record) -> bool:
-    around = [mount for mount in record.mounts if path.is_relative_to(mount.target)]
-    if not around:
-        return any(map(path.is_relative_to, SYSTEM))
-    nearest = max(reversed(around), key=lambda mount: len(mount.target))
-    return nearest.mode is not Mode.HIDDEN and not nearest.source
+def _mount_around(path: Path, record: Record) -> Mount:
+    mounts = [*(Mount(Mode.READ, folder) for folder in SYSTEM), *record.mounts]
+    around = [mount for mount in reversed(mounts) if path.is_relative_to(mount.target)]
+    return max(around, key=lambda mount: len(mount.target), default=_EMPTY_ROOT)

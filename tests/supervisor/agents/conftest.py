@@ -42,6 +42,7 @@ def assert_exact_spend(project, server, task="T-1"):
 @contextlib.contextmanager
 def _running(name, sandbox, project):
     project.configure(agent=name, permissions="unattended")
+    project.take_evidence()
     with SCRIPTED[name](sandbox, project) as server:
         server.name = name
         yield server

@@ -3,7 +3,10 @@
 import contextlib
 import json
 import subprocess
+import sys
 import threading
+
+import pytest
 
 from tests.supervisor.agents.conftest import SCRIPTED, assert_exact_spend, start
 from tests.support.claude import bash, finish, say
@@ -11,6 +14,11 @@ from tests.support.claude import bash, finish, say
 OWN_INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
 OWN_SETTINGS = {"claude": "settings.json", "codex": "config.toml", "gemini": "settings.json"}
 CACHED = {"input_tokens": 311, "output_tokens": 47, "cache_read_input_tokens": 2000, "cache_creation_input_tokens": 90}
+
+
+@pytest.fixture(autouse=True)
+def default_sandbox(project, monkeypatch):
+    monkeypatch.setattr(project, "take_evidence", lambda: None)
 
 
 def settings_of(agent):
@@ -57,7 +65,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
     agent.wait("work", 3)
     (queue,) = json.loads((project.worktree("T-1") / "queue.json").read_text())
     assert "e2e.sh" in str(queue["holder"]["command"])
-    assert project.task("T-1").state == "running"
+    assert project.task("T-1").state == "running" and project.task("T-1").worker.confined is (sys.platform == "linux")
     project.devspace("send", "T-1", "Mind the gap")
     held.set()
 

@@ -29,6 +29,7 @@ class Rig:
         self.runs = project.sandbox.path / f"{project.root.name}-check-runs"
         self.settings = gate
         project.configure(copy=list(copy), **({"setup": setup} if setup else {}))
+        project.take_evidence()
         self.configure(check)
         self.start()
         target = open_target(project.repo, "s", self.ctx.config(), None)

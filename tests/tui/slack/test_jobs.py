@@ -18,6 +18,7 @@ from tests.tui.slack.stand_in import BOT_TOKEN, Slack, buttons
 
 def test_a_thread_is_one_conversation_with_claude_with_images_progress_and_a_cap_button(sandbox, project, slack):
     project.configure(agent="claude", permissions="unattended", e2e={"commands": ["sh e2e.sh"]})
+    project.take_evidence()
     project.write("e2e.sh", f"OUT='{sandbox.path}'; {waits_for('e2e')}")
     edited = threading.Event()
     with scripted_claude(sandbox, project) as claude:

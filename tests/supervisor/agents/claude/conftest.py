@@ -7,4 +7,5 @@ from tests.support.claude import scripted_claude
 def claude(sandbox, project):
     with scripted_claude(sandbox, project) as server:
         project.configure(permissions="unattended")
+        project.take_evidence()
         yield server

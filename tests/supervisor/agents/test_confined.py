@@ -1,0 +1,109 @@
+"""Each real CLI in the sandbox: its login, its settings and its conversation. And its own sandbox, as on macOS."""
+
+import json
+import sys
+from dataclasses import replace
+
+import pytest
+
+from devspace.supervisor.agents.codex.overrides import sandbox_settings
+from devspace.supervisor.agents.gemini.home import session_dir
+from devspace.supervisor.agents.registry import adapter_for
+from devspace.supervisor.api.doctor import examine
+from devspace.supervisor.config.schema import Config
+from devspace.supervisor.runs.agent import Agent
+from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.workspaces.sandbox import confinement
+from devspace.supervisor.workspaces.workspace import Workspace
+from tests.supervisor.agents.conftest import assert_exact_spend, press, screen, start
+from tests.supervisor.agents.test_adapters import session  # noqa: F401
+from tests.support.claude import bash, finish, say
+from tests.support.waiting import until
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
+LOGINS = {"claude": ".credentials.json", "codex": "auth.json", "gemini": "oauth_creds.json"}
+SETTINGS = {"claude": "settings.json", "codex": "config.toml", "gemini": "settings.json"}
+UNATTENDED = Config(permissions="unattended")
+
+
+@on_linux
+@pytest.mark.trial
+def test_the_login_is_the_users_own_file_and_a_conversation_crosses_the_wall(agent, project):
+    login, settings = agent.home / LOGINS[agent.name], agent.home / SETTINGS[agent.name]
+    login.write_text('{"OPENAI_API_KEY": "test-key"}')
+    if not settings.exists():
+        settings.write_text("{}")
+    (agent.home / "history.jsonl").write_text('{"display": "an earlier prompt"}\n')
+    before = settings.read_text()
+    project.commit(
+        {"look.sh": f"stat -c inode=%i {login}; cat {agent.home}/history.jsonl; echo spoilt >> {settings}; touch work"}
+    )
+    start(project, agent.script("look", [bash("sh look.sh"), say("Which colour?", repeat=True)]))
+
+    seen = agent.wait("look", 1).news
+    assert f"inode={login.stat().st_ino}" in seen and "an earlier prompt" not in seen
+    assert project.wait("T-1", "waiting", "Which colour?").worker.confined and settings.read_text() == before
+    copies = project.task("T-1").worker.files.path.rglob(login.name)
+    assert not [copy for copy in copies if not copy.is_symlink() and copy.stat().st_size]
+
+    for mode, steps in (("off", [say("Which shade?", repeat=True)]), ("auto", finish())):
+        project.configure(sandbox={"mode": mode})
+        until(lambda: f"to {json.dumps(mode)}" in project.devspace("log").stdout.replace("'", '"'), "the edit")  # noqa: B023
+        project.devspace("send", "T-1", agent.script(mode, steps))
+        if (agent.name, mode) == ("claude", "off"):
+            # The worktree keeps the clone that the confined run could write, which is rightly not trusted outside.
+            project.wait("T-1", "waiting", "Trust")
+            press(project, "Down")
+            until(lambda: "❯ Yes" in screen(project), "the choice to move")
+            press(project, "Enter")
+        assert "Which colour?" in agent.wait(mode).text
+        if mode == "off":
+            assert not project.wait("T-1", "waiting", "Which shade?").worker.confined
+    assert "Which shade?" in agent.wait("auto").text and project.wait("T-1", "landed").worker.confined
+    assert_exact_spend(project, agent)
+
+
+@on_linux
+def test_claudes_state_is_copied_without_a_key_or_a_program(sandbox, project, session):  # noqa: F811
+    projects = {str(project.root): {"hasTrustDialogAccepted": True, "mcpServers": {"own": {}}}, "/elsewhere": {}}
+    state = {"primaryApiKey": "a-console-key-of-more-than-20-letters", "mcpServers": {"own": {}}, "projects": projects}
+    (sandbox.home / ".claude.json").write_text(json.dumps(state))
+    project.write(".claude/settings.local.json", '{"permissions": {"deny": ["Bash(make deploy)"]}}')
+    Workspace(project.repo, WorkerFolder(session.folder), Config()).confine(True, sandbox.env)
+
+    orders, _ = Agent(adapter_for("claude", Config()), session).launch("Go", session.folder, sandbox.env)
+    copy = json.loads((session.folder / "claude/.claude.json").read_text())
+    assert copy.keys() == {"projects", "customApiKeyResponses"}
+    assert copy["projects"] == {str(session.cwd): {"hasTrustDialogAccepted": True}}
+    assert orders.in_sandbox["ANTHROPIC_API_KEY"] == state["primaryApiKey"] not in " ".join(orders.argv)
+    assert "Bash(make deploy)" in (session.folder / "claude-settings.json").read_text()
+
+
+def test_without_bubblewrap_each_cli_turns_on_its_own_sandbox(sandbox, project, session):  # noqa: F811
+    environment = sandbox.env | {"DEPLOY_TOKEN": "a", "SSH_AUTH_SOCK": "b", "ANTHROPIC_API_KEY": "c", "APP_MODE": "d"}
+    session = replace(session, config=UNATTENDED, environment=environment, needs_own_sandbox=True)
+
+    orders, _ = Agent(adapter_for("claude", UNATTENDED), session).launch("Go", session.folder, environment)
+    assert environment.keys() - orders.environment.keys() == {"DEPLOY_TOKEN", "SSH_AUTH_SOCK"}
+    own = json.loads((session.folder / "claude-settings.json").read_text())["sandbox"]
+    assert (
+        own["enabled"]
+        and not own["allowUnsandboxedCommands"]
+        and str(session.common) in own["filesystem"]["allowWrite"]
+    )
+
+    adapter_for("gemini", UNATTENDED).launch(session, "Go")
+    assert json.loads((session_dir(session) / "settings.json").read_text())["security"]["toolSandboxing"]
+
+    project.git("init", "-q", str(session.cwd))
+    assert sandbox_settings(session, {"sandbox_mode": "danger-full-access"}, False)["sandbox_mode"] == "workspace-write"
+    chosen = sandbox_settings(session, {"default_permissions": ":danger-full-access"}, False)
+    assert chosen["permissions.devspace"]["extends"] == ":workspace"
+
+
+def test_without_bubblewrap_doctor_says_what_is_left_open(project, monkeypatch):
+    monkeypatch.setattr(confinement, "is_available", lambda: False)
+    project.shell_agent("touch work")
+    project.configure(sandbox={"mode": "on"})
+    (found,) = (one for one in examine(project.root) if one.text.startswith("sandbox"))
+    assert found.level == "warning" and "check and verify are not confined" in found.text
