@@ -72,7 +72,7 @@ class Git:
     @property
     def confined_to(self) -> WorkerFolder | None:
         """The folder whose sandbox each command has to enter."""
-        folder = WorkerFolder.with_clone_around(self.path)
+        folder = WorkerFolder.with_clone_around(self.path.absolute())
         return folder if folder and folder.is_confined and not folder.is_around_us else None
 
     @property

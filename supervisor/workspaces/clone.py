@@ -105,7 +105,7 @@ def _make(repo: Repo, folder: WorkerFolder, start: str) -> bool:
         }
         nofollow.write(clone / "config", settings.git_file([*basics.items()]))
     _fetch_missing(repo, entries, start)
-    _fetch_lfs(repo, start)
+    _fetch_lfs(repo, entries, start)
     return is_new
 
 
@@ -176,9 +176,10 @@ def _fetch_missing(repo: Repo, entries: GitEntries, commit: str) -> None:
         repo.git.attempt(*fetch_all, remote, stdin=missing)
 
 
-def _fetch_lfs(repo: Repo, start: str) -> None:
+def _fetch_lfs(repo: Repo, entries: GitEntries, start: str) -> None:
     """The same for Git LFS, which asks no server if it has all the files."""
-    if any(repo.common.glob("lfs/objects/??")) and (commit := repo.git.resolve(start)):
+    leaves_pointers = "--skip" in dict(entries).get("filter.lfs.smudge", "--skip") or os.getenv("GIT_LFS_SKIP_SMUDGE")
+    if not leaves_pointers and any(repo.common.glob("lfs/objects/??")) and (commit := repo.git.resolve(start)):
         remotes = repo.git.run("remote").split()
         if remote := "origin" if "origin" in remotes else next(iter(remotes), ""):
             repo.git.attempt("lfs", "fetch", remote, commit)

@@ -119,6 +119,16 @@ def test_careless_git_commands_change_nothing_of_the_users_or_of_another_worker(
     assert project.git("show", f"{worker.commit_all()}:a.txt").endswith("edit")
 
 
+def test_the_guard_gives_the_same_advice_inside(project, worker):
+    worker.guard().sh("echo edit >> a.txt")
+    refused = {"stash": Advice.STASH, "checkout -b other": Advice.BRANCH, "rebase main": Advice.REBASE}
+    for git in ("git", "$REAL"):
+        for command, advice in refused.items():
+            assert advice in worker.attempt(f"{git} {command}").stderr, command
+    worker.sh("git commit -qam Edit; git gc -q; git checkout -qd main; git checkout -q -")
+    assert project.git("log", "-1", "--format=%s", worker.branch) == "Edit"
+
+
 @pytest.mark.parametrize("name", TRAPS)
 def test_our_own_git_starts_a_workers_programs_only_inside_its_sandbox(project, outside, name):
     worker = Bench(project).open()
