@@ -88,7 +88,7 @@ def kept_file(project):
 def test_every_field_of_every_task_arrives(old):
     before, sprints = records(old, "tasks"), records(old, "sprints")
     store = migrated(old)
-    assert {type(task.status) for task in store.tasks.values()} == set(s.Status.__args__)
+    assert {type(task.status) for task in store.tasks.values()} == set(s.Status.__args__) - {s.Reverted}
     assert len(store.tasks) == len(before)
     for record in before:
         task, worker = store.tasks[record["serial"]], record.pop("worker")

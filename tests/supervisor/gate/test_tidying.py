@@ -6,6 +6,7 @@ from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import read_log
 from devspace.supervisor.gate.tidying import put_away
 from devspace.supervisor.sprints.report import build_report, standing
+from devspace.supervisor.workspaces.diffs import file_diffs
 from tests.supervisor.gate.rig import script
 from tests.supervisor.gate.strict import COMMIT_MSG, add_strict_remote, sign_with_ssh
 from tests.supervisor.gate.undoing import Team, looks
@@ -142,3 +143,21 @@ def test_a_remote_that_wants_signed_linear_conventional_commits_takes_a_resoluti
     assert looks(project) == before and "b" not in project.git("ls-tree", "--name-only", "main", cwd=bare).split()
     assert project.git("show", "main:a", cwd=bare) == "both" and not (bare / "refused").exists()
     assert "devspace retry s/T-2" in project.devspace("run", ledger, expect=4).stdout
+
+
+@pytest.mark.trial
+def test_a_killed_task_is_restored_after_the_rest_was_shipped(project):
+    project.shell_agent('echo work > $DEVSPACE_TASK; [ $DEVSPACE_TASK = T-1 ] || [ -e "$OUT/go" ] || sleep 600')
+    ledger = project.ledger(f"{ONE}- [ ] [T-2] Two\n")
+    project.devspace("run", ledger, "--detach")
+    project.wait("T-1", State.LANDED)
+    until((project.worktree("T-2") / "T-2").exists, "its work")
+    project.devspace("kill", "T-2")
+    project.devspace("ship", ledger)
+    assert looks(project)[0] == "main"
+    assert [diff.path for diff in file_diffs(project.repo, project.task("T-2"), "sprint/s")] == ["T-2"]
+    (project.sandbox.path / "go").touch()
+    project.devspace("restore", "T-2")
+    project.devspace("run", ledger)
+    project.devspace("ship", ledger)
+    assert looks(project)[0] == "main" and (project.root / "T-2").exists()
