@@ -30,8 +30,9 @@ _NOT_COPIED = re.compile(
 )
 # The keys stay outside, and the gate signs what lands.
 _UNSIGNED = [("commit.gpgsign", "false"), ("tag.gpgsign", "false"), ("tag.forcesignannotated", "false")]
-_MAY_DOWNLOAD = ("checkout", "checkout-index", "fetch", "merge", "read-tree", "reset")
-"""The commands that write files, which Git LFS may have to fetch. The others start sooner with no network."""
+# A command starts sooner with no network. It needs one only to write files that a filter or a remote has to supply.
+_WRITE_FILES = ("checkout", "checkout-index", "merge", "read-tree", "reset")
+_DOWNLOADS = re.compile(r"^\[filter |^\tpromisor ", re.MULTILINE)
 
 
 def wrap_git(
@@ -47,7 +48,8 @@ def wrap_git(
 def launcher(folder: WorkerFolder, env: Mapping[str, str], verb: str) -> list[str]:
     """What goes before `git VERB` to run it in the sandbox. It also takes away the variables that may not enter."""
     ours = {name: value for name, value in without_repository(os.environ).items() if name != FOLDER_VARIABLE}
-    argv, inside = wrap_git(folder, [], Path("/"), {**ours, **env}, network=verb in _MAY_DOWNLOAD)
+    may_download = verb in _WRITE_FILES and _DOWNLOADS.search(nofollow.read(folder.clone_settings))
+    argv, inside = wrap_git(folder, [], Path("/"), {**ours, **env}, network=bool(may_download))
     unset = (word for name in {*os.environ, *env} - inside.keys() for word in ("-u", name))
     # Anyone can read a command line, so it names only the values that we chose.
     chosen = (f"{name}={value}" for name, value in inside.items() if os.environ.get(name) != value)

@@ -82,10 +82,19 @@ def publish(repo: Repo, folder: WorkerFolder, branch: str, commit: str | None = 
     if not folder.has_clone or folder.is_around_us:
         return None
     ref, git = f"refs/heads/{branch}", Git(folder.clone)
-    if (commit := commit or git.resolve(ref)) and commit != repo.git.resolve(ref):
+    known = repo.git.resolve(ref)
+    # Usually it has not moved, which its file shows without the start of a sandbox.
+    if known and known == (commit or _as_written(folder, ref)):
+        return known
+    if (commit := commit or git.resolve(ref)) and commit != known:
         collect(git, commit, repo.git)
         repo.git.run("update-ref", "-m", "devspace: follow the worker", ref, commit)
     return commit
+
+
+def _as_written(folder: WorkerFolder, ref: str) -> str | None:
+    loose = nofollow.read(folder.clone / ref).strip()
+    return loose or _from_listing(nofollow.read(folder.clone / "packed-refs")).get(ref)
 
 
 def collect(source: Git, commit: str, into: Git) -> None:
