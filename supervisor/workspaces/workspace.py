@@ -62,7 +62,12 @@ class Workspace:
     def open_at(self, card: Card, checkout: "Detached", commit: str, copied: list[str], clean: bool) -> None:
         """Make the worktree hold `commit` and the copied files, and nothing else. `clean` empties a sandbox's home."""
         self._make_folder(card)
-        vacate(self.folder, self.folder.worktree, keep_home=not clean)
+        # What was left in the home by work that `commit` lacks, as by work that went back, must not help it pass.
+        last = self.folder.path / "home-of"
+        follows = not clean and last.exists() and self.repo.git.is_ancestor(last.read_text(), commit)
+        vacate(self.folder, self.folder.worktree, keep_home=follows)
+        if self.folder.is_confined:
+            nofollow.write(last, commit)
         checkout.move_to(commit)
         copies.bring(self.repo.root, self.folder.worktree, copied)
         nofollow.make_folder(self.cwd)

@@ -240,6 +240,13 @@ def test_a_check_leaves_nothing_in_git_for_the_next(project):
     assert project.git("tag") == "" and len(project.git("worktree", "list").splitlines()) == 1
 
 
+def test_what_a_check_leaves_in_its_home_reaches_only_commits_that_hold_its_own(project):
+    checks = Checks(project, "touch ~/$(cat b.txt); ls ~ | xargs; exit 1", confined=True)
+    first = candidate(project, {"b.txt": "first\n"})
+    second, other = candidate(project, {"b.txt": "second\n"}, first), candidate(project, {"b.txt": "other\n"})
+    assert [checks.verdict(commit).output for commit in (first, second, other)] == ["first", "first second", "other"]
+
+
 @pytest.mark.trial
 def test_a_worker_cannot_poison_the_install_that_the_gate_is_handed(project):
     project.commit({"package-lock.json": "1\n", "tool": "echo sound\n"})
