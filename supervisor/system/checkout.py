@@ -51,7 +51,7 @@ class CheckedOutFile:
 
     def mark(self) -> str:
         """Stands for this moment in the checkout's history."""
-        return self._moves()[0].line
+        return self._moves(most=1)[0].line
 
     def put_there_since(self, mark: str) -> str | None:
         """The text that git has last put in its place, or None if git has left it alone since `mark`."""
@@ -84,9 +84,9 @@ class CheckedOutFile:
         options = ("--quiet", "--no-ext-diff", "--no-textconv")
         return self._git.attempt("diff", *options, *what, "--", f":(literal){self.path.name}").status == 1
 
-    def _moves(self) -> list[_Move]:
+    def _moves(self, most: int = _MOVES_READ) -> list[_Move]:
         """The newest first. Where git keeps no reflog, HEAD itself is the only one."""
-        options = ("--walk-reflogs", f"--max-count={_MOVES_READ}", "--no-show-signature", "--date=unix")
+        options = ("--walk-reflogs", f"--max-count={most}", "--no-show-signature", "--date=unix")
         logged = ask(self.path.parent, "log", *options, "--format=%H %gd%x09%gs", "HEAD", "--").out
         return [*map(_Move, (logged or ask(self.path.parent, "rev-parse", "HEAD").out).split("\n"))]
 

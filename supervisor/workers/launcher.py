@@ -53,6 +53,8 @@ class Plan:
     """Another machine's work to go on from."""
     merge_target: bool
     to_merge: str
+    cut_at: str
+    """The target's tip, if the target has just been made for this task alone."""
     confined: bool
 
 
@@ -220,6 +222,7 @@ class Launcher:
             pick_up,
             workspace.merge_target,
             task.to_merge,
+            sprint.base if sprint.name == task.key and run.number == 1 and not config.gate.target else "",
             worker.confined,
         )
 
@@ -269,7 +272,7 @@ class Launcher:
 def _prepare(plan: Plan) -> Prepared:
     card, session = plan.card, plan.agent.session
     repo, folder = Repo.of(card), WorkerFolder(session.folder)
-    if not (tip := repo.git.resolve(f"refs/heads/{card.target}")):
+    if not (tip := plan.cut_at or repo.git.resolve(f"refs/heads/{card.target}")):
         raise DevspaceError(f"The branch {card.target} has gone.", "Run the sprint again, then retry the task.")
     workspace, base = Workspace(repo, folder, session.config), plan.base or tip
     workspace.confine(plan.confined, session.environment)

@@ -1,7 +1,7 @@
 """Operations on one task."""
 
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from devspace.supervisor.agents.registry import adapter_for, require_installed, require_sandbox
@@ -49,8 +49,10 @@ class TaskOperations(Operations):
         repo, environment = self.caller.repo, self.caller.environment
 
         def examine() -> tuple[str | None, str, str]:
-            self._require_spawnable(agent)
-            return *current_work(repo.git), CheckedOutFile(repo.project / CONFIG_FILE).mark()
+            with ThreadPoolExecutor(1) as pool:
+                mark = pool.submit(CheckedOutFile(repo.project / CONFIG_FILE).mark)
+                self._require_spawnable(agent)
+                return *current_work(repo.git), mark.result()
 
         source, head, mark = await self.ctx.in_thread(examine)
         task = spawning.spawn(self.ctx, spec, repo, source, environment, base=head, wanted=True, mark=mark)
