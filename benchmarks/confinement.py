@@ -2,7 +2,8 @@
 
 Two repositories each have a supervisor, one with `sandbox.mode = "on"` and one with "off". Tasks are spawned in each in
 turn, and timed from the request to the first line of the agent, a shell script. That includes the private clone, the
-search for toolchains on this machine's own PATH, and bubblewrap. Medians of 15, after one that warms both up.
+search for toolchains on this machine's own PATH, and bubblewrap. Each is killed before the next
+begins. Medians of 15, after one that warms both up.
 """
 
 import os
@@ -24,7 +25,7 @@ def prepared(sandbox, mode):
     project = sandbox.project(mode, {f"src/{number}.txt": f"{number}\n" for number in range(200)})
     (out := sandbox.path / f"out-{mode}").mkdir()
     project.shell_agent(f"date +%s.%N > {out}/$DEVSPACE_TASK; exec sleep 600")
-    project.configure(workers=ROUNDS + 1, sandbox={"mode": mode, "write": [str(out)]}, limits={"free_memory_mb": 0})
+    project.configure(sandbox={"mode": mode, "write": [str(out)]}, limits={"free_memory_mb": 0})
     return project, out
 
 
@@ -33,6 +34,9 @@ def start_one(project, out):
     key = client.spawn("Wait", None, None)
     stamp = out / key.rpartition("/")[2]
     seconds = float(until(lambda: stamp.exists() and stamp.read_text().strip(), "the agent to start")) - began
+    assert project.task(key).worker.confined is (project.config["sandbox"]["mode"] == "on")
+    client.kill(key)
+    until(lambda: not project.task(key).workspace, "its worktree to go")
     return seconds * 1000
 
 
@@ -47,11 +51,11 @@ def main():
             with mock.patch.dict(os.environ, sandbox.env, clear=True):
                 both = [prepared(sandbox, mode) for mode in ("on", "off")]
                 samples = [[start_one(*one) for one in both] for _ in range(ROUNDS + 1)][1:]
-                assert all(task.worker.confined for task in both[0][0].overview().tasks)
         finally:
             sandbox.close()
     confined, plain = map(statistics.median, zip(*samples, strict=True))
     added = confined - plain
+    print("The quickest of each: {:.0f} ms against {:.0f} ms".format(*map(min, zip(*samples, strict=True))))
     print(
         f"A worker's start: {confined:.0f} ms against {plain:.0f} ms, {added:.0f} ms more (target: at most {TARGET_MS})"
     )

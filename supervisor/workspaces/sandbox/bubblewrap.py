@@ -49,6 +49,8 @@ def command(mounts: Iterable[Mount], cwd: Path, network: bool = True) -> list[st
         if mount.mode is Mode.HIDDEN:
             argv += [mount.mode, mount.target]
             sealed.append(mount.target)
+        elif link := _system_links().get(mount.target):
+            argv += ["--symlink", link, mount.target]
         else:
             argv += [mount.mode, mount.source or mount.target, mount.target]
     return [*argv, *(word for path in sealed for word in ("--remount-ro", path)), "--chdir", str(cwd), "--"]
@@ -79,6 +81,13 @@ def _program() -> str:
         hint = f"Install it, for example with: sudo apt install bubblewrap\n{_OR_OFF}"
         raise DevspaceError("Agents are to run in a sandbox, but bubblewrap (bwrap) is not installed.", hint)
     return found
+
+
+@cache
+def _system_links() -> dict[str, str]:
+    """Such as /bin, which leads into /usr. A link is made sooner than a mount."""
+    links = {path: str(Path(path).readlink()) for path in SYSTEM if Path(path).is_symlink()}
+    return {path: link for path, link in links.items() if link.lstrip("/").startswith("usr/")}
 
 
 def _needed(mounts: list[Mount]) -> Iterator[Mount]:

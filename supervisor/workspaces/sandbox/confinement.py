@@ -135,6 +135,8 @@ def wrap(
         private_dir(own)
     Path(record.locks).mkdir(mode=0o700, parents=True, exist_ok=True)
     writable = [path for path in folder.path.iterdir() if path.name not in _OURS and path.is_dir()]
+    # Those two are mounted in the places of the user's.
+    writable = [path for path in writable if path not in (folder.home, folder.temporary)]
     writable += [folder.displaced, folder.displaced_copies]
     mounts = [
         *record.mounts,

@@ -1,11 +1,11 @@
 """The first program inside a sandbox. It finishes what bubblewrap cannot do, then becomes the command.
 
-Run by path as `python -I -S entry.py COMMAND...`, and imports next to nothing.
+Run by path as `python -I -S entry.py COMMAND...`. Importing `os` and `ctypes` would double its time.
 """
 
+import _ctypes
 import _signal as signal  # type: ignore[import-not-found]
-import ctypes
-import os
+import posix
 import sys
 
 _CREATE_RULESET, _RESTRICT_SELF = 444, 446
@@ -14,9 +14,10 @@ _SCOPE_ABSTRACT_SOCKETS = 1
 
 def shut_out_abstract_sockets() -> None:
     """They come with the network, not with the files: an X server has one. Landlock can do this from Linux 6.12."""
-    call, rules = ctypes.CDLL(None).syscall, (ctypes.c_uint64 * 3)(0, 0, _SCOPE_ABSTRACT_SOCKETS)
-    if (ruleset := call(_CREATE_RULESET, rules, ctypes.c_size_t(ctypes.sizeof(rules)), 0)) >= 0:
-        call(_RESTRICT_SELF, ruleset, 0)
+    syscall = _ctypes.dlsym(_ctypes.dlopen(None), "syscall")  # type: ignore[arg-type]
+    rules = bytes(16) + _SCOPE_ABSTRACT_SOCKETS.to_bytes(8, sys.byteorder)
+    if (ruleset := _ctypes.call_function(syscall, (_CREATE_RULESET, rules, len(rules), 0))) >= 0:
+        _ctypes.call_function(syscall, (_RESTRICT_SELF, ruleset, 0))
 
 
 def main(argv: list[str]) -> int:
@@ -25,11 +26,15 @@ def main(argv: list[str]) -> int:
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     # Pids start anew in here, and the runner is out of reach: a hook that gives up ends the command itself.
-    os.environ["DEVSPACE_RUNNER_PID"] = str(os.getpid())
-    try:
-        os.execvp(argv[0], argv)
-    except OSError as error:
-        print(f"devspace: cannot run {argv[0]}: {error}", file=sys.stderr)
+    environment = posix.environ | {b"DEVSPACE_RUNNER_PID": b"%d" % posix.getpid()}
+    search = environment.get(b"PATH", b"/usr/bin:/bin").decode(sys.getfilesystemencoding(), "surrogateescape")
+    reason = "it was not found"
+    for program in argv[:1] if "/" in argv[0] else (f"{folder or '.'}/{argv[0]}" for folder in search.split(":")):
+        try:
+            posix.execve(program, argv, environment)
+        except OSError as error:
+            reason = reason if isinstance(error, FileNotFoundError | NotADirectoryError) else str(error.strerror)
+    print(f"devspace: cannot run {argv[0]}: {reason}", file=sys.stderr)
     return 127
 
 

@@ -5,8 +5,10 @@ import os
 import site
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
+from devspace.supervisor.system.repo import file_stamp
 from devspace.supervisor.workspaces.sandbox.variables import CERTIFICATES
 
 SYSTEM = ("/usr", "/etc", "/opt", "/sys", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix", "/snap", "/gnu")
@@ -35,10 +37,16 @@ _NAME_A_PATH = (*CERTIFICATES, "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GORO
 def needed_by(environment: Mapping[str, str], home: Path) -> list[Path]:
     """Beyond the system's own folders."""
     folders = [Path(entry) for entry in environment.get("PATH", os.defpath).split(os.pathsep)]
-    found = [*_own_files(), Path("/etc/resolv.conf").resolve()]
+    found = [Path("/etc/resolv.conf").resolve()]
     found += (Path(environment[name]) for name in (*_NAME_A_PATH, *_KEPT_IN) if environment.get(name))
     found += (path for pattern in _KEPT_IN.values() for path in home.glob(pattern))
-    return _existing([*found, *_with_installations(folders, home)], home)
+    return [*_existing(found, home), *_for_programs(tuple(folders), home, tuple(map(file_stamp, folders)))]
+
+
+@lru_cache(8)
+def _for_programs(folders: tuple[Path, ...], home: Path, _stamps: object) -> list[Path]:
+    """Most of the search, which gives the same for each worker until a program is installed."""
+    return _existing([*_own_files(), *_with_installations([*folders], home)], home)
 
 
 def named_in(command: Iterable[str], home: Path) -> list[Path]:

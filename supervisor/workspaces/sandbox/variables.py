@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from fnmatch import translate
+from functools import cache
 
 from devspace.supervisor.system.secrets import is_credential
 
@@ -25,8 +26,8 @@ _WITHHELD = """GIT_ASKPASS GIT_SSH* GIT_CONFIG_GLOBAL GIT_CONFIG_COUNT GIT_CONFI
 
 def passed(environment: Mapping[str, str], named: Collection[str]) -> dict[str, str]:
     """Tools' settings, less any that holds a credential, and whatever is `named`. A name may have a `*`."""
-    settings, withheld = (_any_of(names.split(), re.IGNORECASE) for names in (_SETTINGS, _WITHHELD))
-    wanted = _any_of([*named, *CERTIFICATES])
+    settings, withheld = (_any_of(tuple(names.split()), re.IGNORECASE) for names in (_SETTINGS, _WITHHELD))
+    wanted = _any_of((*named, *CERTIFICATES))
     return {
         name: value
         for name, value in environment.items()
@@ -38,7 +39,7 @@ def passed(environment: Mapping[str, str], named: Collection[str]) -> dict[str, 
 
 def without_credentials(environment: Mapping[str, str], named: Collection[str]) -> dict[str, str]:
     """For a CLI's own sandbox, which has the user's home and caches, and so needs their settings."""
-    wanted = _any_of([*named, *_PROXIES, *map(str.upper, _PROXIES)])
+    wanted = _any_of((*named, *_PROXIES, *map(str.upper, _PROXIES)))
     return {
         name: value
         for name, value in environment.items()
@@ -46,5 +47,6 @@ def without_credentials(environment: Mapping[str, str], named: Collection[str]) 
     }
 
 
-def _any_of(patterns: Collection[str], flags: int = 0) -> re.Pattern[str]:
+@cache
+def _any_of(patterns: tuple[str, ...], flags: int = 0) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)), flags)
