@@ -11,6 +11,7 @@ from devspace.supervisor.agents.logs import Json as Json
 from devspace.supervisor.config.schema import AgentSettings, Config
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.repo import private_dir
 from devspace.supervisor.workspaces.sandbox import toolchains
 from devspace.supervisor.workspaces.sandbox.confinement import Access, home_of
 
@@ -60,7 +61,9 @@ class Session:
         """What a CLI's own sandbox must let commands write, besides the worktree and the queue's folder."""
         named = (self.checkout / Path(entry).expanduser() for entry in self.config.sandbox.write)
         folder = WorkerFolder(self.folder)
-        return [folder.inbox if self.is_confined else self.common, folder.notes, *named]
+        # Codex's sandbox does not start if one is missing.
+        own = [private_dir(folder.inbox) if self.is_confined else self.common, private_dir(folder.notes)]
+        return [*own, *filter(Path.exists, named)]
 
 
 @dataclass(frozen=True)

@@ -344,6 +344,10 @@ class Task(Record):
         text = json.dumps([told | {"done": False, "external": True}, sprint.context])
         return hashlib.sha256(text.encode()).hexdigest()
 
+    @property
+    def confined(self) -> bool:
+        return bool(self.worker and self.worker.confined)
+
     def needs_approval(self, sprint: "Sprint") -> bool:
         return self.external and self.approval != self.digest(sprint)
 

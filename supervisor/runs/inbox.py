@@ -14,7 +14,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from devspace.supervisor.system import secrets
-from devspace.supervisor.system.folder import FOLDER_VARIABLE, SOCKET_INSIDE, Card, WorkerFolder, write_whole
+from devspace.supervisor.system.folder import (
+    SOCKET_INSIDE,
+    Card,
+    own_sandbox,
+    write_whole,
+)
 
 RUN_VARIABLE = "DEVSPACE_RUN"
 _FROM_WORKER = ("done", "blocked", "outside")
@@ -47,8 +52,8 @@ def post(card: Card, note: Note) -> None:
     secrets.learn_folder(Path(card.checkout, card.subfolder))
     note = replace(note, text=secrets.mask(note.text), open_points=[*map(secrets.mask, note.open_points)])
     note = replace(note, no_change=secrets.mask(note.no_change))
-    own = WorkerFolder(Path(os.environ.get(FOLDER_VARIABLE, "")))
-    inbox, listener = (own.inbox, SOCKET_INSIDE) if own.is_around_us else (inbox_dir(Path(card.common)), card.socket)
+    own = own_sandbox()
+    inbox, listener = (own.inbox, SOCKET_INSIDE) if own else (inbox_dir(Path(card.common)), card.socket)
     write_whole(inbox / f"{time.time_ns()}-{os.getpid()}.json", json.dumps(vars(note)))
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(listener))

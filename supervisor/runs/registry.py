@@ -11,6 +11,7 @@ from pathlib import Path
 from devspace.supervisor.core.store import decode, encode
 from devspace.supervisor.core.worker import Record
 from devspace.supervisor.spend.totals import Totals, job_totals, summed
+from devspace.supervisor.system.folder import WorkerFolder
 
 _PATIENCE = 20
 
@@ -27,6 +28,10 @@ class RunningJob(Record):
     socket: str
     serial: int | None = None
     """Of the task that pays for it."""
+
+    @property
+    def confined(self) -> bool:
+        return WorkerFolder(Path(self.folder)).is_confined
 
     def spent(self, db: sqlite3.Connection) -> Totals:
         return (

@@ -162,6 +162,12 @@ class WorkerFolder:
         draft.replace(self.card_file)
 
 
+def own_sandbox() -> WorkerFolder | None:
+    """The folder in whose sandbox this process is."""
+    folder = WorkerFolder(Path(os.environ.get(FOLDER_VARIABLE, "")))
+    return folder if folder.is_around_us else None
+
+
 def write_whole(path: Path, text: str, mode: int = 0o600) -> None:
     """No reader and no crash ever finds half of it."""
     draft = path.with_name(f"{path.name}.devspace")

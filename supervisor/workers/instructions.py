@@ -38,7 +38,7 @@ def instructions(task: Task, port: int, sprint: Sprint, tasks: list[Task], confi
         _followed(task, tasks),
         _expectations(spec),
         _review(spec, sprint, tasks),
-        _CONFINED * task.begun.confined,
+        _CONFINED * task.confined,
     )
     return render(
         "CLAUDE.md",

@@ -55,7 +55,7 @@ class Listener:
         confined = {
             task.begun.files.inbox: (task.serial, task.begun.run.number)
             for task in self.store.tasks.values()
-            if task.workspace and task.begun.confined
+            if task.workspace and task.confined
         }
         for note in inbox.drain(inbox.inbox_dir(self.ctx.repo.common), confined):
             task = self.store.tasks.get(note.serial)

@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from devspace.supervisor.api.basics import DevspaceError, Exit
+from devspace.supervisor.api.basics import DevspaceError, Exit, own_sandbox
 from devspace.tui.cli.arguments import COMPLETION_VARIABLE
 from devspace.tui.cli.output import remark
 
@@ -76,6 +76,7 @@ _GIT_LOCATION = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR",
 # Workers inherit the environment of the command that starts them, and must not see these.
 _CHAT_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN")
 _PASS_THROUGH = ("e2e", "lock")
+_IN_A_SANDBOX = ("done", "blocked", "sync", *_PASS_THROUGH, "queue", "tasks")
 
 
 def load_command(name: str) -> click.Command:
@@ -115,6 +116,9 @@ def devspace(ctx: click.Context) -> int | None:
     if name not in _PASS_THROUGH:
         for variable in _GIT_LOCATION + (() if name == "slack" else _CHAT_SECRETS):
             os.environ.pop(variable, None)
+    if name not in _IN_A_SANDBOX and own_sandbox():
+        hint = f"It can run: {', '.join(_IN_A_SANDBOX)}. To ask a person, run: devspace blocked REASON"
+        raise DevspaceError(f"A confined worker cannot reach the supervisor for `{name or 'devspace'}`.", hint)
     if name:
         return None
     from devspace.supervisor.api.client import Client

@@ -165,7 +165,7 @@ def _spend_json(totals: Totals) -> dict[str, object]:
 
 def _job_json(job: RunningJob, totals: Totals) -> dict[str, object]:
     facts = {"name": job.name, "role": job.role, "agent": job.agent, "title": job.title, "sprint": job.sprint or None}
-    return facts | {"started_at": job.started_at, "spend": _spend_json(totals)}
+    return facts | {"started_at": job.started_at, "confined": job.confined, "spend": _spend_json(totals)}
 
 
 def _task_json(task: Task, overview: Overview) -> dict[str, object]:
@@ -188,7 +188,7 @@ def _task_json(task: Task, overview: Overview) -> dict[str, object]:
         "activity": task.activity,
         "agent": (worker and worker.conversation.agent) or task.spec.agent,
         "flags": task.flags,
-        "confined": bool(worker and worker.confined),
+        "confined": task.confined,
         "evidence": [
             {"stage": found.stage, "text": found.text, "flag": found.flag, "details": found.details}
             for found in task.evidence

@@ -25,7 +25,9 @@ _KEY_ENDING = 20
 def adapted(launch: Launch, session: Session) -> Launch:
     if not (home := private_home(session)).in_use:
         return launch
-    variables = {HOME_VARIABLE: str(home.theirs), "CLAUDE_CODE_TMPDIR": ""} | _write_state(session)
+    # An update would go into this one worker's home.
+    variables = {HOME_VARIABLE: str(home.theirs), "CLAUDE_CODE_TMPDIR": "", "DISABLE_AUTOUPDATER": "1"}
+    variables |= _write_state(session)
     return replace(launch, environment=launch.environment | variables, access=home.access(_SETTINGS, CREDENTIALS))
 
 

@@ -31,9 +31,11 @@ _GIT_FILES = ("core.excludesfile", "core.attributesfile", "core.hookspath", "com
 
 def home_files(config: Config, environment: Mapping[str, str], home: Path) -> Iterator[tuple[str, str]]:
     """Each file's path in the home, and its text."""
+    settings_folder = Path(environment.get("XDG_CONFIG_HOME") or home / ".config")
     for name, variable in _COPIED.items():
         with contextlib.suppress(OSError):
-            lines = os.fsdecode(Path(environment.get(variable) or home / name).read_bytes()).splitlines(keepends=True)
+            usual = settings_folder / name.removeprefix(".config/") if name.startswith(".config/") else home / name
+            lines = os.fsdecode(Path(environment.get(variable) or usual).read_bytes()).splitlines(keepends=True)
             kept = (line for line in lines if name.startswith(".config/git/") or not _holds_credential(line))
             yield name, "".join(kept)
     # A pid means nothing across a sandbox's edge.

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from dataclasses import replace
 
 import pytest
@@ -61,6 +62,25 @@ def test_the_login_is_the_users_own_file_and_a_conversation_crosses_the_wall(age
             assert not project.wait("T-1", "waiting", "Which shade?").worker.confined
     assert "Which shade?" in agent.wait("auto").text and project.wait("T-1", "landed").worker.confined
     assert_exact_spend(project, agent)
+
+
+@on_linux
+@pytest.mark.trial
+def test_a_worker_whose_login_was_replaced_outside_is_restarted(codex, project):
+    login, replaced = codex.home / "auth.json", threading.Event()
+    login.write_text('{"OPENAI_API_KEY": "the first"}')
+
+    def step(request):
+        is_first_run = project.task("T-1").worker.run.number == 1
+        return {"status": 401, "error": "Expired", "wait": replaced} if is_first_run else bash(f"cp {login} seen")
+
+    start(project, codex.script("work", [step, *finish()]))
+    codex.wait("work")
+    login.with_suffix(".new").write_text('{"OPENAI_API_KEY": "the second"}')
+    login.with_suffix(".new").replace(login)
+    replaced.set()
+    project.wait("T-1", "landed")
+    assert "the second" in project.git("show", "sprint/s:seen")
 
 
 @on_linux

@@ -47,7 +47,7 @@ def status_lines(task: Task, totals: Totals | None, keymap: Keymap, width: int, 
     if roomy:
         lines.append(line((clip(task.id, 24), "faint"), " ", (clip(task.spec.title, width - len(task.id) - 1), "bold")))
         facts = [task.worker.conversation.agent, task.model or "", task.worker.branch] if task.worker else []
-        facts[1:1] = ["confined"] * bool(task.worker and task.worker.confined)
+        facts[1:1] = ["confined"] * task.confined
         facts += [f"handed back {plural(task.attempts, 'time')}"] * bool(task.attempts)
         if totals:
             context = f"{count(totals.context_per_turn)} context a turn"
@@ -78,6 +78,7 @@ def spec_lines(spec: Spec, width: int, context: str = "") -> list[Text]:
 def job_lines(job: RunningJob, totals: Totals | None, width: int) -> list[Text]:
     spent = totals and f"{spent_dollars(totals)} in {plural(totals.turns, 'turn')}"
     fields = {"agent": job.agent, "sprint": job.sprint, "started": clock(job.started_at), "spend": spent}
+    fields["sandbox"] = "confined" * job.confined
     return prose(job.title, width, "bold") + _fields(fields, width)
 
 

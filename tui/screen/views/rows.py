@@ -62,7 +62,7 @@ def doing(task: Task) -> tuple[str, str]:
         words = reason(task)
         return (words if need in words[:32].casefold() else f"{need}: {words}"), "warn"
     if task.state == State.RUNNING:
-        words = task.activity or task.reason or "working"
+        words = (task.activity or task.reason or "working") + " (confined)" * task.confined
         return (f"conflicts with {', '.join(task.conflicts)}; {words}", "warn") if task.conflicts else (words, "")
     if task.state == State.LANDING:
         return task.reason or "at the gate", "faint"

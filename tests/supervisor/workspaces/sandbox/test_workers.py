@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from devspace.supervisor.agents import hook
+from devspace.tui.screen.views.rows import doing
 from tests.supervisor.agents.conftest import press, screen, tmux
 from tests.support.agents import is_alive
 from tests.support.waiting import until
@@ -34,6 +35,7 @@ def script_of(project):
     return next(process for process in runner.children(recursive=True) if process.name() == "sh")
 
 
+@pytest.mark.trial
 def test_keys_signals_and_crashes_reach_the_agent_as_before(project, shared):
     project.shell_agent(
         """
@@ -49,7 +51,6 @@ def test_keys_signals_and_crashes_reach_the_agent_as_before(project, shared):
     log = shared / "log"
     project.devspace("run", project.ledger(ONE_TASK), "--detach")
     said(log, "started")
-    assert [task["confined"] for task in project.json("status")["tasks"]] == [True]
 
     press(project, "C-c")
     said(log, "interrupted")
@@ -77,11 +78,13 @@ def test_keys_signals_and_crashes_reach_the_agent_as_before(project, shared):
 
 
 def test_a_worker_speaks_only_as_itself(project, shared):
-    project.shell_agent("echo $DEVSPACE_TASK >> $OUT/shared/log\n" + WAITS)
+    project.shell_agent("devspace approve T-2 2>> $OUT/shared/log || true\n" + WAITS)
     project.devspace("run", project.ledger(ONE_TASK + "- [ ] [T-2] More\n"), "--detach")
-    said(shared / "log", "T-", 2)
+    said(shared / "log", "A confined worker cannot reach the supervisor for `approve`", 2)
     one, other = project.task("T-1"), project.task("T-2")
     folder = one.worker.files
+    assert [task["confined"] for task in project.json("status")["tasks"]] == [True, True]
+    assert doing(one)[0].endswith("(confined)")
 
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder.socket.parent)
@@ -130,6 +133,7 @@ def test_only_an_approved_run_has_the_users_credentials(project, shared):
     assert (shared / "T-2").read_text() == "a-token-for-deploying\na login\n"
 
 
+@pytest.mark.trial
 def test_a_failure_names_the_setting_that_mends_it(project):
     data = project.sandbox.home / "datasets"
     data.mkdir()
