@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import sqlite3
 import time
 from collections import Counter
@@ -16,7 +17,7 @@ import msgspec
 from devspace.supervisor.core.migration import to_format_2
 from devspace.supervisor.core.schema import TABLES
 from devspace.supervisor.core.status import Killed, Landed
-from devspace.supervisor.core.task import GateStatus, LogEntry, Spec, Sprint, Task, listed_as
+from devspace.supervisor.core.task import AD_HOC, GateStatus, LogEntry, Spec, Sprint, Task, listed_as
 from devspace.supervisor.core.worker import Question
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.locks import supervisor_pid
@@ -177,6 +178,8 @@ class Store:
             return [self.sprints[own.sprint]]
         if tasks:
             raise DevspaceError(f"{name} is one task of the sprint {tasks[-1].sprint}.", "Name that sprint instead.")
+        if re.fullmatch(rf"(?i)({AD_HOC}/)?A-\d+", name):
+            raise _no_such_task(name)
         known = ", ".join(dict.fromkeys(sprint.group for sprint in self.sprints.values()))
         hint = f"The sprints are: {known}" if known else "Run: devspace run LEDGER"
         raise DevspaceError(f"The sprint {name!r} has not run in this repository.", hint)
@@ -196,7 +199,7 @@ class Store:
         found = [task for task in self.tasks.values() if wanted in (task.id.casefold(), task.key.casefold())]
         found = [task for task in found if not task.dropped] or found[-1:]
         if not found:
-            raise DevspaceError(f"There is no task {name!r}.", "To list the tasks, run: devspace status")
+            raise _no_such_task(name)
         if len(found) > 1:
             raise DevspaceError(f"{name} is in several sprints.", f"Use {' or '.join(task.key for task in found)}")
         return found[0]
@@ -259,6 +262,10 @@ class Store:
     @_reading_records()
     def gate_status(self) -> GateStatus:
         return GateStatus(**self.note("gate", {}))
+
+
+def _no_such_task(name: str) -> DevspaceError:
+    return DevspaceError(f"There is no task {name!r}.", "To list the tasks, run: devspace status")
 
 
 def _mask_prose(task: Task) -> None:

@@ -71,6 +71,9 @@ def restart(ctx: Context, task: Task, what: str) -> None:
         return
     if not worker.run.heard_from and not worker.conversation.briefed:
         try_another_home(ctx, task)
+        # The conversation that a follow-up took over may have been deleted, which some CLIs only tell by exiting.
+        if task.follows and setbacks.crashes > 1:
+            worker.conversation.forget()
     not_before = time.time() + 2 ** (setbacks.crashes - 2)
     transitions.requeue(ctx.store, task, f"{what}; restart {setbacks.crashes} of {RESTARTS}", not_before)
 

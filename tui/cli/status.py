@@ -48,7 +48,13 @@ def status(as_json: bool) -> None:
 def _print_tasks(overview: Overview) -> None:
     name = attrgetter("key" if len({sprint.group for sprint in overview.sprints.values()}) > 1 else "id")
     rows = [
-        (name(task), task.state, one_line(task.spec.title, 40), _cost(overview.spend.get(task.serial)), _note(task))
+        (
+            name(task),
+            task.state,
+            one_line(task.spec.title, 40),
+            _cost(overview.spend.get(task.serial)),
+            _note(task, overview),
+        )
         for task in overview.tasks
     ]
     rows += [
@@ -96,12 +102,14 @@ def _cost(totals: Totals | None) -> str:
     return "" if totals is None else spent_dollars(totals)
 
 
-def _note(task: Task) -> str:
+def _note(task: Task, overview: Overview) -> str:
+    sprint = overview.sprints[task.sprint]
+    shipped = f"shipped to {sprint.source}" if task.landed_as and sprint.is_history else ""
     clashes = (
         f" (would conflict with {', '.join(task.conflicts)})" if task.conflicts and task.state not in ENDED else ""
     )
     flags = f"flagged: {', '.join(task.flags)}" if task.evidence and task.flags else ""
-    return "; ".join(filter(None, (flags, task.reason or task.activity))) + clashes
+    return "; ".join(filter(None, (flags, shipped or task.reason or task.activity))) + clashes
 
 
 def next_steps(tasks: list[Task]) -> list[str]:

@@ -57,6 +57,7 @@ def test_each_is_cut_from_its_branch_and_shipped_alone(project, desk):
 
     assert desk.saw("A-2") == desk.saw("A-3") == ["feature.txt"]
     assert "A-4 is running" in desk.ship("A-4").message
+    assert "no task 'A-9'" in desk.ship("A-9").message
     desk.ship("a-3")
     assert files(project, "feature") == ["A-3.txt", "feature.txt"]
 
