@@ -13,7 +13,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.repo import private_dir
 from devspace.supervisor.workspaces.sandbox import toolchains
-from devspace.supervisor.workspaces.sandbox.confinement import Access, home_of
+from devspace.supervisor.workspaces.sandbox.confinement import Access, home_of, record_of
 
 HOOK_TIMEOUT = 3600
 """Seconds that a CLI must give a hook. With no supervisor the hook waits, and ends the agent before this passes."""
@@ -198,7 +198,9 @@ class Adapter(ABC):
 def programs_of(session: Session, command: tuple[str, ...]) -> Access:
     """What a confined agent must be able to read in order to start, and to start its MCP servers."""
     words = [*command, *(word for server in session.config.mcp.values() for word in server.command)]
-    return Access(toolchains.named_in(words, home_of(session.environment)))
+    record = record_of(WorkerFolder(session.folder))
+    # A file that the user has made writable, such as a server's database, must stay so.
+    return Access([path for path in toolchains.named_in(words, home_of(session.environment)) if not record.shows(path)])
 
 
 def locate(program: str, checkout: Path) -> str:

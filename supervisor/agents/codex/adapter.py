@@ -6,12 +6,11 @@ from typing import ClassVar
 
 from devspace.supervisor.agents.adapter import Finding, Launch, Session
 from devspace.supervisor.agents.cli import CUT_OFF, CliAdapter, Installation
-from devspace.supervisor.agents.codex import hooks, launch, output, rollout
+from devspace.supervisor.agents.codex import hooks, launch, output, rollout, sandbox
 from devspace.supervisor.agents.codex.app_server import app_server
 from devspace.supervisor.agents.codex.home import (
     CREDENTIALS,
     HOME_VARIABLE,
-    VARIABLES,
     home_dir,
     home_environment,
     take_profile,
@@ -31,7 +30,7 @@ class CodexAdapter(CliAdapter):
     package = "@openai/codex"
     tested = "0.177.4"
     home_variable = HOME_VARIABLE
-    variables = VARIABLES
+    variables = sandbox.VARIABLES
     shortfalls: ClassVar = {
         "Exact spend": CUT_OFF,
         "e2e queue": "a run typed into an open shell is not queued, and a long wait costs a request",

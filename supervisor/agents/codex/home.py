@@ -7,29 +7,14 @@ from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.cli import take_option
-from devspace.supervisor.agents.logs import Json, as_object, as_text
+from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.agents.private_home import PrivateHome
 from devspace.supervisor.config.loading import merge_tables
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import ask
-from devspace.supervisor.workspaces.sandbox.confinement import Access, home_of
 
 HOME_VARIABLE = "CODEX_HOME"
 CREDENTIALS = "auth.json"
-VARIABLES = ("CODEX_*", "OPENAI_*")
-_SETTINGS = (
-    "*.toml",
-    "*.md",
-    "*.sh",
-    "*.py",
-    "hooks.json",
-    ".env",
-    "agents",
-    "hooks",
-    "prompts",
-    "rules",
-    "skills/[!.]*",
-)
 # A Codex session that started devspace sets these for its commands.
 _REMOVED = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_CI")
 
@@ -44,17 +29,6 @@ def home_environment(home: Path | None) -> dict[str, str]:
 
 def private_home(session: Session) -> PrivateHome:
     return PrivateHome(home_dir(session.home, session.environment), session.folder / "codex", session.is_confined)
-
-
-def access(session: Session, config: Json) -> Access:
-    """What Codex needs when confined. Its configuration names the variables that hold a provider's key."""
-    provider = as_object(as_object(config.get("model_providers")).get(as_text(config.get("model_provider"))))
-    keys = map(as_text, (provider.get("env_key"), *as_object(provider.get("env_http_headers")).values()))
-    files = [Path(as_text(value)) for name, value in config.items() if name.endswith(("_file", "_json"))]
-    named = [*filter(Path.is_absolute, files), home_of(session.environment) / ".agents"]
-    return private_home(session).access(_SETTINGS, CREDENTIALS) | Access(
-        named, variables=[*VARIABLES, *filter(None, keys)]
-    )
 
 
 def take_profile(command: tuple[str, ...], folder: Path) -> tuple[tuple[str, ...], Json]:

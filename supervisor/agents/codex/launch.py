@@ -3,13 +3,13 @@
 import glob
 import json
 import time
+from dataclasses import replace
 
 from devspace.supervisor.agents.adapter import Headless, Launch, Session, programs_of
 from devspace.supervisor.agents.cli import take_option
-from devspace.supervisor.agents.codex import hooks
+from devspace.supervisor.agents.codex import hooks, sandbox
 from devspace.supervisor.agents.codex.app_server import AppServer, app_server
 from devspace.supervisor.agents.codex.home import (
-    access,
     home_dir,
     home_environment,
     passed_on_trust,
@@ -30,17 +30,17 @@ _MODEL = "-m|--model"
 
 def in_pane(command: tuple[str, ...], session: Session, prompt: str) -> Launch:
     command = _yielding(command, session, read_only=False)
-    flags, thread, needed = _prepare(command, session, None)
+    flags, thread, start = _prepare(command, session, None)
     if prompt.lstrip().startswith("!"):
         prompt = f"Message: {prompt}"  # It would be run as a shell command.
     # A shared daemon would give every worker the first one's environment, and work on after its pane is gone.
     argv = [*command, "resume", "--no-daemon", *flags, "--", thread, prompt]
-    return Launch(argv, home_environment(session.home), access=needed)
+    return replace(start, argv=argv)
 
 
 def without_terminal(command: tuple[str, ...], session: Session, prompt: str, options: Headless) -> Launch:
     command = _yielding(command, session, options.read_only)
-    flags, thread, needed = _prepare(command, session, options)
+    flags, thread, start = _prepare(command, session, options)
     session.memory["schema"] = options.schema
     if options.schema is not None:
         file = private_dir(session.folder) / "codex-schema.json"
@@ -49,7 +49,7 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
     flags += [f"--image={image}" for image in options.images]
     verb, operands = (["exec", "resume"], [thread, "-"]) if thread else (["exec"], ["-"])
     argv = [*command, *verb, "--json", *flags, "--", *operands]
-    return Launch(argv, home_environment(session.home), stdin=prompt, access=needed | Access(options.images))
+    return replace(start, argv=argv, stdin=prompt, access=start.access | Access(options.images))
 
 
 def _yielding(command: tuple[str, ...], session: Session, read_only: bool) -> tuple[str, ...]:
@@ -64,19 +64,20 @@ def _yielding(command: tuple[str, ...], session: Session, read_only: bool) -> tu
     return command
 
 
-def _prepare(command: tuple[str, ...], session: Session, headless: Headless | None) -> tuple[list[str], str, Access]:
-    """The flags, the thread to resume, and what it needs if it is confined."""
+def _prepare(command: tuple[str, ...], session: Session, headless: Headless | None) -> tuple[list[str], str, Launch]:
+    """The flags, the thread to resume, and a launch that lacks only its command line."""
     declared, folder = hooks.declarations(session), home_dir(session.home, session.environment)
     plain, profile = take_profile(command, folder)
     common = FEATURES | passed_on_trust(session, folder, profile)
     argv = [*plain, *as_flags(common | {"hooks": declared})]
-    environment = with_additions(session.environment, home_environment(session.home))
+    variables = home_environment(session.home) | (sandbox.write_config(session) if session.is_confined else {})
+    environment = with_additions(session.environment, variables)
     thread = session.conversation
     log = f"sessions/*/*/*/*{glob.escape(thread.replace('/', ''))}.jsonl"
     has_moved = bool(thread) and private_home(session).bring_conversation(log)
     if session.is_confined:
         # It reads the worktree's settings, and starts MCP servers there.
-        needed = access(session, {}) | programs_of(session, command)
+        needed = sandbox.access(session, {}) | programs_of(session, command)
         argv, environment = wrap(WorkerFolder(session.folder), argv, session.cwd, environment, needed)
     with app_server(argv, session.cwd, environment) as server:
         own = merge_tables(as_object(server.ask("config/read", cwd=str(session.cwd)).get("config")), profile)
@@ -100,7 +101,11 @@ def _prepare(command: tuple[str, ...], session: Session, headless: Headless | No
         "restricted": [*hooks.restricted_prefixes(folder), *hooks.restricted_prefixes(session.cwd / ".codex")],
         "person_approves": own.get("approvals_reviewer") in (None, "user"),
     }
-    return as_flags(settings | {"hooks": declared | {"state": state}}), thread, access(session, own)
+    return (
+        as_flags(settings | {"hooks": declared | {"state": state}}),
+        thread,
+        Launch([], variables, access=sandbox.access(session, own)),
+    )
 
 
 def _for_model(model: Json, own: Json) -> Json:

@@ -70,11 +70,7 @@ def _instructions(session: Session, own: str) -> Json:
 
 def _mcp_servers(session: Session, own: Json, read_only: bool) -> Json:
     """Tables are merged, so the user's servers are switched off one by one, and a shared name would mix two."""
-    # Each is valid alone, since Codex also loads its settings without the repository's.
-    servers: Json = {
-        name: {"enabled": False} | ({"url": "http://localhost"} if server.get("url") else {"command": "false"})
-        for name, server in own.items()
-    }
+    servers = switched_off(own)
     for name, server in ({} if read_only else session.config.mcp).items():
         start: Json = (
             {"url": server.url} if server.url else {"command": server.command[0], "args": [*server.command[1:]]}
@@ -83,6 +79,15 @@ def _mcp_servers(session: Session, own: Json, read_only: bool) -> Json:
             start["default_tools_approval_mode"] = "approve"
         servers[f"devspace_{name}" if name in own else name] = start
     return servers
+
+
+def switched_off(servers: Json) -> Json:
+    """Each is valid alone, since Codex also loads its settings without the repository's."""
+    return {
+        name: {"enabled": False}
+        | ({"url": "http://localhost"} if as_object(server).get("url") else {"command": "false"})
+        for name, server in servers.items()
+    }
 
 
 def _variables(environment: Mapping[str, str], policy: Json) -> Json:

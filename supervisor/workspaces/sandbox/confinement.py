@@ -24,6 +24,7 @@ from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode, Mount
 _ENTRY = (sys.executable, "-I", "-S", str(Path(__file__).resolve().with_name("entry.py")))
 _OURS = ("bin", "guard", "kept", "scratch", "settings", "shims", "socket")
 """The folders in a worker's that only devspace writes, as it alone writes the files there."""
+_EMPTY_ROOT = Mount(Mode.READ, "/", os.devnull)
 _ROOTS_SECRETS = ("/etc/ssh", "/etc/ssl/private", "/etc/shadow", "/etc/gshadow")
 
 
@@ -55,6 +56,16 @@ class Record(msgspec.Struct):
     variables: list[str]
     withheld: list[str]
     """The names of the user's other variables."""
+
+    def mount_around(self, path: Path) -> Mount:
+        """The one that decides what is at this path inside."""
+        mounts = [*(Mount(Mode.READ, folder) for folder in toolchains.SYSTEM), *self.mounts]
+        around = [mount for mount in reversed(mounts) if path.is_relative_to(mount.target)]
+        return max(around, key=lambda mount: len(mount.target), default=_EMPTY_ROOT)
+
+    def shows(self, path: Path) -> bool:
+        """Whether the user's own file is at this path inside."""
+        return (mount := self.mount_around(path)).mode is not Mode.HIDDEN and not mount.source
 
 
 def is_due(config: Config, runs_cli: bool, from_github: bool = False) -> bool:

@@ -8,16 +8,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from devspace.supervisor.system.folder import WorkerFolder
-from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode, Mount
+from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode
 from devspace.supervisor.workspaces.sandbox.confinement import Record, record_of
-from devspace.supervisor.workspaces.sandbox.toolchains import SYSTEM
 
 _NOT_WRITTEN = re.compile(r"read-only file system|EROFS|resource busy|EBUSY", re.IGNORECASE)
 _NOT_FOUND = re.compile(r"no such file|not found|ENOENT|not exist|nonexistent|can(no|')t (open|find)", re.IGNORECASE)
 _NOT_SET = re.compile(r"\b(un|not )(set|defined|bound)\b|missing|required|must be|KeyError|variable", re.IGNORECASE)
 _PATH = re.compile(r"(?<![\w./:-])~?/[^\s'\"`‘’:,;()]*[\w/]")
 _LINES = 200
-_EMPTY_ROOT = Mount(Mode.READ, "/", os.devnull)
 
 
 def with_advice(what: str, folder: WorkerFolder, output: str, given: Collection[str] = ()) -> str:
@@ -38,21 +36,14 @@ def _setting_for(line: str, record: Record, folder: WorkerFolder, withheld: set[
         path = Path(os.path.normpath(record.home + written[1:] if written[0] == "~" else written))
         if path.is_relative_to(folder.path):
             continue
-        around = _mount_around(path, record)
         # What is hidden on purpose, such as the checkout, is not for a worker to write.
-        may_write = around.mode is not Mode.HIDDEN
+        may_write = record.mount_around(path).mode is not Mode.HIDDEN
         if _NOT_WRITTEN.search(line) and may_write:
             return "write", str(path if os.access(path, os.F_OK) else path.parent)
-        if _NOT_FOUND.search(line) and (around.source or not may_write):
+        if _NOT_FOUND.search(line) and not record.shows(path):
             if os.access(path, os.F_OK):
                 return "read", str(path)
             if may_write and re.search(r"creat|touch|mkdir|writ", line) and os.access(path.parent, os.W_OK):
                 return "write", str(path.parent)
     named = (word for word in re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", line) if word in withheld)
     return ("env", name) if _NOT_SET.search(line) and (name := next(named, "")) else None
-
-
-def _mount_around(path: Path, record: Record) -> Mount:
-    mounts = [*(Mount(Mode.READ, folder) for folder in SYSTEM), *record.mounts]
-    around = [mount for mount in reversed(mounts) if path.is_relative_to(mount.target)]
-    return max(around, key=lambda mount: len(mount.target), default=_EMPTY_ROOT)

@@ -3,11 +3,14 @@
 import json
 import sys
 import threading
+import tomllib
 from dataclasses import replace
 
 import pytest
+import tomli_w
 
 from devspace.supervisor.agents.codex.overrides import sandbox_settings
+from devspace.supervisor.agents.codex.sandbox import write_config
 from devspace.supervisor.agents.gemini.home import session_dir
 from devspace.supervisor.agents.registry import adapter_for
 from devspace.supervisor.api.doctor import examine
@@ -81,6 +84,18 @@ def test_a_worker_whose_login_was_replaced_outside_is_restarted(codex, project):
     replaced.set()
     project.wait("T-1", "landed")
     assert "the second" in project.git("show", "sprint/s:seen")
+
+
+def test_codexs_settings_are_copied_without_their_keys(sandbox, session):  # noqa: F811
+    provider = {"experimental_bearer_token": "hush-1", "http_headers": {"api-key": "hush-2"}}
+    config = {"model_providers": {"own": provider}, "mcp_servers": {"own": {"command": "x", "env": {"KEY": "hush-3"}}}}
+    (sandbox.home / ".codex").mkdir()
+    (sandbox.home / ".codex/config.toml").write_text(tomli_w.dumps(config))
+
+    variables, copy = write_config(session), (session.folder / "codex/config.toml").read_text()
+    provider = tomllib.loads(copy)["model_providers"]["own"]
+    assert "hush" not in copy
+    assert [variables[provider["env_key"]], variables[provider["env_http_headers"]["api-key"]]] == ["hush-1", "hush-2"]
 
 
 @on_linux

@@ -131,13 +131,13 @@ def test_only_the_configured_mcp_servers_start(sandbox, project, claude):
 
 
 @pytest.mark.trial
-def test_a_conversation_that_never_reached_the_disk_starts_afresh(project, claude):
+def test_a_conversation_that_never_reached_the_disk_starts_afresh(sandbox, project, claude):
     marker = claude.script("a", [bash("true", wait=threading.Event())])
     one_task(project, marker)
     start(project)
     lost = claude.wait("a").session
     project.devspace("stop")
-    for transcript in claude.home.glob("projects/*/*.jsonl"):
+    for transcript in sandbox.home.rglob("projects/*/*.jsonl"):
         transcript.write_text('{"type":"mode","mode":"normal"}\n')
 
     claude.script("a", finish())
