@@ -263,7 +263,7 @@ def test_one_key_ships_a_spawned_task_and_a_message_follows_it_up(project, scree
         terminal.row("landed", name)
     terminal.see("adhoc", "2/2 landed", "S ship")
     terminal.press("S")
-    terminal.see("Ship adhoc/A-1 to main")
+    terminal.see("Ship adhoc/A-1 to main", "new file")
     terminal.press("y")
     until((project.root / "A-1.txt").exists, terminal.text)
     assert not (project.root / "A-2.txt").exists()
