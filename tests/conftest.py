@@ -9,6 +9,7 @@ from tests.support.sandbox import Sandbox
 
 # The tests that use one of these call the core directly, and wait for no supervisor, screen, shell or second clone.
 QUICK_FIXTURES = {"gate", "session", "store"}
+REMOTE_FIXTURES = {"bare", "github"}
 
 
 def pytest_configure():
@@ -20,7 +21,7 @@ def pytest_configure():
 
 def pytest_itemcollected(item):
     fixtures = set(item.fixturenames)
-    direct = "sandbox" not in fixtures or (fixtures & QUICK_FIXTURES and "github" not in fixtures)
+    direct = "sandbox" not in fixtures or (fixtures & QUICK_FIXTURES and not fixtures & REMOTE_FIXTURES)
     if direct and not item.get_closest_marker("trial"):
         item.add_marker("quick")
 

@@ -9,12 +9,14 @@ from tests.support.waiting import until
 
 @pytest.fixture
 def slow_git(project, sandbox):
-    """git makes the file `waiting` as it is asked about sprint/s, and stands still until there is a file `go`."""
+    """git makes the file `waiting` as it is to make sprint/s, and stands still until there is a file `go`."""
     waiting, go = sandbox.path / "waiting", sandbox.path / "go"
     wrapper = sandbox.bin / "git"
     wrapper.write_text(
         f"""#!/bin/sh
-case "$*" in *check-ref-format*sprint/s) touch '{waiting}'; until [ -e '{go}' ]; do sleep 0.02; done;; esac
+case "$*" in *"open the sprint refs/heads/sprint/s "*)
+    touch '{waiting}'; until [ -e '{go}' ]; do sleep 0.02; done;;
+esac
 exec '{shutil.which("git")}' "$@"
 """
     )
