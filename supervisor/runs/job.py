@@ -395,7 +395,7 @@ class _JobRun:
         if not self.thread.in_place:
             return Access()
         # Git is the job's to use there, but not to be set up to run programs later.
-        return Access(read=[git / "config", git / "hooks"], write=[self.tree, git, git / "objects"])
+        return Access(read=[git / "config", git / "hooks"], write=[self.tree, git])
 
     def _session(self, home: Path | None) -> Session:
         # Not CLAUDE.md: above the worktree, a CLI would also find that by itself.

@@ -67,7 +67,7 @@ def write(session: Session, name: str, text: str) -> Path:
 
 def link_to_user(session: Session) -> None:
     if session_dir(session).is_symlink():
-        session_dir(session).unlink()
+        session_dir(session).unlink()  # Left by a confined command that was not Gemini's own, such as a git hook.
     theirs, ours = user_dir(session.home, session.environment), private_dir(session_dir(session))
     pairs = [(theirs / name, ours / name) for name in (*CREDENTIALS, *_SHARED)]
     pairs += [(theirs.parent / name, ours.parent / name) for name in (".env", ".agents")]
@@ -88,9 +88,9 @@ def access(session: Session) -> Access:
     if (dotenv := theirs.parent / ".env").is_file() and re.search(rb"GEMINI_API_KEY|GOOGLE_", dotenv.read_bytes()):
         shown.append(dotenv)
     policies = read_settings(theirs / "settings.json").get("policyPaths") or []
-    return Access(
-        [*shown, *(Path(path).expanduser().absolute() for path in policies)], [theirs / name for name in CREDENTIALS]
-    )
+    shown += (Path(path).expanduser().absolute() for path in policies)
+    # As a mount of its own, the folder cannot be swapped for a link while we tend the files in it.
+    return Access(shown, [session_dir(session), *(theirs / name for name in CREDENTIALS)])
 
 
 def drop_copied_login(session: Session) -> None:

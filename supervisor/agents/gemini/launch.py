@@ -122,7 +122,8 @@ def _as_text(prompt: str, cwd: Path) -> str:
 def _copy_images(session: Session, images: tuple[Path, ...]) -> list[Path]:
     """Gemini reads only inside its workspace, which should not grow to all that lies beside an image."""
     folder = session.folder / "gemini-images"
-    return [
-        Path(shutil.copyfile(image, private_dir(folder) / f"{number}{image.suffix}"))
-        for number, image in enumerate(images, 1)
-    ]
+    copies = [folder / f"{number}{image.suffix}" for number, image in enumerate(images, 1)]
+    for image, copy in zip(images, copies, strict=True):
+        copy.unlink(missing_ok=True)  # It may be a link by now.
+        shutil.copyfile(image, private_dir(folder) / copy.name)
+    return copies

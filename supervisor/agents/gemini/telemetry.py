@@ -4,7 +4,6 @@ It alone has the requests made on the side, such as routing, compression and web
 throws away, and the refusal behind a quota dialog.
 """
 
-import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -70,7 +69,12 @@ def _file(session: Session) -> Path:
 
 def _new_records(session: Session) -> Iterator[Json]:
     """The file is a run of indented JSON objects, so each ends with a line that is a lone brace."""
-    with contextlib.suppress(FileNotFoundError), _file(session).open("r+b") as file:
+    try:
+        # Never through a link of a confined worker's, as the file is cut short.
+        descriptor = os.open(_file(session), os.O_RDWR | os.O_NOFOLLOW)
+    except OSError:
+        return
+    with os.fdopen(descriptor, "r+b") as file:
         size = file.seek(0, os.SEEK_END)
         if session.memory.get("telemetry", 0) == size > _LARGEST:
             size = file.truncate(0)  # Gemini appends, so it carries on from the start.

@@ -107,7 +107,8 @@ def _needed(mounts: list[Mount]) -> Iterator[Mount]:
 
 def _fits_among_real_files(mount: Mount, outer: Mount) -> bool:
     """No mount point may be made among the user's own files."""
-    return (mount.mode is not outer.mode or bool(mount.source)) and os.access(mount.target, os.F_OK)
+    is_shown = mount.mode is outer.mode is Mode.READ and not mount.source
+    return not is_shown and os.access(mount.target, os.F_OK)
 
 
 def _above(path: str) -> Iterator[str]:
