@@ -97,6 +97,8 @@ def _needed(mounts: list[Mount]) -> Iterator[Mount]:
         outer = next((made[above] for above in _above(target) if above in made), None)
         if mount.mode is not Mode.HIDDEN and not os.access(mount.source or target, os.F_OK):
             continue
+        if mount.mode is Mode.HIDDEN and outer and outer.mode is Mode.HIDDEN:
+            continue
         if outer and outer.source:
             _clear_way(Path(outer.source), Path(target).relative_to(outer.target))
         elif outer and outer.mode is not Mode.HIDDEN and not _fits_among_real_files(mount, outer):
