@@ -35,7 +35,8 @@ def _write_state(session: Session) -> dict[str, str]:
     """The CLI must write this file, which can name programs to run, so it gets its own. Returns variables to add."""
     state, file = read_json(state_file(session.home, session.environment)), private_home(session).ours / ".claude.json"
     projects, tree = as_object(state.get("projects")), WorkerFolder(session.folder).worktree
-    known = (as_object(projects.get(str(folder))) for folder in (session.checkout, session.common.parent))
+    main = session.common.parent if session.common.name == ".git" else session.common
+    known = (as_object(projects.get(str(folder))) for folder in (session.checkout, main))
     answers = {name: True for project in known for name, said in project.items() if name[:3] == "has" and said is True}
     # Trust in the checkout does not cover a clone of it. Answers that were given in the pane still hold.
     own = as_object(read_json(file).get("projects"))
