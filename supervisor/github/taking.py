@@ -22,7 +22,7 @@ from devspace.supervisor.gate.shared import Machines
 from devspace.supervisor.github.client import Offline
 from devspace.supervisor.github.issues import Found, Look, Standing, Survey, Verdicts
 from devspace.supervisor.github.pull_requests import request_pull_request
-from devspace.supervisor.spend import caps
+from devspace.supervisor.spend import backup, caps
 from devspace.supervisor.spend.explain import dollars
 from devspace.supervisor.spend.totals import watched_today
 from devspace.supervisor.system.errors import DevspaceError
@@ -71,6 +71,8 @@ def take(ctx: Context, found: Found, repo: Repo, environment: Mapping[str, str],
         store.save_record(Taken, taken)
         outdated = ", without the later edits of someone who has no write access" * found.is_outdated
         store.log("issue", f"took #{issue.number}{outdated}: {found.spec.title}", task)
+        if by_watch:
+            backup.back_up(store.db, [task.id])
     return task
 
 
@@ -105,7 +107,10 @@ class Issues:
         if self._looked or "issues" in self.store.notices():
             self._looked = {name: look for name, look in self._looked.items() if name in asked}
             self._troubles = {name: text for name, text in self._troubles.items() if name in asked}
-            self.store.set_notice("issues", next(filter(None, self._troubles.values()), ""))
+            trouble, shown = next(filter(None, self._troubles.values()), ""), self.store.notices()
+            # Pull requests may be waiting for the same reason.
+            is_news = trouble and not any(text.endswith(trouble) for topic, text in shown.items() if topic != "issues")
+            self.store.set_notice("issues", f"Issues wait: {trouble}" if is_news else "")
 
     def _look(self, tracker: Tracker, name: str) -> Look:
         return Look(tracker, self.sharing.remote(name, tracker.remote), self.ctx.environment(name))
@@ -134,7 +139,7 @@ class Issues:
             if isinstance(error, Offline) and name not in self._troubles:
                 self._troubles[name] = ""
             elif not (isinstance(error, Offline) and self._troubles[name]):
-                self._troubles[name] = f"Issues wait: {sentence(error)}"
+                self._troubles[name] = sentence(error)
 
         self.ctx.background(("issue", name), question, answered, failed)
 

@@ -1,7 +1,8 @@
 """A second copy of all usage, outside the store's folder, so that caps survive the loss of the store.
 
 Each line is a row of `usage`, and a later line for an id replaces an earlier one. Ids are the store's own, so a
-response that is both restored and read again from a log still counts once.
+response that is both restored and read again from a log still counts once. A line that is a string is the id of a
+task that `watch` took, whose usage its daily cap counts.
 """
 
 import contextlib
@@ -13,7 +14,9 @@ from pathlib import Path
 
 import msgspec
 
+from devspace.supervisor.core.issue import Taken
 from devspace.supervisor.core.schema import AMOUNTS
+from devspace.supervisor.core.store import read_record
 
 Row = Sequence[object]
 
@@ -26,7 +29,7 @@ def backup_file(common: Path) -> Path:
     return common / "devspace-spend.jsonl"
 
 
-def back_up(db: sqlite3.Connection, rows: Iterable[Row]) -> None:
+def back_up(db: sqlite3.Connection, rows: Iterable[Row | str]) -> None:
     if not (file := _file_of(db)):
         return
     # On a full disk, the store may still have room in its own pages.
@@ -47,6 +50,7 @@ def restore(db: sqlite3.Connection, again: bool = False) -> None:
     if file := _file_of(db):
         backed_up = _load(db, file)
         back_up(db, (row for row in db.execute("SELECT * FROM usage") if row[0] not in backed_up))
+        back_up(db, (task for task in (read_record(db, Taken) or Taken()).watched if task not in backed_up))
         db.execute("REPLACE INTO notes VALUES (?, 'true')", (_RESTORED,))
 
 
@@ -58,18 +62,24 @@ def show_if_lost(db: sqlite3.Connection, common: Path) -> None:
 
 def _load(db: sqlite3.Connection, file: Path) -> set[str]:
     """Add the rows that the store lacks. Returns the ids in the file."""
-    rows = {}
+    rows, watched = {}, set()
     with contextlib.suppress(FileNotFoundError), file.open("rb") as lines:
         for line in lines:
             with contextlib.suppress(ValueError, msgspec.DecodeError):
                 if isinstance(row := msgspec.json.decode(line), list) and len(row) == _WIDTH:
                     rows[str(row[0])] = row
+                elif isinstance(row, str):
+                    watched.add(row)
     db.execute("SAVEPOINT loading")
     try:
         db.executemany(f"{INSERT} ON CONFLICT (id) DO NOTHING", rows.values())
+        if watched:
+            taken = read_record(db, Taken) or Taken()
+            taken.watched += sorted(watched.difference(taken.watched))
+            db.execute("REPLACE INTO notes VALUES (?, ?)", (Taken.__name__, msgspec.json.encode(taken).decode()))
     finally:
         db.execute("RELEASE loading")
-    return set(rows)
+    return {*rows, *watched}
 
 
 def _file_of(db: sqlite3.Connection) -> Path | None:

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from devspace.supervisor.core import messages, transitions
+from devspace.supervisor.core.issue import Taken
 from devspace.supervisor.core.status import Asking, Failed, Killed, Landed
-from devspace.supervisor.core.store import Store
+from devspace.supervisor.core.store import Store, read_record
 from devspace.supervisor.core.task import AD_HOC, FOLLOW_UP, Spec, Sprint, Task
 from devspace.supervisor.core.worker import Setbacks
 from devspace.supervisor.system.checkout import CheckedOutFile
@@ -157,10 +158,11 @@ def _tell(store: Store, follower: Task, text: str, merge: str) -> None:
 
 
 def _next_number(ctx: Context) -> int:
-    """Also past the folders on disk, which outlive a store that was set aside."""
+    """Also past the folders on disk and the tasks that the daily cap counts, which outlive a store."""
     folders = (ctx.repo.data_dir / "workers" / AD_HOC).glob("A-*")
     tasks = (task for task in ctx.store.tasks.values() if task.group == AD_HOC or not task.in_ledger)
     names = [task.id for task in tasks] + [folder.name for folder in folders]
+    names += (read_record(ctx.store.db, Taken) or Taken()).watched
     return 1 + max((int(name[2:]) for name in names if re.fullmatch("A-[0-9]+", name)), default=0)
 
 

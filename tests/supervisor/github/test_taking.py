@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import time
 
@@ -133,6 +134,33 @@ def test_the_daily_cap_holds_across_restarts_and_frees_up_with_time(shop, projec
         assert "daily cap" in caps.grant(store, tasks[2], supervisor.ctx.config())
         assert not caps.over_cap(store, tasks[2], supervisor.ctx.config())
         assert caps.over_cap(store, store.find("A-3"), supervisor.ctx.config())
+
+
+def test_the_daily_cap_outlives_the_store(shop, project):
+    project.configure(github={"daily_usd": 5})
+    shop.open_issue("Cart").label("devspace")
+    with Taking(project) as supervisor:
+        supervisor.ask.watch(None, None)
+        supervisor.spend(supervisor.look()[1], 5)
+    shutil.rmtree(project.repo.state_dir)
+    with Taking(project) as supervisor:
+        assert "have spent $5.00" in supervisor.ask.watch(None, None)
+        assert not supervisor.look() and supervisor.watch.waiting == 1
+        supervisor.ask.spawn_issue(1, "", None, None)
+        supervisor.spend(supervisor.look()[1], 1)
+        assert "have spent $5.00" in supervisor.ask.watch(None, None)
+
+
+@pytest.mark.trial
+def test_one_outage_is_one_notice(github, shop, project):
+    with Taking(project) as supervisor:
+        supervisor.ask.watch(None, None)
+        github.token = "another"
+        supervisor.look(), supervisor.look()
+        reason = supervisor.store.notices()["issues"].removeprefix("Issues wait: ")
+        supervisor.store.set_notice("pull requests", f"Pull requests wait: {reason}")
+        supervisor.look()
+        assert list(supervisor.store.notices()) == ["pull requests"]
 
 
 @pytest.mark.trial
