@@ -41,7 +41,7 @@ def sandbox_is_due(config: Config, agents: Iterable[str | None], from_github: bo
 def require_sandbox(config: Config, agents: Iterable[str | None], from_github: bool = False) -> None:
     """Raises, with the fix, if one is due and cannot start."""
     if sandbox_is_due(config, agents, from_github):
-        require_ready()
+        require_ready(from_github)
 
 
 def require_installed(adapter: Adapter, environment: Mapping[str, str], checkout: Path = Path()) -> None:

@@ -28,6 +28,7 @@ from devspace.supervisor.workspaces.installs import Install
 from devspace.supervisor.workspaces.ports import free_range
 from devspace.supervisor.workspaces.sandbox.confinement import wrap
 from devspace.supervisor.workspaces.sandbox.hints import with_advice
+from devspace.supervisor.workspaces.sandbox.variables import blanked_tokens
 from devspace.supervisor.workspaces.workspace import Detached, Workspace
 
 KEPT_BYTES = 8000
@@ -113,6 +114,8 @@ class Setting:
     repo: Repo
     copied: list[str]
     confined: bool = False
+    from_github: bool = False
+    """Some of the work came of text from GitHub."""
 
     @property
     def is_warm(self) -> bool:
@@ -160,6 +163,8 @@ class Checker:
         workspace.confine(setting.confined, setting.environment)
         workspace.open_at(card, self._checkout, commit, setting.copied, clean)
         variables = {"DEVSPACE_PORT": str(free_range()), "DEVSPACE_TASK": "gate"}
+        if setting.from_github:
+            variables = {**variables, **blanked_tokens(setting.environment)}
         commands = _Commands(workspace, workspace.environment(setting.environment, variables), interrupted)
         self._swept = False
 

@@ -263,6 +263,7 @@ class Gate:
         ctx, config, repo = self.ctx, self.ctx.config(sprint.name), self.ctx.repo_of(sprint.name)
         environment = ctx.environment(sprint.name)
         ledgers, confined = ledger_paths(ctx.store), checks_confined(ctx, sprint.name)
+        from_github = any(task.from_github for task in ctx.store.current(sprint.name))
         remote = self.sharing.remote(sprint.name, config.gate.remote) if config.gate.remote else None
         shared = self.sharing.shared_target(sprint.name)
 
@@ -274,7 +275,7 @@ class Gate:
             ctx.post(partial(self._set_step, step))
 
         def make(name: str) -> Lander:
-            setting = Setting(config, environment, repo, named_files(repo, config.copy), confined)
+            setting = Setting(config, environment, repo, named_files(repo, config.copy), confined, from_github)
             branch, shared_target = Branch(ctx.repo, name), shared if name == sprint.target else None
             return Lander(
                 sprint,

@@ -22,6 +22,7 @@ from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line, sentence, short
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workers.instructions import criteria
+from devspace.supervisor.workspaces.sandbox.variables import blanked_tokens
 from devspace.supervisor.workspaces.trees import private_index
 
 ROLE = "reviewer"
@@ -128,7 +129,7 @@ class _Review:
             sprint=self.sprint.name,
             title=f"{self.spec.id} {self.spec.title}",
             commit=_as_reviewed(git, base, self.commit),
-            environment=self.environment,
+            environment=self.environment | (blanked_tokens(self.environment) if self.from_github else {}),
             account=(self.payer, self.cap),
             from_github=self.from_github,
         )

@@ -37,8 +37,11 @@ def running_adapter(ctx: Context, task: Task) -> Adapter:
 
 
 def wants_sandbox(task: Task, config: Config, agent: str) -> bool:
-    """An external task runs only once a person has approved that run, and then with their credentials."""
-    return not task.external and sandbox_is_due(config, [agent], task.from_github)
+    """An external task runs only once a person has approved that run, and then with their credentials.
+
+    Not with text from GitHub, though, which would have the use of them too.
+    """
+    return (task.from_github or not task.external) and sandbox_is_due(config, [agent], task.from_github)
 
 
 def checks_confined(ctx: Context, sprint: str) -> bool:

@@ -122,8 +122,17 @@ def _quoted(text: str) -> str:
     return textwrap.indent(text if len(text) <= _LONGEST_QUOTE else f"{text[:half]}\n…\n{text[-half:]}", "> ")
 
 
+def told_of(spec: Spec, tasks: list[Task]) -> list[Task]:
+    """The tasks whose text or results its instructions quote."""
+    return [other for other in tasks if _is_review(spec) or other.id in spec.depends]
+
+
+def _is_review(spec: Spec) -> bool:
+    return (spec.category or "").casefold() == "review"
+
+
 def _review(spec: Spec, sprint: Sprint, tasks: list[Task]) -> str:
-    if (spec.category or "").casefold() != "review":
+    if not _is_review(spec):
         return ""
     parts = [render("reviewer.md", sprint.project, sprint=sprint.group, base=sprint.base, target=sprint.target).strip()]
     # Added here, so that a repository's own template gets them too.

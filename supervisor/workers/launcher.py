@@ -23,13 +23,13 @@ from devspace.supervisor.runs.slots import take_home
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
 from devspace.supervisor.system.repo import Repo, private_dir, slug
-from devspace.supervisor.system.secrets import GH_TOKENS
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import instructions, setbacks
 from devspace.supervisor.workers.agents import agent_of, next_adapter, running_adapter, wants_sandbox
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces import ports, scope, sync
 from devspace.supervisor.workspaces.sandbox import confinement
+from devspace.supervisor.workspaces.sandbox.variables import blanked_tokens
 from devspace.supervisor.workspaces.screening import CommitRefused, Environment
 from devspace.supervisor.workspaces.workspace import Workspace
 
@@ -92,16 +92,16 @@ def take_over_worker(store: Store, follower: Task) -> bool:
     return True
 
 
-def variables_of(task: Task) -> dict[str, str]:
+def variables_of(ctx: Context, task: Task) -> dict[str, str]:
     assert task.workspace
+    allowed = () if task.from_github else ("*",) if task.external else ctx.config(task.sprint).sandbox.env
     return {
         "DEVSPACE_TASK": task.id,
         "DEVSPACE_SPRINT": task.group,
         "DEVSPACE_PROMPT_FILE": str(task.begun.files.prompt),
         "DEVSPACE_PORT": str(task.workspace.port),
         RUN_VARIABLE: str(task.begun.run.number),
-        # Whatever the sandbox's settings are.
-        **dict.fromkeys(GH_TOKENS if task.from_github else (), ""),
+        **blanked_tokens(ctx.environment(task.sprint), allowed),
     }
 
 
@@ -180,8 +180,10 @@ class Launcher:
         private_dir(ctx.repo.data_dir)
         workspace.port = workspace.port or ports.free_range(holder=private_dir(worker.files.path))
         scope.publish(worker.files, task.spec.files)
+        tasks = self.store.current(task.sprint)
+        task.from_github |= any(other.from_github for other in instructions.told_of(task.spec, tasks))
         worker.confined = confinement.is_available() and wants_sandbox(task, config, adapter.name)
-        text = instructions.instructions(task, workspace.port, sprint, self.store.current(task.sprint), config)
+        text = instructions.instructions(task, workspace.port, sprint, tasks, config)
 
         if worker.changes_agent:
             worker.conversation = Conversation()
@@ -208,7 +210,7 @@ class Launcher:
             str(ctx.repo.socket),
             sprint.subfolder,
         )
-        variables = variables_of(task)
+        variables = variables_of(ctx, task)
         agent, briefed = agent_of(ctx, task), conversation.briefed
         return Plan(
             task.spec,

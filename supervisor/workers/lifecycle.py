@@ -140,7 +140,7 @@ class Workers:
         repo, config = self.ctx.repo_of(task.sprint), self.ctx.config(task.sprint)
         message = task_subject(config.gate.message, task.group, task.id, spec.title, spec.category)
         workspace = Workspace(repo, folder, config)
-        environment = partial(workspace.environment, self.ctx.environment(task.sprint), variables_of(task))
+        environment = partial(workspace.environment, self.ctx.environment(task.sprint), variables_of(self.ctx, task))
         caches = [str(PurePosixPath(repo.subfolder, pattern)) for pattern in config.cache]
 
         def submitted(task: Task, result: submitting.Committed | CommitRefused) -> None:

@@ -16,6 +16,7 @@ from devspace.supervisor.config.schema import Config
 from devspace.supervisor.queue.folder import VARIABLE as LOCKS_VARIABLE
 from devspace.supervisor.queue.folder import lock_folder
 from devspace.supervisor.system import nofollow
+from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import SOCKET_INSIDE, WorkerFolder, write_whole
 from devspace.supervisor.system.repo import Repo, data_home, private_dir, runtime_dir
 from devspace.supervisor.workspaces.sandbox import bubblewrap, settings, toolchains, variables
@@ -79,10 +80,14 @@ def is_available() -> bool:
     return sys.platform == "linux"
 
 
-def require_ready() -> None:
+def require_ready(from_github: bool = False) -> None:
     """Raises, with the fix, where a sandbox should start but does not."""
     if is_available():
         bubblewrap.require_working()
+    elif from_github:
+        # A CLI's own sandbox lets it read gh's login, and holds neither a check nor a command agent.
+        hint = 'To work on it unconfined, set mode = "off" under [sandbox].'
+        raise DevspaceError("Text from GitHub needs the sandbox, which only Linux has.", hint)
 
 
 def confine(repo: Repo, folder: WorkerFolder, config: Config, inherited: Mapping[str, str]) -> None:

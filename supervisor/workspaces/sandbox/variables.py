@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from fnmatch import translate
 from functools import cache
 
-from devspace.supervisor.system.secrets import is_credential
+from devspace.supervisor.system.secrets import GH_TOKENS, is_credential
 
 CERTIFICATES = """SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO
     PIP_CERT NIX_SSL_CERT_FILE CARGO_HTTP_CAINFO npm_config_cafile""".split()  # noqa: SIM905
@@ -45,6 +45,12 @@ def without_credentials(environment: Mapping[str, str], named: Collection[str]) 
         for name, value in environment.items()
         if wanted.match(name) or not is_credential(name, value) or name.startswith("GIT_CONFIG_KEY_")
     }
+
+
+def blanked_tokens(environment: Mapping[str, str], named: Collection[str] = ()) -> dict[str, str]:
+    """To lay over an environment, in a sandbox or not: gh's tokens as empty, but for those that are `named`."""
+    wanted = passed(environment, named)
+    return {name: "" for name in GH_TOKENS if name in environment and name not in wanted}
 
 
 @cache

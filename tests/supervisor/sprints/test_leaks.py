@@ -35,6 +35,7 @@ def test_no_secret_is_written_down(project):
     project.shell_agent(AGENT)
     project.configure(
         copy=[".env"],
+        sandbox={"env": ["GH_TOKEN"]},
         gate={"check": CHECK, "attempts": 1},
         alerts={"command": f'cat >> {alerts}; echo "posted with $GH_TOKEN" >&2'},
     )
