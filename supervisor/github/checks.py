@@ -37,8 +37,9 @@ def read_checks(github: GitHub, commit: str) -> list[Check]:
         said = "\n".join(filter(None, (run.output.title, run.output.summary, run.output.text)))
         is_job = run.app is not None and run.app.slug == "github-actions"
         checks.append(Check(run.name, run.conclusion or "", said, run.id if is_job else 0))
-    # Not the combined state, which is `pending` when there are no statuses at all.
-    for status in github.pages(f"commits/{commit}/status", CommitStatus, within="statuses"):
+    # Not the combined status, whose reply holds the repository's figures and so costs quota whenever those change.
+    newest_first = github.pages(f"commits/{commit}/statuses", CommitStatus)
+    for status in {status.context: status for status in reversed(newest_first)}.values():
         checks.append(
             Check(status.context, "" if status.state == "pending" else status.state, status.description or "")
         )

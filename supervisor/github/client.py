@@ -20,7 +20,7 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from devspace.supervisor.core.pull_request import Repository
-from devspace.supervisor.github.repository import find_repository, run_gh
+from devspace.supervisor.github.repository import run_gh
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
@@ -97,11 +97,6 @@ class _Session:
 
 
 _sessions: dict[tuple[Path, str], _Session] = {}
-
-
-def connect(repo: Repo, remote: str, environment: Mapping[str, str]) -> "GitHub":
-    """For the repository that holds the issues and pull requests. Exit 2 without `gh`, or if it is not on GitHub."""
-    return GitHub(repo, find_repository(repo, remote, environment), environment)
 
 
 class GitHub:

@@ -7,12 +7,12 @@ transaction that adds its task, and a push or a reply first looks whether it has
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
 from devspace.supervisor.core import transitions
-from devspace.supervisor.core.pull_request import Ci, FollowUp, MergeState, PullRequest, PullState
+from devspace.supervisor.core.pull_request import Ci, FollowUp, MergeState, PullRequest, PullState, Repository
 from devspace.supervisor.core.status import Killed, Reverted, State
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.gate import Gate
@@ -21,8 +21,8 @@ from devspace.supervisor.gate.tidying import put_away
 from devspace.supervisor.github.client import GitHub, Limited, Offline, Unavailable
 from devspace.supervisor.github.feedback import reply_of, send_replies
 from devspace.supervisor.github.looking import MOST_FOLLOW_UPS, Look, Sight, Work, merge_work
+from devspace.supervisor.github.news import News, Quiet
 from devspace.supervisor.github.pull_requests import ConflictingPush, Offering, offering_key
-from devspace.supervisor.github.replies import ListedPull
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import listing, one_line, sentence
@@ -32,6 +32,8 @@ from devspace.supervisor.workers.context import Context
 SOONEST, LATEST = 3.0, 900.0
 """Seconds between looks at one pull request: the longer it has been quiet, the rarer they are."""
 _SURVEY_EVERY = 60.0
+_SETTLED_AFTER = 300.0
+"""Once CI has passed and nothing has come after it for so long, the survey shows all that is likely to happen."""
 _LONGEST_OUTAGE_PAUSE = 300.0
 _LOG, _NOTICE = "pull-request", "pull requests"
 
@@ -63,6 +65,7 @@ class PullRequests:
         self._looks: defaultdict[str, _Timer] = defaultdict(_Timer)
         self._writes: defaultdict[str, _Timer] = defaultdict(_Timer)
         self._survey, self._outage = _Timer(), _Timer()
+        self._news = News()
         self._in_line: set[str] = set()
         """At the gate, to be pushed."""
         self._seen: dict[str, float] = {}
@@ -117,30 +120,29 @@ class PullRequests:
         return GitHub(self.ctx.repo, pull.repository, self.ctx.environment(name))
 
     def _look_for_news(self, following: dict[str, PullRequest]) -> None:
-        """One conditional request tells which of them have had a comment, a push or a merge."""
         later = time.monotonic() + _SURVEY_EVERY
         quiet = {name: pull for name, pull in following.items() if pull.number and self._looks[name].due > later}
         if not quiet or not self._survey.is_due or self.ctx.busy("pulls"):
             return
         clients = {pull.repository: self._github(name, pull) for name, pull in quiet.items()}
+        places: defaultdict[Repository | None, list[Quiet]] = defaultdict(list)
+        for name, pull in quiet.items():
+            base, remote = str(self.store.sprints[name].source), self.gate.sharing.remote(name, pull.base_remote)
+            places[pull.repository].append(Quiet(name, copy(pull), base, remote))
 
-        def survey() -> dict[str, str]:
-            query = {"state": "all", "sort": "updated", "direction": "desc"}
-            pages = [github.get("pulls", list[ListedPull], **query) for github in clients.values()]
-            return {pull.html_url: pull.updated_at for page in pages for pull in page}
+        def survey() -> list[str]:
+            return [name for place in places for name in self._news.sprints_with_any(clients[place], places[place])]
 
-        def surveyed(stamps: dict[str, str]) -> None:
+        def surveyed(names: list[str]) -> None:
             self._reached()
-            for name, pull in self.following.items():
-                if stamps.get(pull.url, pull.updated_at) != pull.updated_at:
-                    self._looks[name].wait(0)
+            for name in names:
+                self._looks[name].wait(0)
 
         self._survey.wait(_SURVEY_EVERY)
         self.ctx.background("pulls", survey, surveyed, self._note_outage)
 
     def _look(self, sprint: Sprint, pull: PullRequest) -> None:
         ctx, name = self.ctx, sprint.name
-        is_busy = pull.follow_up or any(task.follows for task in self.store.unfinished(name))
         look = Look(
             self._github(name, pull),
             deepcopy(pull),
@@ -148,16 +150,22 @@ class PullRequests:
             self.gate.sharing.remote(name, pull.remote),
             self.gate.sharing.remote(name, pull.base_remote),
             [task.landed_as for task in self.store.current(name)],
-            ctx.config(name).gate.attempts,
-            may_start_work=not (is_busy or pull.paused),
+            ctx.config(name),
+            may_start_work=not (self._is_busy(name, pull) or pull.paused),
         )
         seen, failed = partial(self._take_in, name, look), partial(self._failed, name, self._looks[name])
         ctx.background(("pull", name), look.take, seen, failed)
+
+    def _is_busy(self, name: str, pull: PullRequest) -> bool:
+        return bool(pull.follow_up) or any(task.follows for task in self.store.unfinished(name))
 
     def _take_in(self, name: str, look: Look, sight: Sight) -> None:
         self._reached()
         # A person may have shipped or paused it meanwhile.
         if (pull := self.following.get(name)) != look.known or pull is None or self.store.note("stopped"):
+            return
+        # Or have begun a follow-up of their own, which need not be confined.
+        if sight.work and self._is_busy(name, pull):
             return
         sprint = self.store.sprints[name]
         with self.store.transaction():
@@ -171,8 +179,9 @@ class PullRequests:
         elif sight.merge is MergeState.UNKNOWN:
             # Asking is what sets GitHub to work it out.
             self._looks[name].back_off()
+        elif (quiet := time.time() - pull.changed_at) > _SETTLED_AFTER and pull.ci is Ci.PASSING:
+            self._looks[name].wait(LATEST)
         else:
-            quiet = time.time() - pull.changed_at
             self._looks[name].wait(min(max(SOONEST, quiet / (20 if pull.ci is Ci.PENDING else 4)), LATEST))
 
     def _is_unpushed(self, pull: PullRequest) -> bool:
@@ -206,7 +215,9 @@ class PullRequests:
         """Returns why it cannot be started, or ""."""
         landed = [task for task in self.store.current(sprint.name) if task.landed_as]
         author = next((task for task in landed if task.landed_as == work.landing), None)
-        if not (asked := author or spawning.last_landed(self.store, sprint)):
+        # A follow-up of an external task waits for approval.
+        last = max(landed, key=lambda task: (not task.external, task.since), default=None)
+        if not (asked := author or last):
             return "It needs more work, and none of its tasks has landed here to follow up."
         task = spawning.follow_up(self.ctx, asked, mask(work.text), merge=work.merge)
         task.from_github = True

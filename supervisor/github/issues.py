@@ -12,10 +12,10 @@ from devspace.supervisor.core.issue import Issue, Tracker, issue_key
 from devspace.supervisor.core.pull_request import Repository
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.gate.remote import Remote
-from devspace.supervisor.github.client import GitHub, Refused, connect
+from devspace.supervisor.github.client import GitHub, Refused
 from devspace.supervisor.github.issue_text import Event, ListedIssue, Untrusted, labelling, read_events, read_text
-from devspace.supervisor.github.replies import User
-from devspace.supervisor.github.repository import base_remote
+from devspace.supervisor.github.replies import Settings, User
+from devspace.supervisor.github.repository import find_base
 from devspace.supervisor.github.trust import Writers
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.mentions import issues_closed_by
@@ -23,12 +23,6 @@ from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line, sentence
 
 _MISSING = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
-
-
-class _Settings(Struct, frozen=True):
-    full_name: str
-    default_branch: str
-    has_issues: bool
 
 
 class _OpenPull(Struct, frozen=True):
@@ -70,14 +64,12 @@ Verdicts = dict[int, tuple[str, str]]
 
 
 def find_tracker(repo: Repo, remote: str, environment: Mapping[str, str]) -> Tracker:
-    github = connect(repo, remote, environment)
-    settings = github.get("", _Settings)
+    base, repository = find_base(repo, remote, environment)
+    settings = GitHub(repo, repository, environment).get("", Settings)
     if not settings.has_issues:
         hint = "If it is a fork, add the repository that it came from: git remote add upstream URL"
-        raise DevspaceError(f"{github.repository.full_name} has issues switched off.", hint)
-    # The remote may still have a name from before a rename.
-    repository = Repository(github.repository.host, *settings.full_name.split("/"))
-    return Tracker(repository, base_remote(repo, remote, environment), settings.default_branch)
+        raise DevspaceError(f"{repository.full_name} has issues switched off.", hint)
+    return Tracker(Repository(repository.host, *settings.full_name.split("/")), base, settings.default_branch)
 
 
 class Look:

@@ -5,6 +5,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from devspace.supervisor.agents.registry import require_sandbox
+from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.pull_request import Ci, MergeState, PullRequest
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.target import Branch, Moved
@@ -12,7 +14,8 @@ from devspace.supervisor.github.checks import Check, ci_state, end_of_log, read_
 from devspace.supervisor.github.client import GitHub
 from devspace.supervisor.github.feedback import Feedback, Remark, read_feedback, resolved_threads
 from devspace.supervisor.github.replies import Comment, LineComment, Pull
-from devspace.supervisor.system.text import listing, one_line, plural, printable
+from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.text import listing, one_line, plural, printable, sentence
 
 MOST_FOLLOW_UPS = 10
 _WAIT_FOR_OTHER_CHECKS = 600
@@ -79,7 +82,7 @@ class Look:
     remote: Remote
     base_remote: Remote
     landings: list[str]
-    most_ci_attempts: int
+    config: Config
     may_start_work: bool
 
     def take(self) -> Sight:
@@ -103,12 +106,22 @@ class Look:
             return
         if known.follow_ups >= MOST_FOLLOW_UPS:
             sight.trouble = f"It needs more work, and has had {MOST_FOLLOW_UPS} follow-ups."
+        elif why := self._why_unconfined():
+            sight.trouble = f"It needs more work. {why}"
         elif self._catch_up(pull):
             sight.work = (
                 (self._conflict(pull) if conflicts else None)
                 or (self._failing_ci(pull, failures) if failures else None)
                 or (self._comments(remarks) if remarks else None)
             )
+
+    def _why_unconfined(self) -> str:
+        """Asked first, so that no event is used up on a follow-up that cannot start."""
+        try:
+            require_sandbox(self.config, [], from_github=True)
+        except DevspaceError as error:
+            return sentence(error)
+        return ""
 
     def _new_failures(self, sight: Sight, checks: list[Check]) -> list[Check]:
         known, head = self.known, sight.pull.head.sha
@@ -118,7 +131,7 @@ class Look:
         if not failed or not (has_waited or all(check.result for check in checks)):
             return []
         names = listing([one_line(check.name, 60) for check in failed])
-        if known.ci_attempts >= self.most_ci_attempts:
+        if known.ci_attempts >= self.config.gate.attempts:
             sight.trouble = f"CI still fails after {plural(known.ci_attempts, 'attempt')} (gate.attempts): {names}."
             return []
         if not (new := [check for check in failed if _key(head, check) not in known.handled]):

@@ -1,11 +1,11 @@
 """Pushes a target through the gate, and opens a pull request for it or brings the open one up to date."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 
-from devspace.supervisor.core.pull_request import PullRequest, PullState
+from devspace.supervisor.core.pull_request import PullRequest, PullState, Repository
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
@@ -16,8 +16,8 @@ from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.github.client import GitHub
 from devspace.supervisor.github.description import body_of, renewed, title_of
-from devspace.supervisor.github.replies import ListedPull
-from devspace.supervisor.github.repository import base_remote, repository_at
+from devspace.supervisor.github.replies import ListedPull, Settings
+from devspace.supervisor.github.repository import find_base, repository_at
 from devspace.supervisor.system.text import listing
 from devspace.supervisor.workers.context import Context
 
@@ -71,9 +71,11 @@ class Offering:
         sprint, lander, repo = shipment.sprint, shipment.target, remote.repo
         environment = lander.setting.environment
         lander.on_step("asking GitHub")
-        base = base_remote(repo, remote.name, environment)
-        github = GitHub(repo, repository_at(repo, base, environment), environment)
-        head = f"{repository_at(repo, remote.name, environment).owner}:{sprint.target}"
+        base, repository = self._place(sprint, known, remote, environment)
+        github = GitHub(repo, repository, environment)
+        pushed_to = repository if base == remote.name else repository_at(repo, remote.name, environment)
+        owner = GitHub(repo, pushed_to, environment).get("", Settings).full_name.partition("/")[0]
+        head = f"{owner}:{sprint.target}"
         # By its head alone: GitHub gives a pull request another base when the one that it had is merged.
         offered = github.pages("pulls", ListedPull, head=head, state="open")
         pull = next((one for one in offered if one.number == known.number or one.base.ref == sprint.source), None)
@@ -97,7 +99,8 @@ class Offering:
             said = f"Pushed {sprint.target} to its open pull request {pull.html_url}"
         else:
             lander.on_step("opening a pull request")
-            self.ctx.call(lambda: self._save(PullRequest(closes=known.closes)))
+            opening = PullRequest(closes=known.closes, repository=repository, base_remote=base)
+            self.ctx.call(lambda: self._save(opening))
             words = {"title": title_of(sprint), "body": body_of(self.report(), known.closes)}
             pull = github.send("POST", "pulls", ListedPull, head=head, base=sprint.source, **words)
             said = f"Pushed {sprint.target} and opened {pull.html_url}"
@@ -105,6 +108,16 @@ class Offering:
         found.remote, found.base_remote = remote.name, base
         self.ctx.call(lambda: self._record(found, commit))
         return said
+
+    def _place(
+        self, sprint: Sprint, known: PullRequest, remote: Remote, environment: Mapping[str, str]
+    ) -> tuple[str, Repository]:
+        """Once chosen it stays, since the next supervisor may have another `GH_REPO`, or none."""
+        if known.repository and not self.by_person:
+            return known.base_remote, known.repository
+        if sprint.issue:
+            return sprint.issue.tracker.remote, sprint.issue.tracker.repository
+        return find_base(remote.repo, remote.name, environment)
 
     def _has_ended(self, github: GitHub, known: PullRequest, lander: Lander) -> str:
         """Why the last pull request is not to be followed by another, or ""."""

@@ -8,9 +8,23 @@ class User(Struct, frozen=True):
     type: str = "User"
 
 
+class Settings(Struct, frozen=True):
+    """A repository's."""
+
+    full_name: str
+    """As it is now. A remote may still have the name from before a rename or a transfer."""
+    default_branch: str
+    has_issues: bool
+
+
+class Activity(Struct, frozen=True):
+    pushed_at: str | None = None
+
+
 class Tip(Struct, frozen=True):
     ref: str
     sha: str
+    repo: Activity | None = None
 
 
 class ListedPull(Struct, frozen=True):

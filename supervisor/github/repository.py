@@ -3,12 +3,13 @@
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from devspace.supervisor.core.pull_request import Repository
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import GH_TOKENS
+from devspace.supervisor.system.text import one_line
 
 GH_TIMEOUT = 60
 _ADDRESS = re.compile(
@@ -35,40 +36,67 @@ def run_gh(
     return subprocess.run(argv, input=stdin, env=plain, capture_output=True, timeout=GH_TIMEOUT)
 
 
-def find_repository(repo: Repo, remote: str, environment: Mapping[str, str]) -> Repository:
-    """The one that holds the issues and pull requests for work that is pushed to `remote`."""
-    return repository_at(repo, base_remote(repo, remote, environment), environment)
+def find_base(repo: Repo, remote: str, environment: Mapping[str, str]) -> tuple[str, Repository]:
+    """The repository that holds the issues and pull requests for work that is pushed to `remote`, and its remote.
 
+    As gh chooses: `GH_REPO`, else the one picked with `gh repo set-default`, else by the remotes' names.
+    """
+    own = repository_at(repo, remote, environment)
+    remotes = repo.git.run("remote").split("\n")
+    preferred = [name for name in ("upstream", "github") if name in remotes]
 
-def base_remote(repo: Repo, remote: str, environment: Mapping[str, str]) -> str:
-    """As gh chooses: the remote picked with `gh repo set-default`, else `upstream`, else this one."""
-    host = repository_at(repo, remote, environment).host
-    picked = repo.git.attempt("config", "--get-regexp", r"^remote\..*\.gh-resolved$", "^base$").out
-    for name in (*re.findall(r"^remote\.(.*)\.gh-resolved ", picked, re.MULTILINE), "upstream"):
-        if any(found.host == host for found in _candidates(repo, name, environment)):
-            return name
-    return remote
+    def behind(name: str) -> Repository | None:
+        found = own if name == remote else _behind_remote(repo, name, environment)
+        return found if found and found.host == own.host else None
+
+    picks = repo.git.attempt("config", "--get-regexp", r"^remote\..*\.gh-resolved$").out
+    name, picked = next(iter(re.findall(r"^remote\.(.*)\.gh-resolved (.+)", picks, re.MULTILINE)), ("", ""))
+    if named := environment.get("GH_REPO") or (picked if picked != "base" else ""):
+        wanted = _named(named, own.host)
+        for name in (remote, *remotes):
+            if (found := behind(name)) and _folded(found) == _folded(wanted):
+                return name, found
+        setting = "GH_REPO" if environment.get("GH_REPO") else "`gh repo set-default`"
+        hint = f"Its branches have to be fetched. Run: git remote add NAME https://{wanted.host}/{wanted.full_name}"
+        raise DevspaceError(f"{setting} names {wanted.full_name}, and no remote on {own.host} stands for that.", hint)
+    return next((one, found) for one in (*filter(None, [name]), *preferred, remote) if (found := behind(one)))
 
 
 def repository_at(repo: Repo, remote: str, environment: Mapping[str, str]) -> Repository:
     require_gh(environment)
     if remote not in repo.git.run("remote").split("\n"):
         raise DevspaceError(f"There is no remote called {remote}.", "Add it, or set gate.remote.")
-    if found := next(_candidates(repo, remote, environment), None):
+    if found := _behind_remote(repo, remote, environment):
         return found
+    if named := environment.get("GH_REPO"):
+        return _named(named, environment.get("GH_HOST") or "github.com")
     hint = "If it is on GitHub Enterprise, run: gh auth login --hostname HOST"
     raise DevspaceError(f"The remote {remote} is not a repository on GitHub.", hint)
 
 
-def _candidates(repo: Repo, remote: str, environment: Mapping[str, str]) -> Iterator[Repository]:
-    """`insteadOf` may turn a short name into GitHub's address, or GitHub's address into a mirror's."""
-    for question in (("config", "--get", f"remote.{remote}.url"), ("remote", "get-url", "--", remote)):
+def _named(text: str, default_host: str) -> Repository:
+    """In gh's forms: OWNER/NAME, HOST/OWNER/NAME or a URL."""
+    whole = text if ":" in text else f"https://{default_host}/{text}" if text.count("/") == 1 else f"https://{text}"
+    if not (address := _ADDRESS.fullmatch(whole)):
+        raise DevspaceError(f"{one_line(text)} is not the name of a repository.", "Set GH_REPO to OWNER/NAME.")
+    return Repository(address["host"].lower(), address["owner"], address["name"])
+
+
+def _folded(repository: Repository) -> tuple[str, str]:
+    return repository.host, repository.full_name.casefold()
+
+
+def _behind_remote(repo: Repo, remote: str, environment: Mapping[str, str]) -> Repository | None:
+    """Like gh, by where `insteadOf` leads. Failing that, by the address as written: it may lead to a mirror."""
+    leads_to = (("remote", "get-url", *option, "--", remote) for option in ((), ("--push",)))
+    for question in (*leads_to, ("config", "--get", f"remote.{remote}.url")):
         if address := _ADDRESS.fullmatch(repo.git.attempt(*question).out):
             host = _known_host(address["host"].lower(), environment)
             if not host and "ssh" in (address["scheme"] or "ssh"):
                 host = _known_host(_behind_alias(address["host"], environment), environment)
             if host:
-                yield Repository(host, address["owner"], address["name"])
+                return Repository(host, address["owner"], address["name"])
+    return None
 
 
 def _known_host(host: str, environment: Mapping[str, str]) -> str:

@@ -5,11 +5,12 @@ import pytest
 
 from devspace.supervisor.core.pull_request import Repository
 from devspace.supervisor.github import client
-from devspace.supervisor.github.client import Limited, LoggedOut, Offline, Refused, connect
+from devspace.supervisor.github.client import Limited, LoggedOut, Offline, Refused
 from devspace.supervisor.github.replies import Comment
-from devspace.supervisor.github.repository import find_repository
+from devspace.supervisor.github.repository import find_base, run_gh
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from tests.supervisor.gate.rig import script
+from tests.supervisor.github.connecting import connect
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_the_repository_behind_a_remote(project, sandbox, github):
 
     def found(url):
         project.git("remote", "set-url", "origin", url)
-        return find_repository(project.repo, "origin", {**os.environ, "GH_ENTERPRISE_TOKEN": "made-up"})
+        return find_base(project.repo, "origin", {**os.environ, "GH_ENTERPRISE_TOKEN": "made-up"})[1]
 
     on_github = ("https://me:pw@github.com/a/b.c/", "ssh://git@ssh.github.com:443/a/b.c.git", "work:a/b.c", "hub:a/b.c")
     assert {found(url) for url in on_github} == {Repository("github.com", "a", "b.c")}
@@ -90,6 +91,43 @@ def test_the_repository_behind_a_remote(project, sandbox, github):
     assert found("hub:a/b").owner == "upstream"
     project.git("config", "remote.picked.gh-resolved", "base")
     assert found("hub:a/b").owner == "picked"
+    project.git("config", "remote.picked.gh-resolved", "A/B")
+    assert found("hub:a/b").owner == "a"
     with pytest.raises(DevspaceError, match="gh, is not installed") as raised:
-        find_repository(project.repo, "origin", {"PATH": str(sandbox.home)})
+        find_base(project.repo, "origin", {"PATH": str(sandbox.home)})
     assert raised.value.status is Exit.BAD_INPUT
+
+
+HUB = "http://github.localhost"
+
+
+@pytest.mark.parametrize(
+    ("settings", "named", "remote"),
+    [
+        ({f"url.{HUB}/me/.insteadOf": f"{HUB}/acme/"}, "", "origin"),
+        ({"remote.origin.url": "hub:shop", f"url.{HUB}/me/.insteadOf": "hub:"}, "", "origin"),
+        ({"remote.origin.url": "/srv/mirror", "remote.origin.pushurl": f"{HUB}/me/shop"}, "", "origin"),
+        ({"remote.github.url": f"{HUB}/me/shop"}, "", "github"),
+        ({"remote.mine.url": f"{HUB}/me/shop", "remote.origin.gh-resolved": "base"}, "me/shop", "mine"),
+        ({"remote.mine.url": f"{HUB}/me/shop"}, f"{HUB}/me/shop", "mine"),
+        ({"remote.origin.url": "/srv/mirror"}, "github.localhost/me/shop", "origin"),
+    ],
+)
+def test_the_repository_is_the_one_that_gh_takes(project, github, monkeypatch, settings, named, remote):
+    github.host(project).fork()
+    for setting in settings.items():
+        project.git("config", *setting)
+    monkeypatch.chdir(project.root)
+    environment = {**os.environ, "GH_REPO": named}
+    by_gh = run_gh(["api", "repos/{owner}/{repo}", "--jq", ".full_name"], environment)
+    name, found = find_base(project.repo, "origin", environment)
+    assert (name, found.full_name) == (remote, by_gh.stdout.decode().strip()) == (remote, "me/shop"), by_gh.stderr
+
+
+def test_a_mirror_stands_for_github_and_a_repository_needs_a_remote(project, github):
+    github.host(project)
+    project.git("config", "url./srv/mirror/.insteadOf", f"{HUB}/")
+    assert find_base(project.repo, "origin", os.environ)[1].full_name == "acme/shop"
+    for named, why in (("other/shop", "git remote add NAME"), ("shop", "OWNER/NAME")):
+        with pytest.raises(DevspaceError, match=why):
+            find_base(project.repo, "origin", {**os.environ, "GH_REPO": named})

@@ -10,6 +10,9 @@ from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.github import checks, client, following, looking, pull_requests
 from devspace.supervisor.github.pull_requests import request_pull_request
 from devspace.supervisor.system.errors import Exit
+from devspace.supervisor.workers.agents import wants_sandbox
+from devspace.supervisor.workers.spawning import follow_up
+from devspace.supervisor.workspaces.sandbox import confinement
 from tests.supervisor.gate.rig import add_remote
 from tests.supervisor.github.following import Clock, Following
 from tests.support.github import replies
@@ -286,10 +289,90 @@ def test_twenty_quiet_pull_requests_use_under_a_twentieth_of_the_quota(rig, gith
     # A reply about a pull request holds its repository's figures, so where people are at work it is always new.
     plain = replies.repository
     monkeypatch.setattr(replies, "repository", lambda it: plain(it) | {"size": rig.clock.passed})
-    busy = used_in_an_hour()
-    print(f"Of {github.quota} an hour: {quiet:g} in a quiet repository, {busy:g} in a busy one")
+    busy = at_first + used_in_an_hour()
+    print(f"Of {github.quota} in the first hour: {quiet:g} in a quiet repository, {busy:g} in a busy one")
     assert 0 < quiet < github.quota / 20 and 0 < busy < github.quota / 20
 
     pull.comment("One more thing")
     rig.look(60)
     assert len(rig.follow_ups()) == 1
+
+
+def test_a_conflict_on_a_quiet_one_is_seen_at_the_next_survey(rig, github, repository, pull):
+    repository.check(pull.sha, "test", "success")
+    for _ in range(2):
+        rig.look(400)
+    repository.commit({"elsewhere": ""})
+    before = len(github.calls)
+    rig.look(400)
+    assert [call.path for call in github.calls[before:]] == ["/repos/acme/shop/pulls"]
+
+    base = repository.commit({"a": "theirs"})
+    rig.look(60)
+    rig.look(following.SOONEST)
+    assert [task.to_merge for task in rig.follow_ups()] == [base]
+
+
+def test_no_event_is_used_up_where_nothing_can_be_confined(rig, project, repository, pull, monkeypatch):
+    monkeypatch.setattr(confinement, "is_available", lambda: False)
+    repository.status(pull.sha, "test", "pending")
+    repository.status(pull.sha, "test", "failure")
+    assert rig.no_new_work() and rig.record.ci is Ci.FAILING and 'mode = "off"' in rig.record.trouble
+    project.configure(sandbox={"mode": "off"})
+    rig.until(lambda: rig.ctx.config("s").sandbox.mode == "off")
+    assert rig.new_work().from_github and not rig.record.trouble
+
+
+@pytest.mark.trial
+def test_an_external_task_lends_its_freedom_to_no_comment(rig, pull):
+    rig.land("T-2", {"b": "announced\n"}, external=True)
+    rig.ship(pull_request=True)
+    pull.comment("In general")
+    general = rig.new_work()
+    assert general.follows == "T-1"
+    transitions.kill(rig.store, general, "no")
+    pull.comment_on_line("b", 1, "Announce it again")
+    task = rig.new_work()
+    assert task.needs_approval(rig.sprint) and wants_sandbox(task, rig.ctx.config("s"), "claude")
+
+
+@pytest.mark.trial
+def test_a_follow_up_that_a_person_begins_during_a_look_is_told_nothing(rig, pull):
+    pull.comment("From GitHub")
+    rig.clock.passed += following.LATEST
+    rig.step.reconcile()
+    theirs = follow_up(rig.ctx, rig.store.find("T-1"), "From a person")
+    rig.rest()
+    assert not theirs.from_github and not rig.record.handled
+    transitions.kill(rig.store, theirs, "no")
+    assert "From GitHub" in rig.new_work().spec.details
+
+
+@pytest.mark.trial
+def test_a_check_of_work_from_github_has_no_token_even_unconfined(rig, project, pull):
+    project.configure(sandbox={"mode": "off", "env": ["GH_TOKEN"]})
+    rig.configure('test -z "$GH_TOKEN" && test -n "$GH_HOST"')
+    rig.until(lambda: "GH_TOKEN" in rig.ctx.config("s").gate.check)
+    pull.comment("Change a")
+    rig.land(rig.new_work(), {"a": "changed"})
+
+
+@pytest.mark.trial
+def test_it_stays_where_gh_repo_had_it_opened(rig, project, repository, monkeypatch):
+    project.git("remote", "rename", "origin", "theirs")
+    project.git("remote", "add", "origin", (fork := repository.fork()).url)
+    monkeypatch.setenv("GH_REPO", "acme/shop")
+    rig.ship(pull_request=True)
+    [pull] = repository.pulls
+    monkeypatch.delenv("GH_REPO")
+    pull.comment("Change a")
+    rig.land(rig.new_work(), {"a": "changed"})
+    assert repository.git("show", f"{pull.sha}:a") == "changed" and not fork.pulls
+
+
+@pytest.mark.trial
+def test_a_remote_may_have_the_name_from_before_a_transfer(rig, project, github, repository):
+    github.repositories["old/shop"] = repository
+    (github.folder / "old").symlink_to("acme")
+    project.git("remote", "set-url", "origin", repository.url.replace("acme", "old"))
+    assert "opened" in rig.ship(pull_request=True)

@@ -1,8 +1,8 @@
 import pytest
 
-from devspace.supervisor.github.client import connect
 from devspace.supervisor.github.issue_text import ListedIssue, Untrusted, read_events, read_text
 from devspace.supervisor.github.trust import Writers
+from tests.supervisor.github.connecting import connect
 
 
 @pytest.fixture

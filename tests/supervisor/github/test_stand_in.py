@@ -60,6 +60,7 @@ def test_every_endpoint_fits_the_published_schemas(github, shop, project):
     assert len(api(f"{SHOP}/pulls/3/reviews")) == 2
     assert [it["conclusion"] for it in api(f"{SHOP}/commits/{sha}/check-runs")["check_runs"]] == ["failure", None]
     assert api(f"{SHOP}/commits/{sha}/status")["state"] == "failure"
+    assert api(f"{SHOP}/commits/{sha}/statuses")[0]["state"] == "error"
     assert gh(f"{SHOP}/actions/jobs/{job.id}/logs").stdout.endswith("Z 1 failed\n")
     assert "409" in gh("-X", "PUT", f"{SHOP}/pulls/3/merge", sent={"sha": "0" * 40}).stderr
     assert api(f"{SHOP}/pulls/3/merge", "PUT", sha=sha)["sha"] == api(f"{SHOP}/pulls/3")["merge_commit_sha"]

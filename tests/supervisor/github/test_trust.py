@@ -1,8 +1,9 @@
 import pytest
 
-from devspace.supervisor.github.client import Offline, connect
+from devspace.supervisor.github.client import Offline
 from devspace.supervisor.github.replies import User
 from devspace.supervisor.github.trust import Writers
+from tests.supervisor.github.connecting import connect
 
 
 def writers_among(project, *logins):

@@ -213,6 +213,7 @@ class Pull(Issue):
             git("push", "origin", f"HEAD:{self.base}")
             self.merged_by, self.merge_commit = by, git("rev-parse", "HEAD")
             self.close(by)
+            repository.pushed_at = self.closed_at
             if self.base == repository.default_branch:
                 for number in _CLOSING.findall(f"{self.body}\n.\n{arrived}"):
                     if (issue := repository.numbered.get(int(number))) and issue.state == "open":
@@ -222,6 +223,7 @@ class Pull(Issue):
 
 class Repository:
     default_branch = "main"
+    pushed_at = None
 
     def __init__(self, hub, full_name, parent=None):
         self.hub, self.full_name, self.parent, self.id = hub, full_name, parent, hub.next_id()
@@ -275,6 +277,7 @@ class Repository:
             git("add", "-A")
             git("commit", "--allow-empty", "-m", message)
             git("push", "origin", f"HEAD:refs/heads/{branch}")
+        self.pushed_at = self.hub.now()
         return self.tip(branch)
 
     def fork(self, owner=VIEWER):

@@ -71,7 +71,8 @@ def repository(it):
         _thing(it.id, f"repos/{it.full_name}", it.full_name, _REPOSITORY_LINKS)
         | dict.fromkeys(["description", "homepage", "language", "license", "mirror_url"])
         | dict.fromkeys(_REPOSITORY_COUNTS.split(), 0)
-        | dict.fromkeys(["created_at", "updated_at", "pushed_at"], LONG_AGO)
+        | dict.fromkeys(["created_at", "updated_at"], LONG_AGO)
+        | {"pushed_at": it.pushed_at or LONG_AGO}
         | dict.fromkeys(["private", "archived", "disabled", "has_projects", "has_wiki", "has_pages"], False)
         | {"has_issues": not it.parent, "has_discussions": False, "has_downloads": False}
         | {"name": it.name, "full_name": it.full_name, "owner": user(it.owner), "clone_url": it.url}

@@ -186,6 +186,12 @@ def check_runs(call, ref):
     return Reply(200, {"total_count": len(runs), "check_runs": runs}, paged="check_runs")
 
 
+@route("GET", REPO + "/commits/{ref}/statuses")
+def all_statuses(call, ref):
+    where, sha = call.repository, call.repository.tip(ref) or ref
+    return [replies.status(where, it) for it in reversed(where.statuses) if it.sha == sha]
+
+
 @route("GET", REPO + "/commits/{ref}/status")
 def combined_status(call, ref):
     where = call.repository
