@@ -313,6 +313,7 @@ def test_a_conflict_on_a_quiet_one_is_seen_at_the_next_survey(rig, github, repos
     assert [task.to_merge for task in rig.follow_ups()] == [base]
 
 
+@pytest.mark.trial
 def test_no_event_is_used_up_where_nothing_can_be_confined(rig, project, repository, pull, monkeypatch):
     monkeypatch.setattr(confinement, "is_available", lambda: False)
     repository.status(pull.sha, "test", "pending")

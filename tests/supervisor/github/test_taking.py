@@ -15,6 +15,7 @@ from devspace.supervisor.github import taking
 from devspace.supervisor.spend import caps
 from devspace.supervisor.spend.meter import Usage
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.workspaces.sandbox import confinement
 from tests.support.in_process import Asked, InProcess
 from tests.support.waiting import until
 
@@ -149,6 +150,20 @@ def test_the_daily_cap_outlives_the_store(shop, project):
         supervisor.ask.spawn_issue(1, "", None, None)
         supervisor.spend(supervisor.look()[1], 1)
         assert "have spent $5.00" in supervisor.ask.watch(None, None)
+
+
+@pytest.mark.trial
+def test_no_issue_is_taken_where_nothing_can_be_confined(shop, project, monkeypatch):
+    monkeypatch.setattr(confinement, "is_available", lambda: False)
+    shop.open_issue("Cart")
+    with Taking(project) as supervisor:
+        for ask in (lambda: supervisor.ask.watch(None, None), lambda: supervisor.ask.spawn_issue(1, "", None, None)):
+            with pytest.raises(DevspaceError, match="only Linux") as refusal:
+                ask()
+            assert refusal.value.status is Exit.BAD_INPUT
+        project.configure(sandbox={"mode": "off"})
+        supervisor.ask.spawn_issue(1, "", None, None)
+        assert list(supervisor.look()) == [1]
 
 
 @pytest.mark.trial

@@ -1,7 +1,10 @@
 """Which workers have gh's token, and which are confined for what they are told."""
 
+from contextlib import closing
+
 import pytest
 
+from tests.supervisor.gate.rig import Rig
 from tests.support.in_process import InProcess
 
 pytestmark = pytest.mark.trial
@@ -39,3 +42,12 @@ def test_an_integration_review_is_confined_once_it_is_told_of_text_from_github(p
         seen = [run_to_landing(supervisor, name) for name in ("T-2", "T-3")]
         assert [supervisor.store.find(name).confined for name in ("T-2", "T-3")] == [True, False]
         assert seen == ["[]", "[token]"]
+
+
+def test_the_reviewer_of_work_from_github_has_no_token_even_unconfined(project):
+    project.shell_agent('echo "$GH_HOST [${GH_TOKEN:+token}]" > "$OUT/seen"', "judge")
+    project.configure(sandbox={"mode": "off"})
+    with closing(Rig(project, reviewer="judge")) as rig:
+        rig.submit("T-1", {"a": ""}).from_github = True
+        rig.settle()
+    assert (project.sandbox.path / "seen").read_text() == "github.localhost []\n"
