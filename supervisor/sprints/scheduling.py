@@ -176,12 +176,17 @@ class Scheduling:
     def _sprint_cap(self, sprint: Sprint) -> str:
         return caps.sprint_over_cap(self.store.db, sprint, self.ctx.config(sprint.name))
 
+    def _pause_at_cap(self, task: Task) -> bool:
+        if cap := caps.over_cap(self.store, task, self.ctx.config(task.sprint)):
+            transitions.reach_cap(self.store, task, cap)
+        return bool(cap)
+
     def _may_start(self, task: Task, sprint_cap: str, at_dialog: dict[str, Task]) -> bool:
         sprint = self.store.sprints[task.sprint]
         if not (sprint.active or task.wanted):
             self._not_yet(task, "the sprint is not running")
-        elif task.worker and (cap := caps.over_cap(self.store, task, self.ctx.config(task.sprint))):
-            transitions.reach_cap(self.store, task, cap)
+        elif task.worker and self._pause_at_cap(task):
+            return False
         elif sprint_cap:
             transitions.wait_for_budget(self.store, task, sprint_cap)
         elif not task.wanted and (stuck := at_dialog.get(task.spec.agent or self.ctx.config(task.sprint).agent)):
@@ -228,6 +233,9 @@ class Scheduling:
 
     def _begin(self, task: Task) -> bool:
         """Whether the task now takes a slot."""
+        # One that never began here may still have spend, which outlived a lost store.
+        if not task.worker and self._pause_at_cap(task):
+            return False
         if refusal := self._take_slots(task):
             if refusal != _HEAVY_RUNS:
                 self.no_room[task.sprint] = refusal

@@ -88,4 +88,7 @@ def test_a_sprint_at_its_cap_on_a_model_with_no_price_stays_there_without_its_st
     project.devspace("run", ledger, expect=4)
 
     assert "cap of $1.00 (~$7.50 spent" in project.task("T-1").reason
-    assert project.json("spend")["total"]["turns"] == 1
+    assert project.json("spend")["total"]["turns"] == 1 and project.task("T-1").worker is None
+    project.shell_agent("echo work > file")
+    project.devspace("resume", "T-1", "--usd", "20")
+    project.wait("T-1", "landed")
