@@ -69,7 +69,22 @@ def require_known_agents(path: Path, ledger: Ledger, agents: Collection[str]) ->
 
 def assign_ids(path: Path, choice: str = "") -> None:
     """Write an id into each task of our own format that has none. A ledger with faults is refused and left as it is."""
-    _change(path, choice, lambda ledger: ((path, Edit(at, at, f"[{name}] ")) for name, at in ledger.unnamed.items()))
+    _change(path, choice, lambda ledger: ((path, edit) for edit in _naming(ledger)))
+
+
+def take_back_ids(path: Path, original: bytes, choice: str = "") -> None:
+    """Make a ledger `original` again, if all that it has gained is what `assign_ids` gives it."""
+    seen = read_text_file(path)
+    with suppress(DevspaceError, UnicodeError):
+        named = text = original.decode(seen.encoding).removeprefix("\ufeff")
+        for edit in reversed(_naming(parse_plan(path, ((path, text),), choice))):
+            named = named[: edit.start] + edit.text + named[edit.end :]
+        if text != named == seen.text:
+            apply_edits(path, seen, [Edit(0, len(named), text)])
+
+
+def _naming(ledger: Ledger) -> list[Edit]:
+    return [Edit(at, at, f"[{name}] ") for name, at in ledger.unnamed.items()]
 
 
 def tick(path: Path, *specs: Spec, done: bool = True, choice: str = "") -> bool:

@@ -1,5 +1,6 @@
 """`abandon`: ends a sprint or a spawned task for good. Its work is saved under refs before anything is removed."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
@@ -10,11 +11,12 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.reopening import Audit
-from devspace.supervisor.gate.target import Branch, Obstacle, has_own_ledger
+from devspace.supervisor.gate.target import Branch, Obstacle, has_own_ledger, plan_paths
 from devspace.supervisor.gate.tidying import put_away
-from devspace.supervisor.ledger.plans import tick
+from devspace.supervisor.ledger.plans import take_back_ids, tick
 from devspace.supervisor.sprints.ledgers import ledger_topic
 from devspace.supervisor.system.errors import DevspaceError, Exit
+from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import listing
 from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workers.launcher import job_key
@@ -29,7 +31,8 @@ def describe(store: Store, sprint: Sprint, named_target: str | None) -> list[str
     if not sprint.owns_target(named_target):
         lines += [f"What has landed on {sprint.target} stays there: {listing(landed, 10)}."] * bool(landed)
     elif not sprint.to_cut:
-        lines.append(f"The branch {sprint.target} goes{f', with {listing(landed, 10)}' if landed else ''}.")
+        unshipped = f"whatever has not been shipped of {listing(landed, 10)}"
+        lines.append(f"The branch {sprint.target} goes{f', with {unshipped}' if landed else ''}.")
     if sprint.ledger:
         lines.append("The ledger stays, less the ticks of work that goes.")
     return [*lines, "All commits, edits and new files are saved under refs first."]
@@ -106,6 +109,7 @@ class Abandonment:
             for chosen, done in ((gone, False), (back, True)):
                 if chosen:
                     tick(Path(sprint.ledger), *(task.spec for task in chosen), done=done, choice=sprint.format)
+            _take_back_ids(sprint)
 
         return untick
 
@@ -125,3 +129,14 @@ class Abandonment:
                 store.set_notice(topic, "")
             store.log("sprint", f"{self.name} was abandoned", sprint=self.name)
         done.set_result(None)
+
+
+def _take_back_ids(sprint: Sprint) -> None:
+    """If they are all that `git status` would show of the ledger."""
+    ledger, paths = Path(str(sprint.ledger)), plan_paths(sprint)
+    if ledger.is_file() and paths:
+        staged = Git(Path(sprint.checkout)).attempt("cat-file", "--filters", f":0:{paths[0]}")
+        # git's answer comes without its last line end.
+        original = os.fsencode(staged.out) + b"\n" * ledger.read_bytes().endswith(b"\n")
+        if staged.ok:
+            take_back_ids(ledger, original, sprint.format)

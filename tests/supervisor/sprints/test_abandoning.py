@@ -105,3 +105,17 @@ def test_spawned_tasks_leave_no_branch_here_or_on_the_remote(project):
     assert project.git("ls-tree", "--name-only", "main", cwd=bare).split() == ["A-2", "README.md"]
     project.devspace("ship", "A-2")
     assert looks(project) == before and project.git("ls-tree", "--name-only", "main", cwd=bare) == "README.md"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("edit", ["", "A note of mine\n"])
+def test_the_ids_that_run_gave_go_unless_the_ledger_has_other_edits(project, ending, edit):
+    with Team(project, f"\ufeff# Café{ending}- [ ] One{ending}- [ ] [T-5] Two{ending}- [ ] Three{ending}") as team:
+        team.land("T-6", {"a": "1"})
+        team.rest()
+        with team.ledger.open("a") as file:
+            file.write(edit)
+        abandon(team)
+        team.rest()
+        assert looks(project)[1].split() == ["M", "sprints/s.md"] * bool(edit)
+        assert ("[ ] [T-6] One" in team.ledger.read_text()) == bool(edit) and team.ledger.read_text().endswith(edit)
