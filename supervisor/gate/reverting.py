@@ -6,7 +6,7 @@ from typing import Self
 
 from devspace.supervisor.config.subjects import CONVENTIONAL
 from devspace.supervisor.gate.checks import Verdict
-from devspace.supervisor.gate.history import Revert, history_of, own_edition, revert_trailer
+from devspace.supervisor.gate.history import Revert, history_of, merged_in, own_edition, revert_trailer
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Moved, Obstacle
@@ -52,6 +52,7 @@ class Reversal:
         message, edition = self._own_landing(git)
         if earlier := history_of(git, self.sprint).reverts_at(tip).get((self.task, edition)):
             return Undone(earlier, [])
+        self._require_only_its_own(git, message)
         tree, notes = self._without_it(lander, tip)
         subject = message.partition("\n")[0]
         subject = f"revert: {subject}" if CONVENTIONAL.match(subject) else f'Revert "{subject}"'
@@ -79,6 +80,21 @@ class Reversal:
                 Exit.FAILED,
             )
         return message, edition
+
+    def _require_only_its_own(self, git: Git, message: str) -> None:
+        """What a task merged would go with it, and the next shipment would then delete that from where it came."""
+        before = f"{self.landing}^"
+        merges = git.run("rev-list", "--merges", "--parents", self.landing, f"^{before}", "--").splitlines()
+        joined = {parent for line in merges for parent in line.split()[2:]}
+        # A landing's second parent is the worker's branch, unless the task was to merge that commit.
+        if not merged_in(message):
+            joined -= {git.resolve(f"{self.landing}^2")}
+        if foreign := [one for one in (*merged_in(message), *joined) if not git.is_ancestor(one, before)]:
+            raise DevspaceError(
+                f"Nothing was reverted: {self.task} merged {short(foreign[0])}, whose changes would go with its own.",
+                "Spawn a task that takes out only what should go.",
+                Exit.FAILED,
+            )
 
     def _without_it(self, lander: Lander, tip: str) -> tuple[str, list[str]]:
         git, union = lander.branch.repo.git, lander.setting.config.gate.union

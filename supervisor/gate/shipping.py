@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from devspace.supervisor.core.status import State
+from devspace.supervisor.core.status import Reverted, State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Unshippable
 from devspace.supervisor.gate.checks import Verdict
@@ -191,8 +191,11 @@ class ShipRequest:
         return not ticking and not any(task.state is State.LANDING for task in tasks)
 
     def succeed(self, text: str) -> None:
-        unlanded = sum(task.state is not State.LANDED for task in self.store.current(self.sprint))
+        tasks = self.store.current(self.sprint)
+        reverted = [task.id for task in tasks if isinstance(task.status, Reverted)]
+        unlanded = sum(task.state is not State.LANDED for task in tasks) - len(reverted)
         self.store.log("ship", text, sprint=self.sprint)
+        text += f"\nReverted, and so not in it: {listing(reverted, 10)}." * bool(reverted)
         self.done(text + f"\nNot landed, and so left out: {plural(unlanded, 'task')}." * bool(unlanded))
 
     def fail(self, error: DevspaceError) -> None:

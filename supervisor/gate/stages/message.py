@@ -18,7 +18,7 @@ STAGE = "message"
 def judge(candidate: Candidate) -> Undecided | None:
     words, trailer, rest = candidate.submission.message.partition(f"\n{TRAILER}")
     message = _harmless(words, candidate) + trailer + rest
-    if candidate.config.gate.squash and (merged := candidate.brought_in or _merged_from_source(candidate)):
+    if merged := candidate.brought_in or (candidate.config.gate.squash and _merged_from_source(candidate)):
         message = with_merged(message, merged)
     try:
         candidate.message = candidate.lander.hook.passed(message, candidate.onto)

@@ -1,9 +1,11 @@
 import pytest
 
+from devspace.supervisor.core.status import AtGate
 from devspace.supervisor.core.store import read_log
 from devspace.supervisor.system.errors import Exit
 from tests.supervisor.gate.rig import add_remote, clone
 from tests.supervisor.gate.undoing import LEDGER, Team
+from tests.support.tasks import put
 
 
 def test_a_reverted_task_waits_whatever_becomes_of_the_store_and_can_land_again(project):
@@ -81,3 +83,20 @@ def test_from_the_command_line_with_another_machine(project, sandbox):
     project.devspace("run", ledger)
     assert project.git("show", "origin/sprint/s:work.txt") == "work"
     assert (sandbox.path / "runs").read_text() == "x\nx\n"
+
+
+@pytest.mark.parametrize("squash", [False, True])
+@pytest.mark.parametrize("to_merge", [False, True])
+def test_a_task_that_merged_the_source_does_not_take_the_sources_work_out(project, squash, to_merge):
+    with Team(project, squash=squash) as team:
+        team.land("T-1", {"a": "1"})
+        own, theirs = team.commit({"b": "2"}), project.commit({"theirs": ""})
+        tree = project.git("merge-tree", "--write-tree", own, theirs)
+        task = team.store.find("T-2")
+        task.to_merge = theirs * to_merge
+        put(team.store, task, AtGate(project.git("commit-tree", "-p", own, "-p", theirs, "-m", "Merge", tree)))
+        team.until(lambda: team.store.find("T-2").spec.done)
+        assert f"T-2 merged {theirs[:7]}" in team.ask(team.undo, "revert", "T-2").message
+        team.ask(team.undo, "revert", "T-1")
+        assert "Reverted, and so not in it: T-1.\nNot landed, and so left out: 1 task." in team.ship()
+        assert team.files("main") == {"b", "theirs"}
