@@ -2,7 +2,9 @@
 
 import pytest
 
+from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core.status import State
+from devspace.tui.screen.sources.board import read_board
 from tests.supervisor.gate.undoing import looks
 from tests.support.waiting import until
 
@@ -41,3 +43,26 @@ def test_a_shipment_is_shown_and_resolved_and_then_taken_back(project, screen):
     terminal.press("y")
     terminal.see("Abandoned s.", "@branch/1")
     assert looks(project) == ("main", "") and (project.root / "b").exists()
+
+
+@pytest.mark.trial
+def test_a_task_whose_revert_was_shipped_is_listed_once_and_old_refs_go_on_request(project, screen):
+    project.shell_agent("echo x > a")
+    project.ledger("- [ ] [T-1] Later\n")
+    project.devspace("spawn", "One")
+    project.wait("A-1", State.LANDED)
+    for command in ("ship", "revert", "ship"):
+        project.devspace(command, "A-1")
+    assert len(read_board(project.repo, load_config(project.root)).items) == 2
+    ref = "refs/devspace/saved/s/T-9/1"
+    old = project.repo.git.commit_tree("HEAD^{tree}", [], "Old", {"GIT_COMMITTER_DATE": "2020-01-01T00:00:00Z"})
+    project.git("update-ref", ref, old)
+    terminal = screen()
+    terminal.see("A-1")
+    for key, said in (("y", "Deleted."), ("s", "Deleted 1 saved ref")):
+        assert project.git("for-each-ref", ref)
+        terminal.press(":", "clean", "Enter")
+        terminal.see("These saved refs are old", "s/T-9/1")
+        terminal.press(key)
+        terminal.see(said)
+    assert not project.git("for-each-ref", ref)

@@ -112,8 +112,9 @@ def ledger_files(repo: Repo) -> list[Path]:
 
 def read_board(repo: Repo, config: Config) -> Board:
     overview = read_overview(repo)
-    # Spawned tasks that were shipped pile up, and ask nothing more of anyone.
+    # Spawned tasks that were shipped pile up, and ask nothing more of anyone unless they were reverted.
     shipped = {name for name, sprint in overview.sprints.items() if sprint.is_history}
+    shipped -= {task.sprint for task in overview.tasks if needs_person(task)}
     tasks = sorted(overview.tasks, key=lambda task: (task.sprint in shipped, *_place(task)))
     states: dict[str, Counter[State]] = defaultdict(Counter)
     began: dict[str, float] = {}
