@@ -134,6 +134,8 @@ def _add_follow_up(store: Store, task: Task, text: str, merge: str) -> Task:
         depends=tuple(one.id for one in family if isinstance(one.status, Landed)),
         # A merge brings changes to any file.
         files=() if merge else (earlier or family)[-1].spec.files,
+        # Under `$type`, it is no feature, and must not set off a release.
+        category="chore" if merge else first.spec.category,
         external=first.external,
         verify=None,
     )
