@@ -6,7 +6,7 @@ from contextlib import closing
 from msgspec import Struct
 
 from devspace.supervisor.core.issue import Watch
-from devspace.supervisor.core.store import Store, connect, read_log, read_record
+from devspace.supervisor.core.store import SUBJECT_NOTICE, Store, connect, read_log, read_note, read_record
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
 from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
@@ -37,6 +37,12 @@ class Overview(Struct, frozen=True):
 def reading(repo: Repo) -> "closing[sqlite3.Connection]":
     """The store, or an empty one if there is none. Looking makes nothing."""
     return closing(connect(repo, create=False))
+
+
+def subject_notice(repo: Repo) -> str:
+    """What the commit-msg hook holds against the work that has just begun, if anything."""
+    with reading(repo) as db:
+        return str(read_note(db, "notices", {}).get(SUBJECT_NOTICE, ""))
 
 
 def read_overview(repo: Repo, recent: int = 50) -> Overview:

@@ -15,7 +15,10 @@ from devspace.supervisor.agents.adapter import Finding
 from devspace.supervisor.agents.registry import sandbox_is_due
 from devspace.supervisor.config.detection.proposal import ASIDE, propose
 from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.config.schema import Config
 from devspace.supervisor.gate.checks import Checker, Colour, Setting, Step, Verdict
+from devspace.supervisor.gate.commit_hook import CommitHook, settings_in
+from devspace.supervisor.gate.subject_check import refusal_of_subject
 from devspace.supervisor.system import preflight
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo, private_dir
@@ -68,6 +71,8 @@ class _Trial:
     def run(self) -> None:
         self.begin(f"commit {self.head[:8]} in a clean workspace")
         verdict = self._check(self.head, first=True)
+        if not verdict.unprepared:
+            self._try_subject()
         if not verdict.passed:
             self.report(self._failure(verdict))
         elif not self.config.gate.check:
@@ -91,9 +96,21 @@ class _Trial:
         if config.setup and not first:
             # A build that fails on the broken source would hide a check that cannot.
             config = replace(config, setup=f"{shlex.join(shell_command(config.setup))} || true")
+        return self.checker.run(commit, self._setting(config), clean=first, on_step=on_step)
+
+    def _setting(self, config: Config) -> Setting:
         confined = sandbox_is_due(config, [config.agent])
-        setting = Setting(config, dict(os.environ), self.repo, named_files(self.repo, config.copy), confined)
-        return self.checker.run(commit, setting, clean=first, on_step=on_step)
+        return Setting(config, dict(os.environ), self.repo, named_files(self.repo, config.copy), confined)
+
+    def _try_subject(self) -> None:
+        setting, configured = self._setting(self.config), settings_in(self.repo.git)
+        if not (hook := CommitHook(self.checker, setting, lambda _: None, lambda: False, configured, {})).exists:
+            return
+        self.begin("the commit-msg hook, on a task's subject")
+        if refusal := refusal_of_subject(hook, self.head, "example", "T-1"):
+            self.report(Finding("problem", f"{refusal.message} Tasks would wait, and jobs fail.", refusal.hint))
+        else:
+            self.report(Finding("ok", "the commit-msg hook takes a task's subject"))
 
     def _show(self, step: Step) -> None:
         if step.seconds is None:

@@ -9,6 +9,7 @@ from devspace.supervisor.system.text import one_line
 PLACEHOLDERS = ("id", "title", "sprint", "type", "summary")
 _TYPE = "(?:feat|fix|docs|style|refactor|perf|test|build|ci|chore|revert)"
 CONVENTIONAL = re.compile(rf"(?P<type>{_TYPE}(?:\([^()]+\))?!?): (?P<rest>\S.*)")
+USUAL_TEMPLATES = ("$type: $summary", "[$id] $title", "$title")
 WIDTH = 72
 """Of a subject, and of the lines below it. git's own advice, and within the limits of commitlint and gitlint."""
 

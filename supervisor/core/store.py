@@ -30,6 +30,9 @@ VERSION = 2
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 _UPGRADE = "Upgrade devspace. The store has not been changed."
 
+SUBJECT_NOTICE = "subject"
+"""The topic of the notice that the commit-msg hook will refuse the work under way."""
+
 
 @contextmanager
 def _reading_records() -> Iterator[None]:

@@ -17,10 +17,23 @@ from devspace.supervisor.config.subjects import WIDTH
 from devspace.supervisor.gate.checks import Checker, Setting, Verdict
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system import nofollow
+from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import duration, one_line
 from devspace.supervisor.workspaces.screening import HOOK_SECONDS, NAME_IT
 
-HOOK_SETTINGS = r"core\.hookspath|hook\..*\.event"
+
+def settings_in(git: Git) -> list[str]:
+    """The names and values about hooks and signing. One question serves a project that has neither."""
+    return git.attempt("config", "--get-regexp", r"^(commit\.gpgsign|core\.hookspath|hook\..*\.event)$").out.split()
+
+
+def hook_folder(repo: Repo, configured: Collection[str]) -> Path | None:
+    """Where the user's checkout has its hooks. None if there is no commit-msg hook."""
+    folder = repo.common / "hooks"
+    if "core.hookspath" in configured:
+        folder = Path(repo.git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks"))
+    return folder if os.access(folder / "commit-msg", os.X_OK) or "commit-msg" in configured else None
 
 
 class MessageRefused(Obstacle):
@@ -46,17 +59,13 @@ class CommitHook:
     on_step: Callable[[str], None]
     interrupted: Callable[[], bool]
     configured: Collection[str]
-    """The names and values in git's configuration that match HOOK_SETTINGS."""
+    """From `settings_in`."""
     accepted: dict[str, str]
     """Each message that has passed, as the hook left it."""
 
     @cached_property
     def _folder(self) -> Path | None:
-        """Where the user's checkout has its hooks. None if there is no commit-msg hook."""
-        git, folder = self.setting.repo.git, self.setting.repo.common / "hooks"
-        if "core.hookspath" in self.configured:
-            folder = Path(git.run("rev-parse", "--path-format=absolute", "--git-path", "hooks"))
-        return folder if os.access(folder / "commit-msg", os.X_OK) or "commit-msg" in self.configured else None
+        return hook_folder(self.setting.repo, self.configured)
 
     @property
     def exists(self) -> bool:

@@ -23,7 +23,8 @@ from devspace.supervisor.gate.retries import Retries, landing_settings
 from devspace.supervisor.gate.reviewer import Reviews
 from devspace.supervisor.gate.shared import Claim, Machines
 from devspace.supervisor.gate.shipping import Offer, Shipment, ShipRequest
-from devspace.supervisor.gate.target import Branch, ledger_paths
+from devspace.supervisor.gate.subject_check import SubjectCheck, refusal_of_subject, withdraw_if_past
+from devspace.supervisor.gate.target import Branch, Obstacle, ledger_paths
 from devspace.supervisor.gate.watch import TargetState, Watch
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.text import one_line, sentence, short
@@ -36,6 +37,7 @@ T = TypeVar("T")
 Landers = Callable[[str], Lander]
 """Given a branch's name."""
 
+_HOOK_WAIT = 10
 _JOB = "gate"
 
 
@@ -108,6 +110,7 @@ class Gate:
             self._reviews.reconcile(submitted)
             line = sorted(filter(self._in_line, submitted), key=lambda task: task.since)
             self._retries.keep_only(submitted)
+            withdraw_if_past(ctx)
             self._base_checks.steer(gate_is_wanted=bool(line or self._turns))
             if not ctx.busy(_JOB):
                 self._start_next(line)
@@ -117,6 +120,33 @@ class Gate:
     def check_base(self, sprint: Sprint) -> None:
         """Check its target once a worker is at work, if the gate has nothing else to do."""
         self._base_checks.ask(sprint.name)
+
+    async def check_subject(self, sprint: Sprint) -> None:
+        """Post a notice if the hook will refuse its landings. A slow answer is posted without being waited for."""
+        ctx, tasks = self.ctx, self.ctx.store.unfinished(sprint.name)
+        if not tasks or ctx.config(sprint.name).gate.message:
+            return
+        if not await (check := SubjectCheck(ctx, sprint, tasks[0])).is_needed():
+            return
+        answered: list[object] = []
+
+        def ask(landers: Landers) -> Obstacle | None:
+            lander = landers(sprint.target)
+            return refusal_of_subject(lander.hook, lander.branch.read()[0] or sprint.base, sprint.group, check.task)
+
+        def record(refusal: Obstacle | None) -> None:
+            check.record(refusal)
+            answered.append(refusal)
+
+        self._turns.append(_Turn(sprint.name, ask, record, answered.append))
+        deadline = time.monotonic() + _HOOK_WAIT
+
+        def is_over() -> bool:
+            ctx.wake_in(left := deadline - time.monotonic())
+            return bool(answered) or left <= 0
+
+        ctx.post()
+        await until(is_over)
 
     def try_again(self, task: Task) -> None:
         self._retries.forget(task)

@@ -9,7 +9,7 @@ from pathlib import Path
 from devspace.supervisor.config.subjects import chore_subject
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.checks import Checker, Colour, Flakes, Interrupted, Setting, Step, Verdict
-from devspace.supervisor.gate.commit_hook import HOOK_SETTINGS, CommitHook
+from devspace.supervisor.gate.commit_hook import CommitHook, settings_in
 from devspace.supervisor.gate.linear import replay
 from devspace.supervisor.gate.remote import Rejected, Remote
 from devspace.supervisor.gate.shared import SharedTarget
@@ -64,9 +64,7 @@ class Lander:
 
     @cached_property
     def _configured(self) -> list[str]:
-        """One question serves a round in a project that has no hook and does not sign."""
-        names = rf"^(commit\.gpgsign|{HOOK_SETTINGS})$"
-        return self.branch.repo.git.attempt("config", "--get-regexp", names).out.split()
+        return settings_in(self.branch.repo.git)
 
     @cached_property
     def committer(self) -> Committer:

@@ -6,7 +6,7 @@ import click
 
 from devspace.supervisor.api.basics import DevspaceError
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.api.overview import reading
+from devspace.supervisor.api.overview import reading, subject_notice
 from devspace.supervisor.api.panes import Tmux
 from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.tasks import AD_HOC, State, Store, Task, supervisor_pid
@@ -72,14 +72,16 @@ def spawn(words: tuple[str, ...], issue: int | None, agent: str | None, model: s
         task = find_task(repo, Client(repo).spawn_issue(issue, text_of(words), agent, model))
         say(f"Spawned {task.key} for #{issue}: {task.spec.title}\nIts pull request is opened once it has landed.")
         say(f"It {task.reason}." if task.state is State.BLOCKED else where_work_starts(repo, task.key))
-        return
-    if plan:
-        is_new = plan.name not in stored_sprints(repo) and plan.path.exists()
-        key = Client(repo).add_task(plan.path if is_new else plan.name, text_of(words), agent, model)
     else:
-        key = Client(repo).spawn(text_of(words), agent, model)
-    say(f"Spawned {key}. To watch it, run: devspace attach {key}")
-    say(where_work_starts(repo, find_task(repo, key).sprint))
+        if plan:
+            is_new = plan.name not in stored_sprints(repo) and plan.path.exists()
+            key = Client(repo).add_task(plan.path if is_new else plan.name, text_of(words), agent, model)
+        else:
+            key = Client(repo).spawn(text_of(words), agent, model)
+        say(f"Spawned {key}. To watch it, run: devspace attach {key}")
+        say(where_work_starts(repo, find_task(repo, key).sprint))
+    if notice := subject_notice(repo):
+        say(notice)
 
 
 @command()

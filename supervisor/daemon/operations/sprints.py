@@ -38,7 +38,9 @@ class SprintOperations(Operations):
         sprint = await self._open(Path(ledger), self.caller.repo, choice)
         if workers or sprint.name not in moving:
             sprint.workers = workers
-        return self._start(sprint, sprint.name in moving)
+        said = self._start(sprint, sprint.name in moving)
+        await self.gate.check_subject(sprint)
+        return said
 
     async def start(self, sprint: str) -> str:
         moving, named = self._moving(), self.store.find_sprints(sprint)
@@ -47,6 +49,7 @@ class SprintOperations(Operations):
             if found.ledger and not self._keeps_its_rules(found):
                 found = await self._open(Path(found.ledger), self.ctx.repo_of(sprint))
             said.append(self._start(found, found.name in moving))
+            await self.gate.check_subject(found)
         return " ".join(said)
 
     def _moving(self) -> set[str]:
@@ -153,7 +156,7 @@ class SprintOperations(Operations):
                 except DevspaceError as error:
                     self.ctx.require_not_stopped()
                     refusals.append(error)
-                    said.append(f"{sprint.name}: {error.message}")
+                    said.append(f"{sprint.name}: {error.message.removeprefix(f'{sprint.name} ')}")
         said = said or [f"There is nothing to ship: no finished spawned task is waiting for {branch or 'this commit'}."]
         text = "\n".join(said + [f"Left out: {listing(left, 10)}."] * bool(left))
         if refusals:

@@ -106,6 +106,7 @@ class TaskOperations(Operations):
         await until(is_decided)
         if isinstance((task := self.store.tasks[serial]).status, Failed):
             raise DevspaceError(f"{task.key} {task.reason}", f"Then run: devspace retry {task.key}")
+        await self.gate.check_subject(self.store.sprints[task.sprint])
         return task
 
     def start_task(self, task: str) -> str:

@@ -4,6 +4,8 @@ import tomllib
 
 import pytest
 
+from tests.supervisor.gate.rig import script
+from tests.supervisor.gate.strict import COMMIT_MSG
 from tests.support.sandbox import ROOT
 
 FILES = {"app.py": "VALUE = 1\n", "test_app.py": "import app\nassert app.VALUE == 1\n"}
@@ -118,3 +120,12 @@ def test_a_task_that_bumps_the_version_of_a_uv_project_without_its_lock_goes_bac
     project.devspace("run", "sprints/s.md", expect=1)
     assert project.landed() == ["s/SOUND-1"]
     assert "uv sync --locked" in project.task("STALE-1").reason
+
+
+def test_a_hook_that_refuses_the_subject_is_found_with_the_line_to_add(project):
+    script(project.repo.common / "hooks/commit-msg", COMMIT_MSG)
+    project.configure(gate={"check": "python3 test_app.py"})
+    said = tried(project, expect=2)
+    assert "problem: The project's commit-msg hook refused 'T-1: " in said and 'message = "$type: $summary"' in said
+    project.configure(gate={"check": "python3 test_app.py", "message": "$type: $summary"})
+    assert "ok: the commit-msg hook takes" in tried(project)
