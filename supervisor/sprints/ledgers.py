@@ -15,7 +15,7 @@ from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
 from devspace.supervisor.gate.history import Landings, Reverts, landings_and_reverts, record_landing, record_revert
 from devspace.supervisor.gate.reopening import Audit, Findings
 from devspace.supervisor.gate.squashes import squashed_landings
-from devspace.supervisor.gate.target import Target, has_own_ledger, open_target, put_away_target
+from devspace.supervisor.gate.target import Target, has_own_ledger, open_target, plan_paths, put_away_target
 from devspace.supervisor.gate.tidying import branch_job
 from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.location import find_plan, plan_stamp
@@ -23,6 +23,7 @@ from devspace.supervisor.ledger.model import Ledger
 from devspace.supervisor.ledger.plans import append, assign_ids, read_ledger, require_known_agents, tick
 from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.git import NO_HOOKS, Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workers import spawning
 from devspace.supervisor.workers.context import Context, next_round, until
@@ -152,6 +153,25 @@ class Ledgers:
                 except (DevspaceError, OSError) as error:
                     self.ctx.require_not_stopped()
                     self._keep_last_plan(name, stamp, error)
+
+    async def leave_on_source(self, name: str, shipped_as: str) -> None:
+        """Once the ticks are shipped, take them out of a checkout of another branch, which they keep from switching."""
+        sprint = self.store.sprints[name]
+        git, source = Git(Path(sprint.checkout)), f"refs/heads/{sprint.source}"
+
+        def shipped_edits() -> list[str]:
+            if git.current_branch() == sprint.source or not (paths := plan_paths(sprint)):
+                return []
+            literal = [f":(literal){path}" for path in paths]
+            if not git.attempt("diff", "--quiet", "--no-ext-diff", shipped_as, "--", *literal).ok:
+                return []
+            return git.paths("diff", "-z", "--name-only", "--", *literal)
+
+        if sprint.ledger and (edited := await self.ctx.in_thread(shipped_edits)):
+            # First, or the file would be followed, and ticked again.
+            self.store.sprints[name].ledger_head = source
+            self.store.save_sprint(self.store.sprints[name])
+            await self.ctx.in_thread(lambda: git.run(*NO_HOOKS, "checkout-index", "--force", "--index", "--", *edited))
 
     async def until_ticked(self, name: str) -> None:
         """Until the ledger's ticks agree with the store, or cannot be made to."""

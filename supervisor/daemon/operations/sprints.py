@@ -198,7 +198,9 @@ class SprintOperations(Operations):
         if not (commit := await self.ctx.in_thread(shipped_as)):
             return []
         if put_away(self.store, self.store.sprints[name], commit):
-            return await self._tidied(name)
+            said = await self._tidied(name)
+            await self.ledgers.leave_on_source(name, commit)
+            return said
         needing = listing([task.id for task in needing_branch(self.store, sprint)])
         return [f"The branch {sprint.target} stays, for {needing}."] * (sprint.target != sprint.source)
 

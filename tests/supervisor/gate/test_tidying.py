@@ -54,6 +54,18 @@ def test_a_revert_is_shipped_though_the_landing_went_as_a_copy(project):
         assert team.files("main") == {"b", "mine"}
 
 
+def test_a_checkout_of_another_branch_is_left_clean(project):
+    with Team(project, "- [ ] One\n") as team:
+        project.git("switch", "-qc", "other")
+        team.land("T-1", {"a": "1"})
+        team.ship()
+        team.until(lambda: "another version" in str(team.store.notices()))
+        assert looks(project) == ("main other", "")
+        project.git("switch", "-q", "main")
+        team.until(lambda: not team.store.notices())
+        assert team.states() == ["Landed"] and team.ledger.read_text() == "- [x] [T-1] One\n"
+
+
 def test_a_shipment_that_was_reset_away_can_be_made_again(project):
     with Team(project, ONE) as team:
         before = team.tip()
