@@ -136,7 +136,7 @@ def test_a_cap_is_shown_explained_and_raised(project, screen):
     project.configure(budget={"task_usd": 1.0}, prices={"m": {"input": 1, "output": 1}})
     terminal = screen()
     terminal.press("n", "Spend", "Enter")
-    terminal.see("1 needs you", "r grant more", "$1.50 of $1\n", "$1.50 of $100", "out 1.5M")
+    terminal.see("1 needs you", "r grant more", "$1.50 of $1\n", "─ $1.50\n", "out 1.5M", without=["of $100"])
     terminal.press("$")
     terminal.see("The largest driver, at 100% of the cost, is output")
     terminal.press("q", "r", "lots", "Enter")
