@@ -49,7 +49,7 @@ class Sequence:
 
     def starts(self):
         path = self.out / "starts"
-        return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
+        return [line.split(" ") for line in path.read_text().splitlines()] if path.exists() else []
 
     def progress(self):
         return self.starts(), self.project.git("rev-parse", "sprint/s")

@@ -133,7 +133,7 @@ def test_the_guard_gives_the_same_advice_inside(project, worker):
 def test_our_own_git_starts_a_workers_programs_only_inside_its_sandbox(project, outside, name):
     worker = Bench(project).open()
     advance_target(project, {"t.txt": "t\n"})
-    program = worker.folder.temporary / "program"
+    program = worker.folder.notes / "program"
     program.write_text(f"#!/bin/sh\necho ran >> {program}.log; echo ran 2>&- >> {outside}/ran; true\n")
     program.chmod(0o755)
     worker.sh(f"RUN={program}; echo edit >> a.txt\n{TRAPS[name]}")
@@ -164,8 +164,8 @@ def test_our_own_reads_and_writes_follow_no_link_that_a_worker_left(project, out
         cd "$(git rev-parse --git-dir)"; ln -s {outside} modules
         for file in MERGE_HEAD index.devspace HEAD.devspace; do ln -s {outside}/secret $file; done
         cd ../..; rm -rf hooks info; ln -s {outside} hooks; ln -s {outside} info
-        echo '#!/bin/sh\nln -sf {outside}/secret "$1"' > ../tmp/commit-msg; chmod +x ../tmp/commit-msg
-        git config core.hooksPath "$PWD/../tmp"
+        echo '#!/bin/sh\nln -sf {outside}/secret "$1"' > ../notes/commit-msg; chmod +x ../notes/commit-msg
+        git config core.hooksPath "$PWD/../notes"
     """)
     assert not [path for path in left_out.find(worker.folder).work if path.startswith("up/")]
     assert project.git("log", "-1", "--format=%B", worker.commit_all()) == "Submit"
