@@ -21,6 +21,7 @@ from devspace.supervisor.gate.commit_hook import CommitHook, settings_in
 from devspace.supervisor.gate.subject_check import refusal_of_subject
 from devspace.supervisor.system import preflight
 from devspace.supervisor.system.errors import DevspaceError
+from devspace.supervisor.system.git import NOT_INTO_NESTED
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.system.shell import shell_command
 from devspace.supervisor.system.text import one_line, plural
@@ -129,7 +130,7 @@ class _Trial:
         for key in ("install", "setup"):
             if (command := getattr(proposal, key)) and not getattr(self.config, key):
                 advice.append(f"There is no `{key}`. This project's files suggest: {command}")
-        if self.repo.git.run("status", "--porcelain", "--", ".", ":!*devspace.toml"):
+        if self.repo.git.run("status", "--porcelain", NOT_INTO_NESTED, "--", ".", ":!*devspace.toml"):
             advice.append("Your uncommitted changes were not part of this, as workers do not get them either.")
         if step.name == "check":
             advice.append(

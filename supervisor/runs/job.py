@@ -303,7 +303,7 @@ class _JobRun:
                 if not self.job.read_only:
                     self.mirror.set_up(lambda: self._set_up(pipes()))
             (self.tree / self.thread.subfolder).mkdir(parents=True, exist_ok=True)
-            before = None if self.job.read_only else marks.mark(self.tree)
+            before = None if self.job.read_only else marks.mark(self.tree, self.thread.in_place)
             yield
         except BaseException:
             end_all(str(self.folder.path))
@@ -317,7 +317,7 @@ class _JobRun:
         result.folder = self.tree
         try:
             if before:
-                result.files = marks.between(self.tree, before, marks.mark(self.tree))
+                result.files = marks.between(self.tree, before, marks.mark(self.tree, self.thread.in_place))
             if self.thread.in_place:
                 return
             gate = self.workspace.config.gate
@@ -392,10 +392,7 @@ class _JobRun:
         git = self.repo.common
         if self.job.read_only:
             return Access(read=[self.tree, git] if self.thread.in_place else [self.tree])
-        if not self.thread.in_place:
-            return Access()
-        # Git is the job's to use there, but not to be set up to run programs later.
-        return Access(read=[git / "config", git / "hooks"], write=[self.tree, git])
+        return confinement.to_edit_checkout(self.repo) if self.thread.in_place and self.folder.is_confined else Access()
 
     def _session(self, home: Path | None) -> Session:
         # Not CLAUDE.md: above the worktree, a CLI would also find that by itself.

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces.outside_git import DISPOSABLE, unreadable
+from devspace.supervisor.system.git import NOT_INTO_NESTED, Git
+from devspace.supervisor.workspaces.outside_git import DISPOSABLE, gitlinks, unreadable
 from devspace.supervisor.workspaces.trees import is_unreadable
 
 IGNORED = "!!"
@@ -21,9 +21,11 @@ class Mark:
     """Of each path that differs from the commit, ignored ones included."""
 
 
-def mark(tree: Path) -> Mark:
-    entries = Git(tree).status()
+def mark(tree: Path, is_checkout: bool = False) -> Mark:
+    """In the user's checkout git may not look into other repositories, so their stamps alone tell of a change."""
+    entries = Git(tree).status(NOT_INTO_NESTED) if is_checkout else Git(tree).status()
     paths = [path for code, path in entries if code != IGNORED or not DISPOSABLE.search(path)]
+    paths += gitlinks(tree) if is_checkout else []
     paths += unreadable(tree, [path for code, path in entries if code == IGNORED])
     return Mark(Git(tree).resolve("HEAD") or "", {path: _stamp(tree / path) for path in paths})
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from devspace.supervisor.system.commits import Committer
 from devspace.supervisor.system.folder import Card
-from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
+from devspace.supervisor.system.git import NO_HOOKS, NOT_INTO_NESTED, Git, GitError
 from devspace.supervisor.system.repo import write_json
 from devspace.supervisor.workspaces import copies, marks, transfer, worktree
 from devspace.supervisor.workspaces.caches import vacate
@@ -94,7 +94,7 @@ class Mirror:
 
     def _mirror(self) -> None:
         """Bring the user's uncommitted edits, still uncommitted."""
-        entries = [(code, path) for code, path in self.repo.git.status() if code != marks.IGNORED]
+        entries = [(code, path) for code, path in self.repo.git.status(NOT_INTO_NESTED) if code != marks.IGNORED]
         # Removals first, so that no copy is written through a link that the user has replaced.
         for code, path in entries:
             if "D" in code and not is_folder(self.tree / path):

@@ -52,10 +52,15 @@ def _can_enter(folder: Path) -> bool:
     return os.access(folder, os.R_OK | os.X_OK)
 
 
+def gitlinks(worktree: Path) -> list[str]:
+    """The paths at which the index has another repository."""
+    entries = Git(worktree).paths("ls-files", "-z", "--stage")
+    return [entry.split("\t", 1)[1] for entry in entries if entry.startswith("160000")]
+
+
 def _in_links(worktree: Path) -> Iterator[str]:
     """What is loose in submodules, checked out or not, and repositories that `git add` took for a link to nowhere."""
-    entries = Git(worktree).paths("ls-files", "-z", "--stage")
-    for path in (entry.split("\t", 1)[1] for entry in entries if entry.startswith("160000")):
+    for path in gitlinks(worktree):
         if os.path.lexists(worktree / path / ".git") and path in declared_submodules(worktree).values():
             loose = Git(worktree / path).attempt("status", "-z", "--porcelain", "--no-renames", "--ignored", "-unormal")
             yield from (f"{path}/{line[3:]}" for line in loose.out.split("\0") if line)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core.store import connect, read_sprints
-from devspace.supervisor.system.git import ask
+from devspace.supervisor.system.git import NOT_INTO_NESTED, ask
 from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 from devspace.supervisor.system.text import one_line, plural
 from devspace.supervisor.workspaces.copies import INCLUDE_FILE, copied_files
@@ -51,7 +51,7 @@ def _count(repo: Repo, tip: str, *without: str) -> int:
 
 
 def _uncommitted(repo: Repo, copy: Sequence[str], plans: Sequence[Path] = ()) -> str:
-    status = ask(repo.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all").out
+    status = ask(repo.root, "status", "--porcelain", "-z", "--no-renames", "-uall", NOT_INTO_NESTED).out
     paths = [entry[3:] for entry in status.split("\0") if entry and not _is_ours(repo, repo.root / entry[3:], plans)]
     if paths:
         copied = set(copied_files(repo, copy))

@@ -136,6 +136,27 @@ def _lent(folder: WorkerFolder) -> list[Path]:
     return [Path(path) for path in nofollow.read(folder.path / "lent").split("\0") if path]
 
 
+def to_edit_checkout(repo: Repo) -> Access:
+    """Git is the job's to use there, but not to be set up to run programs later."""
+    own = Path(repo.git.run("rev-parse", "--absolute-git-dir"))
+    # The other worktrees are out of sight, so `git gc` or `git worktree prune` would take them for deleted.
+    fixed = [repo.common / "worktrees", repo.common / "hooks"]
+    for folder in fixed:
+        if not folder.is_symlink():
+            folder.mkdir(exist_ok=True)
+    for directory in {repo.common, own, *_submodules_in(own)}:
+        fixed += (directory / name for name in ("config", "config.worktree", "hooks", "commondir"))
+    fixed += filter(Path.is_file, [repo.root / ".git"])
+    return Access(read=fixed, write=[repo.root, repo.common, own])
+
+
+def _submodules_in(git_dir: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(git_dir / "modules"):
+        if "HEAD" in files:
+            yield Path(parent)
+            folders[:] = {"modules"}.intersection(folders)
+
+
 def wrap(
     folder: WorkerFolder, argv: Sequence[str], cwd: Path, environment: Mapping[str, str], access: Access | None = None
 ) -> tuple[list[str], dict[str, str]]:

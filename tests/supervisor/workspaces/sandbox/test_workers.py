@@ -155,3 +155,36 @@ def test_a_job_in_place_edits_the_checkout_and_nothing_else(project):
     assert "state.db" not in project.devspace("exec", "--in-place", "Work").stdout
     assert project.git("log", "-1", "--format=%s") == "Made"
     assert not (project.sandbox.home / "stray").exists() and not (project.root / ".git/hooks/pre-push").exists()
+
+
+def test_no_program_runs_outside_for_a_repository_that_a_job_in_place_staged(project):
+    ran = project.sandbox.path / "ran"
+    project.shell_agent(f"""
+        test -e nested && echo more >> nested/file && exit
+        git init -q nested; git -C nested commit -q --allow-empty -m Begin; git add nested
+        git -C nested config core.fsmonitor 'touch {ran}; false'
+    """)
+    project.configure(sandbox={"mode": "on"})
+    for _ in range(2):
+        assert "nested" in project.devspace("exec", "--in-place", "Work").stderr
+    project.shell_agent("touch work")
+    project.devspace("exec", "Work on a copy")
+    project.devspace("run", project.ledger(ONE_TASK))
+    assert not ran.exists()
+    project.git("status")
+    assert ran.exists()
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_job_in_place_leaves_other_worktrees_and_the_settings_of_submodules_alone(project, linked):
+    project.shell_agent("git worktree prune; git -C lib config a.b c || git commit -q --allow-empty -m Refused")
+    project.configure(sandbox={"mode": "on"})
+    project.commit({"devspace.toml": (project.root / "devspace.toml").read_text()})
+    for name in ("one", "other"):
+        project.git("worktree", "add", "-q", f"../{name}")
+    checkout = project.sandbox.path / "one" if linked else project.root
+    library = project.sandbox.project("library").root
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "lib", cwd=checkout)
+    project.devspace("exec", "--in-place", "Work", cwd=checkout)
+    assert project.git("log", "-1", "--format=%s", cwd=checkout) == "Refused"
+    assert len(project.git("worktree", "list").splitlines()) == 3
