@@ -19,13 +19,17 @@ from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import SOCKET_INSIDE, WorkerFolder, write_whole
 from devspace.supervisor.system.repo import Repo, data_home, private_dir, runtime_dir
-from devspace.supervisor.workspaces.sandbox import bubblewrap, settings, toolchains, variables
+from devspace.supervisor.system.secrets import is_credential
+from devspace.supervisor.workspaces.sandbox import bubblewrap, registries, settings, toolchains, variables
 from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode, Mount
+from devspace.supervisor.workspaces.sandbox.registries import Login
 
 _ENTRY = (sys.executable, "-I", "-S", str(Path(__file__).resolve().with_name("entry.py")))
 _OURS = ("bin", "guard", "kept", "scratch", "settings", "shims", "socket")
 """The folders in a worker's that only devspace writes, as it alone writes the files there."""
 _EMPTY_ROOT = Mount(Mode.READ, "/", os.devnull)
+# In a new home npm would end every output with its notice, and pip would wait in the pane for a login that it lacks.
+_QUIET = {"NPM_CONFIG_UPDATE_NOTIFIER": "false", "PIP_NO_INPUT": "1"}
 _ROOTS_SECRETS = ("/etc/ssh", "/etc/ssl/private", "/etc/shadow", "/etc/gshadow")
 
 
@@ -57,6 +61,8 @@ class Record(msgspec.Struct):
     variables: list[str]
     withheld: list[str]
     """The names of the user's other variables."""
+    logins: list[tuple[str, Login]] = []
+    """Those that it lacks, each after the file or variable that holds it."""
 
     def mount_around(self, path: Path) -> Mount:
         """The one that decides what is at this path inside."""
@@ -101,16 +107,47 @@ def confine(repo: Repo, folder: WorkerFolder, config: Config, inherited: Mapping
     mounts += _hidden(repo)
     mounts += (Mount(Mode.WRITE, path, str(folder.temporary)) for path in ("/tmp", "/var/tmp"))
     mounts += [Mount(Mode.WRITE, str(home), str(folder.home)), Mount(Mode.WRITE, locks)]
-    for name, text in (*settings.home_files(config, inherited, home), (".gitconfig", git_settings)):
+    named = [*_named(repo, config, home)]
+    files, logins = _tool_settings(config, inherited, home, [Path(mount.target) for mount in named])
+    files |= {".gitconfig": git_settings, ".config/devspace/config.toml": settings.queue_settings(config)}
+    for name, text in files.items():
         write_whole(copy := private_dir(folder.path / "settings") / name.replace("/", "-"), text)
         mounts.append(Mount(Mode.READ, str(home / name), str(copy)))
     mounts.append(Mount(Mode.READ, str(SOCKET_INSIDE.parent), str(private_dir(folder.socket.parent))))
-    for mode, entries in ((Mode.READ, config.sandbox.read), (Mode.WRITE, config.sandbox.write)):
-        named = (repo.project / (f"{home}{entry[1:]}" if entry.split("/")[0] == "~" else entry) for entry in entries)
-        mounts += (Mount(mode, form(path)) for path in named for form in (os.path.normpath, os.path.realpath))
-    withheld = sorted(inherited.keys() - variables.passed(inherited, config.sandbox.env).keys())
-    record = Record(str(home), locks, mounts, [*config.sandbox.env], withheld)
+    passed = variables.passed(inherited, config.sandbox.env)
+    withheld = sorted(name for name, value in inherited.items() if passed.get(name) != value)
+    logins += ((name, Login("env", name)) for name in withheld if is_credential(name, inherited[name]))
+    record = Record(str(home), locks, [*mounts, *named], [*config.sandbox.env], withheld, logins)
     write_whole(folder.sandbox_file, json.dumps(msgspec.to_builtins(record)))
+
+
+def _named(repo: Repo, config: Config, home: Path) -> Iterator[Mount]:
+    for mode, entries in ((Mode.READ, config.sandbox.read), (Mode.WRITE, config.sandbox.write)):
+        paths = (repo.project / (f"{home}{entry[1:]}" if entry.split("/")[0] == "~" else entry) for entry in entries)
+        yield from (Mount(mode, form(path)) for path in paths for form in (os.path.normpath, os.path.realpath))
+
+
+def _tool_settings(
+    config: Config, inherited: Mapping[str, str], home: Path, allowed: list[Path]
+) -> tuple[dict[str, str], list[tuple[str, Login]]]:
+    """Each file's text by its path in the home, and the logins left out. A file that is `allowed` keeps its own."""
+
+    def is_closed(path: Path) -> bool:
+        return not any(map(path.is_relative_to, allowed))
+
+    def entry(path: Path) -> str:
+        return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)
+
+    files: dict[str, str] = {}
+    logins: list[tuple[str, Login]] = []
+    for name, source, text in settings.tool_files(inherited, home):
+        files[name] = text
+        if is_closed(source) and not name.startswith(".config/git/"):
+            files[name], found = registries.screened(entry(source), text, config.sandbox.env)
+            logins += ((name, login) for login in found)
+    if os.access(netrc := home / ".netrc", os.R_OK) and is_closed(netrc):
+        logins.append((netrc.name, Login("read", entry(netrc))))
+    return files, logins
 
 
 def record_of(folder: WorkerFolder) -> Record:
@@ -182,7 +219,7 @@ def wrap(
         *(Mount(Mode.WRITE, str(theirs), str(ours)) for theirs, ours in access.private.items()),
         *(Mount(Mode.READ, str(path)) for path in access.read),
     ]
-    inside = variables.passed(environment, [*record.variables, *access.variables])
+    inside = _QUIET | variables.passed(environment, [*record.variables, *access.variables])
     inside |= {"HOME": record.home, "TMPDIR": "/tmp", LOCKS_VARIABLE: record.locks}
     return [*bubblewrap.command(mounts, cwd, access.network), *(_ENTRY if access.network else ()), *argv], inside
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode
 from devspace.supervisor.workspaces.sandbox.confinement import Record, record_of
+from devspace.supervisor.workspaces.sandbox.registries import wanted_by
 
 _NOT_WRITTEN = re.compile(r"read-only file system|EROFS|resource busy|EBUSY", re.IGNORECASE)
 _NOT_FOUND = re.compile(r"no such file|not found|ENOENT|not exist|nonexistent|can(no|')t (open|find)", re.IGNORECASE)
@@ -32,6 +33,8 @@ def with_advice(what: str, folder: WorkerFolder, output: str, given: Collection[
 
 
 def _setting_for(line: str, record: Record, folder: WorkerFolder, withheld: set[str]) -> tuple[str, str] | None:
+    if login := wanted_by(line, record.logins):
+        return login.key, login.value
     for written in _PATH.findall(line):
         path = Path(os.path.normpath(record.home + written[1:] if written[0] == "~" else written))
         if path.is_relative_to(folder.path):

@@ -29,20 +29,22 @@ _LOGIN_IN_URL = re.compile(r"(?<!ssh://)(?<=://)[^/]*@|\?.*")
 _GIT_FILES = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "http.sslcainfo")
 
 
-def home_files(config: Config, environment: Mapping[str, str], home: Path) -> Iterator[tuple[str, str]]:
-    """Each file's path in the home, and its text."""
+def tool_files(environment: Mapping[str, str], home: Path) -> Iterator[tuple[str, Path, str]]:
+    """Each file's path in a sandbox's home, the user's own file, and its whole text."""
     settings_folder = Path(environment.get("XDG_CONFIG_HOME") or home / ".config")
     for name, variable in _COPIED.items():
+        usual = settings_folder / name.removeprefix(".config/") if name.startswith(".config/") else home / name
+        source = Path(environment.get(variable) or usual)
         with contextlib.suppress(OSError):
-            usual = settings_folder / name.removeprefix(".config/") if name.startswith(".config/") else home / name
-            lines = os.fsdecode(Path(environment.get(variable) or usual).read_bytes()).splitlines(keepends=True)
-            kept = (line for line in lines if name.startswith(".config/git/") or not _holds_credential(line))
-            yield name, "".join(kept)
+            yield name, source, os.fsdecode(source.read_bytes())
+
+
+def queue_settings(config: Config) -> str:
     # A pid means nothing across a sandbox's edge.
     e2e = {"commands": config.e2e.commands, "runners": config.e2e.runners}
     locks = {name: msgspec.structs.asdict(lock) for name, lock in config.locks.items()}
     locks = {name: {key: value for key, value in lock.items() if value} for name, lock in locks.items()}
-    yield ".config/devspace/config.toml", tomli_w.dumps({"e2e": e2e, "locks": locks})
+    return tomli_w.dumps({"e2e": e2e, "locks": locks})
 
 
 def git_settings(checkout: Path, environment: Mapping[str, str], home: Path) -> tuple[str, list[Path]]:
@@ -66,11 +68,6 @@ def for_sandbox(entries: GitEntries, home: Path) -> tuple[str, list[Path]]:
 
 def git_file(entries: GitEntries) -> str:
     return "".join(_git_entry(key, value) for key, value in entries)
-
-
-def _holds_credential(line: str) -> bool:
-    name, _, value = line.partition("=" if "=" in line else ":")
-    return is_credential(name.strip(), value) or is_credential("", line)
 
 
 def _git_entry(key: str, value: str) -> str:

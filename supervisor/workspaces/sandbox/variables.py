@@ -6,6 +6,7 @@ from fnmatch import translate
 from functools import cache
 
 from devspace.supervisor.system.secrets import GH_TOKENS, is_credential
+from devspace.supervisor.workspaces.sandbox.registries import without_login
 
 CERTIFICATES = """SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO
     PIP_CERT NIX_SSL_CERT_FILE CARGO_HTTP_CAINFO npm_config_cafile""".split()  # noqa: SIM905
@@ -28,13 +29,15 @@ def passed(environment: Mapping[str, str], named: Collection[str]) -> dict[str, 
     """Tools' settings, less any that holds a credential, and whatever is `named`. A name may have a `*`."""
     settings, withheld = (_any_of(tuple(names.split()), re.IGNORECASE) for names in (_SETTINGS, _WITHHELD))
     wanted = _any_of((*named, *CERTIFICATES))
-    return {
-        name: value
-        for name, value in environment.items()
-        if wanted.match(name)
-        or name.lower() in _PROXIES
-        or (settings.match(name) and not withheld.match(name) and not is_credential(name, value))
-    }
+    kept = {}
+    for name, value in environment.items():
+        if wanted.match(name) or name.lower() in _PROXIES:
+            kept[name] = value
+        elif (
+            settings.match(name) and not withheld.match(name) and not is_credential(name, bare := without_login(value))
+        ):
+            kept[name] = bare
+    return kept
 
 
 def without_credentials(environment: Mapping[str, str], named: Collection[str]) -> dict[str, str]:
