@@ -98,14 +98,16 @@ def _make(repo: Repo, folder: WorkerFolder, start: str) -> bool:
     is_new = not (clone / "config").exists() and not (clone / "packed-refs").exists()
     if is_new:
         transfer.seed_refs(repo, folder)
-    if is_new or not Git(clone).attempt("config", "--local", "include.path").ok:
-        basics = {
-            "core.repositoryformatversion": "1",
-            "extensions.objectformat": dict(entries).get("extensions.objectformat", "sha1"),
-            "include.path": str(folder.clone_settings),
-            "core.bare": "true",
-        }
-        nofollow.write(clone / "config", settings.git_file([*basics.items()]))
+    basics = {
+        "core.repositoryformatversion": "1",
+        "extensions.objectformat": dict(entries).get("extensions.objectformat", "sha1"),
+        "include.path": str(folder.clone_settings),
+        "core.bare": "true",
+    }
+    # Only one that the worker has changed is worth the start of a sandbox.
+    is_ours = nofollow.read(clone / "config") == (config := settings.git_file([*basics.items()]))
+    if is_new or not (is_ours or Git(clone).attempt("config", "--local", "include.path").ok):
+        nofollow.write(clone / "config", config)
     _fetch_missing(repo, entries, start)
     _fetch_lfs(repo, entries, start)
     return is_new

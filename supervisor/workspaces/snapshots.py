@@ -52,7 +52,7 @@ def _prefix(key: str) -> str:
 def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
     admin, copied = own_git_dir(repo, folder), brought(folder.worktree)
     store = holder_of_refs(repo, folder, branch)
-    tip = store.resolve(f"refs/heads/{branch}")
+    tip = repo.git.resolve(f"refs/heads/{branch}")  # A clone has just published it, and asking that takes a sandbox.
     on_branch = is_on(admin, branch)
     head = tip if on_branch else store.resolve(f"worktrees/{admin.name}/HEAD") or tip
     if has_files(folder) and not (head and (admin / "HEAD").exists() and linked_to(folder.worktree)):
