@@ -10,6 +10,7 @@ import pytest
 from devspace.supervisor.agents import hook
 from devspace.tui.screen.views.rows import doing
 from tests.supervisor.agents.conftest import press, screen, tmux
+from tests.supervisor.machines.clones import Clones
 from tests.support.agents import is_alive
 from tests.support.waiting import until
 
@@ -188,3 +189,19 @@ def test_a_job_in_place_leaves_other_worktrees_and_the_settings_of_submodules_al
     project.devspace("exec", "--in-place", "Work", cwd=checkout)
     assert project.git("log", "-1", "--format=%s", cwd=checkout) == "Refused"
     assert len(project.git("worktree", "list").splitlines()) == 3
+
+
+@pytest.mark.trial
+def test_another_machine_carries_on_from_a_confined_workers_commits(sandbox):
+    agent = "echo $CLONE >> work; git add .; git commit -qm Begin; test $CLONE = clone-1 || sleep 600"
+    clones = Clones(sandbox, 2, ONE_TASK, agent, workers=1, lease=3)
+    dead, survivor = clones.projects
+    for project in clones.projects:
+        project.configure(sandbox={"mode": "on"})
+    clones.start(dead)
+    assert clones.working(dead)[0].confined
+    until(lambda: "work" in dead.git("ls-tree", "refs/devspace/shared/s/claims/T-1", cwd=clones.bare))
+    clones.kill(dead)
+    clones.start(survivor)
+    assert clones.finish(survivor) == 0
+    assert survivor.git("show", "sprint/s:work") == "clone-0\nclone-1"
