@@ -110,9 +110,10 @@ def confine(repo: Repo, folder: WorkerFolder, config: Config, inherited: Mapping
     named = [*_named(repo, config, home)]
     files, logins = _tool_settings(config, inherited, home, [Path(mount.target) for mount in named])
     files |= {".gitconfig": git_settings, ".config/devspace/config.toml": settings.queue_settings(config)}
-    for name, text in files.items():
-        write_whole(copy := private_dir(folder.path / "settings") / name.replace("/", "-"), text)
-        mounts.append(Mount(Mode.READ, str(home / name), str(copy)))
+    for name, file in files.items():
+        if isinstance(text := file, str):
+            write_whole(file := private_dir(folder.path / "settings") / name.replace("/", "-"), text)
+        mounts.append(Mount(Mode.READ, str(home / name), str(file)))
     mounts.append(Mount(Mode.READ, str(SOCKET_INSIDE.parent), str(private_dir(folder.socket.parent))))
     passed = variables.passed(inherited, config.sandbox.env)
     withheld = sorted(name for name, value in inherited.items() if passed.get(name) != value)
@@ -129,8 +130,8 @@ def _named(repo: Repo, config: Config, home: Path) -> Iterator[Mount]:
 
 def _tool_settings(
     config: Config, inherited: Mapping[str, str], home: Path, allowed: list[Path]
-) -> tuple[dict[str, str], list[tuple[str, Login]]]:
-    """Each file's text by its path in the home, and the logins left out. A file that is `allowed` keeps its own."""
+) -> tuple[dict[str, str | Path], list[tuple[str, Login]]]:
+    """By its path in the home, each file's text or the file itself: no token is copied. Also the logins left out."""
 
     def is_closed(path: Path) -> bool:
         return not any(map(path.is_relative_to, allowed))
@@ -138,10 +139,10 @@ def _tool_settings(
     def entry(path: Path) -> str:
         return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)
 
-    files: dict[str, str] = {}
+    files: dict[str, str | Path] = {}
     logins: list[tuple[str, Login]] = []
     for name, source, text in settings.tool_files(inherited, home):
-        files[name] = text
+        files[name] = source.resolve()
         if is_closed(source) and not name.startswith(".config/git/"):
             files[name], found = registries.screened(entry(source), text, config.sandbox.env)
             logins += ((name, login) for login in found)

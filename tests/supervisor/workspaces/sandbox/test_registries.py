@@ -88,6 +88,7 @@ def test_the_setting_that_a_refusal_names_lets_the_login_in(project, registry, c
     assert registry.asked and "7.7.7" not in said and "notice" not in said
     assert re.findall("add (.*) under", with_advice("It failed", folder, said)) == [setting]
     assert "7.7.7" in output(project, confined(project, **tomllib.loads(setting)), command)
+    assert not any(TOKEN in file.read_text() for file in (folder.path / "settings").iterdir())
 
 
 def test_no_login_is_suggested_for_another_tools_failure(project):
