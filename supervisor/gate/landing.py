@@ -173,7 +173,8 @@ class Lander:
         return verdict
 
     def _commands(self, check: str | None) -> Hashable:
-        return self.setting.config.install, self.setting.config.setup, check, self.clean and self.setting.is_warm
+        setting, config = self.setting, self.setting.config
+        return config.install, config.setup, check, self.clean and setting.is_warm, setting.confined and config.sandbox
 
     def advance(self, old: str, new: str, tasks: Collection[str] = ()) -> None:
         """Move the branch to a commit that passed, and drop the claims on the tasks that it lands."""

@@ -84,4 +84,4 @@ class Retries:
 
 def landing_settings(config: Config) -> object:
     """All of the configuration that the outcome of a round depends on."""
-    return config.gate, config.install, config.setup, config.cache, config.copy
+    return config.gate, config.install, config.setup, config.cache, config.copy, config.sandbox

@@ -254,3 +254,17 @@ def test_a_lock_file_that_only_caught_up_is_no_change_unless_that_was_the_task(g
     rig.settle()
     assert (idle.state, asked.state, upgrade.state) == (State.READY, State.LANDED, State.LANDED)
     assert "changed nothing but a/package-lock.json" in idle.reason
+
+
+@pytest.mark.trial
+def test_a_check_that_the_sandbox_failed_goes_on_once_allowed_and_is_no_flake(gate, project, sandbox):
+    needed = sandbox.home / "needed"
+    needed.touch()
+    rig = gate(check=f"cat {needed}")
+    allowed = project.config["sandbox"] | {"mode": "on"}
+    project.configure(sandbox=allowed)
+    task = rig.submit("T-1", {"a": "1"})
+    rig.until(lambda: task.state is State.WAITING)
+    project.configure(sandbox=allowed | {"read": [str(needed)]})
+    rig.until(lambda: task.state is State.LANDED)
+    assert not task.flags
