@@ -160,6 +160,13 @@ class Shipment:
         return DevspaceError(f"Nothing was shipped: {why}", verdict.output, Exit.FAILED)
 
 
+def source_for_detached(checkout: Git, sprint: Sprint) -> str | None:
+    """The current branch, if it holds the commit that the sprint was cut from: nothing else may come with the work."""
+    branch = checkout.current_branch()
+    is_fit = branch and branch != sprint.target and checkout.is_ancestor(sprint.base, f"refs/heads/{branch}")
+    return branch if is_fit else None
+
+
 Offer = Callable[[Shipment, Remote], str]
 """Opens a pull request instead of merging."""
 
@@ -175,8 +182,10 @@ class ShipRequest:
 
     def objection(self, sprint: Sprint) -> DevspaceError | None:
         if sprint.source is None:
-            message = f"{sprint.name} was started from a detached HEAD, so there is no branch to ship it to."
-            return DevspaceError(message, f"Its work is on {sprint.target}. To take it, run: git merge {sprint.target}")
+            base = short(sprint.base)
+            message = f"{sprint.name} was started from a detached HEAD, at {base}, and needs a branch to ship to."
+            hint = f"Switch to one that holds that commit, other than {sprint.target}, and ship again."
+            return DevspaceError(message, f"{hint} To make one, run: git switch -c NAME {base}")
         if self.offer and sprint.source == sprint.target:
             message = f"{sprint.name} lands straight on {sprint.target}, so there is no branch for a pull request."
             return DevspaceError(message, "Ship without --pr to commit the ticked ledger.")

@@ -9,6 +9,7 @@ from devspace.supervisor.core.status import Capped, HeldUp, Paused, Reverted, St
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.daemon.operations.base import Operations
+from devspace.supervisor.gate.shipping import source_for_detached
 from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import has_own_ledger
 from devspace.supervisor.gate.tidying import needing_branch, put_away
@@ -134,7 +135,23 @@ class SprintOperations(Operations):
         if found.is_spawned and not any(map(_has_landings, tasks)):
             said = f"{tasks[0].id} is {tasks[0].state}, so there is nothing to ship."
             raise DevspaceError(said, f"To see why, run: devspace log {tasks[0].key}", Exit.FAILED)
-        return await self._ship(found.name, pull_request)
+        return await (self._ship if found.source else self._ship_detached)(found.name, pull_request)
+
+    async def _ship_detached(self, name: str, pull_request: bool) -> str:
+        """Into the caller's branch. A refusal leaves the choice open, unless a worker may be asked to resolve it."""
+
+        def choose(source: str | None) -> None:
+            self.store.sprints[name].source = source
+            self.store.save_sprint(self.store.sprints[name])
+
+        sprint = self.store.sprints[name]
+        choose(await self.ctx.in_thread(lambda: source_for_detached(self.caller.repo.git, sprint)))
+        try:
+            return await self._ship(name, pull_request)
+        except DevspaceError:
+            if not self.store.sprints[name].unshippable:
+                choose(None)
+            raise
 
     async def _ship_spawned(self, pull_request: bool) -> str:
         """Each finished one of the caller's branch, in turn. One that is refused does not hold up the rest."""

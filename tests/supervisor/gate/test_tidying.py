@@ -173,3 +173,25 @@ def test_a_killed_task_is_restored_after_the_rest_was_shipped(project):
     project.devspace("run", ledger)
     project.devspace("ship", ledger)
     assert looks(project)[0] == "main" and (project.root / "T-2").exists()
+
+
+@pytest.mark.trial
+def test_a_task_spawned_on_a_detached_head_ships_into_a_branch_that_holds_its_start(project):
+    project.shell_agent("echo work > $DEVSPACE_TASK")
+    project.git("branch", "old")
+    project.commit({"newer": ""})
+    project.git("switch", "-q", "--detach")
+    project.devspace("spawn", "Work")
+    project.wait("A-1", State.LANDED)
+    for place in ("--detach", "old", "sprint/A-1-work"):
+        project.git("switch", "-q", place)
+        assert "git switch -c NAME" in project.devspace("ship", "A-1", expect=2).stderr
+    project.git("switch", "-qc", "blocked", "main")
+    in_the_way = project.root / "A-1"
+    in_the_way.write_text("mine")
+    project.devspace("ship", "A-1", expect=4)
+    in_the_way.unlink()
+    project.git("switch", "-q", "main")
+    project.commit({"later": ""})
+    assert "into main" in project.devspace("ship", "A-1").stdout
+    assert in_the_way.read_text() == "work\n" and looks(project)[0] == "blocked main old"
