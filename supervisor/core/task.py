@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from devspace.supervisor.core.issue import Issue
-from devspace.supervisor.core.pull_request import PullRequest
+from devspace.supervisor.core.pull_request import PullRequest, PullState
 from devspace.supervisor.core.status import (
     AtGate,
     Blocked,
@@ -414,10 +414,17 @@ class Sprint(Record):
     unshippable: Unshippable | None = None
     abandoned: bool = False
     """It is kept only for its tasks' spend and saved work. Running its ledger again begins a new one."""
+    left_pull_request: bool = False
+    """It had one when it was abandoned, so its branch stays on the remote."""
 
     def owns_target(self, named: str | None) -> bool:
         """Whether that is devspace's own branch, to move up and to delete. `named` is `gate.target`."""
         return self.target not in (self.source, named)
+
+    @property
+    def has_pull_request(self) -> bool:
+        is_opened = self.pull_request is not None and self.pull_request.state is not PullState.NOT_OPENED
+        return is_opened or self.left_pull_request
 
     @property
     def group(self) -> str:

@@ -113,6 +113,23 @@ class Remote:
         with self.lock:
             self._push("claims", refspecs, leases, "--no-verify")
 
+    def delete(self, branch: str, tip: str, claims: Mapping[str, str] | None = None) -> None:
+        """A branch, unless `tip` is "", and the refs in `claims`: all of them, or none if any has changed."""
+        leases = ({f"refs/heads/{branch}": tip} if tip else {}) | dict(claims or {})
+        with self.lock:
+            atomic = ["--atomic"] * (len(leases) > 1)
+            self._push("claims", [f":{ref}" for ref in leases], leases, "--no-verify", *atomic)
+            if tip:
+                # This is no purge: the branch may have been cut from commits of the person's that are yet to be pushed.
+                self.rewrites.pushed(branch, "")
+
+    def has_pull_request(self, tip: str) -> bool:
+        """Whether one, open or not, ends at this commit. GitHub and GitLab keep a ref for each."""
+        result = self._run("list", "ls-remote", "--", self.name, "refs/pull/*/head", "refs/merge-requests/*/head")
+        if not result.ok:
+            raise self._unreachable(result)
+        return tip in result.out.split()
+
     def _push(self, kind: str, refspecs: Sequence[str], leases: Mapping[str, str], *more: str) -> None:
         options = ["--porcelain", "--no-follow-tags", "--no-recurse-submodules", *more]
         options += [f"--force-with-lease={ref}:{value}" for ref, value in leases.items()]

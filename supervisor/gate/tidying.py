@@ -86,7 +86,7 @@ class Tidying:
         self.store.save_sprint(sprint)
         holder = sprint.shipped_as or f"refs/heads/{sprint.source}"
         # Other machines learn from a ledger's branch what has landed, and a pull request's is GitHub's to delete.
-        is_private = sprint.is_spawned and sprint.name != sprint.group and not sprint.pull_request
+        is_private = sprint.is_spawned and sprint.name != sprint.group and not sprint.has_pull_request
         remote = self.gate.sharing.remote(sprint.name, settings.remote) if settings.remote and is_private else None
         delete = partial(_delete, Branch(self.ctx.repo, sprint.target), sprint.name, holder, remote)
         done, failed = partial(self._deleted, sprint.name), partial(self._kept, sprint.name)
@@ -123,7 +123,7 @@ def _delete(branch: Branch, sprint: str, holder: str, remote: Remote | None) -> 
     said = f"Deleted the branch {branch.name}, at {tip}.{saved and f' Its commits are saved in {saved}.'}"
     if remote and git.resolve(remote.tracking(branch.name)):
         try:
-            remote.swap([f":{branch.ref}"], {branch.ref: tip})
+            remote.delete(branch.name, tip)
         except Obstacle as obstacle:
             said += f" The copy on {remote.name} stays. {obstacle.message}"
     return _Deleted(tip, said)

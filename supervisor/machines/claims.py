@@ -7,7 +7,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -18,6 +18,7 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shared import Claim, ClaimLost, Standing
 from devspace.supervisor.system.commits import Committer, Draft
+from devspace.supervisor.system.git import NO_HOOKS
 from devspace.supervisor.system.repo import slug
 from devspace.supervisor.system.text import one_line
 
@@ -108,6 +109,14 @@ class SprintRefs:
             return {f"{self._there}/claims/{slug(task)}": claim.commit for task, claim in claims.items()}
 
         self.remote.push_branch(self.target, old, new, held)
+
+    def delete(self, tip: str, claims: Mapping[str, Claim]) -> None:
+        """These claims, and the target unless `tip` is "": all, or none if any has changed. Raises Obstacle."""
+        leases = {f"{self._there}/claims/{name}": claim.commit for name, claim in claims.items()}
+        with self.remote.lock:
+            self.remote.delete(self.target, tip, leases)
+            copies = "".join(f"delete {self._here}/claims/{name}\n" for name in claims)
+            self.remote.repo.git.run(*NO_HOOKS, "update-ref", "--stdin", stdin=copies)
 
 
 @dataclass(frozen=True)

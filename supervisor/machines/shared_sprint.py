@@ -26,6 +26,10 @@ UNUSED_CLAIM = 5.0
 _JUST_NOW = 0.25
 
 
+def sharing_job(sprint: str) -> tuple[str, str]:
+    return "sharing", sprint
+
+
 class SharedSprint:
     def __init__(self, ctx: Context, refs: SprintRefs, history: History, machine: str) -> None:
         self.ctx = ctx
@@ -33,7 +37,7 @@ class SharedSprint:
         self.history = history
         self.machine = machine
         self.connection = Connection()
-        self._job = ("sharing", refs.sprint)
+        self._job = sharing_job(refs.sprint)
         self._fetched: Fetched | None = None
         self._pushing = self._looked_first = False
         self._began = self._fetched_at = 0.0

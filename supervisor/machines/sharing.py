@@ -84,14 +84,14 @@ class Sharing:
                 self._shared.pop(name, None)
                 self._alone.add(name)
             return None
-        owner = _owner(ctx.repo)
+        owner = owner_of(ctx.repo)
         machine = f"{socket.gethostname().partition('.')[0]}:{ctx.repo.root.name}#{owner[:4]}"
         refs = SprintRefs(self.remote(name, remote), name, sprint.target, owner)
         self._shared[name] = SharedSprint(ctx, refs, history_of(ctx.repo.git, name), machine)
         return self._shared[name]
 
 
-def _owner(repo: Repo) -> str:
+def owner_of(repo: Repo) -> str:
     """This clone's name on the remote. It outlives the store, and differs in a copy of the folder."""
     path = private_dir(repo.state_dir) / "machine"
     if not path.exists():

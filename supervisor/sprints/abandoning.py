@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
+from devspace.supervisor.config.schema import GateSettings
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import Killed, Landed
 from devspace.supervisor.core.store import Store
@@ -14,6 +15,7 @@ from devspace.supervisor.gate.reopening import Audit
 from devspace.supervisor.gate.target import Branch, Obstacle, has_own_ledger, plan_paths
 from devspace.supervisor.gate.tidying import put_away
 from devspace.supervisor.ledger.plans import take_back_ids, tick
+from devspace.supervisor.machines.withdrawal import Withdrawal
 from devspace.supervisor.sprints.ledgers import ledger_topic
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import Git
@@ -23,19 +25,26 @@ from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
 
 
-def describe(store: Store, sprint: Sprint, named_target: str | None) -> list[str]:
-    """What would happen. `named_target` is `gate.target`. It needs no supervisor, so looking starts nothing."""
+def describe(store: Store, sprint: Sprint, gate: GateSettings) -> list[str]:
+    """What would happen. It needs no supervisor, so looking starts nothing."""
     tasks = store.current(sprint.name)
     landed, at_work = [one.id for one in tasks if one.landed_as], [one.id for one in tasks if one.workspace]
     lines = [f"The workers of {listing(at_work, 10)} end, and their worktrees and branches go."] * bool(at_work)
-    if not sprint.owns_target(named_target):
+    if not sprint.owns_target(gate.target):
         lines += [f"What has landed on {sprint.target} stays there: {listing(landed, 10)}."] * bool(landed)
     elif not sprint.to_cut:
         unshipped = f"whatever has not been shipped of {listing(landed, 10)}"
         lines.append(f"The branch {sprint.target} goes{f', with {unshipped}' if landed else ''}.")
+    if gate.remote and not sprint.is_spawned:
+        branch = f", and so does {sprint.target} there" * _takes_remote_branch(sprint, gate)
+        lines.append(f"Every machine's claims on {gate.remote} go{branch}.")
     if sprint.ledger:
         lines.append("The ledger stays, less the ticks of work that goes.")
     return [*lines, "All commits, edits and new files are saved under refs first."]
+
+
+def _takes_remote_branch(sprint: Sprint, gate: GateSettings) -> bool:
+    return sprint.owns_target(gate.target) and not sprint.has_pull_request
 
 
 class Abandonment:
@@ -47,6 +56,8 @@ class Abandonment:
         self.gate = gate
         self.workers = workers
         self.name = name
+        remote = None if self.sprint.is_spawned else ctx.config(name).gate.remote
+        self._withdrawal = Withdrawal(ctx, gate.sharing.remote(name, remote), self.sprint) if remote else None
 
     @property
     def sprint(self) -> Sprint:
@@ -66,6 +77,8 @@ class Abandonment:
         if checkout and self._owns_target:
             hint = "Nothing was changed. Switch that checkout to another branch first."
             raise Obstacle(f"{self.sprint.target} is checked out in {checkout}.", hint)
+        if self._withdrawal:
+            await self._withdrawal.require_no_others_at_work()
         self.sprint.active, self.sprint.paused = False, True
         self.store.save_sprint(self.sprint)
         for task in self.tasks:
@@ -77,6 +90,12 @@ class Abandonment:
         self.ctx.background(("ledger", self.name), untick, lambda _: self._forget(done), done.set_exception)
         await until(done.done)
         done.result()
+
+    async def clear_remote(self) -> list[str]:
+        """After `carry_out`. Returns what was done there, or raises Obstacle."""
+        with_branch = _takes_remote_branch(self.sprint, self.ctx.config(self.name).gate)
+        # A new run may have begun meanwhile.
+        return await self._withdrawal.carry_out(with_branch) if self._withdrawal and self.sprint.abandoned else []
 
     def _has_ended(self) -> bool:
         """Kills what has not, including whatever is added or lands meanwhile."""
@@ -123,6 +142,7 @@ class Abandonment:
                 task.dropped, task.in_ledger = True, False
                 messages.discard(store, task)
                 store.save(task)
+            sprint.left_pull_request = sprint.has_pull_request
             sprint.abandoned, sprint.ledger, sprint.pull_request, sprint.unshippable = True, None, None, None
             put_away(store, sprint, sprint.shipped_as)
             for topic in (ledger_topic(self.name), f"tick {self.name}"):

@@ -83,11 +83,11 @@ def _save(repo: Repo, folder: WorkerFolder, branch: str, prefix: str) -> str:
     return _keep(repo, prefix, snapshot)
 
 
-def save_branch(repo: Repo, branch: str, tip: str, sprint: str) -> str:
-    """For a sprint's own branch. The snapshot on top of it tells when it was saved."""
+def save_branch(repo: Repo, branch: str, tip: str, sprint: str, kind: str = "branch") -> str:
+    """For a sprint's own branch, or a ref of its on a remote. The snapshot on top of it tells when it was saved."""
     snapshot = repo.git.commit_tree(f"{tip}^{{tree}}", [tip], f"Save the branch {branch}\n\nBranch: {tip}\n")
     # No task's id has an @ once it is a slug.
-    return _keep(repo, f"{_prefix(sprint)}/@branch", snapshot)
+    return _keep(repo, f"{_prefix(sprint)}/@{kind}", snapshot)
 
 
 def _keep(repo: Repo, prefix: str, snapshot: str) -> str:

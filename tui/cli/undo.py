@@ -20,7 +20,7 @@ def revert(task: str) -> None:
     say(with_progress(client, lambda: client.revert(task)))
 
 
-@command(epilog="Exit status: 4 if there is nobody to ask, or the sprint's branch is checked out.")
+@command(epilog="Exit status: 4 if there is nobody to ask, its branch is checked out, or the remote is in the way.")
 @click.argument("ledger", type=PLAN, help="a sprint's ledger or name, or a spawned task's id")
 @yes_option(help="do not ask first, not even about files that git does not hold")
 def abandon(ledger: str, yes: bool) -> Exit:

@@ -1,10 +1,13 @@
 """Taking work back: one landed task, or a whole sprint."""
 
+import shlex
+
 from devspace.supervisor.core.actions import Action
 from devspace.supervisor.core.dependents import dependents_text
 from devspace.supervisor.daemon.operations.base import Operations
 from devspace.supervisor.gate.history import record_revert
 from devspace.supervisor.gate.reverting import Reversal
+from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.gate.tidying import put_away
 from devspace.supervisor.sprints.abandoning import Abandonment
 from devspace.supervisor.sprints.cutting import bring_back_target
@@ -45,7 +48,7 @@ class UndoOperations(Operations):
 
     async def abandon(self, sprint: str) -> str:
         found = self.store.find_sprint(sprint)
-        name, pull_request, gate = found.name, found.pull_request, self.ctx.config(found.name).gate
+        name, gate = found.name, self.ctx.config(found.name).gate
         self.ctx.environments.setdefault(name, self.caller.environment)
         abandonment = Abandonment(self.ctx, self.gate, self.workers, name)
         await abandonment.carry_out()
@@ -55,10 +58,16 @@ class UndoOperations(Operations):
             said += [f"The work of {task.id} is in {task.saved_ref}" for task in saved]
             said.append("To have a task's work as a branch, run: devspace restore ID")
         remote = gate.remote or "origin"
+        try:
+            said += await abandonment.clear_remote()
+        except Obstacle as obstacle:
+            said.append(f"What {remote} has of it stays, and a new run would go on from that. {obstacle.message}")
+            again = f"To delete it there, run this again: devspace abandon {shlex.quote(name)}"
+            raise Obstacle("\n".join(said), f"{obstacle.hint}\n{again}".lstrip()) from None
         pushed = f"refs/remotes/{remote}/{found.target}"
         remote_tip = await self.ctx.in_thread(lambda: self.ctx.repo.git.resolve(pushed))
         if remote_tip and found.owns_target(gate.target):
-            also = ", which also closes its pull request," if pull_request else ","
+            also = ", which also closes its pull request," if abandonment.sprint.left_pull_request else ","
             said.append(f"The remote keeps its copy. To delete that{also} run: git push {remote} -d {found.target}")
         return "\n".join(said)
 
