@@ -66,3 +66,18 @@ def test_a_task_whose_revert_was_shipped_is_listed_once_and_old_refs_go_on_reque
         terminal.press(key)
         terminal.see(said)
     assert not project.git("for-each-ref", ref)
+
+
+@pytest.mark.trial
+def test_a_task_spawned_on_a_detached_head_shows_its_branch_and_its_diff(project, screen):
+    project.shell_agent("echo ours > a")
+    project.git("switch", "-q", "--detach")
+    project.devspace("spawn", "Work")
+    project.wait("A-1", State.LANDED)
+    terminal = screen()
+    terminal.see("1/1 landed")
+    terminal.press("S")
+    terminal.see("Ship adhoc/A-1?", "switch to a branch")
+    project.git("switch", "-q", "main")
+    terminal.press("n", "S")
+    terminal.see("your current branch, main", "+ ours")

@@ -32,13 +32,18 @@ class ShippingActions(Actions):
         body += f"The merge must pass `{check}` first." if check else "No check is set, so the merge is unchecked."
         preview = preview_shipment(self.app.repo, sprint, board.config.gate.union)
         lead = prose(body, width)
+        if not preview.source:
+            why = f"It began on a detached HEAD. To ship it, switch to a branch that holds {sprint.base[:12]}."
+            lead += prose(why, width, "warn")
+        elif not sprint.source:
+            lead += prose(f"It began on a detached HEAD, and goes to your current branch, {preview.source}.", width)
         if preview.conflicts:
-            lead += prose(f"It conflicts with {sprint.source} in {', '.join(preview.conflicts)}.", width, "bad")
+            lead += prose(f"It conflicts with {preview.source} in {', '.join(preview.conflicts)}.", width, "bad")
         landed = [task for task in board.overview.tasks if task.sprint == sprint.name and task.state is State.LANDED]
         for text, names in tasks_by_flag(sorted(landed, key=riskiest_first)).items():
             lead += prose(f"! {', '.join(names)} {text}", width, "warn")
         if not preview.files:
-            return Page(lead + prose(f"It changes no file of {sprint.source}.", width, "faint") * bool(sprint.source))
+            return Page(lead + prose(f"It changes no file of {preview.source}.", width, "faint") * bool(preview.source))
         lines, starts, _ = diff_lines(tuple(preview.files), width)
         return Page(lines, stops=starts).after([*lead, line()])
 
