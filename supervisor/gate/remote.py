@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from devspace.supervisor.gate.rewrites import Rewrites
+from devspace.supervisor.gate.shipped import ShippedRef, find_shipped, local_copy, prefix
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
-from devspace.supervisor.system.git import GitError, Result
+from devspace.supervisor.system.git import NO_HOOKS, GitError, Result
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import one_line
@@ -37,6 +38,10 @@ class Remote:
         self.rewrites = Rewrites(repo, name)
         self.sources: dict[str, str] = {}
         """The branch that each target was cut from. History that it drops is in the target too."""
+        self.shipped: dict[str, list[ShippedRef]] = {}
+        """By branch, as last fetched."""
+        self.stand_ins: dict[str, str] = {}
+        """For each missing branch, the commit of the shipped ref that takes its place."""
         self._recalled: set[str] = set()
         self._timeouts: dict[str, float] = {}
         self._owner = str(repo.data_dir / "remote")
@@ -48,24 +53,46 @@ class Remote:
         return f"refs/remotes/{self.name}/{branch}"
 
     def fetch(self, branch: str, *refspecs: str) -> str:
-        """The branch's commit on the remote, or "" if it is not there."""
-        # A pattern, because naming a branch that does not exist is an error.
+        """The branch's commit on the remote, or that of the shipped ref which stands in for it, or ""."""
         source = self.sources.get(branch, branch)
         names = dict.fromkeys((source, branch))
-        patterns = [f"+refs/heads/{name}*:{self.tracking(name)}*" for name in names]
-        options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        shipped = f"{prefix(branch)}*"
         with self.lock:
             if branch not in self._recalled:
                 self._recall(branch)
-            result = self._run("fetch", "fetch", *options, "--", self.name, *patterns, *refspecs)
-            if not result.ok:
-                raise self._unreachable(result)
-            refs = self.repo.git.run("for-each-ref", "--format=%(refname) %(objectname)", *map(self.tracking, names))
-            found = dict(line.split(" ") for line in refs.split("\n") if line)
+            found = self._fetch(*map(self._refspec, names), f"+{shipped}:{local_copy(self.name, shipped)}", *refspecs)
             tips = {name: found.get(self.tracking(name), "") for name in names}
+            self.shipped[branch] = find_shipped(found, self.name, branch)
+            standing = (one.tip for one in self.shipped[branch] if self._still_stands(one, source, tips[source]))
+            self.stand_ins[branch] = "" if tips[branch] else next(standing, "")
+            tips[branch] = tips[branch] or self.stand_ins[branch]
             for name, tip in tips.items():
                 self.rewrites.fetched(name, tip, moved_to=tips[source])
             return tips[branch]
+
+    def _refspec(self, branch: str) -> str:
+        # A pattern, because naming a branch that does not exist is an error.
+        return f"+refs/heads/{branch}*:{self.tracking(branch)}*"
+
+    def _fetch(self, *refspecs: str) -> dict[str, str]:
+        """Returns the refs that they match here, with their commits."""
+        options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        result = self._run("fetch", "fetch", *options, "--", self.name, *refspecs)
+        if not result.ok:
+            raise self._unreachable(result)
+        patterns = (refspec.partition(":")[2] + depth for refspec in refspecs for depth in ("", "/**"))
+        refs = self.repo.git.run("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+        return dict(line.split(" ") for line in refs.split("\n") if line)
+
+    def _still_stands(self, shipped: ShippedRef, source: str, source_tip: str) -> bool:
+        """Whether the remote still has its shipment. If not, the ref may hold what was purged."""
+        git = self.repo.git
+        if source_tip and git.is_ancestor(shipped.shipment, source_tip):
+            return True
+        if shipped.source == source:
+            return False
+        tip = self._fetch(self._refspec(shipped.source)).get(self.tracking(shipped.source))
+        return tip is not None and git.is_ancestor(shipped.shipment, tip)
 
     def require_no_dropped_history(self, branch: str, commit: str, published: str) -> None:
         """For a local branch that has commits which the remote's lacks."""
@@ -89,10 +116,13 @@ class Remote:
             raise Obstacle(f"{there} has commits that {branch} lacks.", f"Merge {there} into it, then ship again.")
         self.push_branch(branch, published, commit)
 
-    def push_branch(self, branch: str, old: str, new: str, claims: Callable[[], Mapping[str, str]] = dict) -> None:
+    def push_branch(
+        self, branch: str, old: str, new: str, claims: Callable[[], Mapping[str, str]] | None = None
+    ) -> None:
         """Move a branch forward from `old` and delete the refs in `claims`: all of it, or none if any has changed.
 
         A plain push would also succeed on a branch that has been set back meanwhile, and so undo that.
+        A branch that was shipped is made again, and its shipped ref goes. Only a shared one has `claims`.
         """
         self.rewrites.require_none_in(branch, new, old, self.sources.get(branch, branch))
         ref, options = f"refs/heads/{branch}", []
@@ -103,10 +133,43 @@ class Remote:
             self._push("hook", [refspec], {}, "--dry-run")
             options.append("--no-verify")
         with self.lock:
-            leases = claims()
-            options += ["--atomic"] * bool(leases)
-            self._push("branch", [refspec, *(f":{claim}" for claim in leases)], {ref: old, **leases}, *options)
+            stand_in = self.stand_ins.get(branch, "")
+            if stand_in not in ("", old):
+                raise Rejected(f"{branch} has been shipped on {self.name} meanwhile.")
+            leases = {**(claims() if claims else {}), **self._shipped_leases(branch)}
+            refspecs = [refspec, *(f":{one}" for one in leases)]
+            if claims and not old:
+                # It is also absent once another machine has made and shipped it. Pruning asks nothing of a remote
+                # that has no shipped ref, and the bare lease fails on one that this clone has not seen.
+                refspecs.append(f"refs/devspace/none/*:{prefix(branch)}*")
+                options += ["--prune", "--force-with-lease"]
+            options += ["--atomic"] * (len(refspecs) > 1)
+            self._push("branch", refspecs, {ref: "" if stand_in else old, **leases}, *options)
+            self._forget_shipped(branch)
             self.rewrites.pushed(branch, new)
+
+    def retire(self, shipped: ShippedRef) -> None:
+        """Rename a branch to its shipped ref, unless it has moved."""
+        branch, copy = shipped.branch, local_copy(self.name, shipped.name)
+        with self.lock:
+            leases = {shipped.name: "", f"refs/heads/{branch}": shipped.tip, **self._shipped_leases(branch)}
+            refspecs = [f"{shipped.tip if ref == shipped.name else ''}:{ref}" for ref in leases]
+            self._push("claims", refspecs, leases, "--no-verify", "--atomic")
+            self._forget_shipped(branch)
+            self.shipped[branch], self.stand_ins[branch] = [shipped], shipped.tip
+            self._update_copies(f"update {copy} {shipped.tip}", f"delete {self.tracking(branch)}")
+
+    def _shipped_leases(self, branch: str) -> dict[str, str]:
+        return {one.name: one.tip for one in self.shipped.get(branch, ())}
+
+    def _forget_shipped(self, branch: str) -> None:
+        self.stand_ins.pop(branch, None)
+        if gone := self.shipped.pop(branch, None):
+            self._update_copies(*(f"delete {local_copy(self.name, one.name)}" for one in gone))
+
+    def _update_copies(self, *commands: str) -> None:
+        """The remote has changed by now. Should this fail, the next fetch does the same."""
+        self.repo.git.attempt(*NO_HOOKS, "update-ref", "--stdin", stdin="".join(f"{one}\n" for one in commands))
 
     def swap(self, refspecs: Sequence[str], leases: Mapping[str, str]) -> None:
         """Change devspace's own refs, each only if it still has its value in `leases` ("" for absent)."""
@@ -114,21 +177,29 @@ class Remote:
             self._push("claims", refspecs, leases, "--no-verify")
 
     def delete(self, branch: str, tip: str, claims: Mapping[str, str] | None = None) -> None:
-        """A branch, unless `tip` is "", and the refs in `claims`: all of them, or none if any has changed."""
-        leases = ({f"refs/heads/{branch}": tip} if tip else {}) | dict(claims or {})
+        """A branch unless `tip` is "", its shipped refs, and those in `claims`: all, or none if any has changed."""
         with self.lock:
+            leases = {f"refs/heads/{branch}": tip} if tip else {}
+            leases |= {**(claims or {}), **self._shipped_leases(branch)}
             atomic = ["--atomic"] * (len(leases) > 1)
             self._push("claims", [f":{ref}" for ref in leases], leases, "--no-verify", *atomic)
-            if tip:
+            if tip or self.stand_ins.get(branch):
                 # This is no purge: the branch may have been cut from commits of the person's that are yet to be pushed.
                 self.rewrites.pushed(branch, "")
+            self._forget_shipped(branch)
 
     def has_pull_request(self, tip: str) -> bool:
         """Whether one, open or not, ends at this commit. GitHub and GitLab keep a ref for each."""
-        result = self._run("list", "ls-remote", "--", self.name, "refs/pull/*/head", "refs/merge-requests/*/head")
+        return tip in self._list("refs/pull/*/head", "refs/merge-requests/*/head").split()
+
+    def is_default(self, branch: str) -> bool:
+        return f"ref: refs/heads/{branch}\tHEAD" in self._list("HEAD").split("\n")
+
+    def _list(self, *patterns: str) -> str:
+        result = self._run("list", "ls-remote", "--symref", "--", self.name, *patterns)
         if not result.ok:
             raise self._unreachable(result)
-        return tip in result.out.split()
+        return result.out
 
     def _push(self, kind: str, refspecs: Sequence[str], leases: Mapping[str, str], *more: str) -> None:
         options = ["--porcelain", "--no-follow-tags", "--no-recurse-submodules", *more]

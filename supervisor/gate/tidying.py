@@ -1,5 +1,6 @@
 """Deletes a sprint's branch once its work has gone elsewhere. A task that starts later has it cut again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +9,7 @@ from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.remote import Remote
+from devspace.supervisor.gate.shipped import ShippedRef
 from devspace.supervisor.gate.target import Branch, Obstacle
 from devspace.supervisor.gate.unwatched import tip_note
 from devspace.supervisor.system.git import NO_HOOKS
@@ -85,12 +87,23 @@ class Tidying:
         sprint.to_cut = True
         self.store.save_sprint(sprint)
         holder = sprint.shipped_as or f"refs/heads/{sprint.source}"
-        # Other machines learn from a ledger's branch what has landed, and a pull request's is GitHub's to delete.
-        is_private = sprint.is_spawned and sprint.name != sprint.group and not sprint.has_pull_request
-        remote = self.gate.sharing.remote(sprint.name, settings.remote) if settings.remote and is_private else None
-        delete = partial(_delete, Branch(self.ctx.repo, sprint.target), sprint.name, holder, remote)
+        clear_remote = self._remote_step(sprint, settings.remote)
+        delete = partial(_delete, Branch(self.ctx.repo, sprint.target), sprint.name, holder, clear_remote)
         done, failed = partial(self._deleted, sprint.name), partial(self._kept, sprint.name)
         self.ctx.background(branch_job(sprint), delete, done, failed)
+
+    def _remote_step(self, sprint: Sprint, name: str | None) -> Callable[[str], str] | None:
+        """Clears the remote's branch, given the local one's tip, and returns what to add to the log."""
+        # A pull request's branch is GitHub's to delete.
+        if not name or sprint.has_pull_request:
+            return None
+        remote = self.gate.sharing.remote(sprint.name, name)
+        if sprint.is_spawned and sprint.name != sprint.group:
+            return partial(_delete_copy, remote, sprint.target)
+        has_landed = all(isinstance(task.status, Landed) for task in self.store.current(sprint.name))
+        if sprint.ledger and sprint.source and sprint.shipped_as and has_landed:
+            return partial(_retire_copy, remote, sprint.target, sprint.source, sprint.shipped_as)
+        return None
 
     def _deleted(self, name: str, deleted: _Deleted) -> None:
         store, sprint = self.store, self.store.sprints[name]
@@ -110,7 +123,7 @@ class Tidying:
         self.store.save_sprint(sprint)
 
 
-def _delete(branch: Branch, sprint: str, holder: str, remote: Remote | None) -> _Deleted:
+def _delete(branch: Branch, sprint: str, holder: str, clear_remote: Callable[[str], str] | None) -> _Deleted:
     git, (tip, checkout) = branch.repo.git, branch.read()
     if not tip:
         return _Deleted()
@@ -121,9 +134,38 @@ def _delete(branch: Branch, sprint: str, holder: str, remote: Remote | None) -> 
     branch.require_room(None, (), tip)
     git.run(*NO_HOOKS, "-c", "core.packedRefsTimeout=30000", "update-ref", "-d", branch.ref, tip)
     said = f"Deleted the branch {branch.name}, at {tip}.{saved and f' Its commits are saved in {saved}.'}"
-    if remote and git.resolve(remote.tracking(branch.name)):
-        try:
-            remote.delete(branch.name, tip)
-        except Obstacle as obstacle:
-            said += f" The copy on {remote.name} stays. {obstacle.message}"
-    return _Deleted(tip, said)
+    return _Deleted(tip, said + (clear_remote(tip) if clear_remote else ""))
+
+
+def _delete_copy(remote: Remote, branch: str, tip: str) -> str:
+    try:
+        if remote.repo.git.resolve(remote.tracking(branch)):
+            remote.delete(branch, tip)
+    except Obstacle as obstacle:
+        return _stays(remote, obstacle.message)
+    return ""
+
+
+def _retire_copy(remote: Remote, branch: str, source: str, shipment: str, _local_tip: str) -> str:
+    """Other machines learn from a ledger's branch what has landed, so it is renamed instead."""
+    git = remote.repo.git
+    if not (tip := git.resolve(remote.tracking(branch))):
+        return ""
+    # With the branch gone, more work is cut from the source. Copies of its commits there would be a rival history.
+    if not (git.is_ancestor(tip, shipment) and git.is_ancestor(shipment, remote.tracking(source))):
+        return _stays(remote, f"It has commits that {remote.name}/{source} lacks, or has only as copies.")
+    try:
+        # Any other may well be rebased or deleted, and the shipped ref would then count for nothing.
+        if not remote.is_default(source):
+            return _stays(remote, f"{source} is not the default branch there.")
+        # Whoever opened it, deleting the branch would close it.
+        if remote.has_pull_request(tip):
+            return _stays(remote, "It has a pull request.")
+        remote.retire(ShippedRef(branch, tip, shipment, source))
+    except Obstacle as obstacle:
+        return _stays(remote, obstacle.message)
+    return ""
+
+
+def _stays(remote: Remote, why: str) -> str:
+    return f" The copy on {remote.name} stays. {why}"

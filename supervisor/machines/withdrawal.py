@@ -47,8 +47,10 @@ class Withdrawal:
         return said
 
     def _look(self) -> tuple[str, dict[str, Claim]]:
+        """The branch itself, not what stands in for it, and the claims."""
         with self.refs.remote.lock:
-            return self.refs.fetch(), self.refs.read().claims
+            tip = self.refs.fetch()
+            return "" if self.refs.remote.stand_ins[self.refs.target] else tip, self.refs.read().claims
 
     def _require_none_live(self, claims: dict[str, Claim], lead: str = "") -> None:
         """Nothing watches a sprint at rest, so a claim also counts as expired if an earlier try saw it a lease ago."""
@@ -82,6 +84,9 @@ class Withdrawal:
         if tip:
             saved = save_branch(remote.repo, f"{remote.name}/{refs.target}", tip, refs.sprint, "remote")
             said.append(f"Deleted {refs.target} on {remote.name}, at {tip}. Its commits are saved in {saved}.")
+        for shipped in remote.shipped.get(refs.target, ()):
+            saved = save_branch(remote.repo, shipped.name, shipped.tip, refs.sprint, "remote")
+            said.append(f"Deleted what {remote.name} kept of the shipped {refs.target}. It is saved in {saved}.")
         for name, claim in claims.items():
             saved = save_branch(remote.repo, f"claims/{name}", claim.commit, refs.sprint, "claim")
             said.append(f"Deleted the claim on {name} on {remote.name}. It is saved in {saved}.")

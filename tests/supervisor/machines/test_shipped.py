@@ -1,0 +1,160 @@
+"""After a ship, a ledger's branch leaves the remote's branches, and no clone misses it."""
+
+import threading
+
+import pytest
+
+from devspace.supervisor.gate.remote import Rejected, Remote
+from tests.supervisor.gate.rig import add_remote, clone, landed_keys, script, shared_refs
+from tests.supervisor.gate.undoing import Team
+from tests.supervisor.machines.clones import Clones
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.trial
+
+ONE = "- [ ] [T-1] One\n"
+
+
+@pytest.fixture
+def bare(project):
+    bare = add_remote(project)
+    project.git("fetch", "-q", "origin")
+    return bare
+
+
+@pytest.fixture
+def team(project, bare):
+    with Team(project, ONE, remote="origin") as team:
+        team.land("T-1", {"a": "1"})
+        yield team
+
+
+def branches(project, bare):
+    return project.git("branch", "--format=%(refname:short)", cwd=bare).split()
+
+
+def remote_of(project, source="main"):
+    remote = Remote(project.repo, "origin", threading.Event())
+    remote.environment, remote.sources["sprint/s"] = project.env, source
+    return remote
+
+
+def add_task(project, name):
+    with (project.root / "sprints/s.md").open("a") as ledger:
+        ledger.write(f"- [ ] [{name}] Task {name}\n")
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_no_clone_runs_a_shipped_task_again_and_later_tasks_land(sandbox, squash):
+    agent = "echo $DEVSPACE_TASK >> $OUT/runs; echo $CLONE > $DEVSPACE_TASK"
+    clones = Clones(sandbox, 2, ONE, agent, workers=1, lease=60)
+    first, asleep = clones.projects
+    gate = {"remote": "origin", "check": "true", "squash": squash}
+    for project in clones.projects:
+        project.configure(gate=gate)
+    before = first.git("branch", "-a")
+    first.devspace("run", "sprints/s.md")
+    if not squash:
+        first.git("commit", "--allow-empty", "-qm", "Make the shipment a merge")
+    first.devspace("ship", "s")
+    assert first.git("branch", "-a") == before and branches(first, clones.bare) == ["main"]
+
+    new = clone(sandbox, clones.bare, "new")
+    new.configure(gate=gate)
+    new.shell_agent(f"CLONE=new\n{agent}")
+    for project in (asleep, new):
+        project.devspace("run", "sprints/s.md")
+    assert branches(first, clones.bare) == ["main"]
+
+    for project, name in ((new, "T-2"), (first, "T-3")):
+        project.git("pull", "-q", "--ff-only")
+        add_task(project, name)
+        project.devspace("run", "sprints/s.md")
+        assert clones.landings()[f"s/{name}"] == 1 and clones.left_over() == []
+        project.devspace("ship", "s")
+        assert branches(first, clones.bare) == ["main"] and len(clones.left_over()) == 1
+    assert (sandbox.path / "runs").read_text().split() == ["T-1", "T-2", "T-3"]
+    keys = first.git("log", "--format=%(trailers:key=Devspace-Task,valueonly)", "main", cwd=clones.bare).split()
+    assert sorted(keys) == ["s/T-1", "s/T-2", "s/T-3"]
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_a_clone_that_slept_with_the_task_at_the_gate_does_not_land_it(sandbox, squash):
+    clones = Clones(sandbox, 2, ONE, "echo $CLONE > $DEVSPACE_TASK", workers=1, lease=3)
+    late, first = clones.projects
+    gate = {"remote": "origin", "lease": 3, "squash": squash}
+    wait = f"touch {sandbox.path}/checking; until test -e {sandbox.path}/go; do sleep 0.1; done"
+    late.configure(gate=gate | {"check": wait})
+    first.configure(gate=gate | {"check": "true"})
+    clones.start(late)
+    until((sandbox.path / "checking").exists, timeout=60)
+    clones.freeze(late)
+    try:
+        first.devspace("run", "sprints/s.md")
+        first.devspace("ship", "s")
+    finally:
+        (sandbox.path / "go").touch()
+        clones.wake(late)
+    assert clones.finish(late) == 0 and branches(first, clones.bare) == ["main"]
+    assert landed_keys(late, "sprint/s") == landed_keys(first, "main", clones.bare) == ["s/T-1"]
+
+
+def test_a_push_that_was_prepared_before_the_ship_cannot_hide_what_landed(sandbox, project, bare, team):
+    other = clone(sandbox, bare, "other")
+    remote, tip, unrelated = remote_of(other), team.tip(), other.git("rev-parse", "HEAD")
+    team.ship()
+    kept = shared_refs(project, bare)
+    for _ in ("unaware", "aware"):
+        with pytest.raises(Rejected):
+            remote.push_branch("sprint/s", "", unrelated, dict)
+        assert branches(project, bare) == ["main"] and shared_refs(project, bare) == kept
+        assert remote.fetch("sprint/s") == tip
+    remote.push_branch("sprint/s", tip, tip, dict)
+    assert branches(project, bare) == ["main", "sprint/s"] and shared_refs(project, bare) == []
+
+
+def test_the_rename_is_no_purge_and_the_ref_brings_no_purged_history_back(sandbox, project, bare, team):
+    witness, elsewhere = remote_of(clone(sandbox, bare, "witness")), remote_of(clone(sandbox, bare, "other"), "topic")
+    tip = witness.fetch("sprint/s")
+    team.ship()
+    assert witness.fetch("sprint/s") == elsewhere.fetch("sprint/s") == tip and not witness.rewrites.dropped_from(tip)
+    project.git("update-ref", "refs/heads/main", f"{tip}^", cwd=bare)
+    new = clone(sandbox, bare, "new")
+    newcomer, clean = remote_of(new), new.git("rev-parse", "HEAD")
+    assert [one.fetch("sprint/s") for one in (witness, elsewhere, newcomer)] == ["", "", ""]
+    assert witness.rewrites.dropped_from(tip)
+    newcomer.push_branch("sprint/s", "", clean, dict)
+    assert project.git("for-each-ref", "--contains", tip, cwd=bare) == ""
+
+
+def test_a_remote_that_refuses_the_ref_keeps_the_branch(project, bare):
+    script(bare / "hooks/update", "case $1 in refs/devspace/shipped/*) exit 1;; esac")
+    with Team(project, ONE, remote="origin") as team:
+        team.land("T-1", {"a": "1"})
+        assert "The copy on origin stays" in team.ship()
+    assert branches(project, bare) == ["main", "sprint/s"] and shared_refs(project, bare) == []
+
+
+def test_a_branch_that_was_shipped_as_copies_stays_for_later_tasks_to_build_on(project, bare):
+    with Team(project, ONE, remote="origin", squash=True) as team:
+        team.land("T-1", {"a": "1"})
+        tip = team.tip()
+        project.commit({"mine": ""})
+        assert "only as copies" in team.ship()
+    assert project.git("rev-parse", "sprint/s", cwd=bare) == tip and shared_refs(project, bare) == []
+
+
+def test_a_branch_that_was_shipped_to_a_topic_branch_stays(project, bare):
+    project.git("switch", "-qc", "topic")
+    with Team(project, ONE, remote="origin") as team:
+        team.land("T-1", {"a": "1"})
+        assert "topic is not the default branch" in team.ship()
+    assert branches(project, bare) == ["main", "sprint/s", "topic"]
+
+
+def test_abandon_saves_and_removes_the_ref(project, bare, team):
+    tip = team.tip()
+    team.ship()
+    assert "kept of the shipped sprint/s" in team.ask(team.undo, "abandon", "s")
+    assert shared_refs(project, bare) == [] and project.git("for-each-ref", "refs/devspace/fetched") == ""
+    assert project.git("rev-parse", "refs/devspace/saved/s/@remote/1^") == tip
