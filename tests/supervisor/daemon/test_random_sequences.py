@@ -121,7 +121,7 @@ class Sequence:
         if action in SETTING_OFF:
             self.frozen = None
         if said.startswith("Approved one run"):
-            self.approvals[f"{name}-wording-{self.wording[name]}"] += 1
+            self.approvals[name, f"{name}-wording-{self.wording[name]}" if name in TASKS else ""] += 1
         return action, name
 
     def edit(self):
@@ -142,7 +142,7 @@ class Sequence:
 
     def check(self):
         assert self.frozen in (None, self.progress()), "a paused sprint moved"
-        external = Counter(wording for name, _, wording in self.starts() if name == "X-1")
+        external = Counter((name, wording) for name, _, wording in self.starts() if name.startswith("X-1"))
         assert external <= self.approvals, "an external task ran without an approval of its text"
         assert not [entry.text for entry in self.project.overview().recent if "held up" in entry.text]
         assert "Traceback" not in self.project.daemon_log()
@@ -164,7 +164,8 @@ class Sequence:
                 if task.state is not State.BLOCKED and (way := next((one for one in ways if one in actions), None)):
                     print(self.do(way, task.id), task.status)
         ticks = {name: mark for mark, name in re.findall(r"- \[(.)\] \[(.*?)\]", self.ledger.read_text())}
-        assert {task.id: task.state for task in tasks} == dict.fromkeys(ticks, State.LANDED)
+        follow_ups = [task.id for task in tasks if task.follows]
+        assert {task.id: task.state for task in tasks} == dict.fromkeys([*ticks, *follow_ups], State.LANDED)
         assert set(ticks.values()) == {"x"}
         self.client.stop()
         until(lambda: not self.project.sandbox.processes(), lambda: f"{self.project.sandbox.processes()} to end")
