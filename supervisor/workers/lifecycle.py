@@ -49,17 +49,23 @@ class Workers:
     def reconcile(self) -> None:
         self.hooks.listener.read_inbox()
         begun = [task for task in self.store.tasks.values() if task.worker]
-        occupied = {task.begun.folder: task.serial for task in reversed(begun) if task.workspace}
+        occupied = {task.begun.folder: task for task in reversed(begun) if task.workspace}
         for task in begun:
-            if occupied.get(task.begun.folder, task.serial) != task.serial:
-                continue
-            if not self.ctx.busy(job_key(task)):
+            if (holder := occupied.get(task.begun.folder, task)) is not task:
+                self._clear_way(task, holder)
+            elif not self.ctx.busy(job_key(task)):
                 self._tend(task)
             elif not (task.at_work or task.at_gate):
                 stop_hook(task.begun.files.worktree)
         for serial in list(self.launcher.leases):
             if not self.store.tasks[serial].at_work:
                 self.launcher.forget(serial)
+
+    def _clear_way(self, task: Task, holder: Task) -> None:
+        """A follow-up has its author's folder, and would wait there for the author, who needs it to begin anew."""
+        if task.at_work and holder.follows == task.id and holder.state not in (State.LANDED, State.KILLED):
+            transitions.kill(self.store, holder, f"{task.id}, which it follows up, is being done anew")
+            self.ctx.post()
 
     def _tend(self, task: Task) -> None:
         worker = task.begun

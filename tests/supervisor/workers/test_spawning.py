@@ -214,3 +214,23 @@ def test_the_real_claude_code_follows_up_in_the_same_conversation(sandbox, proje
     assert [sprint["name"] for sprint in status["sprints"]] == ["adhoc"]
     assert sum(task["spend"]["turns"] for task in status["tasks"]) == len(asked)
     assert all(task["spend"]["turns"] for task in status["tasks"])
+
+
+@pytest.mark.parametrize("how", ["replaced", "reset"])
+def test_a_follow_up_gives_way_to_its_task_being_done_anew(project, desk, how):
+    ledger = project.ledger("- [ ] [T-1] One\n")
+    desk.sprints.run(str(ledger), None)
+    desk.until(lambda: "[x]" in ledger.read_text() and desk.store.find("T-1").spec.done)
+    project.shell_agent(f'[ "$DEVSPACE_TASK" = T-1 ] || echo mine > kept.txt\n{LISTS_WHAT_IT_SEES}')
+    desk.tasks.send("T-1", "Wait for me")
+    desk.until(lambda: (desk.wait("T-1-F1", "running").begun.files.worktree / "kept.txt").exists())
+    desk.ask(desk.sprints, "pause", "s")
+    project.git("branch", "-f", "sprint/s", "main")
+    if how == "replaced":
+        project.ledger("- [ ] [T-1] Something else\n")
+
+    desk.sprints.run(str(ledger), None)
+
+    follow_up = desk.wait("T-1-F1", "killed")
+    assert desk.saw("T-1") == []
+    assert project.git("show", f"{follow_up.saved_ref}:kept.txt") == "mine"
