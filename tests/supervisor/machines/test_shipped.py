@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from devspace.supervisor.gate.remote import Rejected, Remote
-from tests.supervisor.gate.rig import add_remote, clone, landed_keys, script, shared_refs
+from tests.supervisor.gate.rig import clone, landed_keys, script, shared_refs
 from tests.supervisor.gate.undoing import Team
 from tests.supervisor.machines.clones import Clones
 from tests.support.waiting import until
@@ -13,13 +13,6 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.trial
 
 ONE = "- [ ] [T-1] One\n"
-
-
-@pytest.fixture
-def bare(project):
-    bare = add_remote(project)
-    project.git("fetch", "-q", "origin")
-    return bare
 
 
 @pytest.fixture

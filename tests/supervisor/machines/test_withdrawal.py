@@ -11,7 +11,7 @@ from devspace.supervisor.gate.shared import Claim, Standing
 from devspace.supervisor.machines.claims import RecordWriter
 from devspace.supervisor.system.commits import Committer
 from devspace.supervisor.system.errors import Exit
-from tests.supervisor.gate.rig import add_remote, script
+from tests.supervisor.gate.rig import script
 from tests.supervisor.gate.undoing import Team
 from tests.supervisor.machines.clones import Clones
 
@@ -19,13 +19,6 @@ pytestmark = pytest.mark.trial
 
 SAVED = "refs/devspace/saved/s"
 CLAIM = "refs/devspace/shared/s/claims/T-2"
-
-
-@pytest.fixture
-def bare(project):
-    bare = add_remote(project)
-    project.git("fetch", "-q", "origin")
-    return bare
 
 
 @pytest.fixture
