@@ -1,4 +1,4 @@
 """What a worker says to its supervisor."""
 
 from devspace.supervisor.runs import inbox
-from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, Assignment, WorkerFolder

@@ -3,4 +3,4 @@
 from devspace.supervisor.config.schema import LockSettings
 from devspace.supervisor.queue.line import E2E
 from devspace.supervisor.queue.local_config import config_here
-from devspace.supervisor.queue.turn import DEFAULT_TIMEOUT, Request, take_turn
+from devspace.supervisor.queue.turn import DEFAULT_TIMEOUT, TurnRequest, take_turn

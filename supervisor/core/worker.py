@@ -67,7 +67,7 @@ class Run(Record):
     pid: int = 0
     """Of the runner in the pane."""
     launched_at: float = 0
-    """When the runner was given its orders; 0 until then."""
+    """When the runner was given its invocation; 0 until then."""
     progress_at: float = 0
     activity: str = ""
     set_up: bool = False

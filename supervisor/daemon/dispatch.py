@@ -1,4 +1,4 @@
-"""Answers what arrives on the socket: a person's operation, an agent's hook, a runner asking for its orders."""
+"""Answers what arrives on the socket: a person's operation, an agent's hook, a runner asking for its invocation."""
 
 import contextlib
 import json

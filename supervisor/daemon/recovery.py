@@ -88,11 +88,11 @@ def _secure_unknown_workers(repo: Repo) -> list[str]:
     saved = []
     for path in sorted(repo.data_dir.glob("workers/*/*")):
         folder = WorkerFolder(path)
-        if folder.worktree.is_dir() and folder.card_file.exists():
+        if folder.worktree.is_dir() and folder.assignment_file.exists():
             end_all(str(path))
-            card = folder.card()
-            if repo.git.resolve(f"refs/heads/{card.branch}") or admin_dir(repo, folder).exists():
-                saved.append(snapshots.save(repo, folder, card.branch, card.task))
+            assignment = folder.assignment()
+            if repo.git.resolve(f"refs/heads/{assignment.branch}") or admin_dir(repo, folder).exists():
+                saved.append(snapshots.save(repo, folder, assignment.branch, assignment.task))
             else:
                 # Left by an earlier repository at this path. Taken as edits, its files would undo newer commits.
                 aside = private_dir(repo.data_dir / f"orphaned-{_now()}" / path.parent.name) / path.name

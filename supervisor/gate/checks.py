@@ -15,7 +15,7 @@ from typing import Literal
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.queue.view import read_queues
 from devspace.supervisor.runs.pipe import Piped
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import Assignment, WorkerFolder
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask
@@ -158,10 +158,10 @@ class Checker:
         self.sweep()
         repo, config = setting.repo, setting.config
         workspace = Workspace(repo, self.folder, config)
-        # By the card, `devspace e2e` finds the user's checkout and its configuration.
-        card = Card("gate", 0, str(repo.root), str(repo.common), "", "", [], "", repo.subfolder)
+        # By the assignment, `devspace e2e` finds the user's checkout and its configuration.
+        assignment = Assignment("gate", 0, str(repo.root), str(repo.common), "", "", [], "", repo.subfolder)
         workspace.confine(setting.confined, setting.environment)
-        workspace.open_at(card, self._checkout, commit, setting.copied, clean)
+        workspace.open_at(assignment, self._checkout, commit, setting.copied, clean)
         variables = {"DEVSPACE_PORT": str(free_range()), "DEVSPACE_TASK": "gate"}
         if setting.from_github:
             variables = {**variables, **blanked_tokens(setting.environment)}

@@ -32,7 +32,7 @@ _SETTLING = 0.3
 
 
 @dataclass(frozen=True)
-class Request:
+class TurnRequest:
     name: str
     argv: list[str]
     timeout: float
@@ -46,7 +46,7 @@ class _Interrupted(BaseException):
         self.number = number
 
 
-def take_turn(request: Request, tell: Callable[[str], None]) -> int:
+def take_turn(request: TurnRequest, tell: Callable[[str], None]) -> int:
     """Returns the command's exit status. It takes over this process's signals, and may replace the process."""
     check_name(request.name)
     if status := command.unrunnable(request.argv, tell):

@@ -20,7 +20,7 @@ from devspace.supervisor.agents.adapter import (
 from devspace.supervisor.agents.events import Event, Usage
 from devspace.supervisor.agents.logs import parse
 from devspace.supervisor.queue.rewrite import through_queue
-from devspace.supervisor.runs.orders import Orders
+from devspace.supervisor.runs.invocation import Invocation
 from devspace.supervisor.runs.server import Request
 from devspace.supervisor.spend.prices import load_price
 from devspace.supervisor.system.errors import DevspaceError
@@ -76,23 +76,23 @@ class Agent:
 
     def launch(
         self, prompt: str, inbox: Path, inherited: Mapping[str, str], headless: Headless | None = None
-    ) -> tuple[Orders, Launch]:
+    ) -> tuple[Invocation, Launch]:
         """`inherited` is the environment of the person's own shell."""
         session = self.session
         self._keep_in_reach(inherited)
         launch = self.adapter.headless(session, prompt, headless) if headless else self.adapter.launch(session, prompt)
         environment = with_additions(session.environment, launch.environment)
-        orders = Orders(launch.argv, str(session.cwd), environment, str(inbox))
+        invocation = Invocation(launch.argv, str(session.cwd), environment, str(inbox))
         own = [*self.adapter.variables, *launch.environment]
         if session.is_confined:
             needed = programs_of(session, self.adapter.located(session.checkout)) | Access(variables=own)
             access = needed | launch.access | self.access
             argv, inside = wrap(WorkerFolder(session.folder), launch.argv, session.cwd, environment, access)
-            return replace(orders, argv=argv, in_sandbox=inside), launch
+            return replace(invocation, argv=argv, in_sandbox=inside), launch
         if session.needs_own_sandbox:
             named = [*own, *launch.access.variables, *session.config.sandbox.env]
-            return replace(orders, environment=without_credentials(environment, named)), launch
-        return orders, launch
+            return replace(invocation, environment=without_credentials(environment, named)), launch
+        return invocation, launch
 
     def read_logs(self) -> Reading:
         return self._priced(Reading(self.adapter.follow(self.session)))

@@ -17,7 +17,7 @@ from devspace.supervisor.agents.adapter import Headless
 from devspace.supervisor.agents.events import Event, Kind, Tool, Why
 from devspace.supervisor.runs import inbox
 from devspace.supervisor.runs.agent import Agent, Reading
-from devspace.supervisor.runs.orders import Orders, hook_command, runner_command, runner_environment
+from devspace.supervisor.runs.invocation import Invocation, hook_command, runner_command, runner_environment
 from devspace.supervisor.runs.pipe import TICK, Piped
 from devspace.supervisor.runs.server import Request, Server
 from devspace.supervisor.spend.caps import Allowance, Limit
@@ -94,7 +94,7 @@ class PipedRun:
 
     def run(
         self,
-        orders: Orders,
+        invocation: Invocation,
         stdin: str = "",
         on_output: Callable[[list[str]], bool] = lambda _: True,
         on_hook: Callable[[Request], None] = Request.drop,
@@ -121,7 +121,7 @@ class PipedRun:
             if (folder := WorkerFolder(self.folder)).is_confined:
                 server.enter_context(Server(lambda: folder.socket, take_from_inside))
             runner = Piped(
-                runner_command(self.folder, self.socket), Path("/"), runner_environment(orders.environment), stdin
+                runner_command(self.folder, self.socket), Path("/"), runner_environment(invocation.environment), stdin
             )
             runner.watch(bell)
             try:
@@ -130,7 +130,7 @@ class PipedRun:
                     while not requests.empty():
                         request = requests.get()
                         if request.header[:1] == ["launch"]:
-                            replace(orders, owner=os.getpid()).send(request, self.locks)
+                            replace(invocation, owner=os.getpid()).send(request, self.locks)
                         elif request.header[:1] == ["hook"]:
                             on_hook(request)
                         else:
@@ -183,10 +183,10 @@ class Attempt:
     def run(self, pipes: PipedRun, prompt: str, options: Headless, inherited: Mapping[str, str]) -> Event:
         """The COMPLETED event. Any other ending raises Stopped."""
         self.agent.session.hook = hook_command(SOCKET_INSIDE if self.agent.session.is_confined else pipes.socket)
-        orders, launch = self.agent.launch(prompt, pipes.inbox, inherited, options)
+        invocation, launch = self.agent.launch(prompt, pipes.inbox, inherited, options)
         self._on_progress()
         try:
-            pipes.run(orders, launch.stdin, lambda lines: self._attend(lines, pipes.status is None), self._answer)
+            pipes.run(invocation, launch.stdin, lambda lines: self._attend(lines, pipes.status is None), self._answer)
         finally:
             self._take(self.agent.read_logs())
         return self._conclude(pipes.status or 0, pipes.errors)

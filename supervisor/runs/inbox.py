@@ -16,7 +16,7 @@ from pathlib import Path
 from devspace.supervisor.system import secrets
 from devspace.supervisor.system.folder import (
     SOCKET_INSIDE,
-    Card,
+    Assignment,
     own_sandbox,
     write_whole,
 )
@@ -48,12 +48,12 @@ def inbox_dir(common: Path) -> Path:
     return common / "devspace/inbox"
 
 
-def post(card: Card, note: Note) -> None:
-    secrets.learn_folder(Path(card.checkout, card.subfolder))
+def post(assignment: Assignment, note: Note) -> None:
+    secrets.learn_folder(Path(assignment.checkout, assignment.subfolder))
     note = replace(note, text=secrets.mask(note.text), open_points=[*map(secrets.mask, note.open_points)])
     note = replace(note, no_change=secrets.mask(note.no_change))
     own = own_sandbox()
-    inbox, listener = (own.inbox, SOCKET_INSIDE) if own else (inbox_dir(Path(card.common)), card.socket)
+    inbox, listener = (own.inbox, SOCKET_INSIDE) if own else (inbox_dir(Path(assignment.common)), assignment.socket)
     write_whole(inbox / f"{time.time_ns()}-{os.getpid()}.json", json.dumps(vars(note)))
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(listener))

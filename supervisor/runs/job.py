@@ -25,7 +25,7 @@ from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.runs import threads
 from devspace.supervisor.runs.agent import Agent
 from devspace.supervisor.runs.headless import Attempt, Clock, Outcome, PipedRun, Stopped, job_socket, out_of_allowance
-from devspace.supervisor.runs.orders import Orders
+from devspace.supervisor.runs.invocation import Invocation
 from devspace.supervisor.runs.registry import RunningJob, registered
 from devspace.supervisor.runs.slots import Slot, take_home, take_slot
 from devspace.supervisor.runs.threads import Thread, Ticket
@@ -350,7 +350,7 @@ class _JobRun:
             return
         self._say("running setup")
         argv = ["/bin/sh", "-c", 'exec "$@" >&2', "setup", *command]
-        pipes.run(Orders(argv, str(self.workspace.cwd), self.environment, str(pipes.inbox)), leave_processes=True)
+        pipes.run(Invocation(argv, str(self.workspace.cwd), self.environment, str(pipes.inbox)), leave_processes=True)
         if pipes.status:
             what = f"setup exited with status {pipes.status}: {pipes.errors}"
             raise Stopped(Outcome.FAILED, with_advice(what, self.folder, pipes.errors))

@@ -1,6 +1,6 @@
 """The first process of every run, in a pane or on pipes: runs `setup`, then the agent, and reports how they ended.
 
-Run by path as `python -I -S runner.py SOCKET SERIAL RUN`. It gets its orders (see orders.py) over the socket, and holds
+Run by path as `python -I -S runner.py SOCKET SERIAL RUN`. It gets its `Invocation` over the socket, and holds
 the run's locks. A worker's runner outlives its supervisor. A job's ends the run if the job's own process is killed.
 
 It imports next to nothing: json, signal, socket and typing would more than double its start, from 12 ms to 29.
@@ -33,7 +33,7 @@ class Runner:
         self.interrupted = 0.0
         """When this process was told to end."""
         self.held: list[int] = []
-        self.orders: dict[str, Any] = {}
+        self.invocation: dict[str, Any] = {}
 
     def fetch_orders(self) -> None:
         connection = self.send(f"launch {self.serial} {self.run} {os.getpid()}")
@@ -44,7 +44,7 @@ class Runner:
         self.held = [descriptor for _, _, numbers in attached for descriptor in memoryview(numbers).cast("i")]
         for descriptor in self.held:
             os.set_inheritable(descriptor, False)
-        self.orders = marshal.loads(data[:-1])
+        self.invocation = marshal.loads(data[:-1])
 
     def send(self, header: str) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
@@ -61,16 +61,16 @@ class Runner:
         signal.signal(signal.SIGTERM, self.on_end)
         signal.signal(signal.SIGHUP, self.on_end)
         signal.signal(signal.SIGALRM, self.on_beat)
-        beat = _JOB_BEAT if self.orders["owner"] else _BEAT
+        beat = _JOB_BEAT if self.invocation["owner"] else _BEAT
         signal.setitimer(signal.ITIMER_REAL, beat, beat)
-        if setup := self.orders["setup"]:
+        if setup := self.invocation["setup"]:
             print("devspace: running setup", flush=True)
             status = self.execute(setup, quiet_input=True)
             if status != 0:
                 self.report("exit", "setup", status)
                 return status
             self.report("set-up")
-        status = self.execute(self.orders["argv"], self.orders["in_sandbox"])
+        status = self.execute(self.invocation["argv"], self.invocation["in_sandbox"])
         self.report("exit", "agent", status)
         return status
 
@@ -80,7 +80,7 @@ class Runner:
         """The exit status, negative for a signal. None if this process was told to end."""
         if self.interrupted:
             return None
-        own = {"PWD": self.orders["cwd"], "DEVSPACE_RUNNER_PID": str(os.getpid())}
+        own = {"PWD": self.invocation["cwd"], "DEVSPACE_RUNNER_PID": str(os.getpid())}
         if "TERM" in os.environ:
             own["TERM"] = os.environ["TERM"]
         self.confined = in_sandbox is not None
@@ -94,8 +94,8 @@ class Runner:
                     signal.signal(number, signal.SIG_IGN)
                 if quiet_input:
                     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-                os.chdir(self.orders["cwd"])
-                os.execvpe(argv[0], argv, (in_sandbox or self.orders["environment"]) | own)
+                os.chdir(self.invocation["cwd"])
+                os.execvpe(argv[0], argv, (in_sandbox or self.invocation["environment"]) | own)
             except (OSError, ValueError) as error:
                 print(f"devspace: cannot run {argv[0]}: {error}", file=sys.stderr, flush=True)
             finally:
@@ -126,7 +126,7 @@ class Runner:
                 os.utime(descriptor)
         except OSError:
             pass
-        if self.orders["owner"] not in (None, os.getppid()):
+        if self.invocation["owner"] not in (None, os.getppid()):
             self.end_everything()
         # Whoever told us has usually told the agent too, so it gets a beat to end by itself.
         if self.interrupted and self.child and (waited := time.monotonic() - self.interrupted) > _BEAT:
@@ -142,7 +142,7 @@ class Runner:
 
     def report(self, kind: str, step: str = "", status: int | None = None) -> None:
         """Leave a note in the inbox (see inbox.py), waiting out a full disk."""
-        path = f"{self.orders['inbox']}/{time.time_ns()}-{os.getpid()}"
+        path = f"{self.invocation['inbox']}/{time.time_ns()}-{os.getpid()}"
         note = {"serial": self.serial, "run": self.run, "kind": kind, "step": step, "status": status}
         as_json = "{" + ", ".join(f'"{name}": {_json(value)}' for name, value in note.items()) + "}"
         while True:
@@ -152,7 +152,7 @@ class Runner:
                 os.rename(f"{path}.new", f"{path}.json")  # noqa: PTH104
                 break
             except OSError:
-                if self.interrupted or not os.path.isdir(self.orders["inbox"]):  # noqa: PTH112
+                if self.interrupted or not os.path.isdir(self.invocation["inbox"]):  # noqa: PTH112
                     return
                 time.sleep(1)
         try:  # noqa: SIM105

@@ -14,7 +14,7 @@ _CLONE_SETTINGS = "devspace-clone.gitconfig"
 
 
 @dataclass(frozen=True)
-class Card:
+class Assignment:
     """What commands run inside a worker need to know, with or without a supervisor."""
 
     task: str
@@ -62,11 +62,11 @@ class WorkerFolder:
 
     @property
     def scope_file(self) -> Path:
-        """The task's `files:`, if it has any. Apart from the card, since they can change during a run."""
+        """The task's `files:`, if it has any. Apart from the assignment, since they can change during a run."""
         return self.path / "scope.json"
 
     @property
-    def card_file(self) -> Path:
+    def assignment_file(self) -> Path:
         return self.path / "devspace-worker.json"
 
     @property
@@ -153,13 +153,13 @@ class WorkerFolder:
         """The same for the files that were copied from the user's checkout."""
         return self.path / "kept/copies"
 
-    def card(self) -> Card:
-        return Card(**json.loads(self.card_file.read_text()))
+    def assignment(self) -> Assignment:
+        return Assignment(**json.loads(self.assignment_file.read_text()))
 
-    def write_card(self, card: Card) -> None:
-        draft = self.card_file.with_suffix(".new")
-        draft.write_text(json.dumps(asdict(card)))
-        draft.replace(self.card_file)
+    def write_assignment(self, assignment: Assignment) -> None:
+        draft = self.assignment_file.with_suffix(".new")
+        draft.write_text(json.dumps(asdict(assignment)))
+        draft.replace(self.assignment_file)
 
 
 def own_sandbox() -> WorkerFolder | None:

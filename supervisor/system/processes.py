@@ -137,7 +137,9 @@ def started_by_worker(repo: Repo, pid: int) -> bool:
 def _belongs(repo: Repo, owner: str) -> bool:
     # A worker keeps its folder when the repository is moved, which changes the id.
     folder = WorkerFolder(Path(owner))
-    return f"-{repo.id}/" in owner or (folder.card_file.exists() and folder.card().common == str(repo.common))
+    return f"-{repo.id}/" in owner or (
+        folder.assignment_file.exists() and folder.assignment().common == str(repo.common)
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.folder import Card, WorkerFolder, write_whole
+from devspace.supervisor.system.folder import Assignment, WorkerFolder, write_whole
 from devspace.supervisor.system.git import Git, ask
 
 CONFIG_FILE = "devspace.toml"
@@ -31,7 +31,7 @@ class Repo:
         folder = start or Path.cwd()
         # What git would say there is up to the worker.
         if confined := Git(folder.resolve()).confined_to:
-            return cls.of(confined.card())
+            return cls.of(confined.assignment())
         found = ask(folder, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
         if not found.ok:
             if "not a git repository" in found.err:
@@ -39,13 +39,13 @@ class Repo:
             raise DevspaceError(f"git cannot work in {folder}: {found.err}")
         root, common = (Path(line).resolve() for line in found.out.split("\n")[-2:])
         worker = WorkerFolder(root.parent)
-        if worker.worktree == root and worker.card_file.exists():
-            return cls.of(worker.card())
+        if worker.worktree == root and worker.assignment_file.exists():
+            return cls.of(worker.assignment())
         return cls(root, common).at(folder)
 
     @classmethod
-    def of(cls, card: Card) -> "Repo":
-        return cls(Path(card.checkout), Path(card.common), card.subfolder)
+    def of(cls, assignment: Assignment) -> "Repo":
+        return cls(Path(assignment.checkout), Path(assignment.common), assignment.subfolder)
 
     def at(self, folder: Path) -> "Repo":
         """With the project that `folder` is in: the nearest one above it that has a devspace.toml."""

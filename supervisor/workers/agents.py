@@ -9,7 +9,7 @@ from devspace.supervisor.agents.registry import adapter_for, adapter_of_kind, sa
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.task import Task
 from devspace.supervisor.runs.agent import Agent
-from devspace.supervisor.runs.orders import hook_command
+from devspace.supervisor.runs.invocation import hook_command
 from devspace.supervisor.system.folder import SOCKET_INSIDE
 from devspace.supervisor.workers.context import Context
 from devspace.supervisor.workspaces.sandbox.confinement import is_available

@@ -17,11 +17,11 @@ from devspace.supervisor.core.task import Spec, Task
 from devspace.supervisor.core.worker import Conversation, Phase, Run, Worker, Worktree
 from devspace.supervisor.runs.agent import Agent
 from devspace.supervisor.runs.inbox import RUN_VARIABLE, inbox_dir
-from devspace.supervisor.runs.orders import Orders, runner_command, runner_environment
+from devspace.supervisor.runs.invocation import Invocation, runner_command, runner_environment
 from devspace.supervisor.runs.server import Request
 from devspace.supervisor.runs.slots import take_home
 from devspace.supervisor.system.errors import DevspaceError, Exit
-from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, Assignment, WorkerFolder
 from devspace.supervisor.system.repo import Repo, private_dir, slug
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers import instructions, setbacks
@@ -42,7 +42,7 @@ class Plan:
     """All that preparing a launch needs, copied so that a thread can use it."""
 
     spec: Spec
-    card: Card
+    assignment: Assignment
     agent: Agent
     variables: dict[str, str]
     instructions: str
@@ -60,7 +60,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Prepared:
-    orders: Orders
+    invocation: Invocation
     base: str
     news: str
     to_type: bool
@@ -110,7 +110,7 @@ class Launcher:
         self.ctx = ctx
         self.store = ctx.store
         self.starting_point = starting_point
-        self.orders: dict[int, Orders] = {}
+        self.invocations: dict[int, Invocation] = {}
         """By serial, until the runner fetches them."""
         self.leases: dict[int, Lease] = {}
 
@@ -127,7 +127,7 @@ class Launcher:
         return lease is not None
 
     def forget(self, serial: int) -> None:
-        self.orders.pop(serial, None)
+        self.invocations.pop(serial, None)
         if lease := self.leases.pop(serial, None):
             lease.close()
 
@@ -153,8 +153,8 @@ class Launcher:
         )
 
     def hand_over(self, task: Task, request: Request, pid: int, slots: list[int]) -> None:
-        """Give a runner that has started its orders, and the locks that it is to hold."""
-        if not (task.at_work and task.keeps_agent and (orders := self.orders.pop(task.serial, None))):
+        """Give a runner that has started what to run, and the locks that it is to hold."""
+        if not (task.at_work and task.keeps_agent and (invocation := self.invocations.pop(task.serial, None))):
             request.drop()
             return
         run = task.begun.run
@@ -168,7 +168,7 @@ class Launcher:
         self.store.save(task)
         lease = self.leases[task.serial]
         lease.hand_to(pid)
-        orders.send(request, [lease.descriptor, *slots])
+        invocation.send(request, [lease.descriptor, *slots])
         self.forget(task.serial)
 
     def _plan(self, task: Task) -> Plan:
@@ -199,7 +199,7 @@ class Launcher:
             messages.requeue(self.store, task)
             news = messages.take(self.store, task, messages.by_launch(run.number))
 
-        card = Card(
+        assignment = Assignment(
             task.key,
             task.serial,
             sprint.checkout,
@@ -214,7 +214,7 @@ class Launcher:
         agent, briefed = agent_of(ctx, task), conversation.briefed
         return Plan(
             task.spec,
-            card,
+            assignment,
             agent,
             variables,
             text,
@@ -234,7 +234,7 @@ class Launcher:
         assert worker.workspace
         worker.workspace.base, worker.workspace.merge_target = prepared.base, False
         worker.conversation.memory = prepared.memory
-        run.set_up, run.to_type = not prepared.orders.setup, prepared.to_type
+        run.set_up, run.to_type = not prepared.invocation.setup, prepared.to_type
         run.activity = "starting" if run.set_up else "running setup"
         with self.store.transaction():
             if prepared.news:
@@ -244,7 +244,7 @@ class Launcher:
             self.store.save(task)
         if not task.keeps_agent:
             return
-        self.orders[serial] = prepared.orders
+        self.invocations[serial] = prepared.invocation
         argv = runner_command(worker.folder, repo.socket, serial, run.number)
         server = runner_environment(self.ctx.environment(task.sprint)) | {FOLDER_VARIABLE: str(repo.data_dir / "tmux")}
         pane, label = worker.pane, f"{task.id} {task.spec.title}"
@@ -272,36 +272,38 @@ class Launcher:
 
 
 def _prepare(plan: Plan) -> Prepared:
-    card, session = plan.card, plan.agent.session
-    repo, folder = Repo.of(card), WorkerFolder(session.folder)
-    if not (tip := plan.cut_at or repo.git.resolve(f"refs/heads/{card.target}")):
-        raise DevspaceError(f"The branch {card.target} has gone.", "Run the sprint again, then retry the task.")
+    assignment, session = plan.assignment, plan.agent.session
+    repo, folder = Repo.of(assignment), WorkerFolder(session.folder)
+    if not (tip := plan.cut_at or repo.git.resolve(f"refs/heads/{assignment.target}")):
+        raise DevspaceError(f"The branch {assignment.target} has gone.", "Run the sprint again, then retry the task.")
     workspace, base = Workspace(repo, folder, session.config), plan.base or tip
     workspace.confine(plan.confined, session.environment)
-    anew = workspace.open(card, plan.pick_up or base)
+    anew = workspace.open(assignment, plan.pick_up or base)
     notes = [instructions.REBUILT] if anew and plan.briefed and not plan.pick_up else []
     environment = partial(workspace.environment, session.environment, plan.variables)
     if plan.to_merge and not sync.has_taken_in(folder.worktree, plan.to_merge):
-        notes.append(_merge(plan.to_merge, card, folder, environment))
+        notes.append(_merge(plan.to_merge, assignment, folder, environment))
     elif plan.merge_target:
-        notes.append(_merge(card.target, card, folder, environment))
+        notes.append(_merge(assignment.target, assignment, folder, environment))
     news = "\n\n".join(notes)
     folder.instructions.write_text(plan.instructions, errors="replace")
     prompt = _write_prompt(plan, folder, "\n\n".join(filter(None, (plan.news, news))))
     inherited = session.environment
     session.environment = workspace.environment(inherited, plan.variables)
-    orders, launch = plan.agent.launch(prompt, inbox_dir(repo.common), inherited)
+    invocation, launch = plan.agent.launch(prompt, inbox_dir(repo.common), inherited)
     if launch.typed:
         folder.typed.write_text(launch.typed, errors="replace")
-    return Prepared(replace(orders, setup=workspace.set_up_command()), base, news, bool(launch.typed), session.memory)
+    return Prepared(
+        replace(invocation, setup=workspace.set_up_command()), base, news, bool(launch.typed), session.memory
+    )
 
 
-def _merge(other: str, card: Card, folder: WorkerFolder, environment: Environment) -> str:
+def _merge(other: str, assignment: Assignment, folder: WorkerFolder, environment: Environment) -> str:
     """Returns what to tell the worker."""
     try:
-        conflicts = sync.merge_target(folder.worktree, other, card.union, environment)
+        conflicts = sync.merge_target(folder.worktree, other, assignment.union, environment)
     except CommitRefused as refusal:
-        command = "devspace sync" if other == card.target else f"git merge {other}"
+        command = "devspace sync" if other == assignment.target else f"git merge {other}"
         return f"{other} was not merged into your branch, as {refusal}\nThen run `{command}`."
     return instructions.conflict_note(other, conflicts)
 

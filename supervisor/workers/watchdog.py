@@ -83,7 +83,10 @@ class Watchdog:
             if seen.runner is None or seen.runner.pid != worker.run.pid:
                 runner = psutil.Process(worker.run.pid or -1)
                 # After a reboot, the pid may be anybody's.
-                if task.serial not in self.launcher.orders and runner.environ().get(FOLDER_VARIABLE) != worker.folder:
+                if (
+                    task.serial not in self.launcher.invocations
+                    and runner.environ().get(FOLDER_VARIABLE) != worker.folder
+                ):
                     return False
                 seen.runner = runner
             return is_running(seen.runner) and worker.files.worktree.is_dir()
@@ -97,7 +100,7 @@ class Watchdog:
         if run.ending:
             return
         # Otherwise an earlier supervisor died in mid-launch, which is not the agent's fault.
-        if run.launched_at or task.serial in self.launcher.orders:
+        if run.launched_at or task.serial in self.launcher.invocations:
             run.exited = Exited()
         run.end()
         self.store.save(task)

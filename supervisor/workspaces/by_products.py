@@ -100,7 +100,7 @@ class OwnWork:
     def __init__(self, git: Git) -> None:
         self.git, self.folder = git, WorkerFolder(git.path.parent)
         self.by_products = ByProducts.of(self.folder)
-        self._target = self.folder.card().target if self.folder.card_file.exists() else ""
+        self._target = self.folder.assignment().target if self.folder.assignment_file.exists() else ""
 
     def add_to(self, index: Index, copied: set[str]) -> None:
         """Add all of the worktree's files to the index, except that each by-product is as the target has it."""

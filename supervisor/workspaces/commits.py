@@ -32,7 +32,7 @@ def commit_all(folder: WorkerFolder, branch: str, message: str, environment: Env
     commit = _rejoin(git, branch) if strayed else commit
     if folder.has_clone:
         # Whatever its processes have done to the branch since.
-        transfer.publish(Repo.of(folder.card()), folder, branch, commit)
+        transfer.publish(Repo.of(folder.assignment()), folder, branch, commit)
         submodules.pin(folder)
     return commit
 

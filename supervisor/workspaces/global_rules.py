@@ -26,7 +26,7 @@ def users_own(git: Git, setting: str, default: str) -> bytes:
     """The user's global attributes or excludes. git reads only one such file, so ours has to repeat theirs."""
     # A confined worker could set it to any file of the user's.
     if folder := git.confined_to:
-        git = Git(Path(folder.card().checkout))
+        git = Git(Path(folder.assignment().checkout))
     home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     path = git.path / (git.attempt("config", "--type=path", setting).out or home / "git" / default)
     return path.read_bytes() + b"\n" if path.is_file() else b""

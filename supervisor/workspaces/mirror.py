@@ -9,7 +9,7 @@ from dataclasses import asdict
 from functools import partial
 
 from devspace.supervisor.system.commits import Committer
-from devspace.supervisor.system.folder import Card
+from devspace.supervisor.system.folder import Assignment
 from devspace.supervisor.system.git import NO_HOOKS, NOT_INTO_NESTED, Git, GitError
 from devspace.supervisor.system.repo import write_json
 from devspace.supervisor.workspaces import copies, marks, transfer, worktree
@@ -37,10 +37,10 @@ class Mirror:
         head = self.commit or self.repo.git.run("rev-parse", "HEAD")
         earlier = self.repo.git.resolve(f"refs/heads/{self.branch}")
         target = self.repo.git.current_branch() or head
-        card = Card(
+        assignment = Assignment(
             label, 0, str(self.repo.root), str(self.repo.common), self.branch, target, [], "", self.repo.subfolder
         )
-        if self.workspace.open(card, head):
+        if self.workspace.open(assignment, head):
             self._baseline_file.unlink(missing_ok=True)
             if not (earlier or self.commit):
                 self._mirror()

@@ -73,10 +73,12 @@ def outside_now(folder: WorkerFolder) -> list[str]:
     try:
         if not (patterns := json.loads(folder.scope_file.read_text())):
             return []
-        card = folder.card()
-        git, work = preview(Repo.of(card), folder.worktree)
-        tip = git.run("rev-parse", f"refs/heads/{card.target}")
-        return outside(patterns, changed_paths(git, tip, merge(git, tip, work, card.union).tree), card.union)
+        assignment = folder.assignment()
+        git, work = preview(Repo.of(assignment), folder.worktree)
+        tip = git.run("rev-parse", f"refs/heads/{assignment.target}")
+        return outside(
+            patterns, changed_paths(git, tip, merge(git, tip, work, assignment.union).tree), assignment.union
+        )
     except (GitError, OSError, ValueError):
         return []
 

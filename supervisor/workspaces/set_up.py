@@ -84,7 +84,9 @@ def set_up(folder: WorkerFolder, install: str, setup: str) -> None:
     with by_products.recorded(folder):
         if install and fresh:
             waiting = cache(lambda: print("devspace: waiting for the same install in another workspace", flush=True))
-            if Install(Repo.of(folder.card()), folder, install, environment).provide(partial(run, install), waiting):
+            if Install(Repo.of(folder.assignment()), folder, install, environment).provide(
+                partial(run, install), waiting
+            ):
                 print("devspace: reused an earlier install", flush=True)
         elif install:
             run(install)
@@ -100,7 +102,7 @@ def update_dependencies(folder: WorkerFolder) -> bool:
     if not is_outdated(folder):
         return True
     install = json.loads(nofollow.read(folder.notes / _INSTALLED))["line"]
-    environment, cwd = _leave_guard(folder), folder.worktree / folder.card().subfolder
+    environment, cwd = _leave_guard(folder), folder.worktree / folder.assignment().subfolder
     print("devspace: a manifest or a lock file has changed, so `install` runs again", flush=True)
     with by_products.recorded(folder):
         status = _run(folder, install, cwd, environment).returncode

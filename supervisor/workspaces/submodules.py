@@ -41,12 +41,12 @@ def update(checkout: Path, worktree: Path, even_if_moved: bool = False) -> None:
 def follow(worktree: Path, even_if_moved: bool = False) -> None:
     """`update`, after a merge in a worker. A submodule left behind would be committed as a move back."""
     if (worktree / ".gitmodules").exists():
-        update(Path(WorkerFolder(worktree.parent).card().checkout), worktree, even_if_moved)
+        update(Path(WorkerFolder(worktree.parent).assignment().checkout), worktree, even_if_moved)
 
 
 def pin(folder: WorkerFolder) -> None:
     """Save the submodules' commits in the user's. No other workspace can look into a private clone for them."""
-    waiting = list(_submodules(Path(folder.card().checkout), folder.worktree))
+    waiting = list(_submodules(Path(folder.assignment().checkout), folder.worktree))
     for module in waiting:
         if module.present:
             module.pin()
@@ -147,7 +147,7 @@ class _Submodule:
     def _find(self, commit: str) -> None:
         """A commit that the user lacks is another worker's, or else only the submodule's remote has it."""
         admin, git, wanted = git_dir(self.folder.worktree), self.git, commit
-        entries = Path(self.folder.card().common, "worktrees") if self.folder.has_clone else admin.parent
+        entries = Path(self.folder.assignment().common, "worktrees") if self.folder.has_clone else admin.parent
         others = (entry / self.git_dir.relative_to(admin) for entry in entries.glob("*") if entry != admin)
         # The last look is for a worker that was removed meanwhile, and so has pinned its commits itself.
         if any(self._pin(other, commit) for other in others if other.is_dir()) or self.git.resolve(commit):

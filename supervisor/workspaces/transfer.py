@@ -57,9 +57,9 @@ def show_refs(repo: Repo, folder: WorkerFolder, branch: str) -> None:
 def catch_up(folder: WorkerFolder) -> None:
     """Take in the user's latest refs and hooks, if they are in sight. Inside, the supervisor has seen to it."""
     if folder.has_clone and not folder.is_around_us:
-        card = folder.card()
-        nofollow.copy_folder(Path(card.common, "hooks"), folder.clone / "hooks")
-        show_refs(Repo.of(card), folder, card.branch)
+        assignment = folder.assignment()
+        nofollow.copy_folder(Path(assignment.common, "hooks"), folder.clone / "hooks")
+        show_refs(Repo.of(assignment), folder, assignment.branch)
 
 
 def exchange(repo: Repo, folder: WorkerFolder, branch: str) -> None:

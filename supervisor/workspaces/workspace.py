@@ -8,7 +8,7 @@ from pathlib import Path
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system import nofollow, secrets
-from devspace.supervisor.system.folder import FOLDER_VARIABLE, Card, WorkerFolder
+from devspace.supervisor.system.folder import FOLDER_VARIABLE, Assignment, WorkerFolder
 from devspace.supervisor.system.git import NO_HOOKS, Git, GitError
 from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import by_products, clone, copies, ports, set_up, submodules, worktree
@@ -44,13 +44,13 @@ class Workspace:
         else:
             confinement.release(self.folder)
 
-    def open(self, card: Card, start: str) -> bool:
-        """Make or repair the worktree on the card's branch, cut from `start`. True if it was checked out anew."""
-        self._make_folder(card)
+    def open(self, assignment: Assignment, start: str) -> bool:
+        """Make or repair the worktree on the assignment's branch, cut from `start`. True if it was checked out anew."""
+        self._make_folder(assignment)
         set_up.fresh_mark(self.folder).unlink(missing_ok=True)
         # What an earlier run left in its clone could shape the files, and so an install that others would be handed.
         is_untouched = not self.folder.has_clone
-        if anew := worktree.ensure(self.repo, self.folder, card.branch, start, self.config.copy):
+        if anew := worktree.ensure(self.repo, self.folder, assignment.branch, start, self.config.copy):
             set_up.done_mark(self.folder).unlink(missing_ok=True)
             by_products.forget(self.folder)
             vacate(self.folder, None)
@@ -59,9 +59,11 @@ class Workspace:
         nofollow.make_folder(self.cwd)
         return anew
 
-    def open_at(self, card: Card, checkout: "Detached", commit: str, copied: list[str], clean: bool) -> None:
+    def open_at(
+        self, assignment: Assignment, checkout: "Detached", commit: str, copied: list[str], clean: bool
+    ) -> None:
         """Make the worktree hold `commit` and the copied files, and nothing else. `clean` empties a sandbox's home."""
-        self._make_folder(card)
+        self._make_folder(assignment)
         # What was left in the home by work that `commit` lacks, as by work that went back, must not help it pass.
         last = self.folder.path / "home-of"
         follows = not clean and last.exists() and self.repo.git.is_ancestor(last.read_text(), commit)
@@ -80,9 +82,9 @@ class Workspace:
         if "DEVSPACE_PORT" not in variables:
             variables = {**variables, "DEVSPACE_PORT": str(ports.range_of(self.folder.worktree))}
         environment = worker_environment(isolated(inherited, self.repo, self.folder), self.folder, variables)
-        card = self.folder.card()
+        assignment = self.folder.assignment()
         # The guard keeps an agent to its branch. A check has neither.
-        return environment | install_guard(self.folder, card, environment) if card.branch else environment
+        return environment | install_guard(self.folder, assignment, environment) if assignment.branch else environment
 
     def set_up_command(self) -> list[str] | None:
         """What must succeed before an agent starts here, run as the agent is. None if nothing is due."""
@@ -91,10 +93,10 @@ class Workspace:
             return None
         return [sys.executable, "-E", "-P", "-m", set_up.__name__, str(self.folder.path), *lines]
 
-    def _make_folder(self, card: Card) -> None:
+    def _make_folder(self, assignment: Assignment) -> None:
         private_dir(self.repo.data_dir)
         private_dir(self.folder.path)
-        self.folder.write_card(card)
+        self.folder.write_assignment(assignment)
 
 
 class Detached:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from devspace.supervisor.api.basics import DevspaceError, printable
-from devspace.supervisor.api.turns import DEFAULT_TIMEOUT, E2E, LockSettings, Request, config_here, take_turn
+from devspace.supervisor.api.turns import DEFAULT_TIMEOUT, E2E, LockSettings, TurnRequest, config_here, take_turn
 from devspace.tui.cli.arguments import COUNT, FILE_OR_TEXT, Number, command
 
 _EPILOG = "Exit status: the command's own, or 3 if the lock was refused or timed out. `devspace queue` shows the line."
@@ -59,7 +59,7 @@ def _run(
     configured = config.locks.get(name, LockSettings())
     longest = configured.max_hold if max_hold is None else max_hold
     settings = LockSettings(capacity or configured.capacity, longest)
-    status = take_turn(Request(name, list(argv), 0 if no_wait else timeout, settings, config.e2e), _tell)
+    status = take_turn(TurnRequest(name, list(argv), 0 if no_wait else timeout, settings, config.e2e), _tell)
     # Nothing is buffered, and Python's own shutdown would take the processor from the next holder.
     os._exit(status)
 

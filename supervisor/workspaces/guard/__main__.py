@@ -33,7 +33,7 @@ def _follow_submodules(folder: WorkerFolder) -> str:
 
 def main(path: str, program: str, job: str, *words: str) -> str:
     folder = WorkerFolder(Path(path))
-    call = Call(folder.card(), Path(), program, os.environ)
+    call = Call(folder.assignment(), Path(), program, os.environ)
     if job == "arguments":
         return judge(call, words)
     if job == "submodules":

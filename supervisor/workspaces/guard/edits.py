@@ -15,7 +15,7 @@ def edit_refusal(names: Iterable[str], cwd: Path, folder: WorkerFolder) -> str:
         # A CLI may take out `..` before the system follows links, or leave it to the system.
         path = cwd / os.path.expanduser(name.replace("\0", ""))  # noqa: PTH111
         for place in {Path(os.path.realpath(one)) for one in (path, os.path.normpath(path))}:
-            if not _is_in(place, [folder.path]) and _is_in(place, _other_places(Repo.of(folder.card()))):
+            if not _is_in(place, [folder.path]) and _is_in(place, _other_places(Repo.of(folder.assignment()))):
                 return (
                     f"{name} is not in your worktree: it belongs to the user or to another worker. "
                     f"Edit only files under {folder.worktree}"

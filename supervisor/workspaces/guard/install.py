@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from devspace.supervisor.system.errors import DevspaceError
-from devspace.supervisor.system.folder import Card, WorkerFolder, write_whole
+from devspace.supervisor.system.folder import Assignment, WorkerFolder, write_whole
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces.copies import brought
@@ -24,9 +24,9 @@ _HOOKS = (
 _MANY_PATTERNS = 1000
 
 
-def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) -> dict[str, str]:
+def install(folder: WorkerFolder, assignment: Assignment, environment: Mapping[str, str]) -> dict[str, str]:
     """Write the shim and the hooks, and return the variables to add to the worker's environment."""
-    home, own = folder.path / "guard", own_git_dir(Repo.of(card), folder)
+    home, own = folder.path / "guard", own_git_dir(Repo.of(assignment), folder)
     common, hooks = own.parents[1], home / "hooks"
     hooks.mkdir(parents=True, exist_ok=True)
     folder.bin.mkdir(exist_ok=True)
@@ -48,7 +48,7 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
     write_whole(home / "config", _config(shared))
     write_whole(home / "worktree-config", _config(_hide_copies(folder, home / "excludes")))
     # By git directory, so that submodules and the scratch repositories of the project's tests are left alone.
-    repositories = dict.fromkeys(map(literal, (card.common, str(common))))
+    repositories = dict.fromkeys(map(literal, (assignment.common, str(common))))
     includes = [(f"{at}{below}", "config") for at in repositories for below in ("", "/worktrees/*")]
     includes.append((literal(str(own)), "worktree-config"))
     settings = " ".join(f"{_quote(f'includeIf.gitdir:{at}.path')}={_quote(str(home / name))}" for at, name in includes)
@@ -59,12 +59,12 @@ def install(folder: WorkerFolder, card: Card, environment: Mapping[str, str]) ->
         "common": str(common),
         "python": sys.executable,
     }
-    shim = {"own": str(own), "users": card.common, "settings": settings}
+    shim = {"own": str(own), "users": assignment.common, "settings": settings}
     verbs = {"harmless": " ".join(sorted(HARMLESS)), "local_verbs": " ".join(sorted(LOCAL))}
     write_whole(folder.bin / "git", _script("shim.sh", values | shim | verbs), 0o700)
     texts = {"advice_stash": Advice.STASH, "advice_branch": Advice.BRANCH, "advice_saved": Advice.SAVED}
     facts = {
-        "branch": card.branch,
+        "branch": assignment.branch,
         "hooks": str(hooks),
         "changing_verbs": " ".join(sorted({*CHANGE_CHECKOUT, "stash"})),
     }

@@ -8,7 +8,7 @@ from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
 
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import Assignment, WorkerFolder
 from devspace.supervisor.system.git import ask
 
 HARMLESS = frozenset(
@@ -59,7 +59,7 @@ class Advice(StrEnum):
 class Call:
     """Where and how a git command would run."""
 
-    card: Card
+    assignment: Assignment
     cwd: Path
     program: str
     environment: Mapping[str, str]
@@ -72,7 +72,7 @@ class Call:
         return answer.out if answer.ok else ""
 
     def is_own(self, name: str) -> bool:
-        return name.removeprefix("refs/heads/") == self.card.branch
+        return name.removeprefix("refs/heads/") == self.assignment.branch
 
 
 def split(args: Sequence[str]) -> tuple[list[str], str, list[str]]:
@@ -95,7 +95,7 @@ def judge(call: Call, args: Sequence[str], aliases: tuple[str, ...] = ()) -> str
     common, _, directory = call.ask("rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir").partition(
         "\n"
     )
-    if not common or not _is_guarded(call.card, Path(common).resolve()):
+    if not common or not _is_guarded(call.assignment, Path(common).resolve()):
         return ""
     if verb in _RULES and (refusal := _RULES[verb](call, rest)):
         return refusal
@@ -116,11 +116,11 @@ def judge(call: Call, args: Sequence[str], aliases: tuple[str, ...] = ()) -> str
         return ""  # git rejects an alias with an open quote
 
 
-def _is_guarded(card: Card, common: Path) -> bool:
+def _is_guarded(assignment: Assignment, common: Path) -> bool:
     """The user's repository and its private clones are. A scratch repository of the project's tests is not."""
     folder = WorkerFolder(common.parent)
-    is_clone = common == folder.clone and folder.has_clone and folder.card().common == card.common
-    return is_clone or common == Path(card.common)
+    is_clone = common == folder.clone and folder.has_clone and folder.assignment().common == assignment.common
+    return is_clone or common == Path(assignment.common)
 
 
 def _is_anothers(call: Call, directory: Path) -> bool:
@@ -130,10 +130,10 @@ def _is_anothers(call: Call, directory: Path) -> bool:
     if not (link := nofollow.read(directory / "gitdir")):
         return True
     worktree = (directory / link.strip()).resolve().parent
-    if (folder := WorkerFolder(worktree.parent)).worktree == worktree and folder.card_file.exists():
-        return folder.card().branch != call.card.branch
+    if (folder := WorkerFolder(worktree.parent)).worktree == worktree and folder.assignment_file.exists():
+        return folder.assignment().branch != call.assignment.branch
     on_branch = bool(call.ask(f"--git-dir={directory}", "symbolic-ref", "--quiet", "HEAD"))
-    return on_branch or worktree == Path(call.card.checkout)
+    return on_branch or worktree == Path(call.assignment.checkout)
 
 
 def _read(args: Sequence[str], valued: Sequence[str] = ()) -> tuple[dict[str, str], list[str]]:

@@ -21,7 +21,7 @@ def refusal(command: str, cwd: Path, folder: WorkerFolder) -> str:
     """Why the command is refused and what to do instead, or "" if it may run."""
     if "git" not in command or "\0" in command:
         return ""
-    call = Call(folder.card(), cwd, "git", without_repository(os.environ), asker=folder.worktree)
+    call = Call(folder.assignment(), cwd, "git", without_repository(os.environ), asker=folder.worktree)
     return judge_script(call, command)
 
 

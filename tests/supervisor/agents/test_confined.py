@@ -106,11 +106,11 @@ def test_claudes_state_is_copied_without_a_key_or_a_program(sandbox, project, se
     project.write(".claude/settings.local.json", '{"permissions": {"deny": ["Bash(make deploy)"]}}')
     Workspace(project.repo, WorkerFolder(session.folder), Config()).confine(True, sandbox.env)
 
-    orders, _ = Agent(adapter_for("claude", Config()), session).launch("Go", session.folder, sandbox.env)
+    invocation, _ = Agent(adapter_for("claude", Config()), session).launch("Go", session.folder, sandbox.env)
     copy = json.loads((session.folder / "claude/.claude.json").read_text())
     assert copy.keys() == {"projects", "customApiKeyResponses"}
     assert copy["projects"] == {str(session.cwd): {"hasTrustDialogAccepted": True}}
-    assert orders.in_sandbox["ANTHROPIC_API_KEY"] == state["primaryApiKey"] not in " ".join(orders.argv)
+    assert invocation.in_sandbox["ANTHROPIC_API_KEY"] == state["primaryApiKey"] not in " ".join(invocation.argv)
     assert "Bash(make deploy)" in (session.folder / "claude-settings.json").read_text()
 
 
@@ -118,8 +118,8 @@ def test_without_bubblewrap_each_cli_turns_on_its_own_sandbox(sandbox, project, 
     environment = sandbox.env | {"DEPLOY_TOKEN": "a", "SSH_AUTH_SOCK": "b", "ANTHROPIC_API_KEY": "c", "APP_MODE": "d"}
     session = replace(session, config=UNATTENDED, environment=environment, needs_own_sandbox=True)
 
-    orders, _ = Agent(adapter_for("claude", UNATTENDED), session).launch("Go", session.folder, environment)
-    assert environment.keys() - orders.environment.keys() == {"DEPLOY_TOKEN", "SSH_AUTH_SOCK"}
+    invocation, _ = Agent(adapter_for("claude", UNATTENDED), session).launch("Go", session.folder, environment)
+    assert environment.keys() - invocation.environment.keys() == {"DEPLOY_TOKEN", "SSH_AUTH_SOCK"}
     own = json.loads((session.folder / "claude-settings.json").read_text())["sandbox"]
     assert (
         own["enabled"]

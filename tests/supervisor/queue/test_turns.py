@@ -7,7 +7,7 @@ import pytest
 
 from devspace.supervisor.queue.local_config import config_here
 from devspace.supervisor.queue.turn import DEFAULT_TIMEOUT, REMINDER
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import Assignment, WorkerFolder
 from tests.supervisor.queue.conftest import in_turn
 from tests.support.waiting import until
 
@@ -114,7 +114,7 @@ def test_a_worker_and_the_gate_read_the_users_configuration(project, monkeypatch
     gate = project.repo.data_dir / "gate/worktree"
     for path in (worker.worktree, gate):
         project.git("worktree", "add", "-q", "--detach", str(path))
-    worker.write_card(Card("s/T-1", 1, str(project.root), str(project.repo.common), "b", "main", [], ""))
+    worker.write_assignment(Assignment("s/T-1", 1, str(project.root), str(project.repo.common), "b", "main", [], ""))
     project.configure(locks={"db": {"capacity": 2}}, e2e={"pid_file": "e2e.pid"})
     for path in (worker.worktree, gate):
         monkeypatch.chdir(path)

@@ -13,7 +13,7 @@ from devspace.supervisor.core.worker import Conversation, Phase, Run
 from devspace.supervisor.runs import agent
 from devspace.supervisor.spend import prices
 from devspace.supervisor.spend.totals import task_totals
-from devspace.supervisor.system.folder import Card
+from devspace.supervisor.system.folder import Assignment
 from tests.support.in_process import InProcess
 from tests.support.tasks import put, worker_at
 
@@ -27,7 +27,9 @@ def at_work(supervisor, name):
     worker.conversation, worker.run = Conversation("claude", "claude"), Run(1, Phase.LIVE)
     project.git("worktree", "add", "-qb", worker.branch, worker.files.worktree)
     common = str(project.repo.common)
-    worker.files.write_card(Card(task.key, task.serial, str(project.root), common, worker.branch, "sprint/s", [], ""))
+    worker.files.write_assignment(
+        Assignment(task.key, task.serial, str(project.root), common, worker.branch, "sprint/s", [], "")
+    )
     put(supervisor.store, task, Running())
     transcript = worker.files.path / "transcript.jsonl"
     message = {"id": name, "model": "claude-opus-5-6", "usage": {"input_tokens": 10, "output_tokens": 5}}

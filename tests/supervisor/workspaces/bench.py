@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import Assignment, WorkerFolder
 from devspace.supervisor.system.git import GitError
 from devspace.supervisor.system.repo import private_dir
 from devspace.supervisor.workspaces import commits, snapshots, transfer, worktree
@@ -25,20 +25,24 @@ class Bench:
         self.folder = WorkerFolder(project.sandbox.path / parent / name)
         self.tree = self.folder.worktree
         self.key, self.branch = f"s/{name}", f"devspace/s/{name}"
-        self.card = Card(self.key, 1, str(project.root), str(self.repo.common), self.branch, "sprint/s", [], "")
+        self.assignment = Assignment(
+            self.key, 1, str(project.root), str(self.repo.common), self.branch, "sprint/s", [], ""
+        )
         self.env, self._stamps = project.env, None
 
     def open(self):
         private_dir(self.folder.path)
         if self.confined:
             confinement.confine(self.repo, self.folder, Config(), self.project.env)
-        self.folder.write_card(self.card)
+        self.folder.write_assignment(self.assignment)
         self.anew = worktree.ensure(self.repo, self.folder, self.branch, "refs/heads/sprint/s", self.copy)
         return self
 
     def guard(self):
         base = self.project.env | {"PATH": f"{self.folder.bin}{os.pathsep}{self.project.env['PATH']}"}
-        self.env = base | install(self.folder, self.card, base) | {"REAL": REAL_GIT, "MAIN": str(self.project.root)}
+        self.env = (
+            base | install(self.folder, self.assignment, base) | {"REAL": REAL_GIT, "MAIN": str(self.project.root)}
+        )
         return self
 
     def attempt(self, script):

@@ -4,7 +4,7 @@ import subprocess
 
 from devspace.supervisor.config.schema import Config, GateSettings
 from devspace.supervisor.gate.checks import Checker, Setting
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import Assignment, WorkerFolder
 from devspace.supervisor.workspaces import commits, snapshots, transfer
 from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.sandbox.confinement import wrap
@@ -19,9 +19,11 @@ class Place:
         self.folder = WorkerFolder(project.repo.data_dir / "workers/s" / name)
         self.tree = self.folder.worktree
         self.workspace = Workspace(project.repo, self.folder, Config(**settings))
-        card = Card(f"s/{name}", 1, str(project.root), str(project.repo.common), self.branch, "main", [], "")
+        assignment = Assignment(
+            f"s/{name}", 1, str(project.root), str(project.repo.common), self.branch, "main", [], ""
+        )
         self.workspace.confine(confined, project.env | (env or {}))
-        self.workspace.open(card, project.git("rev-parse", "main"))
+        self.workspace.open(assignment, project.git("rev-parse", "main"))
         self.env = self.workspace.environment(project.env | (env or {}), {})
 
     def start_set_up(self):

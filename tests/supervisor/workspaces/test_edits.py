@@ -6,7 +6,7 @@ from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.registry import adapter_for
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.runs.agent import Agent
-from devspace.supervisor.system.folder import Card, WorkerFolder
+from devspace.supervisor.system.folder import Assignment, WorkerFolder
 
 PATCH = "*** Begin Patch\n{}\n+x\n*** End Patch"
 CALLS = [
@@ -29,7 +29,7 @@ def test_an_edit_tool_stays_out_of_other_checkouts(project, cli, event, tool, ar
     project.git("worktree", "add", "-q", "--detach", str(linked))
     folder = WorkerFolder(repo.data_dir / "workers/s/T-1")
     project.git("worktree", "add", "-q", "--detach", str(folder.worktree))
-    folder.write_card(Card("s/T-1", 1, str(repo.root), str(repo.common), "b", "sprint/s", [], ""))
+    folder.write_assignment(Assignment("s/T-1", 1, str(repo.root), str(repo.common), "b", "sprint/s", [], ""))
     (folder.worktree / "link").symlink_to(repo.root)
     session = Session("s/T-1", folder.path, folder.worktree, repo.root, repo.common, None, (), Config(), {})
     agent = Agent(adapter_for(cli, Config()), session)

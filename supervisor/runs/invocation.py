@@ -15,8 +15,8 @@ _SUPERVISOR = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
-class Orders:
-    """They hold the environment, so they go over the socket and never to a disk or a command line."""
+class Invocation:
+    """It holds the environment, so it goes over the socket and never to a disk or a command line."""
 
     argv: list[str]
     cwd: str
