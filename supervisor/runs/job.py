@@ -19,13 +19,13 @@ from devspace.supervisor.agents.events import Event, Kind, Tool
 from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.config.subjects import task_subject
 from devspace.supervisor.core.store import connect, read_sprint, write_log
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.runs import threads
 from devspace.supervisor.runs.agent import Agent
 from devspace.supervisor.runs.headless import Attempt, Clock, Outcome, PipedRun, Stopped, job_socket, out_of_allowance
 from devspace.supervisor.runs.invocation import Invocation
+from devspace.supervisor.runs.job_message import first_accepted, job_messages
 from devspace.supervisor.runs.registry import RunningJob, registered
 from devspace.supervisor.runs.slots import Slot, take_home, take_slot
 from devspace.supervisor.runs.threads import Thread, Ticket
@@ -232,6 +232,7 @@ class _JobRun:
         sprint = (read_sprint(db, job.sprint) or Sprint(job.sprint, "", None, "", None, "")) if job.sprint else None
         self.allowance = Allowance(db, payer, config, cap, sprint)
         self.environment: dict[str, str] = {}
+        self._messages = job_messages(config.gate.message, thread.name, label, job.prompt)
         self._tried: list[str] = []
         self._held: list[Event] = []
         self._saved: Thread | None = None
@@ -302,6 +303,7 @@ class _JobRun:
                 self.environment = self.workspace.environment(self.job.environment, {"DEVSPACE_TASK": self.label})
                 if not self.job.read_only:
                     self.mirror.set_up(lambda: self._set_up(pipes()))
+                    self._messages = [first_accepted(self._messages, self.workspace)]
             (self.tree / self.thread.subfolder).mkdir(parents=True, exist_ok=True)
             before = None if self.job.read_only else marks.mark(self.tree, self.thread.in_place)
             yield
@@ -321,9 +323,7 @@ class _JobRun:
             if self.thread.in_place:
                 return
             gate = self.workspace.config.gate
-            subject = secrets.mask(one_line(self.job.prompt, 70))
-            subject = task_subject(gate.message, self.thread.name, self.label, subject) if gate.message else subject
-            if self.mirror.close(f"{subject}\n\nDevspace-Job: {self.label}\n"):
+            if self.mirror.close(self._messages[0]):
                 made = left_out.find(self.folder)
                 result.branch, result.left_out = self.mirror.branch, sorted(made.work + made.built)
                 self.mirror.sign(Committer(self.repo.git, self.job.environment, gate.timeout))

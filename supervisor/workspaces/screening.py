@@ -56,11 +56,14 @@ def screen(index: Index, tree: str, parents: Sequence[str]) -> None:
         )
 
 
-def run_hooks(index: Index, message: str, environment: Environment, strict: bool = False) -> str:
+def run_hooks(
+    index: Index, message: str, environment: Environment, strict: bool = False, only_message: bool = False
+) -> str:
     """Raises CommitRefused, or returns the message to commit with. Hooks may have changed it, and the index."""
     draft, env = index.file.with_name("COMMIT_EDITMSG"), without_repository(environment())
     env |= index.git.identity() | {"GIT_INDEX_FILE": str(index.file), "GIT_EDITOR": ":"}
-    _run_hook(index, "pre-commit", [], env)
+    if not only_message:
+        _run_hook(index, "pre-commit", [], env)
     for hook, *arguments in (("prepare-commit-msg", str(draft), "message"), ("commit-msg", str(draft))):
         nofollow.write(draft, message.rstrip("\n") + "\n")
         # The message is ours, so no worker could put right what these two hold against it. The gate sees to

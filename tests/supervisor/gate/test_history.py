@@ -181,7 +181,7 @@ def test_an_agent_commits_though_no_signer_answers_and_its_job_is_signed_later(p
 
 
 def test_a_job_whose_message_is_refused_keeps_its_work(project):
-    script(project.repo.common / "hooks/commit-msg", COMMIT_MSG)
+    script(project.repo.common / "hooks/commit-msg", f"test -e a || exit 0; {COMMIT_MSG}")
     project.shell_agent("echo x > a")
     failed = project.devspace("exec", "Add a", expect=1)
     said = failed.stdout + failed.stderr

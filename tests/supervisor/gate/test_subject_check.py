@@ -31,3 +31,22 @@ def test_a_hook_that_takes_the_subject_is_asked_once(project):
     project.shell_agent(WAITS)
     assert not any("hook" in project.devspace("spawn", "Work").stdout for _ in range(2))
     assert (project.sandbox.path / "asked").read_text() == "A-1: Add an example\n"
+
+
+def test_a_job_takes_a_usual_subject_that_the_hook_takes(project):
+    script(project.repo.common / "hooks/commit-msg", COMMIT_MSG)
+    project.shell_agent("echo x > a")
+    project.devspace("exec", "--thread", "t", "Fix the parser")
+    assert project.git("log", "--format=%s", "--branches", "^main") == "fix: fix the parser"
+
+
+@pytest.mark.trial
+@pytest.mark.parametrize(("hook", "gate"), [("echo not conventional; exit 1", {}), (COMMIT_MSG, {"message": "$title"})])
+def test_a_job_that_could_not_be_committed_does_not_start(project, hook, gate):
+    script(project.repo.common / "hooks/commit-msg", hook)
+    project.configure(gate=gate)
+    project.shell_agent('touch "$OUT/spent"')
+    failed = project.devspace("exec", "Add a", expect=1)
+    assert all(words in failed.stdout + failed.stderr for words in ("not conventional", "gate.message", "--read-only"))
+    assert not (project.sandbox.path / "spent").exists() and project.git("branch") == "* main"
+    project.devspace("exec", "--read-only", "Explain a")
