@@ -12,8 +12,6 @@ result whose size is drawn from a log-normal distribution (median 3 kB) and whic
 
 import json
 import random
-import resource
-import sqlite3
 import statistics
 import subprocess
 import sys
@@ -22,8 +20,9 @@ import time
 import uuid
 from pathlib import Path
 
+from benchmarks._cold_read import read_cold
 from devspace.supervisor.spend.prices import kept_file
-from tests.supervisor.agents.claude.transcripts import OPUS, Reader, encoded, reply
+from tests.supervisor.agents.claude.transcripts import OPUS, encoded, reply
 
 CCUSAGE = "ccusage@20.0.20"
 ROOT = Path(__file__).resolve().parents[1]
@@ -52,15 +51,6 @@ def write_transcript(home, megabytes):
     return folder
 
 
-def read_cold(folder):
-    (state := folder / str(uuid.uuid4()) / "devspace").mkdir(parents=True)
-    db = sqlite3.connect(state / "state.db", isolation_level=None)
-    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-    reader = Reader(folder, db=db)
-    reader.hook("SessionStart", source="resume")
-    return reader
-
-
 def one_more_line(reader, number):
     reader.append(reply(f"new_{number}"))
     began = time.perf_counter()
@@ -83,7 +73,7 @@ def forget_price():
 
 
 def cold_process(folder, before=forget_price):
-    return best_of_five([sys.executable, "-m", "benchmarks.transcripts", str(folder)], before=before)
+    return best_of_five([sys.executable, "-m", "benchmarks._cold_read", str(folder)], before=before)
 
 
 def ccusage(home):
@@ -124,11 +114,5 @@ def main():
     return 0 if all(met) else 1
 
 
-def measured_process(folder):
-    totals = read_cold(folder).totals()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(json.dumps({"tokens": totals.tokens, "turns": totals.turns, "peak": peak}))
-
-
 if __name__ == "__main__":
-    sys.exit(measured_process(Path(sys.argv[1])) if sys.argv[1:] else main())
+    sys.exit(main())

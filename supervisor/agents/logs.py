@@ -13,19 +13,23 @@ import msgspec
 
 Json = dict[str, Any]
 
-_MOST_TOKENS = 10**10
+MOST_TOKENS = 10**10
 _LATEST = 2**33
-_WHOLE = msgspec.json.Decoder()
+_LINE_BREAK = ord("\n")
 
 
-def new_records(
-    path: Path | str, offsets: Json, wanted: tuple[bytes, ...] = (), decoder: msgspec.json.Decoder[Any] = _WHOLE
-) -> Iterator[Json]:
-    """Yields each new object, holding one line in memory. With nothing new, this costs one `stat`.
+def new_records(path: Path | str, offsets: Json, wanted: tuple[bytes, ...] = ()) -> Iterator[Json]:
+    """The objects in `new_lines`, passing over a damaged one. With `wanted`, only lines that contain one of those."""
+    for line in new_lines(path, offsets):
+        if (not wanted or any(map(line.__contains__, wanted))) and (record := parse(line)):
+            yield record
 
-    `offsets` belongs in `Session.memory`, and moves as lines are taken. With `wanted`, only lines that contain one of
-    those strings are parsed. A half-written line waits for its end, and a damaged one is passed over.
-    A file that was replaced or cut short is read again from its start, so what is made of a record must be idempotent.
+
+def new_lines(path: Path | str, offsets: Json) -> Iterator[bytes]:
+    """Holds one line in memory. With nothing new, this costs one `stat`.
+
+    `offsets` belongs in `Session.memory`, and moves as lines are taken. A half-written line waits for its end.
+    A file that was replaced or cut short is read again from its start, so what is made of a line must be idempotent.
     """
     key = str(path)
     try:
@@ -42,17 +46,16 @@ def new_records(
     with file:
         file.seek(offset)
         for line in file:
-            if not line.endswith(b"\n"):
+            if line[-1] != _LINE_BREAK:
                 return
             place[1] += len(line)
-            if (not wanted or any(map(line.__contains__, wanted))) and (record := parse(line, decoder)):
-                yield record
+            yield line
 
 
-def parse(line: str | bytes, decoder: msgspec.json.Decoder[Any] = _WHOLE) -> Json:
-    """Empty for anything but a JSON object. A `decoder` of a TypedDict saves the time of the keys that it lacks."""
+def parse(line: str | bytes) -> Json:
+    """Empty for anything but a JSON object."""
     try:
-        return as_object(decoder.decode(line))
+        return as_object(msgspec.json.decode(line))
     except (msgspec.DecodeError, ValueError, RecursionError):
         # msgspec refuses half of a surrogate pair, which a CLI writes when it cuts text short. The line still counts.
         with contextlib.suppress(ValueError, RecursionError):
@@ -81,7 +84,7 @@ def as_text(value: object) -> str:
 def token_count(usage: Mapping[str, object], name: str) -> int:
     """Zero for a count that is missing or makes no sense."""
     value = usage.get(name)
-    return value if type(value) is int and 0 < value < _MOST_TOKENS else 0
+    return value if type(value) is int and 0 < value < MOST_TOKENS else 0
 
 
 def timestamp(value: object) -> float:

@@ -341,9 +341,8 @@ class _JobRun:
             end_all(str(self.folder.path))
             payer = self.allowance.payer
             payer = payer if self.job.account else replace(payer, task=self.thread.jobs[-1])
-            for event in self.adapter.follow(self._session(Path(self.thread.home) if self.thread.home else None)):
-                if event.usage:
-                    record(self.db, payer, event.usage, self.config.prices)
+            events = self.adapter.follow(self._session(Path(self.thread.home) if self.thread.home else None))
+            record(self.db, payer, [event.usage for event in events if event.usage], self.config.prices)
 
     def _set_up(self, pipes: PipedRun) -> None:
         if not (command := self.workspace.set_up_command()):

@@ -7,10 +7,12 @@ task that `watch` took, whose usage its daily cap counts.
 
 import contextlib
 import functools
+import itertools
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -18,11 +20,16 @@ from devspace.supervisor.core.issue import Taken
 from devspace.supervisor.core.schema import AMOUNTS
 from devspace.supervisor.core.store import read_record
 
-Row = Sequence[object]
+Row = Sequence[Any]
 
 _WIDTH = 9 + len(AMOUNTS)
-INSERT = f"INSERT INTO usage VALUES ({', '.join('?' * _WIDTH)})"
+_VALUES = f"({', '.join('?' * _WIDTH)})"
 _RESTORED = "spend restored"
+_ENCODER = msgspec.json.Encoder()
+
+
+def insertion(rows: int) -> str:
+    return f"INSERT INTO usage VALUES {', '.join([_VALUES] * rows)}"
 
 
 def backup_file(common: Path) -> Path:
@@ -36,9 +43,11 @@ def back_up(db: sqlite3.Connection, rows: Iterable[Row | str]) -> None:
     with contextlib.suppress(OSError):
         descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
-            for row in rows:
+            rows = iter(rows)
+            # Whole lines in one write, since a job may be appending too.
+            while lines := _ENCODER.encode_lines(list(itertools.islice(rows, 500))):
                 # The break comes first, so that a line that was cut short does not spoil the next.
-                os.write(descriptor, b"\n" + msgspec.json.encode(row))
+                os.write(descriptor, b"\n" + lines[:-1])
         finally:
             os.close(descriptor)
 
@@ -72,7 +81,7 @@ def _load(db: sqlite3.Connection, file: Path) -> set[str]:
                     watched.add(row)
     db.execute("SAVEPOINT loading")
     try:
-        db.executemany(f"{INSERT} ON CONFLICT (id) DO NOTHING", rows.values())
+        db.executemany(f"{insertion(1)} ON CONFLICT (id) DO NOTHING", rows.values())
         if watched:
             taken = read_record(db, Taken) or Taken()
             taken.watched += sorted(watched.difference(taken.watched))

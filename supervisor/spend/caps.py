@@ -47,8 +47,8 @@ class Allowance(Struct, frozen=True):
     cap: Cap
     sprint: Sprint | None
 
-    def spend(self, usage: Usage) -> None:
-        record(self.db, self.payer, usage, self.config.prices)
+    def spend(self, *usages: Usage) -> None:
+        record(self.db, self.payer, usages, self.config.prices)
 
     def spent(self) -> Totals:
         serial = self.payer.serial

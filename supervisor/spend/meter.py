@@ -1,19 +1,23 @@
 """Records what each model response used and cost, once."""
 
+import itertools
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
 
 from devspace.supervisor.config.schema import Price
-from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO
+from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO, PAYER
 from devspace.supervisor.spend import backup
+from devspace.supervisor.spend.backup import Row
 from devspace.supervisor.spend.prices import cost, has_price
 
-_STORED = f"SELECT model, time, reported_cost, {', '.join(KINDS)} FROM usage WHERE id = ?"
-_SAVE = f"""{backup.INSERT}
-    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in AMOUNTS)}"""
+_BATCH = 40
+"""Responses that are looked up, stored and backed up together. An old SQLite takes 999 values in a statement."""
+_FIRST_AMOUNT = len(("id", "time", *PAYER))
+_NO_COSTS = [0] * len(KINDS)
+_OR_UPDATE = f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in AMOUNTS)}"
 _REPRICE = f"UPDATE usage SET {', '.join(f'{kind}_cost = ?' for kind in KINDS)}, unpriced = 0 WHERE id = ?"
 
 
@@ -52,22 +56,37 @@ class Payer:
     """Above 0 after a hand-back."""
 
 
-def record(db: sqlite3.Connection, payer: Payer, usage: Usage, prices: Mapping[str, Price]) -> None:
+def record(db: sqlite3.Connection, payer: Payer, usages: Sequence[Usage], prices: Mapping[str, Price]) -> None:
     """A response that is seen again stays with its first payer, at its largest size."""
-    model, time, tokens = usage.model, usage.time, usage.tokens
-    reported = round((usage.usd or 0) * NANO)
-    if stored := db.execute(_STORED, (usage.id,)).fetchone():
-        model, time = stored[:2]
-        if usage.usd is None:
-            tokens = [max(pair) for pair in zip(tokens, stored[3:], strict=True)]
-        if (reported, *tokens) == stored[2:]:
-            return
-    nothing = [0] * len(KINDS)
-    costs = nothing if usage.usd is not None and not any(tokens) else cost(model, time, tokens, prices)
-    who = (payer.serial or 0, payer.sprint, payer.task, payer.role, payer.agent, payer.attempt, model)
-    row = (usage.id, time, *who, *tokens, *(costs or nothing), reported, usage.usd is None, costs is None)
-    db.execute(_SAVE, row)
-    backup.back_up(db, [db.execute("SELECT * FROM usage WHERE id = ?", (usage.id,)).fetchone() if stored else row])
+    who = (payer.serial or 0, payer.sprint, payer.task, payer.role, payer.agent, payer.attempt)
+    for start in range(0, len(usages), _BATCH):
+        batch = usages[start : start + _BATCH]
+        query = f"SELECT * FROM usage WHERE id IN ({', '.join('?' * len(batch))})"
+        known = {row[0]: row for row in db.execute(query, [usage.id for usage in batch])}
+        changed = {}
+        for usage in batch:
+            if row := _row(usage, who, known.get(usage.id), prices):
+                changed[usage.id] = known[usage.id] = row
+        if changed:
+            db.execute(f"{backup.insertion(len(changed))} {_OR_UPDATE}", [*itertools.chain(*changed.values())])
+            backup.back_up(db, changed.values())
+
+
+def _row(usage: Usage, who: Row, earlier: Row | None, prices: Mapping[str, Price]) -> Row | None:
+    """As the table `usage` has it. None if the `earlier` row says as much."""
+    time, model, tokens, is_turn = usage.time, usage.model, usage.tokens, usage.usd is None
+    reported = round(usage.usd * NANO) if usage.usd else 0
+    if earlier:
+        time, *who, model = earlier[1:_FIRST_AMOUNT]
+        stored = dict(zip(AMOUNTS, earlier[_FIRST_AMOUNT:], strict=True))
+        counted = [stored[kind] for kind in KINDS]
+        if is_turn:
+            tokens = [*map(max, tokens, counted)]
+        if (tokens, reported) == (counted, stored["reported_cost"]):
+            return None
+    costs = cost(model, time, tokens, prices) if is_turn or any(tokens) else _NO_COSTS
+    # Not as booleans, which sqlite3 takes far longer to bind.
+    return (usage.id, time, *who, model, *tokens, *(costs or _NO_COSTS), reported, int(is_turn), int(costs is None))
 
 
 def bring_up_to_date(db: sqlite3.Connection, prices: Mapping[str, Price]) -> None:

@@ -1,14 +1,15 @@
 """What tokens cost: the configuration's price for the model, or else that of genai-prices."""
 
-import calendar
 import contextlib
 import functools
 import gc
 import hashlib
 import importlib.util
 import json
+import os
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -35,19 +36,16 @@ FAST = ":fast"
 FLEX = ":flex"
 """Likewise for OpenAI's cheaper, slower service tier."""
 _VARIANTS = {FAST: {"speed": "fast", "service_tier": "priority"}, FLEX: {"service_tier": "flex"}}
+_looking_up: dict[str, threading.Lock] = {}
 
 
 def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Price]) -> list[int] | None:
     """One request's cost for each of `schema.KINDS`, in billionths of a dollar. None for an unknown model."""
-    price = prices.get(model)
-    rates = (
-        _rates(*msgspec.structs.astuple(price)) if price else _list_rates(model, time, prompt=sum(tokens) - tokens[1])
-    )
-    return (
-        None
-        if rates is None
-        else [round(count * rate * (NANO / 1_000_000)) for count, rate in zip(tokens, rates, strict=True)]
-    )
+    if price := prices.get(model):
+        rates = _rates(*msgspec.structs.astuple(price))
+    elif not (rates := _list_rates(model, time, prompt=sum(tokens) - tokens[1])):
+        return None
+    return [round(count * rate * (NANO / 1_000_000)) for count, rate in zip(tokens, rates, strict=True)]
 
 
 def has_price(model: str, prices: Mapping[str, Price]) -> bool:
@@ -74,12 +72,16 @@ def _rates(
     return [input, output, read, write, write if cache_write_1h is None else cache_write_1h]
 
 
-def _list_rates(model: str, time: float, prompt: int) -> Rates | None:
+def _list_rates(model: str, time: float, prompt: int) -> Rates:
+    """Empty where no price is listed."""
     for since, slots in _listed(model):
         if time >= since:
             # Past a tier's start, the whole request pays that tier's rate.
-            return next((rates for start, rates in slots[int(time % _DAY // _SLOT)] if prompt > start), None)
-    return None
+            for start, rates in slots[int(time) % _DAY // _SLOT]:
+                if prompt > start:
+                    return rates
+            break
+    return []
 
 
 @functools.cache
@@ -87,12 +89,14 @@ def _listed(model: str) -> Schedule:
     """Asked of another process, since the library would keep 19 MB in this one all night. That takes 0.25 s, so the
     answer is kept for the next supervisor or job."""
     file = kept_file(model)
-    with contextlib.suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(file.read_bytes(), type=Schedule)
-    argv = [sys.executable, "-E", "-P", "-m", __name__]
-    answer = subprocess.run(argv, input=json.dumps(model).encode(), stdout=subprocess.PIPE, check=True, cwd="/").stdout
-    with contextlib.suppress(OSError):
-        file.write_bytes(answer)  # Half of it does not decode, and so is asked for again.
+    # Workers that start together would each start such a process.
+    with _looking_up.setdefault(model, threading.Lock()):
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(file.read_bytes(), type=Schedule)
+        argv, question = [sys.executable, "-E", "-P", "-m", __name__], json.dumps(model).encode()
+        answer = subprocess.run(argv, input=question, stdout=subprocess.PIPE, check=True, cwd="/").stdout
+        with contextlib.suppress(OSError):
+            file.write_bytes(answer)  # Half of it does not decode, and so is asked for again.
     return msgspec.json.decode(answer, type=Schedule)
 
 
@@ -110,7 +114,9 @@ def _look_up(model: str) -> Schedule:
 
     conditional = [*(known.prices if isinstance(known.prices, list) else ()), *(known.price_variants or ())]
     dates = filter(None, (getattr(price.constraint, "start_date", None) for price in conditional))
-    starts = sorted({0, *(calendar.timegm(date.timetuple()) for date in dates)}, reverse=True)
+    starts = sorted(
+        {0, *(int(datetime.combine(date, datetime.min.time(), UTC).timestamp()) for date in dates)}, reverse=True
+    )
     return [(since, [tiers(since + second) for second in range(0, _DAY, _SLOT)]) for since in starts]
 
 
@@ -142,4 +148,5 @@ def _rate_above(start: int, price: Any) -> Any:
 
 if __name__ == "__main__":
     gc.disable()  # The price list is thousands of objects, and no garbage.
-    print(json.dumps(_look_up(json.load(sys.stdin))))
+    print(json.dumps(_look_up(json.load(sys.stdin))), flush=True)
+    os._exit(0)  # Nor is it worth taking apart.

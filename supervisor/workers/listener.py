@@ -109,9 +109,7 @@ class Listener:
         if not reading.usage:
             return
         config = self.ctx.config(task.sprint)
-        allowance = caps.task_allowance(self.store, task, config)
-        for usage in reading.usage:
-            allowance.spend(usage)
+        caps.task_allowance(self.store, task, config).spend(*reading.usage)
         task.begun.run.progress_at, task.begun.setbacks.rate_limits = time.time(), 0
         caps.warn(self.store, task, config)
 

@@ -6,24 +6,13 @@ import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypedDict
-
-import msgspec
 
 from devspace.supervisor.agents.adapter import Session
+from devspace.supervisor.agents.claude.entries import Block, Message, entries
 from devspace.supervisor.agents.claude.home import private_home, transcripts_of
 from devspace.supervisor.agents.claude.usage import Run, amount, is_billed, reply_usage, running_total
 from devspace.supervisor.agents.events import Usage
-from devspace.supervisor.agents.logs import (
-    Json,
-    as_object,
-    as_objects,
-    as_text,
-    new_records,
-    parse,
-    timestamp,
-    token_count,
-)
+from devspace.supervisor.agents.logs import Json, as_object, as_text, new_lines, parse, timestamp, token_count
 from devspace.supervisor.spend.totals import UNKNOWN_MODEL
 
 STATUS_FILE = "claude-status.json"
@@ -31,35 +20,6 @@ _INTERRUPTION = "[Request interrupted by user"
 _LONGEST_FLUSH = 0.5
 _MISSING_AFTER = 4
 """An agent's turns with no reply logged, after which they are not late but missing."""
-
-
-class _Block(TypedDict, total=False):
-    type: Any
-    id: Any
-    text: Any
-
-
-class _Message(TypedDict, total=False):
-    id: Any
-    model: Any
-    usage: Any
-    content: list[_Block] | str
-
-
-class _Line(TypedDict, total=False):
-    """All that is read of a line. Most of a transcript is the output of tools, which is never decoded."""
-
-    type: Any
-    subtype: Any
-    timestamp: Any
-    message: _Message
-    isApiErrorMessage: Any
-    quotaLimits: Any
-    totalCostUSD: Any
-    modelUsage: Any
-
-
-_LINE = msgspec.json.Decoder(_Line)
 
 
 def status_file(session: Session) -> Path:
@@ -139,9 +99,9 @@ def _new_usage(session: Session) -> Iterator[Usage]:
         if run and not starting:
             _read_status(status_file(session), conversation, run)
         for file in _files(notes["path"]):
-            for usage in _read(file, offsets, notes, run):
+            if replies := list(_read(file, offsets, notes, run)):
                 session.memory.update(unlogged_turns={}, logs_nothing=False)
-                yield usage
+                yield from replies
         if run:
             yield from run.unlogged()
         if starting:
@@ -166,42 +126,43 @@ def _files(transcript: str) -> Iterator[str]:
 
 
 def _read(file: str, offsets: Json, notes: Json, run: Run | None) -> Iterator[Usage]:
-    main, name, previous = file == notes["path"], file.rpartition("/")[2], None
-    for record in new_records(file, offsets, decoder=_LINE):
-        kind, message = record.get("type"), as_object(record.get("message"))
+    main, name, previous = file == notes["path"], file.rpartition("/")[2], Message()
+    for entry in entries(new_lines(file, offsets)):
+        kind, message = entry.type, entry.message
         if kind == "assistant" and is_billed(message):
-            _note_call(notes.setdefault("calls", {}).setdefault(name, []), message)
+            for block in message.blocks:
+                if block.type == "tool_use":
+                    _note_call(notes.setdefault("calls", {}).setdefault(name, []), message.id, as_text(block.id))
             # Each block of a reply has a line of its own, mostly with the same counts.
-            if previous == (previous := (message["id"], message["usage"])):
+            if message.id == previous.id and message.usage == previous.usage:
                 continue
-            usage = reply_usage(message, timestamp(record.get("timestamp")))
+            usage, previous = reply_usage(message, timestamp(entry.timestamp)), message
             if main:
                 notes["replied"] = usage.time
                 notes.pop("error", None)
             if run:
                 run.log(name, usage)
             yield usage
-        elif run and record.get("subtype") == "compact_boundary":
+        elif run and entry.subtype == "compact_boundary":
             run.notes["compacted"] = True
-        elif main and record.get("isApiErrorMessage"):
-            notes["error"] = token_count(as_object(record.get("quotaLimits")), "resetsAt")
-        elif main and kind == "user" and any(map(_is_interruption, as_objects(message.get("content")))):
-            notes["interrupted"] = timestamp(record.get("timestamp"))
+        elif main and entry.is_api_error_message:
+            notes["error"] = token_count(as_object(entry.quota_limits), "resetsAt")
+        elif main and kind == "user" and any(map(_is_interruption, message.blocks)):
+            notes["interrupted"] = timestamp(entry.timestamp)
         elif main and kind == "cost-state":
-            notes["total"] = running_total(record)
+            notes["total"] = running_total(entry)
             if run:
                 run.notes["closing"] = notes["total"]
 
 
-def _note_call(recent: list[list[str]], reply: Json) -> None:
+def _note_call(recent: list[list[str]], reply: str, call: str) -> None:
     """Keep one tool call from each of a file's last two replies that made any."""
-    for block in as_objects(reply.get("content")):
-        if block.get("type") == "tool_use" and (not recent or recent[-1][0] != reply["id"]):
-            recent[:] = [*recent[-1:], [reply["id"], as_text(block.get("id"))]]
+    if not recent or recent[-1][0] != reply:
+        recent[:] = [*recent[-1:], [reply, call]]
 
 
-def _is_interruption(block: Json) -> bool:
-    return as_text(block.get("text")).startswith(_INTERRUPTION)
+def _is_interruption(block: Block) -> bool:
+    return as_text(block.text).startswith(_INTERRUPTION)
 
 
 def _read_status(path: Path, conversation: str, run: Run) -> None:

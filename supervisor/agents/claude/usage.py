@@ -10,8 +10,9 @@ Both are worked out again whenever an input changes, under the same ids, so the 
 import time
 from collections.abc import Iterator, Mapping
 
+from devspace.supervisor.agents.claude.entries import NO_COUNTS, Entry, Message, storable
 from devspace.supervisor.agents.events import Usage
-from devspace.supervisor.agents.logs import Json, as_object, as_text, token_count
+from devspace.supervisor.agents.logs import Json, as_object, token_count
 from devspace.supervisor.core.schema import KINDS, NANO
 from devspace.supervisor.spend.prices import FAST, cost
 
@@ -20,42 +21,39 @@ Tokens = list[int]
 _NOTHING = [0] * len(KINDS)
 
 
-def is_billed(message: Json) -> bool:
+def is_billed(message: Message) -> bool:
     """Not so one that the CLI has made up, to show an error."""
-    return (
-        bool(as_object(message.get("usage")) and as_text(message.get("id"))) and message.get("model") != "<synthetic>"
-    )
+    return message.id != "" and message.model != "<synthetic>" and message.usage != NO_COUNTS
 
 
-def reply_usage(message: Json, when: float) -> Usage:
-    usage = message["usage"]
-    split = as_object(usage.get("cache_creation"))
-    write_1h = token_count(split, "ephemeral_1h_input_tokens")
-    write_5m = token_count(usage, "cache_creation_input_tokens") - write_1h
+def reply_usage(message: Message, when: float) -> Usage:
+    usage, split = message.usage, message.usage.cache_creation
+    write_1h = split.ephemeral_1h_input_tokens or 0
+    write_5m = (usage.cache_creation_input_tokens or 0) - write_1h
     return Usage(
-        _storable(message["id"]),
-        _storable(as_text(message.get("model")) or "unknown") + (FAST if usage.get("speed") == "fast" else ""),
+        message.id,
+        (message.model or "unknown") + (FAST if usage.speed == "fast" else ""),
         when,
-        token_count(usage, "input_tokens"),
-        token_count(usage, "output_tokens"),
-        token_count(usage, "cache_read_input_tokens"),
-        max(write_5m, token_count(split, "ephemeral_5m_input_tokens")),
+        usage.input_tokens or 0,
+        usage.output_tokens or 0,
+        usage.cache_read_input_tokens or 0,
+        max(write_5m, split.ephemeral_5m_input_tokens or 0),
         write_1h,
     )
 
 
-def running_total(record: Json) -> Json:
+def running_total(entry: Entry) -> Json:
     """From a `cost-state` line."""
     models: dict[str, Tokens] = {}
-    for model, value in as_object(record.get("modelUsage")).items():
+    for model, value in as_object(entry.model_usage).items():
         used = as_object(value)
         write_1h = token_count(used, "cacheCreationEphemeral1hInputTokens")
         write_5m = max(0, token_count(used, "cacheCreationInputTokens") - write_1h)
         plain = [token_count(used, name) for name in ("inputTokens", "outputTokens", "cacheReadInputTokens")]
         # "[1m]" asks for the long context window. Replies name the model without it.
-        name = _storable(model.partition("[")[0])
+        name = storable(model.partition("[")[0])
         models[name] = _add(models.get(name, _NOTHING), [*plain, write_5m, write_1h])
-    return {"usd": amount(record.get("totalCostUSD")), "models": models}
+    return {"usd": amount(entry.total_cost), "models": models}
 
 
 def amount(value: object) -> float:
@@ -70,7 +68,7 @@ class Run:
 
     @classmethod
     def begin(cls, name: str, opening: Json | None) -> "Run":
-        notes = {"name": name, "opening": opening or running_total({}), "closing": None, "compacted": False}
+        notes = {"name": name, "opening": opening or running_total(Entry()), "closing": None, "compacted": False}
         return cls(notes | {"logged": {}, "last": {}, "list_cost": 0, "latest": [], "status": None, "reported": {}})
 
     def log(self, file: str, usage: Usage) -> None:
@@ -123,10 +121,6 @@ class Run:
             unlogged[model] = [min(pair) for pair in zip(excess, left, strict=True)]
             left = _less(left, unlogged[model])
         return unlogged
-
-
-def _storable(name: str) -> str:
-    return name.encode(errors="replace").decode()
 
 
 def _add(one: Tokens, other: Tokens) -> Tokens:

@@ -223,10 +223,10 @@ def test_each_machine_counts_what_the_others_spent(machines):
     rigs = machines()
     for rig, usd in zip(rigs, (1.5, 4.0), strict=True):
         payer = Payer("s", "T-1", rig.task.serial, "worker", "claude")
-        record(rig.store.db, payer, Usage("response", "model", time.time(), usd=usd), {})
+        record(rig.store.db, payer, [Usage("response", "model", time.time(), usd=usd)], {})
     both(rigs, lambda: [rig.sprint.remote_usd for rig in rigs] == [4.0, 1.5])
     assert not any(rig.sprint.remote_is_estimate for rig in rigs)
-    record(rig.store.db, payer, Usage("unpriced", "mystery", time.time(), input=1_000_000), {})
+    record(rig.store.db, payer, [Usage("unpriced", "mystery", time.time(), input=1_000_000)], {})
     both(rigs, lambda: rigs[0].sprint.remote_usd == 19)
     assert [spent_dollars(on_all_machines(Totals(), rig.sprint)) for rig in rigs] == ["~$19.00", "$1.50"]
 

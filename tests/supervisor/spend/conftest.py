@@ -29,6 +29,6 @@ def spend(store):
 
     def spend(task, model="claude-opus-5-6", attempt=0, ago=0, **tokens):
         usage = Usage(f"r{next(numbers)}", model, time.time() - ago, **tokens)
-        record(store.db, Payer(task.sprint, task.id, task.serial, "worker", "claude", attempt), usage, {})
+        record(store.db, Payer(task.sprint, task.id, task.serial, "worker", "claude", attempt), [usage], {})
 
     return spend

@@ -1,7 +1,10 @@
+import itertools
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from unittest import mock
 
 import genai_prices
 import pytest
@@ -42,8 +45,11 @@ def test_sums_match_the_responses_however_often_and_in_whatever_order_they_are_s
     final = {f"r{number}": chance.randrange(1, 5000) for number in range(60)}
     sightings = [(name, size) for name, full in final.items() for size in (0, 1, full, full)]
     chance.shuffle(sightings)
-    for name, size in sightings:
-        record(store.db, chance.choice(payers), Usage(name, "m", 1e9, output=size), {"m": Price(1, 10)})
+    paying = itertools.cycle(payers)
+    while sightings:
+        together = [sightings.pop() for _ in sightings[: chance.choice([1, 1, 3, 90])]]
+        usages = [Usage(name, "m", 1e9, output=size) for name, size in together]
+        record(store.db, next(paying), usages, {"m": Price(1, 10)})
 
     total = sprint_totals(store.db, "s")
     assert (total.turns, total.output, total.usd) == (60, sum(final.values()), sum(final.values()) / 1e5)
@@ -54,8 +60,8 @@ def test_sums_match_the_responses_however_often_and_in_whatever_order_they_are_s
 
 
 def test_an_unknown_model_is_unpriced_until_the_configuration_prices_it(store):
-    record(store.db, WORKER, Usage("a", "claude-opus-5-6", 1.8e9, input=25_000), {})
-    record(store.db, WORKER, Usage("b", "house-model", 1.8e9, 10**6, 10**6, 10**6, 10**6, 10**6), {})
+    record(store.db, WORKER, [Usage("a", "claude-opus-5-6", 1.8e9, input=25_000)], {})
+    record(store.db, WORKER, [Usage("b", "house-model", 1.8e9, 10**6, 10**6, 10**6, 10**6, 10**6)], {})
     assert (task_totals(store.db, 1).usd, task_totals(store.db, 1).priced_usd) == (None, 0.1)
 
     reprice(store.db, {"house-model": Price(input=1, output=20, cache_write=300), "claude-opus-5-6": Price(0, 0)})
@@ -64,8 +70,8 @@ def test_an_unknown_model_is_unpriced_until_the_configuration_prices_it(store):
 
 
 def test_only_the_responses_without_a_price_are_estimated(store):
-    record(store.db, WORKER, Usage("a", "house-model", 1.8e9, input=10**6), {"house-model": Price(1, 1)})
-    record(store.db, WORKER, Usage("b", "house-model", 1.8e9, input=10**5), {})
+    record(store.db, WORKER, [Usage("a", "house-model", 1.8e9, input=10**6)], {"house-model": Price(1, 1)})
+    record(store.db, WORKER, [Usage("b", "house-model", 1.8e9, input=10**5)], {})
 
     totals = task_totals(store.db, 1)
     assert (totals.usd, totals.priced_usd, totals.estimated_usd, totals.counted_usd) == (None, 1, 1.5, 2.5)
@@ -90,7 +96,7 @@ def test_resellers_names_and_service_tiers_are_priced(model, rate):
 def test_what_an_earlier_version_could_not_price_is_priced_from_the_list(store, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr("devspace.supervisor.spend.meter.cost", lambda *_: None)
-        record(store.db, WORKER, Usage("a", "us.anthropic.claude-sonnet-4-6", 1.8e9, input=10**5), {})
+        record(store.db, WORKER, [Usage("a", "us.anthropic.claude-sonnet-4-6", 1.8e9, input=10**5)], {})
 
     reprice(store.db, {})
 
@@ -117,3 +123,13 @@ def test_a_list_price_is_kept_for_the_next_process_and_asked_for_again_if_damage
     assert asked_anew() == [10**8, 0, 0, 0, 0]
     monkeypatch.delattr(prices, "subprocess")
     assert asked_anew() == [10**8, 0, 0, 0, 0]
+
+
+def test_threads_that_need_a_price_together_ask_for_it_once(monkeypatch, tmp_path):
+    monkeypatch.setattr(prices, "runtime_dir", lambda: tmp_path)
+    prices._listed.cache_clear()
+
+    with mock.patch.object(subprocess, "run", wraps=subprocess.run) as run, ThreadPoolExecutor() as pool:
+        assert all(pool.map(prices.has_price, ["claude-opus-5-6"] * 4, [{}] * 4))
+
+    assert run.call_count == 1

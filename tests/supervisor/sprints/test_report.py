@@ -55,7 +55,7 @@ def test_spend_adds_up_and_an_agents_words_stay_text(project):
         store.save(dropped)
         for number, (serial, model) in enumerate([(landed.serial, "m"), (dropped.serial, "m"), (None, "unknown")]):
             payer = Payer("s", f"T-{number}", serial, "worker" if serial else "planner", "claude")
-            record(db, payer, Usage(str(number), model, 0, input=1_000_000), {"m": Price(1.5, 0)})
+            record(db, payer, [Usage(str(number), model, 0, input=1_000_000)], {"m": Price(1.5, 0)})
     report = build_report(project.repo, "s")
     text = as_text(report)
     assert "\x1b" not in text
@@ -90,7 +90,7 @@ def test_the_riskiest_come_first_with_their_evidence_and_every_flag_is_an_open_p
             task.evidence = evidence
             put(store, task, Landed(commit))
             payer = Payer("s", task.id, task.serial, "worker", "claude")
-            record(db, payer, Usage(str(number), "m", 0, input=1_000_000), {"m": Price(number, 0)})
+            record(db, payer, [Usage(str(number), "m", 0, input=1_000_000)], {"m": Price(number, 0)})
     report = build_report(project.repo, "s")
     assert [task.id for task in report.results] == ["T-4", "T-3", "T-2", "T-1"]
     assert report.evidence(report.results[2]) == [

@@ -69,7 +69,7 @@ def write_scene(project):
             for turn in range(turns):
                 when = now - 700 + 690 * (turn / turns) ** 0.6
                 usage = Usage(f"{number}-{turn}", "model", when, 300, 900, 90_000, 2000)
-                record(db, Payer("checkout", task.id, task.serial, "worker", "claude"), usage, _PRICES)
+                record(db, Payer("checkout", task.id, task.serial, "worker", "claude"), [usage], _PRICES)
         last = "T-100 landed as 4f2a91c after a 41 s check"
         gate = GateStatus([], ["checkout/T-103"], "checking", now - 12, last, True, "npm test", "sprint/checkout", 1, 0)
         store.set_note("gate", asdict(gate))

@@ -59,6 +59,34 @@ def test_any_way_of_cutting_a_damaged_transcript_gives_the_same_totals(reader, s
     assert (totals.turns, totals.input, totals.output) == (30, 30_000, 3000)
 
 
+def test_usage_that_is_quoted_is_none_and_a_reply_that_quotes_a_tool_result_counts(reader):
+    quoted = reply("quoted", input=7)
+    result = {"type": "tool_result", "content": encoded(quoted).decode()}
+    returned = {"type": "user", "message": {"role": "user", "content": [result]}, "toolUseResult": quoted}
+    reader.append(returned, {"attachment": quoted, "type": "attachment"}, quoted | {"type": "api-request-blob"})
+    reader.append({"type": "user", "message": quoted["message"]}, {"type": "progress", "data": quoted})
+    for number, bulk in enumerate([returned, {"attachment": {}}, {"type": "api-request"}]):
+        reader.append({"cwd": encoded(bulk).decode()} | reply(f"text-{number}"))
+        reader.append(reply(f"call-{number}", content=[{"type": "tool_use", "input": bulk}]))
+
+    assert (reader.totals().turns, reader.totals().input) == (6, 6000)
+
+
+def test_an_odd_field_spoils_no_other(reader):
+    split = {"ephemeral_1h_input_tokens": 30, "ephemeral_5m_input_tokens": -1}
+    reader.append(reply("a", input=True, cache_creation_input_tokens=50, cache_creation=split, speed=3))
+    reader.append(reply("b\ud83d", output=1.5, cache_read_input_tokens=None, cache_creation=None))
+
+    totals = reader.totals()
+    assert (totals.turns, totals.input, totals.output, totals.cache_write, totals.cache_write_1h) == (
+        2,
+        1000,
+        100,
+        50,
+        30,
+    )
+
+
 def test_a_rewritten_transcript_is_read_again_and_an_unchanged_one_is_not(reader):
     reader.append(reply("a"), reply("b"), reply("c"))
     assert len(reader.follow()) == 3

@@ -61,8 +61,8 @@ class Reader:
         """As the supervisor does, which may have been restarted since: only what is stored carries over."""
         events = self.adapter.follow(self.session)
         self.db.execute("BEGIN")
-        for usage in (event.usage for event in events if event.usage):
-            meter.record(self.db, meter.Payer("s", "T-1", 1, "worker", "claude"), usage, self.config.prices)
+        usages = [event.usage for event in events if event.usage]
+        meter.record(self.db, meter.Payer("s", "T-1", 1, "worker", "claude"), usages, self.config.prices)
         self.db.execute("COMMIT")
         self.session.memory = json.loads(json.dumps(self.session.memory))
         return events
