@@ -10,7 +10,7 @@ from devspace.supervisor.api.spend import Totals, dollars
 from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task
 from devspace.tui.screen.sources.board import OVER, Board, DiffSize, Item, is_flagged, needs_person
 from devspace.tui.screen.views.pull_requests import standing_of
-from devspace.tui.screen.views.text import age, cell, fit, line
+from devspace.tui.screen.views.text import age, cell, clip, fit, line
 
 STATES = {
     State.BLOCKED: ("·", "faint"),
@@ -34,6 +34,7 @@ _NEEDS = {
     Cause.REVERTED: "reverted",
     Cause.STALL: "stalled",
 }
+_CONFINED = " (confined)"
 _STATE, _DIFF, _AGE, _SPEND = 9, 9, 3, 6
 
 
@@ -62,7 +63,7 @@ def doing(task: Task) -> tuple[str, str]:
         words = reason(task)
         return (words if need in words[:32].casefold() else f"{need}: {words}"), "warn"
     if task.state == State.RUNNING:
-        words = (task.activity or task.reason or "working") + " (confined)" * task.confined
+        words = task.activity or task.reason or "working"
         return (f"conflicts with {', '.join(task.conflicts)}; {words}", "warn") if task.conflicts else (words, "")
     if task.state == State.LANDING:
         return task.reason or "at the gate", "faint"
@@ -96,7 +97,7 @@ def matches(item: Item, words: list[str]) -> bool:
     else:
         agent = item.worker.conversation.agent if item.worker else item.spec.agent or ""
         text = f"{item.key} {item.state} {item.spec.title} {doing(item)[0]} {agent} {item.spec.category or ''}"
-    text = text.casefold()
+    text = text.casefold() + " confined" * _runs_confined(item)
     return all(word in text for word in words)
 
 
@@ -142,7 +143,7 @@ def row(item: Item, board: Board, columns: Columns, size: DiffSize | None, chose
     elif isinstance(item, RunningJob):
         text = line(pointer, (cell(f"● {item.role}", _STATE), "cyan"), " ")
         text.append(cell(name_of(item, board), columns.name) + " ", "faint")
-        text.append(cell(item.title, columns.title + columns.doing + 2 + columns.figures * (_DIFF + 1)))
+        text.append(_doing_cell(item, item.title, columns.title + columns.doing + 2 + columns.figures * (_DIFF + 1)))
         if columns.figures:
             text.append(_age_and_cost(age(now - item.started_at), board.overview.job_spend.get(item.name)))
     else:
@@ -164,7 +165,7 @@ def row(item: Item, board: Board, columns: Columns, size: DiffSize | None, chose
             (cell(item.spec.title, columns.title), "faint" if item.state in OVER and not chosen else ""),
             "  ",
             # The words may use what the diff leaves of its column.
-            (cell(words, columns.doing + columns.figures * (_DIFF + 1) - changes.cell_len), words_role),
+            (_doing_cell(item, words, columns.doing + columns.figures * (_DIFF + 1) - changes.cell_len), words_role),
             changes,
         )
         if columns.figures:
@@ -174,6 +175,17 @@ def row(item: Item, board: Board, columns: Columns, size: DiffSize | None, chose
     if chosen:
         text.stylize_before("chosen")
     return text
+
+
+def _runs_confined(item: Item) -> bool:
+    return (
+        not isinstance(item, Path) and (isinstance(item, RunningJob) or item.state == State.RUNNING) and item.confined
+    )
+
+
+def _doing_cell(item: Item, words: str, width: int) -> str:
+    """The words give way to the note, which would otherwise be the first thing cut off."""
+    return cell(f"{clip(words, width - len(_CONFINED))}{_CONFINED}".lstrip() if _runs_confined(item) else words, width)
 
 
 def _age_and_cost(waited: str, totals: Totals | None) -> Text:
