@@ -96,9 +96,6 @@ def _sandbox(checkout: Path, config: Config) -> Iterator[Finding]:
         return
     use = "agents and checks are confined" if is_due else "it will confine unattended agent CLIs and tasks from GitHub"
     yield Finding("ok", f"sandbox: {bubblewrap.version()} starts, and {use}")
-    if is_due and config.e2e.pid_file:
-        text = "A confined run takes its turn in the queue, but cannot honour e2e.pid_file."
-        yield Finding("warning", text, "Start your own runs with: devspace e2e -- COMMAND")
 
 
 def _mcp_servers(repo: Repo, config: Config) -> Iterator[Finding]:

@@ -24,6 +24,7 @@ from devspace.supervisor.queue.keeper import CLEANING_UP, OVERTIME, keep, receiv
 from devspace.supervisor.queue.line import HOLDS_VARIABLE
 from devspace.supervisor.queue.member import Member
 from devspace.supervisor.queue.pid_file import PidFile
+from devspace.supervisor.queue.relay import Relay
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.processes import end
 
@@ -42,7 +43,7 @@ class Hold:
         member: Member,
         argv: list[str],
         longest: float | None,
-        pid_file: PidFile | None,
+        pid_file: PidFile | Relay | None,
         tell: Callable[[str], None],
     ) -> None:
         self._member = member

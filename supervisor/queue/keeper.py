@@ -15,6 +15,7 @@ from devspace.supervisor.queue.log import Transition
 from devspace.supervisor.queue.marks import Kind
 from devspace.supervisor.queue.member import Member
 from devspace.supervisor.queue.pid_file import PidFile
+from devspace.supervisor.queue.relay import Relay
 from devspace.supervisor.queue.tickets import Ticket
 from devspace.supervisor.system.processes import REFUSALS, end, is_running
 
@@ -25,7 +26,9 @@ _COMMAND_STARTS_WITHIN = 0.02
 _WRAPPER_ANSWERS_WITHIN = 2
 
 
-def keep(member: Member, child: int, channel: socket.socket, longest: float | None, pid_file: PidFile | None) -> None:
+def keep(
+    member: Member, child: int, channel: socket.socket, longest: float | None, pid_file: PidFile | Relay | None
+) -> None:
     os.setsid()
     watch = _Watch(child)
     with channel.makefile("rb") as stream:

@@ -1,13 +1,16 @@
-"""Test runs that were begun outside the queue."""
+"""Test runs that were begun outside the queue. Run as a module, it looks for them on behalf of a confined process."""
 
 import contextlib
+import json
 import os
 import re
 import shlex
+import socket
+import struct
 import sys
 import time
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +21,24 @@ from devspace.supervisor.queue import log
 from devspace.supervisor.queue.folder import Folder
 from devspace.supervisor.queue.line import E2E, HOLDS_VARIABLE, Line, Standing
 from devspace.supervisor.queue.pid_file import PidFile
+from devspace.supervisor.queue.relay import Relay
 from devspace.supervisor.queue.runners import Runners, Words, is_known_runner
 from devspace.supervisor.queue.tickets import Entry, shown_command
 from devspace.supervisor.queue.view import reading
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
-from devspace.supervisor.system.processes import REFUSALS, visible_pids
+from devspace.supervisor.system.processes import REFUSALS, is_running, visible_pids
 
 _NPM_STARTS_WITHIN = 3
 
 
 def find_runs(settings: E2eSettings) -> list[Entry]:
     with contextlib.closing(Folder(create=False)) as folder, reading(folder, E2E) as line:
-        return Lookout(settings).runs(line, line.look())
+        return lookout_for(line, settings).runs(line, line.look())
+
+
+def lookout_for(line: Line, settings: E2eSettings) -> "Lookout | Relay":
+    return Relay.connect(line.folder.path) or Lookout(settings)
 
 
 def ancestors(pid: int) -> set[int]:
@@ -124,3 +132,50 @@ def _left_behind(line: Line, tokens: set[str], run: Entry) -> bool:
     """Was it started during one of these holds, and not by something that outlived one?"""
     ends = (log.end_of_hold(line, token.partition("/")[2]) for token in tokens if token.startswith(f"{line.name}/"))
     return any(run.since <= end for end in ends)
+
+
+def serve(connection: socket.socket, settings: E2eSettings) -> None:
+    """Answer a `Relay` until it hangs up. The settings are not its own, so it can have no other file written."""
+    asker = struct.unpack_from("i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    lookout = cache(partial(Lookout, settings))
+    pid_file = PidFile(settings.pid_file) if settings.pid_file else None
+    command: psutil.Process | None = None
+
+    def answer(verb: bytes, pid: bytes) -> object:
+        nonlocal command
+        if verb == b"runs":
+            with contextlib.closing(Folder(create=False)) as folder, reading(folder, E2E) as line:
+                return lookout().runs(line, line.look())
+        if verb == b"take":
+            return not pid_file or pid_file.take()
+        if verb == b"hand-to" and pid_file and (command := _child_known_as(asker, pid)):
+            pid_file.hand_to(command.pid)
+        if verb == b"give-back" and pid_file:
+            pid_file.give_back(command.pid if command else os.getpid())
+        return None
+
+    with contextlib.suppress(OSError), connection.makefile("rb") as stream:
+        while request := stream.readline(100):
+            verb, _, pid = request.strip().partition(b" ")
+            try:
+                reply = {"answer": answer(verb, pid)}
+            except DevspaceError as error:
+                reply = {"error": [error.message, error.hint]}
+            connection.sendall(f"{json.dumps(reply, default=vars)}\n".encode())
+    # The command keeps its turn even if every process of ours around it was killed.
+    while command and is_running(command):
+        time.sleep(0.05)
+    answer(b"give-back", b"")
+
+
+def _child_known_as(parent: int, inner_pid: bytes) -> psutil.Process | None:
+    """The one that has this pid in its sandbox."""
+    with contextlib.suppress(*REFUSALS):
+        for child in psutil.Process(parent).children():
+            if inner_pid in re.findall(rb"(?m)^NSpid:.*\t(\d+)$", Path(f"/proc/{child.pid}/status").read_bytes()):
+                return child
+    return None
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=0), E2eSettings(**json.loads(sys.argv[1])))

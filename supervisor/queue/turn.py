@@ -16,7 +16,8 @@ from devspace.supervisor.queue.hold import Hold
 from devspace.supervisor.queue.line import E2E, HOLDS_VARIABLE, Line, Standing, check_name
 from devspace.supervisor.queue.log import Transition
 from devspace.supervisor.queue.member import HEARTBEAT, Member
-from devspace.supervisor.queue.outside import Lookout, ancestors
+from devspace.supervisor.queue.outside import Lookout, ancestors, lookout_for
+from devspace.supervisor.queue.relay import Relay
 from devspace.supervisor.queue.tickets import Entry, Ticket, shown_command
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
@@ -55,7 +56,7 @@ def take_turn(request: TurnRequest, tell: Callable[[str], None]) -> int:
     line.marks.refresh(create=True)
     if _is_nested(line):
         command.become(request.argv, tell)
-    lookout = Lookout(request.e2e) if request.name == E2E else None
+    lookout = lookout_for(line, request.e2e) if request.name == E2E else None
     member = Member(line, _this_process(request.argv), request.lock.capacity)
     hold = Hold(member, request.argv, request.lock.max_hold, lookout.pid_file if lookout else None, tell)
     try:
@@ -96,7 +97,9 @@ def _is_nested(line: Line) -> bool:
 
 
 class _Wait:
-    def __init__(self, member: Member, lookout: Lookout | None, timeout: float, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, member: Member, lookout: Lookout | Relay | None, timeout: float, tell: Callable[[str], None]
+    ) -> None:
         self._member = member
         self._name = member.line.name
         self._lookout = lookout

@@ -19,7 +19,7 @@ from devspace.supervisor.agents.events import Event, Kind, Tool
 from devspace.supervisor.agents.homes import Lease
 from devspace.supervisor.agents.registry import adapter_for, require_installed
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.core.store import connect, read_sprint, write_log
+from devspace.supervisor.core.store import connect, read_sprint, read_sprints, write_log
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.runs import threads
 from devspace.supervisor.runs.agent import Agent
@@ -44,7 +44,7 @@ from devspace.supervisor.system.text import one_line
 from devspace.supervisor.workspaces import left_out, marks
 from devspace.supervisor.workspaces.environment import worker_environment
 from devspace.supervisor.workspaces.mirror import Mirror
-from devspace.supervisor.workspaces.sandbox import confinement
+from devspace.supervisor.workspaces.sandbox import confinement, in_place
 from devspace.supervisor.workspaces.sandbox.confinement import Access
 from devspace.supervisor.workspaces.sandbox.hints import with_advice
 from devspace.supervisor.workspaces.workspace import Workspace
@@ -260,8 +260,8 @@ class _JobRun:
         self.clock.allow(self.config.limits.task_timeout)
         try:
             pipes = partial(PipedRun, self.folder.path, [ticket.descriptor, lease.descriptor], self.clock)
-            with self._working_tree(pipes, result):
-                ending = self._converse(pipes(), lease, result)
+            with self._working_tree(pipes, result), self._access() as access:
+                ending = self._converse(pipes(), lease, access, result)
                 result.text, result.answer = ending.text, ending.answer
         except _NeverBegan as failure:
             self._say(f"trying another home, as {lease.home} failed: {one_line(str(failure))}")
@@ -354,7 +354,7 @@ class _JobRun:
             what = f"setup exited with status {pipes.status}: {pipes.errors}"
             raise Stopped(Outcome.FAILED, with_advice(what, self.folder, pipes.errors))
 
-    def _converse(self, pipes: PipedRun, lease: Lease, result: JobResult) -> Event:
+    def _converse(self, pipes: PipedRun, lease: Lease, access: Access, result: JobResult) -> Event:
         session, fresh = self._session(lease.home), not self.thread.conversation
         may_move = fresh and bool(homes.untried(self.adapter, self._tried))
 
@@ -371,7 +371,7 @@ class _JobRun:
                 self.thread.known_as.append(session.conversation)
             self._save()
 
-        agent = Agent(self.adapter, session, guarded=not self.thread.in_place, access=self._access())
+        agent = Agent(self.adapter, session, guarded=not self.thread.in_place, access=access)
         attempt = Attempt(agent, self.allowance, pass_on, keep_record)
         result.refused = attempt.refused
         if not self.adapter.has_hooks:
@@ -387,11 +387,12 @@ class _JobRun:
                     raise _NeverBegan(trouble) from None
             raise
 
-    def _access(self) -> Access:
-        git = self.repo.common
-        if self.job.read_only:
-            return Access(read=[self.tree, git] if self.thread.in_place else [self.tree])
-        return confinement.to_edit_checkout(self.repo) if self.thread.in_place and self.folder.is_confined else Access()
+    def _access(self) -> contextlib.AbstractContextManager[Access]:
+        if self.thread.in_place and self.folder.is_confined and not self.job.read_only:
+            ledgers = [Path(one.checkout, one.ledger) for one in read_sprints(self.db).values() if one.ledger]
+            return in_place.editing(self.repo, ledgers)
+        read = [self.tree, self.repo.common] if self.thread.in_place else [self.tree]
+        return contextlib.nullcontext(Access(read=read if self.job.read_only else []))
 
     def _session(self, home: Path | None) -> Session:
         # Not CLAUDE.md: above the worktree, a CLI would also find that by itself.

@@ -26,7 +26,7 @@ NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 """Brings objects, and changes no ref that it is not told to."""
 NOT_INTO_NESTED = "--ignore-submodules=dirty"
-"""For `status` in the user's checkout. A confined job may have staged a repository whose settings name a program."""
+"""For `status` in the user's checkout. A confined job may have left a repository whose settings name a program."""
 _BOOKKEEPING = ("fetch", "update-index", "update-ref")
 """These never run hooks."""
 _READING = ("cat-file", "diff-files", "diff-index", "ls-files")

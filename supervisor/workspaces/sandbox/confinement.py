@@ -15,6 +15,7 @@ import msgspec
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.queue.folder import VARIABLE as LOCKS_VARIABLE
 from devspace.supervisor.queue.folder import lock_folder
+from devspace.supervisor.queue.relay import socket_prefix
 from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import SOCKET_INSIDE, WorkerFolder, write_whole
@@ -24,12 +25,14 @@ from devspace.supervisor.workspaces.sandbox import bubblewrap, registries, setti
 from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode, Mount
 from devspace.supervisor.workspaces.sandbox.registries import Login
 
-_ENTRY = (sys.executable, "-I", "-S", str(Path(__file__).resolve().with_name("entry.py")))
+_HERE = Path(__file__).resolve().parent
+_DOORMAN, _ENTRY = ((sys.executable, "-I", "-S", str(_HERE / name)) for name in ("doorman.py", "entry.py"))
 _OURS = ("bin", "guard", "kept", "scratch", "settings", "shims", "socket")
 """The folders in a worker's that only devspace writes, as it alone writes the files there."""
 _EMPTY_ROOT = Mount(Mode.READ, "/", os.devnull)
 # In a new home npm would end every output with its notice, and pip would wait in the pane for a login that it lacks.
 _QUIET = {"NPM_CONFIG_UPDATE_NOTIFIER": "false", "PIP_NO_INPUT": "1"}
+_LIBRARIES = "LD_LIBRARY_PATH"
 _ROOTS_SECRETS = ("/etc/ssh", "/etc/ssl/private", "/etc/shadow", "/etc/gshadow")
 
 
@@ -63,6 +66,8 @@ class Record(msgspec.Struct):
     """The names of the user's other variables."""
     logins: list[tuple[str, Login]] = []
     """Those that it lacks, each after the file or variable that holds it."""
+    e2e: str = "{}"
+    """As JSON, the settings by which its turns in the queue are looked after from outside."""
 
     def mount_around(self, path: Path) -> Mount:
         """The one that decides what is at this path inside."""
@@ -118,14 +123,20 @@ def confine(repo: Repo, folder: WorkerFolder, config: Config, inherited: Mapping
     passed = variables.passed(inherited, config.sandbox.env)
     withheld = sorted(name for name, value in inherited.items() if passed.get(name) != value)
     logins += ((name, Login("env", name)) for name in withheld if is_credential(name, inherited[name]))
-    record = Record(str(home), locks, [*mounts, *named], [*config.sandbox.env], withheld, logins)
+    pid_file = config.e2e.pid_file and str(_path_of(config.e2e.pid_file, repo, home))
+    e2e = json.dumps({"runners": config.e2e.runners, "pid_file": pid_file})
+    record = Record(str(home), locks, [*mounts, *named], [*config.sandbox.env], withheld, logins, e2e)
     write_whole(folder.sandbox_file, json.dumps(msgspec.to_builtins(record)))
 
 
 def _named(repo: Repo, config: Config, home: Path) -> Iterator[Mount]:
     for mode, entries in ((Mode.READ, config.sandbox.read), (Mode.WRITE, config.sandbox.write)):
-        paths = (repo.project / (f"{home}{entry[1:]}" if entry.split("/")[0] == "~" else entry) for entry in entries)
+        paths = (_path_of(entry, repo, home) for entry in entries)
         yield from (Mount(mode, form(path)) for path in paths for form in (os.path.normpath, os.path.realpath))
+
+
+def _path_of(entry: str, repo: Repo, home: Path) -> Path:
+    return repo.project / (f"{home}{entry[1:]}" if entry.split("/")[0] == "~" else entry)
 
 
 def _tool_settings(
@@ -174,27 +185,6 @@ def _lent(folder: WorkerFolder) -> list[Path]:
     return [Path(path) for path in nofollow.read(folder.path / "lent").split("\0") if path]
 
 
-def to_edit_checkout(repo: Repo) -> Access:
-    """Git is the job's to use there, but not to be set up to run programs later."""
-    own = Path(repo.git.run("rev-parse", "--absolute-git-dir"))
-    # The other worktrees are out of sight, so `git gc` or `git worktree prune` would take them for deleted.
-    fixed = [repo.common / "worktrees", repo.common / "hooks"]
-    for folder in fixed:
-        if not folder.is_symlink():
-            folder.mkdir(exist_ok=True)
-    for directory in {repo.common, own, *_submodules_in(own)}:
-        fixed += (directory / name for name in ("config", "config.worktree", "hooks", "commondir"))
-    fixed += filter(Path.is_file, [repo.root / ".git"])
-    return Access(read=fixed, write=[repo.root, repo.common, own])
-
-
-def _submodules_in(git_dir: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(git_dir / "modules"):
-        if "HEAD" in files:
-            yield Path(parent)
-            folders[:] = {"modules"}.intersection(folders)
-
-
 def wrap(
     folder: WorkerFolder, argv: Sequence[str], cwd: Path, environment: Mapping[str, str], access: Access | None = None
 ) -> tuple[list[str], dict[str, str]]:
@@ -222,7 +212,20 @@ def wrap(
     ]
     inside = _QUIET | variables.passed(environment, [*record.variables, *access.variables])
     inside |= {"HOME": record.home, "TMPDIR": "/tmp", LOCKS_VARIABLE: record.locks}
-    return [*bubblewrap.command(mounts, cwd, access.network), *(_ENTRY if access.network else ()), *argv], inside
+    launcher = bubblewrap.command(mounts, cwd, access.network)
+    if libraries := inside.get(_LIBRARIES):
+        # What starts the sandbox runs outside it, and must load nothing that was written inside.
+        launcher[-1:-1] = ("--setenv", _LIBRARIES, libraries)
+        written = [
+            folder.path,
+            *(Path(mount.target) for mount in mounts if mount.mode is Mode.WRITE and not mount.source),
+        ]
+        folders = (Path(os.path.normpath(entry)) for entry in libraries.split(os.pathsep) if entry.startswith("/"))
+        inside[_LIBRARIES] = os.pathsep.join(str(one) for one in folders if not any(map(one.is_relative_to, written)))
+    if access.network:
+        doorman = (*_DOORMAN, str(private_dir(folder.socket.parent)), socket_prefix(record.locks), record.e2e)
+        launcher = [*doorman, *launcher, *_ENTRY]
+    return [*launcher, *argv], inside
 
 
 def _hidden(repo: Repo) -> Iterator[Mount]:

@@ -40,7 +40,7 @@ def tool_files(environment: Mapping[str, str], home: Path) -> Iterator[tuple[str
 
 
 def queue_settings(config: Config) -> str:
-    # A pid means nothing across a sandbox's edge.
+    # A pid means nothing across a sandbox's edge, so the pid file is kept from outside.
     e2e = {"commands": config.e2e.commands, "runners": config.e2e.runners}
     locks = {name: msgspec.structs.asdict(lock) for name, lock in config.locks.items()}
     locks = {name: {key: value for key, value in lock.items() if value} for name, lock in locks.items()}

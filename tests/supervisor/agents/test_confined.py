@@ -86,6 +86,19 @@ def test_a_worker_whose_login_was_replaced_outside_is_restarted(codex, project):
     assert "the second" in project.git("show", "sprint/s:seen")
 
 
+@on_linux
+@pytest.mark.trial
+def test_a_job_in_place_edits_the_checkout_and_only_reads_git(agent, project):
+    head = project.git("rev-parse", "HEAD")
+    prompt = agent.script(
+        "edit", [bash("touch made; git commit --allow-empty -m Made; git log --format=%H"), say("Done")]
+    )
+    before = {*project.root.iterdir()}
+    assert project.devspace("exec", "--in-place", prompt).stdout == "Done\n"
+    assert head in agent.wait("edit", 1).news and project.git("rev-parse", "HEAD") == head
+    assert {*project.root.iterdir()} == {*before, project.root / "made"}
+
+
 def test_codexs_settings_are_copied_without_their_keys(sandbox, session):  # noqa: F811
     provider = {"experimental_bearer_token": "hush-1", "http_headers": {"api-key": "hush-2"}}
     config = {"model_providers": {"own": provider}, "mcp_servers": {"own": {"command": "x", "env": {"KEY": "hush-3"}}}}

@@ -124,6 +124,13 @@ def test_a_link_left_in_its_home_leads_no_mount_astray(project):
     assert not (project.root / "devspace").exists()
 
 
+def test_what_starts_it_loads_no_library_from_the_workspace(project):
+    folder = confined(project)
+    (folder.worktree / "libcap.so.2").write_text("No library, so bubblewrap could not start with it.")
+    project.env["LD_LIBRARY_PATH"] = f"/opt/lib:{folder.worktree}:"
+    assert output(project, folder, "echo $LD_LIBRARY_PATH") == f"/opt/lib:{folder.worktree}:\n"
+
+
 def test_checks_share_their_caches_unless_they_are_to_be_clean(project):
     check = "test ! -e /tmp/left && touch /tmp/left && echo run >> ~/cache && cat ~/cache; false"
     checks = Checks(project, check, confined=True)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from devspace.supervisor.agents import hook
-from devspace.tui.screen.views.rows import doing
+from devspace.tui.screen.views.rows import matches
 from tests.supervisor.agents.conftest import press, screen, tmux
 from tests.supervisor.machines.clones import Clones
 from tests.support.agents import is_alive
@@ -85,7 +85,7 @@ def test_a_worker_speaks_only_as_itself(project, shared):
     one, other = project.task("T-1"), project.task("T-2")
     folder = one.worker.files
     assert [task["confined"] for task in project.json("status")["tasks"]] == [True, True]
-    assert doing(one)[0].endswith("(confined)")
+    assert matches(one, ["confined"])
 
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder.socket.parent)
@@ -147,48 +147,6 @@ def test_a_failure_names_the_setting_that_mends_it(project):
     project.configure(sandbox={"mode": "on", "read": ["~/datasets/tides.csv"]})
     project.devspace("retry", "T-1")
     project.devspace("run", "sprints/s.md")
-
-
-def test_a_job_in_place_edits_the_checkout_and_nothing_else(project):
-    acts = "touch made; git add made; git commit -qm Made; touch ~/stray; touch .git/hooks/pre-push || ls .git/devspace"
-    project.shell_agent(acts)
-    project.configure(sandbox={"mode": "on"})
-    assert "state.db" not in project.devspace("exec", "--in-place", "Work").stdout
-    assert project.git("log", "-1", "--format=%s") == "Made"
-    assert not (project.sandbox.home / "stray").exists() and not (project.root / ".git/hooks/pre-push").exists()
-
-
-def test_no_program_runs_outside_for_a_repository_that_a_job_in_place_staged(project):
-    ran = project.sandbox.path / "ran"
-    project.shell_agent(f"""
-        test -e nested && echo more >> nested/file && exit
-        git init -q nested; git -C nested commit -q --allow-empty -m Begin; git add nested
-        git -C nested config core.fsmonitor 'touch {ran}; false'
-    """)
-    project.configure(sandbox={"mode": "on"})
-    for _ in range(2):
-        assert "nested" in project.devspace("exec", "--in-place", "Work").stderr
-    project.shell_agent("touch work")
-    project.devspace("exec", "Work on a copy")
-    project.devspace("run", project.ledger(ONE_TASK))
-    assert not ran.exists()
-    project.git("status")
-    assert ran.exists()
-
-
-@pytest.mark.parametrize("linked", [False, True])
-def test_a_job_in_place_leaves_other_worktrees_and_the_settings_of_submodules_alone(project, linked):
-    project.shell_agent("git worktree prune; git -C lib config a.b c || git commit -q --allow-empty -m Refused")
-    project.configure(sandbox={"mode": "on"})
-    project.commit({"devspace.toml": (project.root / "devspace.toml").read_text()})
-    for name in ("one", "other"):
-        project.git("worktree", "add", "-q", f"../{name}")
-    checkout = project.sandbox.path / "one" if linked else project.root
-    library = project.sandbox.project("library").root
-    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "lib", cwd=checkout)
-    project.devspace("exec", "--in-place", "Work", cwd=checkout)
-    assert project.git("log", "-1", "--format=%s", cwd=checkout) == "Refused"
-    assert len(project.git("worktree", "list").splitlines()) == 3
 
 
 @pytest.mark.trial
