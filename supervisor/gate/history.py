@@ -116,7 +116,14 @@ def reverted_in(message: str) -> list[tuple[str, str]]:
 def record_revert(store: Store, task: Task, revert: Revert, ticking: bool = False) -> None:
     """`ticking` says that its tick may be on its way into the ledger."""
     reason = f"reverted on {store.sprints[task.sprint].target} by {short(revert.commit)}"
-    transitions.revert(store, task, reason, ticked=task.spec.done or ticking)
+    with store.transaction():
+        store.set_note(f"revert of {task.serial}", revert.landing)
+        transitions.revert(store, task, reason, ticked=task.spec.done or ticking)
+
+
+def has_heard_of(store: Store, task: Task, revert: Revert) -> bool:
+    """If so, and it is open, a person has retried it since."""
+    return bool(store.note(f"revert of {task.serial}") == revert.landing)
 
 
 def landings_and_reverts(repo: Repo, sprint: Sprint) -> tuple[Landings, Reverts]:

@@ -4,10 +4,11 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from devspace.supervisor.gate.rewrites import Rewrites
-from devspace.supervisor.gate.shipped import ShippedRef, find_shipped, local_copy, prefix
+from devspace.supervisor.gate.shipped import ShippedRef, find_shipped, local_copy, prefix, stand_in
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
 from devspace.supervisor.system.git import NO_HOOKS, GitError, Result
@@ -41,7 +42,7 @@ class Remote:
         self.shipped: dict[str, list[ShippedRef]] = {}
         """By branch, as last fetched."""
         self.stand_ins: dict[str, str] = {}
-        """For each missing branch, the commit of the shipped ref that takes its place."""
+        """For each missing branch, the commit that takes its place after a ship."""
         self._recalled: set[str] = set()
         self._timeouts: dict[str, float] = {}
         self._owner = str(repo.data_dir / "remote")
@@ -53,7 +54,7 @@ class Remote:
         return f"refs/remotes/{self.name}/{branch}"
 
     def fetch(self, branch: str, *refspecs: str) -> str:
-        """The branch's commit on the remote, or that of the shipped ref which stands in for it, or ""."""
+        """The branch's commit on the remote, or the one that stands in for it after a ship, or ""."""
         source = self.sources.get(branch, branch)
         names = dict.fromkeys((source, branch))
         shipped = f"{prefix(branch)}*"
@@ -63,12 +64,15 @@ class Remote:
             found = self._fetch(*map(self._refspec, names), f"+{shipped}:{local_copy(self.name, shipped)}", *refspecs)
             tips = {name: found.get(self.tracking(name), "") for name in names}
             self.shipped[branch] = find_shipped(found, self.name, branch)
-            standing = (one.tip for one in self.shipped[branch] if self._still_stands(one, source, tips[source]))
-            self.stand_ins[branch] = "" if tips[branch] else next(standing, "")
-            tips[branch] = tips[branch] or self.stand_ins[branch]
+            holders = partial(self._holders, source, tips[source])
+            standing = "" if tips[branch] else stand_in(self.repo.git, self.shipped[branch], holders)
+            self.stand_ins[branch] = standing
+            # Where only copies of its commits stand in for it, the branch has dropped the originals.
+            if any(one.tip == standing for one in self.shipped[branch]):
+                tips[branch] = standing
             for name, tip in tips.items():
                 self.rewrites.fetched(name, tip, moved_to=tips[source])
-            return tips[branch]
+            return tips[branch] or standing
 
     def _refspec(self, branch: str) -> str:
         # A pattern, because naming a branch that does not exist is an error.
@@ -84,15 +88,17 @@ class Remote:
         refs = self.repo.git.run("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
         return dict(line.split(" ") for line in refs.split("\n") if line)
 
-    def _still_stands(self, shipped: ShippedRef, source: str, source_tip: str) -> bool:
-        """Whether the remote still has its shipment. If not, the ref may hold what was purged."""
-        git = self.repo.git
-        if source_tip and git.is_ancestor(shipped.shipment, source_tip):
-            return True
-        if shipped.source == source:
-            return False
-        tip = self._fetch(self._refspec(shipped.source)).get(self.tracking(shipped.source))
-        return tip is not None and git.is_ancestor(shipped.shipment, tip)
+    def _holders(self, source: str, source_tip: str, shipped: ShippedRef) -> Iterator[str]:
+        """The tips of the branches that may have its shipment. Each is fetched only when it is asked for."""
+        yield source_tip
+        if shipped.source != source:
+            yield self._tip_of(shipped.source)
+        default = re.search(r"(?m)^ref: refs/heads/(.+)\tHEAD$", self._list("HEAD"))
+        if default and default[1] not in (source, shipped.source):
+            yield self._tip_of(default[1])
+
+    def _tip_of(self, branch: str) -> str:
+        return self._fetch(self._refspec(branch)).get(self.tracking(branch), "")
 
     def require_no_dropped_history(self, branch: str, commit: str, published: str) -> None:
         """For a local branch that has commits which the remote's lacks."""
@@ -133,8 +139,8 @@ class Remote:
             self._push("hook", [refspec], {}, "--dry-run")
             options.append("--no-verify")
         with self.lock:
-            stand_in = self.stand_ins.get(branch, "")
-            if stand_in not in ("", old):
+            standing = self.stand_ins.get(branch, "")
+            if standing not in ("", old):
                 raise Rejected(f"{branch} has been shipped on {self.name} meanwhile.")
             leases = {**(claims() if claims else {}), **self._shipped_leases(branch)}
             refspecs = [refspec, *(f":{one}" for one in leases)]
@@ -144,7 +150,7 @@ class Remote:
                 refspecs.append(f"refs/devspace/none/*:{prefix(branch)}*")
                 options += ["--prune", "--force-with-lease"]
             options += ["--atomic"] * (len(refspecs) > 1)
-            self._push("branch", refspecs, {ref: "" if stand_in else old, **leases}, *options)
+            self._push("branch", refspecs, {ref: "" if standing else old, **leases}, *options)
             self._forget_shipped(branch)
             self.rewrites.pushed(branch, new)
 
@@ -191,9 +197,6 @@ class Remote:
     def has_pull_request(self, tip: str) -> bool:
         """Whether one, open or not, ends at this commit. GitHub and GitLab keep a ref for each."""
         return tip in self._list("refs/pull/*/head", "refs/merge-requests/*/head").split()
-
-    def is_default(self, branch: str) -> bool:
-        return f"ref: refs/heads/{branch}\tHEAD" in self._list("HEAD").split("\n")
 
     def _list(self, *patterns: str) -> str:
         result = self._run("list", "ls-remote", "--symref", "--", self.name, *patterns)

@@ -11,6 +11,7 @@ from pathlib import Path
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
+from devspace.supervisor.gate.shipped import cut_point
 from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.ticks import LedgerUpdate, plan_update
 from devspace.supervisor.ledger.location import plan_files
@@ -78,7 +79,8 @@ def open_target(repo: Repo, name: str, config: Config, known: Sprint | None, unf
     if known and known.target != branch:
         known = None
     if not tip:
-        tip = (remote and git.resolve(f"refs/remotes/{remote}/{branch}")) or head
+        published = remote and git.resolve(f"refs/remotes/{remote}/{branch}")
+        tip = published or cut_point(git, remote, branch, current, head) or head
         if known and unfinished_at and git.resolve(unfinished_at) and not is_shipped(git, unfinished_at, tip):
             raise Obstacle(
                 f"The branch {branch} has been deleted, and the rest of {name} builds on the work that it held.",
@@ -87,6 +89,9 @@ def open_target(repo: Repo, name: str, config: Config, known: Sprint | None, unf
             )
         target.create(tip)
         return Target(branch, current, tip)
+    if remote and known and known.source and not known.active:
+        again = cut_point(git, remote, branch, known.source, git.resolve(f"refs/heads/{known.source}") or head, tip)
+        tip = again if again and target.try_move(tip, again) else tip
     may_move = tip != head and not config.gate.target and _may_start_anew(git, tip, head, known, shared=bool(remote))
     if may_move and target.try_move(tip, head):
         return Target(branch, current, head)

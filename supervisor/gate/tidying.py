@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from devspace.supervisor.core.status import Killed, Landed, Reverted
+from devspace.supervisor.core.status import Killed, Landed, Reverted, State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.remote import Remote
 from devspace.supervisor.gate.shipped import ShippedRef
+from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Branch, Obstacle
 from devspace.supervisor.gate.unwatched import tip_note
 from devspace.supervisor.system.git import NO_HOOKS
@@ -44,7 +45,8 @@ def put_away_if_unused(store: Store, task: Task) -> bool:
 
 def needing_branch(store: Store, sprint: Sprint) -> list[Task]:
     """One that has left the ledger with its worktree may be put back."""
-    tasks = (task for task in store.tasks.values() if task.sprint == sprint.name)
+    # By its state, since another machine may have killed it.
+    tasks = (task for task in store.tasks.values() if task.sprint == sprint.name and task.state is not State.KILLED)
     return [task for task in tasks if not isinstance(task.status, _AT_REST) and (task.workspace or not task.dropped)]
 
 
@@ -100,8 +102,7 @@ class Tidying:
         remote = self.gate.sharing.remote(sprint.name, name)
         if sprint.is_spawned and sprint.name != sprint.group:
             return partial(_delete_copy, remote, sprint.target)
-        has_landed = all(isinstance(task.status, Landed) for task in self.store.current(sprint.name))
-        if sprint.ledger and sprint.source and sprint.shipped_as and has_landed:
+        if sprint.ledger and sprint.source and sprint.shipped_as:
             return partial(_retire_copy, remote, sprint.target, sprint.source, sprint.shipped_as)
         return None
 
@@ -151,13 +152,9 @@ def _retire_copy(remote: Remote, branch: str, source: str, shipment: str, _local
     git = remote.repo.git
     if not (tip := git.resolve(remote.tracking(branch))):
         return ""
-    # With the branch gone, more work is cut from the source. Copies of its commits there would be a rival history.
-    if not (git.is_ancestor(tip, shipment) and git.is_ancestor(shipment, remote.tracking(source))):
-        return _stays(remote, f"It has commits that {remote.name}/{source} lacks, or has only as copies.")
+    if not (is_shipped(git, tip, shipment) and git.is_ancestor(shipment, remote.tracking(source))):
+        return _stays(remote, f"It has commits that {remote.name}/{source} lacks.")
     try:
-        # Any other may well be rebased or deleted, and the shipped ref would then count for nothing.
-        if not remote.is_default(source):
-            return _stays(remote, f"{source} is not the default branch there.")
         # Whoever opened it, deleting the branch would close it.
         if remote.has_pull_request(tip):
             return _stays(remote, "It has a pull request.")

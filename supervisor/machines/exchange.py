@@ -4,9 +4,10 @@ import contextlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from devspace.supervisor.gate.history import History, Landings
+from devspace.supervisor.gate.history import History, Landings, Reverts
 from devspace.supervisor.gate.remote import Rejected
 from devspace.supervisor.gate.shared import Claim
+from devspace.supervisor.gate.shipped import cut_point
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
 from devspace.supervisor.machines.claims import RecordWriter, RefUpdate, RemoteState, Spend, SprintRefs
 from devspace.supervisor.system.errors import DevspaceError
@@ -42,11 +43,14 @@ class Push:
 class Fetched:
     state: RemoteState
     landings: Landings
+    reverts: Reverts
     ahead: str
     """The target's commit on the remote, if the local branch lacks it."""
     behind_because: str
     refusal: str
     """Why the remote would not take a change that had no rival."""
+    is_miscut: bool
+    """The local branch was cut in ignorance of a ship, and has nothing of its own."""
 
 
 def exchange(
@@ -73,8 +77,28 @@ def exchange(
     if not any(state.commit(change.name) == change.old for change in changes):
         refusal = ""
     ahead, because = _catch_up(Branch(refs.remote.repo, refs.target), tip, ledgers)
+    is_miscut = bool(ahead) and _is_miscut(refs)
     because = because or _held_back(refs, tip)
-    return Fetched(state, history.at(tip) if tip else {}, ahead, because, refusal)
+    return Fetched(state, *_outcomes(refs, history, tip), ahead, because, refusal, is_miscut)
+
+
+def _outcomes(refs: SprintRefs, history: History, published: str) -> tuple[Landings, Reverts]:
+    if not published:
+        return {}, {}
+    remote = refs.remote
+    # A squash that stands in for the branch may quote no message, but the shipped ref still tells what it holds.
+    for shipped in remote.shipped.get(refs.target, ()):
+        if shipped.tip != published == remote.stand_ins.get(refs.target):
+            own = History(history.git, refs.sprint)
+            return own.at(shipped.tip), own.reverts_at(shipped.tip)
+    return history.at(published), history.reverts_at(published)
+
+
+def _is_miscut(refs: SprintRefs) -> bool:
+    remote, git = refs.remote, refs.remote.repo.git
+    source = remote.stand_ins.get(refs.target) and remote.sources.get(refs.target)
+    start = source and git.resolve(f"refs/heads/{source}")
+    return bool(start and cut_point(git, remote.name, refs.target, source, start, f"refs/heads/{refs.target}"))
 
 
 def _with_own_commits(update: ClaimUpdate, refs: SprintRefs, writer: RecordWriter) -> ClaimUpdate:

@@ -8,7 +8,7 @@ from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, Paused, RateLimited, Ready, Remote, Reverted, State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.gate.history import History, Landings, record_landing
+from devspace.supervisor.gate.history import History, Landings, Reverts, has_heard_of, record_landing, record_revert
 from devspace.supervisor.gate.shared import Claim, Standing
 from devspace.supervisor.gate.target import ledger_paths
 from devspace.supervisor.machines.claims import NAMESPACE, Expiry, RecordWriter, Spend, SprintRefs
@@ -280,6 +280,10 @@ class SharedSprint:
         if before:
             self._follow_reworded(before.landings, fetched.landings)
         self._follow(fetched, self._tasks())
+        self._follow_reverts(fetched.reverts)
+        if fetched.is_miscut and not any(task.workspace for task in self._tasks()):
+            sprint.to_cut = True
+            store.save_sprint(sprint)
         if fetched.refusal:
             self._set_trouble(f"{fetched.refusal} The remote must take pushes to {NAMESPACE}/*", refused=True)
             return
@@ -296,6 +300,13 @@ class SharedSprint:
             if task.id in just_landed and isinstance(task.status, Remote):
                 landing = just_landed[task.id]
                 record_landing(self.ctx.store, task, landing, f"landed by {task.machine} as {short(landing.commit)}")
+
+    def _follow_reverts(self, reverts: Reverts) -> None:
+        """The audit sees to a task that has landed here. A machine that slept through the landing would run it."""
+        for task in self._tasks():
+            revert = reverts.get((task.id, task.spec.edition))
+            if revert and task.state in NOT_BEGUN and not has_heard_of(self.ctx.store, task, revert):
+                record_revert(self.ctx.store, task, revert)
 
     def _failed(self, error: Exception) -> None:
         self._pushing = False

@@ -9,6 +9,7 @@ from devspace.supervisor.config.schema import GateSettings
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.gate.shipped import cut_point
 from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Branch, Target
 from devspace.supervisor.gate.tidying import branch_job
@@ -59,6 +60,9 @@ def _cut(ctx: Context, sprint: Sprint, builds_on: Iterable[Task], failed: Callab
 
 def _made(ctx: Context, sprint: Sprint, target: Target) -> None:
     if now := ctx.store.sprints.get(sprint.name):
+        if now.ledger and now.base != target.base and now.owns_target(ctx.config(now.name).gate.target):
+            # It begins anew, which is no news to the watch.
+            ctx.store.set_note(tip_note(now), "")
         now.target, now.base, now.to_cut, now.shipped_as = target.branch, target.base, False, ""
         now.to_tidy = False
         ctx.store.save_sprint(now)
@@ -94,11 +98,13 @@ class _Cut:
             names = (f"{name}-{number}" if number > 1 else name for number in count(1))
             name = next(one for one in names if set(_copies(refs, one)) <= {start})
         branch = Branch(self.repo, name)
-        if not (tip := refs.get(branch.ref)):
-            tip = refs.get(f"refs/remotes/{self.gate.remote}/{name}") or (
-                self.last_tip if self._is_missing_from(start) else start
-            )
-            branch.create(tip)
+        tip = refs.get(branch.ref, "")
+        again = "" if self.is_first else cut_point(git, self.gate.remote, name, source, start, tip)
+        if not tip:
+            published = refs.get(f"refs/remotes/{self.gate.remote}/{name}") or again
+            branch.create(tip := published or (self.last_tip if self._is_missing_from(start) else start))
+        if again and branch.try_move(tip, again):
+            return Target(name, source, git.attempt("merge-base", again, start).out or again)
         # Other machines may have begun on a branch that has no landing yet.
         may_move = is_own and not (self.gate.remote and tip == self.known.base)
         if tip == start or (may_move and git.is_ancestor(tip, start) and branch.try_move(tip, start)):

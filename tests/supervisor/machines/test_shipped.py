@@ -4,6 +4,9 @@ import threading
 
 import pytest
 
+from devspace.supervisor.api.overview import reading
+from devspace.supervisor.core.status import State
+from devspace.supervisor.core.store import read_log
 from devspace.supervisor.gate.remote import Rejected, Remote
 from tests.supervisor.gate.rig import clone, landed_keys, script, shared_refs
 from tests.supervisor.gate.undoing import Team
@@ -128,21 +131,105 @@ def test_a_remote_that_refuses_the_ref_keeps_the_branch(project, bare):
     assert branches(project, bare) == ["main", "sprint/s"] and shared_refs(project, bare) == []
 
 
-def test_a_branch_that_was_shipped_as_copies_stays_for_later_tasks_to_build_on(project, bare):
-    with Team(project, ONE, remote="origin", squash=True) as team:
-        team.land("T-1", {"a": "1"})
-        tip = team.tip()
-        project.commit({"mine": ""})
-        assert "only as copies" in team.ship()
-    assert project.git("rev-parse", "sprint/s", cwd=bare) == tip and shared_refs(project, bare) == []
+class Shipping:
+    """A clone that runs and ships the sprint, and one that sleeps through that."""
+
+    AGENT = "echo $DEVSPACE_TASK >> $OUT/runs; cat T-* > seen || true; echo work > $DEVSPACE_TASK"
+
+    def __init__(self, sandbox, ledger=ONE, **gate):
+        self.sandbox, self.gate = sandbox, {"remote": "origin", "check": "true", **gate}
+        self.clones = Clones(sandbox, 2, ledger, self.AGENT, workers=1, lease=60)
+        self.first, self.asleep = self.clones.projects
+        for project in self.clones.projects:
+            project.configure(gate=self.gate)
+
+    def newcomer(self):
+        new = clone(self.sandbox, self.clones.bare, "new")
+        new.configure(gate=self.gate)
+        new.shell_agent(self.AGENT)
+        return new
+
+    def ship(self, project):
+        project.devspace("ship", "s")
+        assert "sprint/s" not in project.git("branch", "-a") and "sprint/s" not in branches(project, self.clones.bare)
+
+    def ship_another(self, project, name):
+        project.git("checkout", "-q", "sprints")
+        project.git("pull", "-q", "--ff-only")
+        add_task(project, name)
+        project.devspace("run", "sprints/s.md")
+        self.ship(project)
+        assert "work" in (project.root / "seen").read_text() and (project.root / name).exists()
+
+    @property
+    def runs(self):
+        return (self.sandbox.path / "runs").read_text().split()
 
 
-def test_a_branch_that_was_shipped_to_a_topic_branch_stays(project, bare):
-    project.git("switch", "-qc", "topic")
-    with Team(project, ONE, remote="origin") as team:
-        team.land("T-1", {"a": "1"})
-        assert "topic is not the default branch" in team.ship()
-    assert branches(project, bare) == ["main", "sprint/s", "topic"]
+def alerts(project):
+    with reading(project.repo) as db:
+        return [entry.text for entry in read_log(db) if entry.alert and entry.kind == "gate"]
+
+
+def test_later_tasks_build_on_the_originals_of_a_branch_that_was_shipped_as_copies(sandbox):
+    team = Shipping(sandbox, squash=True)
+    first, asleep = team.first, team.asleep
+    first.devspace("run", "sprints/s.md")
+    original = first.git("rev-parse", "sprint/s")
+    first.git("commit", "--allow-empty", "-qm", "Move on")
+    team.ship(first)
+    asleep.devspace("run", "sprints/s.md")
+    # The copies now conflict with the originals.
+    first.write("T-1", "more work\n")
+    first.git("commit", "-qm", "Edit it", "T-1")
+    first.git("push", "-q")
+    team.ship_another(new := team.newcomer(), "T-2")
+    for project, name in ((first, "T-3"), (asleep, "T-4")):
+        team.ship_another(project, name)
+    assert team.runs == ["T-1", "T-2", "T-3", "T-4"] and (asleep.root / "T-1").read_text() == "more work\n"
+    assert landed_keys(asleep, "main") == ["s/T-1", "s/T-2", "s/T-3", "s/T-4"]
+    assert first.git("for-each-ref", "--contains", original, "refs/devspace/shipped", cwd=team.clones.bare)
+    assert not any(map(alerts, (first, asleep, new)))
+
+
+@pytest.mark.parametrize("fate", ["stays", "merged", "squashed"])
+def test_a_branch_that_was_shipped_to_a_topic_branch_goes_and_counts_wherever_that_went(sandbox, fate):
+    team = Shipping(sandbox)
+    first, asleep = team.first, team.asleep
+    first.git("switch", "-qc", "topic")
+    first.devspace("run", "sprints/s.md")
+    original = first.git("rev-parse", "sprint/s")
+    team.ship(first)
+    if fate != "stays":
+        first.git("switch", "-q", "main")
+        first.git("merge", "-q", "--no-commit", "--squash" if fate == "squashed" else "--no-ff", "topic")
+        first.git("commit", "-qm", "Take the topic")
+        first.git("push", "-q", "origin", "main", ":topic")
+        first.git("branch", "-D", "topic")
+    asleep.devspace("run", "sprints/s.md")
+    assert team.runs == ["T-1"]
+    if fate != "stays":
+        team.ship_another(first, "T-2")
+    team.ship_another(asleep, "T-3")
+    assert len(team.runs) == len(set(team.runs)) and not alerts(first) + alerts(asleep)
+    # A squash may have been a purge.
+    assert asleep.repo.git.is_ancestor(original, "main") == (fate != "squashed")
+
+
+def test_the_branch_goes_after_a_kill_and_a_revert_and_neither_task_runs_elsewhere(sandbox):
+    team = Shipping(sandbox, f"{ONE}- [ ] [T-2] Two\n- [ ] [T-3] Three\n")
+    first, asleep = team.first, team.asleep
+    first.shell_agent("echo $DEVSPACE_TASK >> $OUT/runs; echo work > $DEVSPACE_TASK; [ $DEVSPACE_TASK != T-3 ]")
+    first.devspace("run", "sprints/s.md", expect=1)
+    first.devspace("kill", "T-3")
+    first.devspace("revert", "T-2")
+    team.ship(first)
+    runs = team.runs
+    assert "devspace retry s/T-2" in asleep.devspace("run", "sprints/s.md", expect=None).stdout and team.runs == runs
+    asleep.devspace("retry", "T-2")
+    asleep.wait("T-2", State.LANDED)
+    team.ship(asleep)
+    assert team.runs == [*runs, "T-2"] and sorted(path.name for path in asleep.root.glob("T-*")) == ["T-1", "T-2"]
 
 
 def test_abandon_saves_and_removes_the_ref(project, bare, team):
