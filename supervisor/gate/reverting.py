@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from devspace.supervisor.config.subjects import CONVENTIONAL
-from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.history import Revert, history_of, merged_in, own_edition, revert_trailer
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
+from devspace.supervisor.gate.shipping import require_to_blame
 from devspace.supervisor.gate.squashes import is_shipped
-from devspace.supervisor.gate.target import Moved, Obstacle
+from devspace.supervisor.gate.target import Moved
 from devspace.supervisor.ledger.scopes import covers
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import Git
@@ -60,7 +60,9 @@ class Reversal:
         commit = lander.commit(tree, (tip,), f"{subject}\n\nThis reverts commit {self.landing}.\n\n{trailer}\n")
         lander.branch.require_room_for(lander.checkout, tip, commit, lander.ledgers)
         if not (verdict := lander.check_candidate(commit)).passed:
-            raise self._refusal(lander, tip, verdict)
+            require_to_blame(lander, tip, verdict, "Nothing was reverted")
+            why = f"without {self.task}, {lander.branch.name} would fail the check: {verdict.what}."
+            raise DevspaceError(f"Nothing was reverted: {why}", verdict.output, Exit.FAILED)
         if verdict.flake:
             notes.append(f"The check is flaky: {verdict.flake.as_flake}.")
         lander.advance(tip, commit)
@@ -118,12 +120,3 @@ class Reversal:
             f"{first} a task that takes it out.",
             Exit.FAILED,
         )
-
-    def _refusal(self, lander: Lander, tip: str, verdict: Verdict) -> DevspaceError:
-        name = lander.branch.name
-        if verdict.hung:
-            return Obstacle(f"Nothing was reverted: {verdict.what}.", verdict.output)
-        if not (with_it := lander.check(tip, f"checking {name}")).passed:
-            return Obstacle(f"Nothing was reverted: {name} is red with {self.task} and without it.", with_it.output)
-        message = f"Nothing was reverted: without {self.task}, {name} would fail the check: {verdict.what}."
-        return DevspaceError(message, verdict.output, Exit.FAILED)

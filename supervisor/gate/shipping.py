@@ -149,15 +149,20 @@ class Shipment:
             return index.tree()
 
     def _refusal(self, onto: Lander, tip: str, work: str, verdict: Verdict) -> DevspaceError:
-        name = onto.branch.name
-        if verdict.hung:
-            return Obstacle(f"Nothing was shipped: {verdict.what}.", verdict.output)
-        if not (alone := onto.check(tip, f"checking {name}")).passed:
-            return Obstacle(f"Nothing was shipped: {name} is already red on its own: {alone.what}.", alone.output)
-        why = f"{name} would fail the check: {verdict.what}."
+        require_to_blame(onto, tip, verdict, "Nothing was shipped")
+        why = f"{onto.branch.name} would fail the check: {verdict.what}."
         if not self._git.is_ancestor(tip, work):
             return Diverged(self.sprint, tip, why, verdict.output)
         return DevspaceError(f"Nothing was shipped: {why}", verdict.output, Exit.FAILED)
+
+
+def require_to_blame(lander: Lander, tip: str, verdict: Verdict, lead: str) -> None:
+    """For a commit on `tip` that failed the check. Raises Obstacle if the check hung, or fails without it too."""
+    name = lander.branch.name
+    if verdict.hung:
+        raise Obstacle(f"{lead}: {verdict.what}.", verdict.output)
+    if not (alone := lander.check(tip, f"checking {name}")).passed:
+        raise Obstacle(f"{lead}: {name} is already red on its own: {alone.what}.", alone.output)
 
 
 def source_for_detached(checkout: Git, sprint: Sprint) -> str | None:
