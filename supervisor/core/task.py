@@ -451,6 +451,8 @@ class GateStatus:
     line: list[str] = field(default_factory=list)
     """Tasks waiting, as SPRINT/ID."""
     batch: list[str] = field(default_factory=list)
+    sprint: str = ""
+    """The one that the step is for."""
     step: str = "idle"
     step_since: float = 0
     last: str = ""

@@ -380,6 +380,7 @@ class Gate:
 
     def _publish(self, submitted: list[Task]) -> None:
         store, status = self.ctx.store, self._status
+        status.sprint = "" if status.step == "idle" else self._shown
         status.batch = [submission.key for submission in self._running.round.batch] if self._running else []
         status.line = [task.key for task in submitted if task.state is State.LANDING and task.key not in status.batch]
         sprints = sorted(store.sprints.values(), key=lambda sprint: (not sprint.settled, sprint.name == self._shown))

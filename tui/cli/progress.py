@@ -44,4 +44,5 @@ def with_progress(client: Client, request: Callable[[], str]) -> str:
 def _describe(gate: GateStatus) -> str:
     if gate.batch or gate.step == "idle":
         return f"waiting for the gate, which has {', '.join(gate.batch)}" if gate.batch else ""
-    return f"checking with `{gate.check}`" if gate.step == "checking" else gate.step
+    step = f"checking with `{gate.check}`" if gate.step == "checking" else gate.step
+    return f"{gate.sprint}: {step}"

@@ -195,3 +195,19 @@ def test_a_task_spawned_on_a_detached_head_ships_into_a_branch_that_holds_its_st
     project.commit({"later": ""})
     assert "into main" in project.devspace("ship", "A-1").stdout
     assert in_the_way.read_text() == "work\n" and looks(project)[0] == "blocked main old"
+
+
+@pytest.mark.trial
+def test_the_progress_of_shipping_spawned_tasks_names_each(project):
+    project.shell_agent("echo work > $DEVSPACE_TASK")
+    hold = project.sandbox.path / "hold"
+    project.configure(gate={"check": f"while test -e {hold}-$(ls A-* | tail -1); do sleep 0.05; done"})
+    for name in ("A-1", "A-2"):
+        project.devspace("spawn", "Work")
+        project.wait(name, State.LANDED)
+        hold.with_name(f"hold-{name}").touch()
+    with project.start("ship", "adhoc") as ship:
+        for name in ("A-1", "A-2"):
+            assert f"adhoc/{name}: checking with" in next(line for line in ship.stdout if "checking" in line)
+            hold.with_name(f"hold-{name}").unlink()
+        assert ship.wait(30) == 0
