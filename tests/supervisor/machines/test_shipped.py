@@ -216,7 +216,8 @@ def test_a_branch_that_was_shipped_to_a_topic_branch_goes_and_counts_wherever_th
     assert asleep.repo.git.is_ancestor(original, "main") == (fate != "squashed")
 
 
-def test_the_branch_goes_after_a_kill_and_a_revert_and_neither_task_runs_elsewhere(sandbox):
+@pytest.mark.parametrize("squashed", [False, True])
+def test_the_branch_goes_after_a_kill_and_a_revert_and_neither_task_runs_elsewhere(sandbox, squashed):
     team = Shipping(sandbox, f"{ONE}- [ ] [T-2] Two\n- [ ] [T-3] Three\n")
     first, asleep = team.first, team.asleep
     first.shell_agent("echo $DEVSPACE_TASK >> $OUT/runs; echo work > $DEVSPACE_TASK; [ $DEVSPACE_TASK != T-3 ]")
@@ -224,6 +225,10 @@ def test_the_branch_goes_after_a_kill_and_a_revert_and_neither_task_runs_elsewhe
     first.devspace("kill", "T-3")
     first.devspace("revert", "T-2")
     team.ship(first)
+    if squashed:
+        first.git("reset", "-q", "--soft", asleep.git("rev-parse", "HEAD"))
+        first.git("commit", "-qm", "All in one")
+        first.git("push", "-qf")
     runs = team.runs
     assert "devspace retry s/T-2" in asleep.devspace("run", "sprints/s.md", expect=None).stdout and team.runs == runs
     asleep.devspace("retry", "T-2")

@@ -126,3 +126,12 @@ def test_another_machine_does_not_push_the_work_back(sandbox):
     second.devspace("abandon", "s", "--yes")
     second.devspace("run", "sprints/s.md")
     assert second.git("show", "sprint/s:T-1", "sprint/s:T-2", cwd=clones.bare) == "clone-1\nclone-1"
+
+
+def test_a_task_that_another_machine_killed_does_not_keep_the_branch_after_a_ship(project, bare, team):
+    team.land("T-3", {"c": "3"})
+    claim_elsewhere(team, Standing.KILLED)
+    team.ask(team.sprints, "run", str(team.ledger), None)
+    team.until(lambda: team.store.find("T-2").state is State.KILLED)
+    assert team.states()[1] == "Remote" and "Deleted the branch" in team.ship()
+    assert "sprint" not in project.git("branch", "-a") and CLAIM in refs(team, bare)
