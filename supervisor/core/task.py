@@ -169,6 +169,8 @@ class Task(Record):
     """No longer in the ledger. Kept for its spend and saved work."""
     in_ledger: bool = True
     """False for one that was added beside its sprint's ledger, which neither ticks nor drops it."""
+    appended: str = ""
+    """The entry that `spawn --sprint` wrote into the ledger for it."""
     follows: str = ""
     """The id of the task that it is a follow-up of, which is never itself a follow-up."""
     to_merge: str = ""

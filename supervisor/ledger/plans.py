@@ -137,6 +137,25 @@ def _entry_for(spec: Spec, ledger: Ledger, path: Path, seen: TextFile, choice: s
     return ""
 
 
+def take_back_entry(path: Path, entry: str, ends_line: bool, choice: str = "") -> bool:
+    """Undo `append`, unless the entry has been edited or the plan needs it. True if it was taken out.
+
+    `ends_line` says whether the file is to end with a line end, should the entry be the last thing in it.
+    """
+    seen = read_text_file(path)
+    entry = re.escape(entry).replace("\\\n", r"\r?\n")
+    last = "" if ends_line else rf"\r?\n{entry}\Z|"
+    if not (found := re.search(rf"(?m){last}^{entry}", seen.text)):
+        return False
+    with suppress(LedgerError):
+        before = _read(path, {path: seen}, choice)
+        after = parse_plan(path, ((path, seen.text[: found.start()] + seen.text[found.end() :]),), choice)
+        # Lines that a person has added below it would be left to the task above.
+        if set(after.tasks) < set(before.tasks) and after.context == before.context:
+            return apply_edits(path, seen, [Edit(found.start(), found.end(), "")])
+    return False
+
+
 def is_export(path: Path) -> bool:
     """Whether it is only a copy of another tool's database, which devspace neither ticks nor commits."""
     return any(known.exported and path.suffix == known.suffix for known in FORMATS.values())

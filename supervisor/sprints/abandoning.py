@@ -1,8 +1,10 @@
 """`abandon`: ends a sprint or a spawned task for good. Its work is saved under refs before anything is removed."""
 
 import os
+import shlex
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 
 from devspace.supervisor.config.schema import GateSettings
@@ -14,15 +16,17 @@ from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.reopening import Audit
 from devspace.supervisor.gate.target import Branch, Obstacle, has_own_ledger, plan_paths
 from devspace.supervisor.gate.tidying import put_away
-from devspace.supervisor.ledger.plans import take_back_ids, tick
+from devspace.supervisor.ledger.plans import take_back_entry, take_back_ids, tick
 from devspace.supervisor.machines.withdrawal import Withdrawal
 from devspace.supervisor.sprints.ledgers import ledger_topic
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import Git
+from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import listing
 from devspace.supervisor.workers.context import Context, until
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
+from devspace.supervisor.workspaces.snapshots import save_branch
 
 
 def describe(store: Store, sprint: Sprint, gate: GateSettings) -> list[str]:
@@ -39,7 +43,8 @@ def describe(store: Store, sprint: Sprint, gate: GateSettings) -> list[str]:
         branch = f", and so does {sprint.target} there" * _takes_remote_branch(sprint, gate)
         lines.append(f"Every machine's claims on {gate.remote} go{branch}.")
     if sprint.ledger:
-        lines.append("The ledger stays, less the ticks of work that goes.")
+        added = ", and tasks of that work which `spawn --sprint` added" * any(task.appended for task in tasks)
+        lines.append(f"The ledger stays, less the ticks of work that goes{added}.")
     return [*lines, "All commits, edits and new files are saved under refs first."]
 
 
@@ -72,7 +77,8 @@ class Abandonment:
     def _owns_target(self) -> bool:
         return self.sprint.owns_target(self.ctx.config(self.name).gate.target)
 
-    async def carry_out(self) -> None:
+    async def carry_out(self) -> list[str]:
+        """Returns what was taken out of the ledger."""
         _, checkout = await self.ctx.in_thread(Branch(self.ctx.repo, self.sprint.target).read)
         if checkout and self._owns_target:
             hint = "Nothing was changed. Switch that checkout to another branch first."
@@ -85,11 +91,11 @@ class Abandonment:
             self.workers.troubles.pop(task.serial, None)
         await until(self._has_ended)
         # As the ledger's own job, or each tick would be put back at once.
-        done: Future[None] = Future()
+        done: Future[list[str]] = Future()
         untick = self._unticker()
-        self.ctx.background(("ledger", self.name), untick, lambda _: self._forget(done), done.set_exception)
+        self.ctx.background(("ledger", self.name), untick, partial(self._forget, done), done.set_exception)
         await until(done.done)
-        done.result()
+        return done.result()
 
     async def clear_remote(self) -> list[str]:
         """After `carry_out`. Returns what was done there, or raises Obstacle."""
@@ -111,16 +117,16 @@ class Abandonment:
         )
         return not (any(has_worker) or self.gate.is_using(self.sprint) or self.ctx.busy(("ledger", self.name)))
 
-    def _unticker(self) -> Callable[[], None]:
+    def _unticker(self) -> Callable[[], list[str]]:
         """Leaves ticked what stays landed, and what a person ticked. Reads the store now, for another thread."""
-        git, sprint = self.ctx.repo.git, self.sprint
+        repo, git, sprint = self.ctx.repo, self.ctx.repo.git, self.sprint
         tasks = [task for task in self.store.current(self.name) if task.in_ledger]
         stays_on = sprint.source if self._owns_target else sprint.target
         audit = Audit(git, self.store, sprint, None)
 
-        def untick() -> None:
+        def untick() -> list[str]:
             if not (sprint.ledger and Path(sprint.ledger).exists() and has_own_ledger(sprint)):
-                return
+                return []
             found = audit.find((stays_on and git.resolve(f"refs/heads/{stays_on}")) or sprint.base)
             gone = [task for task in tasks if task.landed_as in found.lost or task.stale_tick]
             # A revert that was never shipped goes too, and the task that it took out is back.
@@ -128,11 +134,16 @@ class Abandonment:
             for chosen, done in ((gone, False), (back, True)):
                 if chosen:
                     tick(Path(sprint.ledger), *(task.spec for task in chosen), done=done, choice=sprint.format)
-            _take_back_ids(sprint)
+            staged = _staged_ledger(sprint)
+            # An entry that is still ticked no longer reads as it was written, and so stays.
+            said = _take_back_tasks(repo, sprint, [task for task in tasks if task.appended], staged)
+            if staged is not None:
+                take_back_ids(Path(sprint.ledger), staged, sprint.format)
+            return said
 
         return untick
 
-    def _forget(self, done: Future[None]) -> None:
+    def _forget(self, done: Future[list[str]], said: list[str]) -> None:
         """Its records stay for their spend and saved work, but nothing lists them."""
         store, sprint = self.store, self.sprint
         with store.transaction():
@@ -148,15 +159,31 @@ class Abandonment:
             for topic in (ledger_topic(self.name), f"tick {self.name}"):
                 store.set_notice(topic, "")
             store.log("sprint", f"{self.name} was abandoned", sprint=self.name)
-        done.set_result(None)
+            for text in said:
+                store.log("sprint", text, sprint=self.name)
+        done.set_result(said)
 
 
-def _take_back_ids(sprint: Sprint) -> None:
-    """If they are all that `git status` would show of the ledger."""
-    ledger, paths = Path(str(sprint.ledger)), plan_paths(sprint)
-    if ledger.is_file() and paths:
-        staged = Git(Path(sprint.checkout)).attempt("cat-file", "--filters", f":0:{paths[0]}")
-        # git's answer comes without its last line end.
-        original = os.fsencode(staged.out) + b"\n" * ledger.read_bytes().endswith(b"\n")
-        if staged.ok:
-            take_back_ids(ledger, original, sprint.format)
+def _staged_ledger(sprint: Sprint) -> bytes | None:
+    """As git would check it out. None unless it is one file that git knows."""
+    if not (Path(str(sprint.ledger)).is_file() and (paths := plan_paths(sprint))):
+        return None
+    git, name = Git(Path(sprint.checkout)), f":0:{paths[0]}"
+    if not (staged := git.attempt("cat-file", "--filters", name)).ok:
+        return None
+    # git's answer comes without its last line end. In a batch, that is one which git has added.
+    return os.fsencode(staged.out) + b"\n" * git.run("cat-file", "--batch", stdin=name).endswith("\n")
+
+
+def _take_back_tasks(repo: Repo, sprint: Sprint, added: list[Task], staged: bytes | None) -> list[str]:
+    """Those that `spawn --sprint` wrote, unless git has them by now. The ledger is saved first."""
+    ledger, git = Path(str(sprint.ledger)), repo.git
+    if not (added := [task for task in added if f"[{task.id}]".encode() not in (staged or b"")]):
+        return []
+    blob = git.run("hash-object", "-w", "--no-filters", "--", str(ledger))
+    tree = git.run("mktree", "-z", stdin=f"100644 blob {blob}\t{ledger.name}\0")
+    saved = save_branch(repo, ledger.name, git.commit_tree(tree, [], "Save the ledger\n"), sprint.name, "ledger")
+    ends_line = staged is None or staged.endswith(b"\n")
+    gone = [task.id for task in added if take_back_entry(ledger, task.appended, ends_line, sprint.format)]
+    show = shlex.join(["git", "show", f"{saved}:{ledger.name}"])
+    return [f"Took {listing(gone, 10)} out of the ledger. To see it as it was, run: {show}"] * bool(gone)

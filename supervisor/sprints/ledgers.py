@@ -18,6 +18,7 @@ from devspace.supervisor.gate.squashes import squashed_landings
 from devspace.supervisor.gate.target import Target, has_own_ledger, open_target, plan_paths, put_away_target
 from devspace.supervisor.gate.tidying import branch_job
 from devspace.supervisor.gate.watch import unfinished_at
+from devspace.supervisor.ledger.line import format_task
 from devspace.supervisor.ledger.location import find_plan, plan_stamp
 from devspace.supervisor.ledger.model import Ledger
 from devspace.supervisor.ledger.plans import append, assign_ids, read_ledger, require_known_agents, tick
@@ -129,7 +130,10 @@ class Ledgers:
         if not (is_followed and (written := await self.ctx.in_thread(lambda: append(path, spec, taken, choice)))):
             return spawning.add_beside_ledger(self.ctx, self.store.sprints[name], spec)
         self._take_in(name, await self.ctx.in_thread(read))
-        return self.store.find(f"{name}/{written}")
+        task = self.store.find(f"{name}/{written}")
+        task.appended = format_task(task.spec)
+        self.store.save(task)
+        return task
 
     async def audit(self, sprint: Sprint) -> None:
         """Open again what is no longer on the target, for a person who is about to act on the sprint."""

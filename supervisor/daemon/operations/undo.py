@@ -51,8 +51,8 @@ class UndoOperations(Operations):
         name, gate = found.name, self.ctx.config(found.name).gate
         self.ctx.environments.setdefault(name, self.caller.environment)
         abandonment = Abandonment(self.ctx, self.gate, self.workers, name)
-        await abandonment.carry_out()
-        said = [f"Abandoned {name}.", *await self._tidied(name)]
+        taken_out = await abandonment.carry_out()
+        said = [f"Abandoned {name}.", *taken_out, *await self._tidied(name)]
         await cleaning.clean_sprint(self.ctx, self.workers, name, kept_files_too=False)
         if saved := [task for task in abandonment.tasks if task.saved_ref and not task.landed_as]:
             said += [f"The work of {task.id} is in {task.saved_ref}" for task in saved]

@@ -119,3 +119,34 @@ def test_the_ids_that_run_gave_go_unless_the_ledger_has_other_edits(project, end
         team.rest()
         assert looks(project)[1].split() == ["M", "sprints/s.md"] * bool(edit)
         assert ("[ ] [T-6] One" in team.ledger.read_text()) == bool(edit) and team.ledger.read_text().endswith(edit)
+
+
+def add_tasks(team, *texts):
+    """The sprint is over its cap, so no agent runs."""
+    team.store.sprints["s"].remote_usd = 1e6
+    for text in texts:
+        team.ask(team.tasks, "add_task", "s", text, None, None)
+
+
+@pytest.mark.parametrize("ledger", ["- [ ] One\n", "# Plan\r\n- [ ] [T-1] One"])
+def test_tasks_that_were_added_leave_the_ledger_and_their_text_is_saved(project, ledger):
+    with Team(project, ledger) as team:
+        add_tasks(team, "Two (b)\nWith *details*\n\n- [ ] and a list", "Three")
+        team.land("T-3", {"c": "3"})
+        said = abandon(team)
+        team.rest()
+    assert "Took T-2, T-3 out" in said and looks(project) == ("main", "")
+    saved = project.git("show", said.partition("git show ")[2].split()[0])
+    assert all(words in saved for words in ("Two (b)", "With *details*", "and a list", "Three"))
+
+
+def test_an_added_task_stays_if_it_was_shipped_edited_or_built_on(project):
+    with Team(project, "- [ ] [T-1] One\n") as team:
+        add_tasks(team, "Shipped")
+        team.land("T-2", {"b": "2"})
+        team.ship()
+        add_tasks(team, "Reworded", "Explained", "Needed", "Unwanted")
+        mine = team.ledger.read_text().replace("Reworded", "Better").replace("Explained\n", "Explained\n  Like so\n")
+        team.ledger.write_text(mine := f"{mine}- [ ] [T-7] Mine | depends: T-5\n")
+        assert "Took T-6 out" in abandon(team)
+        assert team.ledger.read_text() == mine.replace("- [ ] [T-6] Unwanted\n", "") and "[x] [T-2] Shipped" in mine
