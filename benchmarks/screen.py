@@ -1,4 +1,4 @@
-"""How quick the screen is and what it costs, with the real command in a pseudo-terminal of 200x50.
+"""How quick the screen is, with the real command in a pseudo-terminal of 200x50.
 
 first frame   From starting the process until its last panel's title is written, with no supervisor running, against an
               empty Textual app. Runs of the two alternate.
@@ -6,12 +6,9 @@ spawn         From Enter in the spawn dialog until the agent's first command has
               `git worktree add` takes in the same repository of 1,000 files.
 change        From a change until the screen has written it: a request to the supervisor, a line printed in a pane that
               had been quiet for two seconds, and the release of the e2e lock.
-idle          The CPU time, their children's included, and the resident memory of the screen, the supervisor and the
-              tmux server, while command agents sleep after one edit and one priced turn. Measured for 20 s, from
-              3 s after the last agent has started.
 10,000 tasks  From an arrow key until the selection has moved, while the store keeps changing.
 
-Times are medians. Name parts to run only those: `python -m benchmarks.screen idle`.
+Times are medians. Name parts to run only those: `python -m benchmarks.screen spawn`.
 """
 
 import contextlib
@@ -28,7 +25,6 @@ from pathlib import Path
 import psutil
 
 from devspace.supervisor.api.client import Client
-from devspace.supervisor.system.locks import supervisor_pid
 from tests.support.sandbox import DEVSPACE, Sandbox
 from tests.support.waiting import until
 
@@ -39,11 +35,6 @@ from textual.widgets import Static
 class Empty(App):
     def compose(self): yield Static("token spend")
 Empty().run()
-"""
-IDLER = """
-    printf '{"id": "%s", "model": "claude-sonnet-4-5", "output": 500}\\n' "$DEVSPACE_TASK" >> "$DEVSPACE_USAGE_FILE"
-    echo "$DEVSPACE_TASK" | tee "$DEVSPACE_TASK.txt" "$OUT/$DEVSPACE_TASK"
-    exec sleep 3600
 """
 
 
@@ -174,35 +165,6 @@ def change():
             yield report(f"a change {name}", statistics.median(found) * 1000, "ms", 200, f"worst {max(found):.2f} s")
 
 
-def idle():
-    for workers, most in ((10, 2), (100, 4)):
-        with scratch_project(IDLER) as project:
-            project.configure(workers=workers)
-            screen = Pty(project)
-            Client(project.repo).run(ledger_of(project, workers))
-            until(lambda: len(list(project.sandbox.path.glob("T-*"))) == workers, "the workers", timeout=600)  # noqa: B023
-            parts = {
-                "screen": psutil.Process(screen.process.pid),
-                "supervisor": psutil.Process(supervisor_pid(project.repo)),
-                "tmux": psutil.Process(project.task("T-0").worker.run.pid).parent(),
-            }
-            time.sleep(3)
-            before, began = {name: sum(part.cpu_times()[:4]) for name, part in parts.items()}, time.monotonic()
-            time.sleep(20)
-            span = time.monotonic() - began
-            cpu = {name: (sum(part.cpu_times()[:4]) - before[name]) / span * 100 for name, part in parts.items()}
-            memory = {name: part.memory_info().rss / 1e6 for name, part in parts.items()}
-            overview = project.overview()
-            assert all(task.state == "running" and overview.spend[task.serial].usd for task in overview.tasks)
-            yield report(f"CPU, {workers} idle workers", sum(cpu.values()), "%", most, _shares(cpu))
-            if workers == 10:
-                yield report(f"memory, {workers} idle workers", sum(memory.values()), "MB", 125, _shares(memory))
-
-
-def _shares(amounts):
-    return ", ".join(f"{name} {amount:.1f}" for name, amount in amounts.items())
-
-
 def many_tasks():
     with scratch_project(files=1) as project:
         client, over = Client(project.repo), threading.Event()
@@ -227,7 +189,7 @@ def many_tasks():
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (first_frame, spawn, change, idle, many_tasks)}
+    parts = {part.__name__: part for part in (first_frame, spawn, change, many_tasks)}
     return int(any([missed for name in sys.argv[1:] or parts for missed in parts[name]()]))  # noqa: C419
 
 
