@@ -3,12 +3,14 @@
 Run by path as `python -I -S runner.py SOCKET SERIAL RUN`. It gets its `Invocation` over the socket, and holds
 the run's locks. A worker's runner outlives its supervisor. A job's ends the run if the job's own process is killed.
 
-It imports next to nothing: json, signal, socket and typing would more than double its start, from 12 ms to 29.
+Even a bare Python keeps 4 MB to itself, in every pane. So on Linux a worker's runner turns into `runner.sh` while the
+agent runs, which calls this file with more arguments: to become the agent, and to take the process back.
+
+It imports next to nothing: ctypes, json, signal, socket and typing would treble its start.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
 import _socket as socket
-import ctypes
 import marshal
 import os
 import sys
@@ -16,13 +18,17 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, NoReturn
 
 _MOST_LOCKS = 8
 _PR_SET_CHILD_SUBREAPER = 36
 _BEAT = 2
 _JOB_BEAT = 0.25
 _KILL_AFTER = 10
+_SHELLS = ("/bin/dash", "/bin/ash")
+"""Not bash, whose `wait` loses the exit status if a trapped signal comes at the same moment."""
+_KEYS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
+_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
 
 
 class Runner:
@@ -35,7 +41,7 @@ class Runner:
         self.held: list[int] = []
         self.invocation: dict[str, Any] = {}
 
-    def fetch_orders(self) -> None:
+    def fetch_invocation(self) -> None:
         connection = self.send(f"launch {self.serial} {self.run} {os.getpid()}")
         data, attached, _, _ = connection.recvmsg(1, socket.CMSG_LEN(4 * _MOST_LOCKS))
         while chunk := connection.recv(65536):
@@ -55,64 +61,114 @@ class Runner:
     def work(self) -> int | None:
         if sys.platform == "linux":
             # Processes that detach become ours instead of init's, so they can still be found and ended.
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
-            signal.signal(number, lambda *_: None)
-        signal.signal(signal.SIGTERM, self.on_end)
-        signal.signal(signal.SIGHUP, self.on_end)
-        signal.signal(signal.SIGALRM, self.on_beat)
-        beat = _JOB_BEAT if self.invocation["owner"] else _BEAT
-        signal.setitimer(signal.ITIMER_REAL, beat, beat)
+            _libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self.take_signals()
+        own = {"PWD": self.invocation["cwd"], "DEVSPACE_RUNNER_PID": str(os.getpid())}
+        if "TERM" in os.environ:
+            own["TERM"] = os.environ["TERM"]
         if setup := self.invocation["setup"]:
             print("devspace: running setup", flush=True)
-            status = self.execute(setup, quiet_input=True)
+            status = self.execute(setup, self.invocation["environment"] | own, stdin=os.open(os.devnull, os.O_RDONLY))
             if status != 0:
                 self.report("exit", "setup", status)
                 return status
             self.report("set-up")
-        status = self.execute(self.invocation["argv"], self.invocation["in_sandbox"])
+        self.confined = self.invocation["in_sandbox"] is not None
+        argv, environment = self.invocation["argv"], self.invocation["in_sandbox"] or self.invocation["environment"]
+        # A job's runner has its owner to watch, and macOS would hide by what variable a shell is known as ours.
+        if sys.platform == "linux" and not self.invocation["owner"]:
+            self.leave_to_shell(argv, environment | own)
+        status = self.execute(argv, environment | own)
         self.report("exit", "agent", status)
         return status
 
-    def execute(
-        self, argv: list[str], in_sandbox: dict[str, str] | None = None, quiet_input: bool = False
-    ) -> int | None:
+    def take_signals(self) -> None:
+        for number in _KEYS:
+            signal.signal(number, signal.SIG_IGN)
+        for number in _ENDINGS:
+            signal.signal(number, self.on_end)
+        signal.signal(signal.SIGALRM, self.on_beat)
+        beat = _JOB_BEAT if self.invocation["owner"] else _BEAT
+        signal.setitimer(signal.ITIMER_REAL, beat, beat)
+
+    def execute(self, argv: list[str], environment: dict[str, str], stdin: int = 0) -> int | None:
         """The exit status, negative for a signal. None if this process was told to end."""
         if self.interrupted:
             return None
-        own = {"PWD": self.invocation["cwd"], "DEVSPACE_RUNNER_PID": str(os.getpid())}
-        if "TERM" in os.environ:
-            own["TERM"] = os.environ["TERM"]
-        self.confined = in_sandbox is not None
         self.child = os.fork()
         if self.child == 0:
-            try:
-                for number in (signal.SIGPIPE, signal.SIGXFSZ):
-                    signal.signal(number, signal.SIG_DFL)
-                # Ctrl-C is for the agent, and would end bubblewrap. The first program inside takes these up again.
-                for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP) if self.confined else ():
-                    signal.signal(number, signal.SIG_IGN)
-                if quiet_input:
-                    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-                os.chdir(self.invocation["cwd"])
-                os.execvpe(argv[0], argv, (in_sandbox or self.invocation["environment"]) | own)
-            except (OSError, ValueError) as error:
-                print(f"devspace: cannot run {argv[0]}: {error}", file=sys.stderr, flush=True)
-            finally:
-                os._exit(127)
+            self.become(argv, environment, stdin)
+        return self.await_child()
+
+    def become(self, argv: list[str], environment: dict[str, str], stdin: int) -> "NoReturn":
+        try:
+            for number in (*_KEYS, signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(number, signal.SIG_DFL)
+            # Ctrl-C is for the agent, and would end bubblewrap. The first program inside takes these up again.
+            for number in (signal.SIGINT, signal.SIGQUIT, *_ENDINGS) if self.confined else ():
+                signal.signal(number, signal.SIG_IGN)
+            if stdin:
+                os.dup2(stdin, 0)
+            os.chdir(self.invocation["cwd"])
+            os.execvpe(argv[0], argv, environment)
+        except (OSError, ValueError) as error:
+            print(f"devspace: cannot run {argv[0]}: {error}", file=sys.stderr, flush=True)
+        finally:
+            os._exit(127)
+
+    def await_child(self) -> int | None:
         while True:
             pid, status = os.waitpid(-1, os.WUNTRACED)
             if pid == self.child and os.WIFSTOPPED(status):
-                # Ctrl-Z: there is no shell here to bring it back.
+                # Ctrl-Z: there is no prompt here at which to bring it back.
                 os.killpg(0, signal.SIGCONT)
                 os.kill(pid, signal.SIGCONT)
             elif pid == self.child:
-                self.child = 0
-                return None if self.interrupted else self.meaning(os.waitstatus_to_exitcode(status))
+                self.child, status = 0, os.waitstatus_to_exitcode(status)
+                return None if self.interrupted else _from_shell(status) if self.confined else status
 
-    def meaning(self, status: int) -> int:
-        """bubblewrap tells of a signal as a shell does."""
-        return 128 - status if self.confined and 128 < status < 160 else status
+    def leave_to_shell(self, argv: list[str], environment: dict[str, str]) -> None:
+        """In this same process, which keeps the locks, the timer and the processes that it adopts.
+
+        Returns only if it has been told to end, or lacks the shell or the file in memory that carries its state.
+        """
+        shell = next((path for path in _SHELLS if os.access(path, os.X_OK)), None)
+        if not shell or (state := _libc("memfd_create", b"runner", 0)) < 0:
+            return
+        # A shell gives a command in the background /dev/null for its input.
+        terminal = os.dup(0)
+        invocation = {name: self.invocation[name] for name in ("cwd", "inbox", "owner")}
+        os.write(state, marshal.dumps((invocation, self.held, self.confined, argv, environment, terminal)))
+        records = " ".join(str(descriptor) for descriptor in self.held if os.pread(descriptor, 1, 0) == b"{")
+        for number in _ENDINGS:
+            signal.signal(number, signal.SIG_DFL)
+        if self.interrupted:
+            self.take_signals()
+            return
+        for descriptor in (*self.held, terminal):
+            os.set_inheritable(descriptor, True)
+        # A beat would end a shell that has not set its traps yet.
+        signal.setitimer(signal.ITIMER_REAL, 3 * _BEAT, _BEAT)
+        script, wakings = f"{__file__.removesuffix('.py')}.sh", f"{128 + signal.SIGALRM} {128 + signal.SIGCHLD}"
+        os.execv(shell, [shell, script, records, wakings, *sys.orig_argv, str(state)])
+
+    def serve_shell(self, state: int, why: str = "", number: str = "") -> int | None:
+        """Become the agent or, given the reason `why` the shell has stepped down, go on where `work` left off."""
+        saved = marshal.loads(os.pread(state, os.fstat(state).st_size, 0))
+        self.invocation, self.held, self.confined, argv, environment, terminal = saved
+        for descriptor in (*self.held, terminal, state):
+            os.set_inheritable(descriptor, False)
+        if not why:
+            self.become(argv, environment, terminal)
+        self.take_signals()
+        if why == "ended":
+            status: int | None = _from_shell(int(number))
+        else:
+            self.on_end(getattr(signal, why), None)
+            self.child = int(number) if _is_unreaped(int(number)) else 0
+            status = self.await_child() if self.child else None
+        self.report("exit", "agent", status)
+        return status
 
     def on_end(self, number: int, _: object) -> None:
         self.interrupted = self.interrupted or time.monotonic()
@@ -161,6 +217,25 @@ class Runner:
             pass
 
 
+def _libc(function: str, *arguments: int | bytes) -> int:
+    import _ctypes
+
+    return int(_ctypes.call_function(_ctypes.dlsym(_ctypes.dlopen(None), function), arguments))  # type: ignore[arg-type]
+
+
+def _from_shell(status: int) -> int:
+    """A shell tells of a signal by adding 128, and so does bubblewrap."""
+    return 128 - status if 128 < status < 160 else status
+
+
+def _is_unreaped(child: int) -> bool:
+    try:
+        os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except OSError:
+        return False
+    return True
+
+
 def _json(value: object) -> str:
     """Of a number, a plain word or None."""
     return "null" if value is None else f'"{value}"' if isinstance(value, str) else str(value)
@@ -168,12 +243,15 @@ def _json(value: object) -> str:
 
 def main() -> int:
     runner = Runner(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
-    try:
-        runner.fetch_orders()
-    except (OSError, ValueError, EOFError):
-        print("devspace: the supervisor went away before this worker started. The next one will start it.")
-        return 1
-    status = runner.work()
+    if sys.argv[4:]:
+        status = runner.serve_shell(int(sys.argv[4]), *sys.argv[5:])
+    else:
+        try:
+            runner.fetch_invocation()
+        except (OSError, ValueError, EOFError):
+            print("devspace: the supervisor went away before this worker started. The next one will start it.")
+            return 1
+        status = runner.work()
     try:
         while True:
             os.wait()
