@@ -16,7 +16,7 @@ from devspace.supervisor.agents.registry import sandbox_is_due
 from devspace.supervisor.config.detection.proposal import ASIDE, propose
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
-from devspace.supervisor.gate.checks import Checker, Colour, Setting, Step, Verdict
+from devspace.supervisor.gate.checks import Checker, Checkers, Colour, Setting, Step, Verdict
 from devspace.supervisor.gate.commit_hook import CommitHook, settings_in
 from devspace.supervisor.gate.subject_check import refusal_of_subject
 from devspace.supervisor.system import preflight
@@ -49,6 +49,7 @@ _NOT_SOURCE = re.compile(
 )
 _BROKEN = "<?php )]} broken on purpose, by devspace doctor --try\n"
 """A syntax error in each of those languages."""
+_FOLDER = "trial"
 _SMALLEST_SHARE = 0.2
 """A language with less of the source than this is not tried."""
 
@@ -105,7 +106,9 @@ class _Trial:
 
     def _try_subject(self) -> None:
         setting, configured = self._setting(self.config), settings_in(self.repo.git)
-        if not (hook := CommitHook(self.checker, setting, lambda _: None, lambda: False, configured, {})).exists:
+        if not (
+            hook := CommitHook(Checkers(self.repo, _FOLDER), setting, lambda _: None, lambda: False, configured, {})
+        ).exists:
             return
         self.begin("the commit-msg hook, on a task's subject")
         if refusal := refusal_of_subject(hook, self.head, "example", "T-1"):
@@ -202,7 +205,7 @@ def _own_checker(repo: Repo) -> Iterator[Checker]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise DevspaceError("Another `doctor --try` is running in this repository.", "Wait for it.") from None
-        checker = Checker(repo, repo.data_dir / "trial")
+        checker = Checker(repo, repo.data_dir / _FOLDER)
         try:
             checker.discard()
             yield checker

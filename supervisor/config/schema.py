@@ -22,6 +22,8 @@ class GateSettings(Struct, frozen=True):
     attempts: Count = 3
     review: bool = False
     reviewer: Text | None = None
+    parallel: Count = 1
+    """Checks at once."""
     squash: bool = False
     """One commit for each task, and no merge commit anywhere."""
     message: Text | None = None

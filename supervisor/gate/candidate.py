@@ -19,7 +19,7 @@ from devspace.supervisor.workspaces.copies import brought
 from devspace.supervisor.workspaces.merging import Merge
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Submission:
     """What the gate needs of a task, fixed at the moment that it joins a round."""
 
@@ -81,7 +81,7 @@ class Candidate:
     submission: Submission
     lander: Lander
     tip: str
-    """Of the target."""
+    """Of the target, once the batches ahead have landed."""
     onto: str
     """The commit that it is merged with: the tip, or the work before it in the batch."""
     merged: Merge

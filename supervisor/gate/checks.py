@@ -1,23 +1,26 @@
 """Runs `install`, `setup` and `check` on one commit, in a checkout that keeps nothing from the commit before."""
 
 import contextlib
+import hashlib
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import Literal
 
 from devspace.supervisor.config.schema import Config
+from devspace.supervisor.queue.rewrite import through_queue
 from devspace.supervisor.queue.view import read_queues
 from devspace.supervisor.runs.pipe import Piped
 from devspace.supervisor.system.folder import Assignment, WorkerFolder
 from devspace.supervisor.system.processes import end_all
-from devspace.supervisor.system.repo import Repo
+from devspace.supervisor.system.repo import Repo, file_stamp
 from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.shell import shell_command
 from devspace.supervisor.system.text import duration, printable
@@ -25,7 +28,7 @@ from devspace.supervisor.workspaces import caches
 from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.folders import clear_away
 from devspace.supervisor.workspaces.installs import Install
-from devspace.supervisor.workspaces.ports import free_range
+from devspace.supervisor.workspaces.ports import free_range, release_range
 from devspace.supervisor.workspaces.sandbox.confinement import wrap
 from devspace.supervisor.workspaces.sandbox.hints import with_advice
 from devspace.supervisor.workspaces.sandbox.variables import blanked_tokens
@@ -33,7 +36,6 @@ from devspace.supervisor.workspaces.workspace import Detached, Workspace
 
 KEPT_BYTES = 8000
 KEPT_LINES = 120
-_KEPT_FAILURES = 200
 _POLL = 0.1
 _QUEUE_POLL = 0.5
 
@@ -77,34 +79,6 @@ class Verdict:
         return self.colour is Colour.GREEN
 
 
-class Flakes:
-    """Red takes two failures, and after a failure green takes two passes.
-
-    Remembers what has failed, so that submitting the same files again does not land them on one lucky pass.
-    """
-
-    def __init__(self) -> None:
-        self._failures: dict[Hashable, Verdict] = {}
-
-    def judge(self, run: Callable[[], Verdict], subject: Callable[[], Hashable], confirm: bool) -> Verdict:
-        """`subject` names the files and commands. It costs a git call, so it is asked only once something has failed.
-
-        A hang is not repeated: it blames nobody, and costs a whole timeout.
-        """
-        verdict = self._try(run, subject)
-        return self._try(run, subject) if confirm and verdict.colour is Colour.RED else verdict
-
-    def _try(self, run: Callable[[], Verdict], subject: Callable[[], Hashable]) -> Verdict:
-        verdict = run()
-        if verdict.passed and self._failures and (failure := self._failures.get(subject())):
-            verdict = replace(run(), flake=failure)
-        if verdict.colour is Colour.RED:
-            self._failures[subject()] = replace(verdict, flake=None)
-            if len(self._failures) > _KEPT_FAILURES:
-                del self._failures[next(iter(self._failures))]
-        return verdict
-
-
 @dataclass(frozen=True)
 class Setting:
     """What one sprint's checks run with."""
@@ -122,6 +96,14 @@ class Setting:
         """Whether anything is kept from one check to the next."""
         return bool(self.config.install or self.config.cache)
 
+    def subject(self, tree: str, command: str, clean: bool) -> str:
+        """Names all that the verdict on a tree is taken to depend on."""
+        config, repo = self.config, self.repo
+        commands = command, config.install, config.setup, config.cache, clean, repo.subfolder
+        copies = [(name, file_stamp(repo.root / name)) for name in self.copied]
+        around = self.environment.get("PATH"), self.confined and config.sandbox, self.from_github
+        return hashlib.sha256(ascii((tree, commands, copies, around)).encode()).hexdigest()
+
 
 @dataclass(frozen=True)
 class Step:
@@ -138,9 +120,9 @@ class Step:
 class Checker:
     """For one thread at a time. It needs no supervisor, given a folder that no other checker has."""
 
-    def __init__(self, repo: Repo, folder: Path | None = None) -> None:
+    def __init__(self, repo: Repo, folder: Path) -> None:
         self.repo = repo
-        self.folder = WorkerFolder(folder or repo.data_dir / "gate")
+        self.folder = WorkerFolder(folder)
         self._checkout = Detached(repo, self.folder)
         self._swept = False
 
@@ -162,7 +144,8 @@ class Checker:
         assignment = Assignment("gate", 0, str(repo.root), str(repo.common), "", "", [], "", repo.subfolder)
         workspace.confine(setting.confined, setting.environment)
         workspace.open_at(assignment, self._checkout, commit, setting.copied, clean)
-        variables = {"DEVSPACE_PORT": str(free_range()), "DEVSPACE_TASK": "gate"}
+        port = free_range(self.folder.worktree)
+        variables = {"DEVSPACE_PORT": str(port), "DEVSPACE_TASK": "gate"}
         if setting.from_github:
             variables = {**variables, **blanked_tokens(setting.environment)}
         commands = _Commands(workspace, workspace.environment(setting.environment, variables), interrupted)
@@ -180,9 +163,11 @@ class Checker:
             if config.cache and not clean:
                 caches.bring_in(repo, self.folder, config.cache, commit)
             _take(Step("setup", config.setup or ""), commands.run, on_step)
-            _take(Step("check", command or config.gate.check or ""), commands.run, on_step)
+            _take(Step("check", command or config.gate.check or ""), commands.run_in_turn, on_step)
         except _Failed as failure:
             return failure.verdict
+        finally:
+            release_range(port)
         return Verdict(Colour.GREEN)
 
     def sweep(self) -> None:
@@ -196,6 +181,45 @@ class Checker:
         vacate(self.folder, self.folder.worktree)
         self._checkout.remove()
         clear_away(self.folder.path)
+
+
+class Checkers:
+    """A workspace for each check that runs at the same time, made when first needed. Safe in any thread."""
+
+    def __init__(self, repo: Repo, name: str = "gate") -> None:
+        self._repo, self._name, self._lock = repo, name, threading.Lock()
+        left_behind = (int(path.suffix[1:]) for path in repo.data_dir.glob(f"{name}.[0-9]*"))
+        self._all = [self._make(number) for number in range(max(left_behind, default=0) + 1)]
+        self._taken: set[Checker] = set()
+
+    @property
+    def has_checkout(self) -> bool:
+        return any(checker.folder.path.exists() for checker in self._all)
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[Checker]:
+        self.sweep()
+        with self._lock:
+            if len(self._taken) == len(self._all):
+                self._all.append(self._make(len(self._all)))
+            self._taken.add(checker := next(one for one in self._all if one not in self._taken))
+        try:
+            yield checker
+        finally:
+            self._taken.remove(checker)
+
+    def sweep(self) -> None:
+        with self._lock:
+            for checker in set(self._all) - self._taken:
+                checker.sweep()
+
+    def discard(self) -> None:
+        for checker in self._all:
+            if checker.folder.path.exists():
+                checker.discard()
+
+    def _make(self, number: int) -> Checker:
+        return Checker(self._repo, self._repo.data_dir / (f"{self._name}.{number}" if number else self._name))
 
 
 class _Failed(Exception):
@@ -227,8 +251,12 @@ class _Commands:
         self._left = workspace.config.gate.timeout
         self._counted = time.monotonic()
 
-    def run(self, command: str) -> None:
-        *shell, script = shell_command(command)
+    def run_in_turn(self, command: str) -> None:
+        """An e2e run waits for the workers' and for other checks', as a worker's does."""
+        self.run(command, through_queue(command, self.workspace.config.e2e, self.workspace.cwd))
+
+    def run(self, command: str, instead: str | None = None) -> None:
+        *shell, script = shell_command(instead or command)
         folder, cwd = self.workspace.folder, self.workspace.cwd
         argv, environment = wrap(folder, [*shell, f"exec 2>&1; {script}"], cwd, self.environment)
         child = Piped(argv, cwd, environment)

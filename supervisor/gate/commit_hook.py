@@ -14,7 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace as with_fields
 
 from devspace.supervisor.config.subjects import WIDTH
-from devspace.supervisor.gate.checks import Checker, Setting, Verdict
+from devspace.supervisor.gate.checks import Checker, Checkers, Setting, Verdict
 from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.git import Git
@@ -54,7 +54,7 @@ class MessageRefused(Obstacle):
 class CommitHook:
     """For one thread, and one round."""
 
-    checker: Checker
+    checkers: Checkers
     setting: Setting
     on_step: Callable[[str], None]
     interrupted: Callable[[], bool]
@@ -83,33 +83,26 @@ class CommitHook:
         if not self.exists:
             return message
         if message not in self.accepted:
-            # As in `git commit`, prepare-commit-msg comes first: it may add the sign-off that commit-msg demands.
-            write = self._write(message)
-            prepare = f"{self._hook('prepare-commit-msg', '--ignore-missing')} message || {write}"
-            self._run(f"{write}; {prepare}; {self._hook('commit-msg')}", at, message)
-            edited = nofollow.read(self._draft)
+            with self.checkers.borrowed() as checker:
+                draft = _Draft(checker)
+                # As in `git commit`, prepare-commit-msg comes first: it may add the sign-off that commit-msg demands.
+                write = draft.write(message)
+                prepare = f"{draft.hook('prepare-commit-msg', '--ignore-missing')} message || {write}"
+                self._run(checker, f"{write}; {prepare}; {draft.hook('commit-msg')}", at, message)
+                edited = nofollow.read(draft.path)
             self.accepted[message] = _with_our_trailers(edited, message) if edited.strip() else message
         return self.accepted[message]
 
     def require(self, messages: Sequence[str], at: str) -> None:
         """The same for commits that have been made, whose messages stay as they are."""
         if new := [message for message in messages if message not in self.accepted and self.exists]:
-            self._run(" && ".join(f"{self._write(one)} && {self._hook('commit-msg')}" for one in new), at, new[0])
+            with self.checkers.borrowed() as checker:
+                draft = _Draft(checker)
+                command = " && ".join(f"{draft.write(one)} && {draft.hook('commit-msg')}" for one in new)
+                self._run(checker, command, at, new[0])
             self.accepted.update(zip(new, new, strict=True))
 
-    @property
-    def _draft(self) -> Path:
-        return self.checker.folder.worktree / ".devspace-COMMIT_EDITMSG"
-
-    def _write(self, message: str) -> str:
-        # On one line, since a check of several lines is taken apart.
-        escaped = message.replace("\\", "\\\\").replace("\n", "\\n")
-        return f"printf %b {shlex.quote(escaped)} > {shlex.quote(str(self._draft))}"
-
-    def _hook(self, name: str, *options: str) -> str:
-        return shlex.join(["git", "hook", "run", *options, name, "--", str(self._draft)])
-
-    def _run(self, command: str, at: str, message: str) -> None:
+    def _run(self, checker: Checker, command: str, at: str, message: str) -> None:
         self.on_step("running the commit-msg hook")
         config, copied = self.setting.config, [*self.setting.copied, *self._hook_files()]
         gate = with_fields(config.gate, timeout=min(config.gate.timeout, HOOK_SECONDS))
@@ -117,10 +110,25 @@ class CommitHook:
         for install in (config.install, None):
             hook_only = with_fields(config, install=install, setup=None, cache=(), gate=gate)
             setting = replace(self.setting, config=hook_only, copied=copied)
-            if not (verdict := self.checker.run(at, setting, self.interrupted, command=command)).unprepared:
+            if not (verdict := checker.run(at, setting, self.interrupted, command=command)).unprepared:
                 break
         if not verdict.passed:
             raise MessageRefused(message, verdict, gate.timeout)
+
+
+class _Draft:
+    """The file in which hooks get a message, and the shell commands that use it."""
+
+    def __init__(self, checker: Checker) -> None:
+        self.path = checker.folder.worktree / ".devspace-COMMIT_EDITMSG"
+
+    def write(self, message: str) -> str:
+        # On one line, since a check of several lines is taken apart.
+        escaped = message.replace("\\", "\\\\").replace("\n", "\\n")
+        return f"printf %b {shlex.quote(escaped)} > {shlex.quote(str(self.path))}"
+
+    def hook(self, name: str, *options: str) -> str:
+        return shlex.join(["git", "hook", "run", *options, name, "--", str(self.path)])
 
 
 def _with_our_trailers(edited: str, original: str) -> str:

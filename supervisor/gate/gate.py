@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,9 +14,9 @@ from devspace.supervisor.core.task import Evidence, Sprint, Task
 from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.base_check import BaseChecks
 from devspace.supervisor.gate.candidate import Submission
-from devspace.supervisor.gate.checks import Checker, Interrupted, Setting
+from devspace.supervisor.gate.checks import Interrupted
 from devspace.supervisor.gate.history import Landing, history_of, record_landing
-from devspace.supervisor.gate.landing import Lander, Passed
+from devspace.supervisor.gate.landers import LanderMaker, Landers, Terms
 from devspace.supervisor.gate.merge_queue import Round
 from devspace.supervisor.gate.outcomes import ForReview, ForReviewer, Objection, Obstructed, Outcome, Refusal, Undecided
 from devspace.supervisor.gate.retries import Retries, landing_settings
@@ -24,18 +24,15 @@ from devspace.supervisor.gate.reviewer import Reviews
 from devspace.supervisor.gate.shared import Claim, Machines
 from devspace.supervisor.gate.shipping import Offer, Shipment, ShipRequest
 from devspace.supervisor.gate.subject_check import SubjectCheck, refusal_of_subject, withdraw_if_past
-from devspace.supervisor.gate.target import Branch, Obstacle, ledger_paths
+from devspace.supervisor.gate.target import Obstacle
 from devspace.supervisor.gate.watch import TargetState, Watch
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.text import one_line, sentence, short
-from devspace.supervisor.workers.agents import checks_confined, successor
+from devspace.supervisor.workers.agents import successor
 from devspace.supervisor.workers.context import Context, until
-from devspace.supervisor.workspaces.copies import named_files
 from devspace.supervisor.workspaces.folders import set_aside_note
 
 T = TypeVar("T")
-Landers = Callable[[str], Lander]
-"""Given a branch's name."""
 
 _HOOK_WAIT = 10
 _JOB = "gate"
@@ -45,7 +42,10 @@ _JOB = "gate"
 class _Running:
     sprint: str
     config: Config
+    terms: Terms
     round: Round
+    submissions: dict[int, Submission] = field(default_factory=dict)
+    """By serial, those that the round has and has not yet answered for."""
     cancelled: bool = False
 
 
@@ -65,9 +65,9 @@ class Gate:
     def __init__(self, ctx: Context, sharing: Machines) -> None:
         self.ctx = ctx
         self.sharing = sharing
-        self._checker = Checker(ctx.repo)
-        self._passed = Passed()
         self._watch = Watch(ctx)
+        self._landers = LanderMaker(ctx, sharing, self._watch, lambda step: ctx.post(partial(self._set_step, step)))
+        self._checkers = self._landers.checkers
         self._retries = Retries(ctx, self._watch)
         self._base_checks = BaseChecks(ctx, self._watch)
         self._reviews = Reviews(ctx)
@@ -76,7 +76,7 @@ class Gate:
         self._status = replace(ctx.store.gate_status(), step="idle", batch=[])
         self._shown = ""
         """The sprint whose target the status describes."""
-        self._has_checkout = self._checker.folder.path.exists()
+        self._has_checkout = self._checkers.has_checkout
 
     @property
     def busy(self) -> bool:
@@ -89,7 +89,7 @@ class Gate:
 
     def tidying(self, sprint: Sprint) -> bool:
         """The sprint's last check may have left processes or a checkout, which are being cleared away."""
-        finished = self._running is None or not self._running.round.unfinished
+        finished = self._running is None or not self._running.submissions
         return not sprint.settled and self._shown == sprint.name and self.ctx.busy(_JOB) and finished
 
     def is_reading(self, sprint: Sprint) -> bool:
@@ -112,7 +112,9 @@ class Gate:
             self._retries.keep_only(submitted)
             withdraw_if_past(ctx)
             self._base_checks.steer(gate_is_wanted=bool(line or self._turns))
-            if not ctx.busy(_JOB):
+            if self._running:
+                self._admit_arrivals(self._running, line)
+            elif not ctx.busy(_JOB):
                 self._start_next(line)
             self._watch.look_at_all()
         self._publish(submitted)
@@ -190,11 +192,34 @@ class Gate:
         return isinstance(task.status, AtGate) or (isinstance(task.status, HeldUp) and self._retries.is_due(task))
 
     def _withdraw_changed(self, running: _Running) -> None:
-        for submission in running.round.submissions:
+        for submission in list(running.submissions.values()):
             if self._still_submitted(submission) is None:
-                running.round.withdrawn.add(submission.serial)
+                running.round.withdraw(running.submissions.pop(submission.serial))
         if landing_settings(self.ctx.config(running.sprint)) != landing_settings(running.config):
             running.cancelled = True
+
+    def _admit_arrivals(self, running: _Running, line: list[Task]) -> None:
+        """A round lasts as long as work keeps coming, unless that would keep anything else from the gate."""
+        arrivals = [task for task in line if task.serial not in running.submissions and not self._retries.hung(task)]
+        others_wait = any(task.sprint != running.sprint for task in arrivals) or self._due_turn()
+        if arrivals and not others_wait and running.terms == Terms.of(self.ctx, running.sprint):
+            self._admit(running, arrivals)
+
+    def _admit(self, running: _Running, tasks: list[Task]) -> None:
+        # They would only wait their turn behind fetches that get no answer.
+        why_not = self.sharing.cut_off(running.sprint)
+        for task in tasks:
+            if why_not:
+                self._retries.postpone(task, Obstructed(why_not), running.config)
+                continue
+            # Work that is obstructed stays shown as waiting, so that each retry does not alert again.
+            if isinstance(task.status, HeldUp) and not self._retries.obstructed(task):
+                self.try_again(task)
+            running.submissions[task.serial] = Submission.of(task, running.config)
+        running.round.admit([running.submissions[task.serial] for task in tasks if not why_not])
+
+    def _due_turn(self) -> _Turn | None:
+        return next((turn for turn in self._turns if turn.is_due()), None)
 
     def _still_submitted(self, submission: Submission) -> Task | None:
         task = self.ctx.store.tasks.get(submission.serial)
@@ -203,16 +228,17 @@ class Gate:
     def _start_next(self, line: list[Task]) -> None:
         # Work that hung the check before would hold up, and be halved out of, any batch that it joined.
         line = [task for task in line if not self._retries.hung(task)] or line[:1]
-        if turn := next((one for one in self._turns if one.is_due()), None):
+        if turn := self._due_turn():
             self._start_turn(turn)
         elif line:
             self._start_round([task for task in line if task.sprint == line[0].sprint])
         elif base := self._base_checks.begin():
-            make_lander = self._lander_maker(base.sprint, lambda: self.ctx.stopping.is_set() or base.interrupted())
-            self._start(base.sprint, partial(base.run, make_lander), self._base_checks.end, self._base_checks.end)
+            terms = Terms.of(self.ctx, base.sprint.name)
+            landers = self._landers.of(base.sprint, terms, lambda: self.ctx.stopping.is_set() or base.interrupted())
+            self._start(base.sprint, partial(base.run, landers), self._base_checks.end, self._base_checks.end)
         elif self._has_checkout and not any(map(self._on_its_way, self.ctx.store.tasks.values())):
             self._has_checkout = False
-            self.ctx.background(_JOB, self._checker.discard, lambda _: self._name_set_aside(), self._log_failure)
+            self.ctx.background(_JOB, self._checkers.discard, lambda _: self._name_set_aside(), self._log_failure)
 
     def _on_its_way(self, task: Task) -> bool:
         """Whether the gate's checkout may soon be needed for it."""
@@ -221,35 +247,33 @@ class Gate:
 
     def _start_round(self, tasks: list[Task]) -> None:
         ctx, sprint = self.ctx, self.ctx.store.sprints[tasks[0].sprint]
-        config = ctx.config(sprint.name)
         self._base_checks.forget(sprint.name)
-        # A round would only wait its turn behind fetches that get no answer.
-        if why := self.sharing.cut_off(sprint.name):
-            for task in tasks:
-                self._retries.postpone(task, Obstructed(why), config)
-            return
-        for task in tasks:
-            # Work that is obstructed stays shown as waiting, so that each retry does not alert again.
-            if isinstance(task.status, HeldUp) and not self._retries.obstructed(task):
-                self.try_again(task)
-        submissions = [Submission.of(task, config) for task in tasks]
-        round_ = Round(
-            submissions,
-            lambda *news: ctx.post(partial(self._record, config, *news)),
-            lambda *news: ctx.post(partial(self._keep_evidence, *news)),
-        )
-        running = _Running(sprint.name, config, round_)
-        make_lander = self._lander_maker(
-            sprint, lambda: ctx.stopping.is_set() or running.cancelled or round_.batch_is_stale()
-        )
-        history = history_of(ctx.repo.git, sprint.name)
+
+        def settled(submission: Submission, outcome: Outcome, evidence: Sequence[Evidence] | None = None) -> None:
+            if running.submissions.get(submission.serial) is submission:
+                del running.submissions[submission.serial]
+            self._record(running.config, submission, outcome, evidence)
 
         def failed(error: Exception) -> None:
             for submission in round_.waiting():
-                self._record(config, submission, Obstructed(sentence(error)))
+                settled(submission, Obstructed(sentence(error)))
 
-        self._running = running
-        self._start(sprint, lambda: round_.run(make_lander(sprint.target), history), lambda _: None, failed)
+        def interrupted() -> bool:
+            return ctx.stopping.is_set() or running.cancelled or round_.holds_withdrawn_work()
+
+        round_ = Round(
+            lambda *news: ctx.post(partial(settled, *news)),
+            lambda *news: ctx.post(partial(self._keep_evidence, *news)),
+        )
+        running = _Running(sprint.name, ctx.config(sprint.name), Terms.of(ctx, sprint.name), round_)
+        self._admit(running, tasks)
+        if running.submissions:
+            landers, history = (
+                self._landers.of(sprint, running.terms, interrupted),
+                history_of(ctx.repo.git, sprint.name),
+            )
+            self._running = running
+            self._start(sprint, lambda: round_.run(landers(sprint.target), history), lambda _: None, failed)
 
     def _start_turn(self, turn: _Turn) -> None:
         def failed(error: Exception) -> None:
@@ -261,7 +285,7 @@ class Gate:
 
         self._turns.remove(turn)
         sprint = self.ctx.store.sprints[turn.sprint]
-        landers = self._lander_maker(sprint, self.ctx.stopping.is_set, turn.clean)
+        landers = self._landers.of(sprint, Terms.of(self.ctx, sprint.name), self.ctx.stopping.is_set, turn.clean)
         self._start(sprint, partial(turn.work, landers), turn.then, failed)
 
     def _start(
@@ -275,12 +299,12 @@ class Gate:
             try:
                 return work()
             finally:
-                self._checker.sweep()
+                self._checkers.sweep()
 
         def end(callback: Callable[..., None], result: object) -> None:
             self._running = None
             self._set_step("idle")
-            self._has_checkout = self._checker.folder.path.exists()
+            self._has_checkout = self._checkers.has_checkout
             self._name_set_aside()
             callback(result)
 
@@ -288,49 +312,13 @@ class Gate:
         self._set_step("merging")
         self.ctx.background(_JOB, work_and_sweep, partial(end, then), partial(end, failed))
 
-    def _lander_maker(self, sprint: Sprint, interrupted: Callable[[], bool], clean: bool = False) -> Landers:
-        """Reads the store now; the function that it returns is for the background thread."""
-        ctx, config, repo = self.ctx, self.ctx.config(sprint.name), self.ctx.repo_of(sprint.name)
-        environment = ctx.environment(sprint.name)
-        ledgers, confined = ledger_paths(ctx.store), checks_confined(ctx, sprint.name)
-        from_github = any(task.from_github for task in ctx.store.current(sprint.name))
-        remote = self.sharing.remote(sprint.name, config.gate.remote) if config.gate.remote else None
-        shared = self.sharing.shared_target(sprint.name)
-
-        def moved(branch: str, old: str, new: str) -> None:
-            self._watch.own_moves[branch] = (old, new)
-            ctx.post(lambda: ctx.store.log("gate", f"{branch} moved from {old} to {new}", sprint=sprint.name))
-
-        def stepped(step: str) -> None:
-            ctx.post(partial(self._set_step, step))
-
-        def make(name: str) -> Lander:
-            setting = Setting(config, environment, repo, named_files(repo, config.copy), confined, from_github)
-            branch, shared_target = Branch(ctx.repo, name), shared if name == sprint.target else None
-            return Lander(
-                sprint,
-                branch,
-                setting,
-                self._checker,
-                self._passed,
-                remote,
-                shared_target,
-                ledgers,
-                stepped,
-                moved,
-                interrupted,
-                clean,
-            )
-
-        return make
-
     def _record(
         self, config: Config, submission: Submission, outcome: Outcome, evidence: Sequence[Evidence] | None = None
     ) -> None:
         store = self.ctx.store
         # For a landing git is the truth, whatever became of the task in the instant that the branch was moving.
         task = store.tasks[submission.serial] if isinstance(outcome, Landing) else self._still_submitted(submission)
-        if task is None:
+        if task is None or task.state is State.LANDED:
             return
         if evidence is not None:
             task.evidence = submission.renewed(evidence)
@@ -367,7 +355,8 @@ class Gate:
                 self._set_last(outcome.reason, ok=False)
 
     def _set_step(self, step: str) -> None:
-        self._status.step, self._status.step_since = step, time.time()
+        if step != self._status.step:
+            self._status.step, self._status.step_since = step, time.time()
 
     def _set_last(self, text: str, ok: bool) -> None:
         self._status.last, self._status.last_ok = one_line(text, 500), ok
@@ -381,7 +370,7 @@ class Gate:
     def _publish(self, submitted: list[Task]) -> None:
         store, status = self.ctx.store, self._status
         status.sprint = "" if status.step == "idle" else self._shown
-        status.batch = [submission.key for submission in self._running.round.batch] if self._running else []
+        status.batch = [submission.key for submission in self._running.round.being_checked()] if self._running else []
         status.line = [task.key for task in submitted if task.state is State.LANDING and task.key not in status.batch]
         sprints = sorted(store.sprints.values(), key=lambda sprint: (not sprint.settled, sprint.name == self._shown))
         if sprints:

@@ -1,17 +1,18 @@
 """The way onto one branch: fetch, check, push, move. Tasks and shipments both go through it."""
 
 import time
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from devspace.supervisor.config.subjects import chore_subject
 from devspace.supervisor.core.task import Sprint
-from devspace.supervisor.gate.checks import Checker, Colour, Flakes, Interrupted, Setting, Step, Verdict
+from devspace.supervisor.gate.checks import Checkers, Colour, Interrupted, Setting, Step, Verdict
 from devspace.supervisor.gate.commit_hook import CommitHook, settings_in
 from devspace.supervisor.gate.linear import replay
 from devspace.supervisor.gate.remote import Rejected, Remote
+from devspace.supervisor.gate.results import Results
 from devspace.supervisor.gate.shared import SharedTarget
 from devspace.supervisor.gate.squashes import last_shipped, merge_unshipped
 from devspace.supervisor.gate.target import Branch, Moved, Obstacle
@@ -28,12 +29,11 @@ _PAUSES = (0.1, 0.3, 1.0)
 
 @dataclass
 class Passed:
-    """Candidates that passed and could not land yet, so that trying again does not check them again."""
+    """What has been made or checked already, so that trying again does not repeat it."""
 
+    results: Results
     commits: dict[tuple[Draft, bool], str] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
-    verdicts: dict[Hashable, Verdict] = field(default_factory=dict)
-    flakes: Flakes = field(default_factory=Flakes)
     refused: bool = False
 
 
@@ -44,7 +44,7 @@ class Lander:
     sprint: Sprint
     branch: Branch
     setting: Setting
-    checker: Checker
+    checkers: Checkers
     passed: Passed
     remote: Remote | None
     shared: SharedTarget | None
@@ -60,6 +60,7 @@ class Lander:
     """Where the branch is checked out, as of `open`."""
     _published: str = ""
     _just_fetched: bool = False
+    _trees: dict[str, str] = field(default_factory=dict)
     _shipped: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @cached_property
@@ -75,7 +76,7 @@ class Lander:
     @cached_property
     def hook(self) -> CommitHook:
         return CommitHook(
-            self.checker, self.setting, self.on_step, self.interrupted, self._configured, self.passed.messages
+            self.checkers, self.setting, self.on_step, self.interrupted, self._configured, self.passed.messages
         )
 
     def open(self) -> str:
@@ -148,33 +149,34 @@ class Lander:
         *,
         command: str | None = None,
         confirm: bool = True,
+        since: float = 0,
+        interrupted: Callable[[], bool] | None = None,
     ) -> Verdict:
-        """`command` stands in for the check. Without `confirm`, a red verdict may be a flake: blame nobody for it."""
-        config = self.setting.config
-        if not (command := command or config.gate.check):
-            return Verdict(Colour.GREEN)
+        """`command` stands in for the check. Without `confirm`, a red verdict may be a flake: blame nobody for it.
+
+        A pass of the same files serves, unless it is from before `since`. Given `interrupted`, any thread may ask.
+        """
+        if known := self.recall(commit, command=command, confirm=confirm, since=since):
+            return known
         self.on_step(step)
 
         def run() -> Verdict:
-            return self.checker.run(
-                commit, self.setting, self.interrupted, clean=self.clean, command=command, on_step=follow
-            )
+            with self.checkers.borrowed() as checker:
+                unwanted = interrupted or self.interrupted
+                return checker.run(commit, self.setting, unwanted, clean=self.clean, command=command, on_step=follow)
 
-        def subject() -> Hashable:
-            return self.branch.repo.git.run("rev-parse", f"{commit}^{{tree}}"), self._commands(command)
+        return self.passed.results.judge(run, self._subject(commit, command), confirm)
 
-        return self.passed.flakes.judge(run, subject, confirm)
+    def recall(self, commit: str, *, command: str | None = None, confirm: bool, since: float) -> Verdict | None:
+        """What `check` would answer without running anything."""
+        if not (command or self.setting.config.gate.check):
+            return Verdict(Colour.GREEN)
+        return self.passed.results.recall(self._subject(commit, command), confirm, since)
 
-    def check_candidate(self, commit: str, confirm: bool = True) -> Verdict:
-        key = (commit, self._commands(self.setting.config.gate.check))
-        verdict = self.passed.verdicts.get(key) or self.check(commit, confirm=confirm)
-        if verdict.passed:
-            self.passed.verdicts[key] = verdict
-        return verdict
-
-    def _commands(self, check: str | None) -> Hashable:
-        setting, config = self.setting, self.setting.config
-        return config.install, config.setup, check, self.clean and setting.is_warm, setting.confined and config.sandbox
+    def _subject(self, commit: str, command: str | None) -> str:
+        if commit not in self._trees:
+            self._trees[commit] = self.branch.repo.git.run("rev-parse", f"{commit}^{{tree}}")
+        return self.setting.subject(self._trees[commit], command or self.setting.config.gate.check or "", self.clean)
 
     def advance(self, old: str, new: str, tasks: Collection[str] = ()) -> None:
         """Move the branch to a commit that passed, and drop the claims on the tasks that it lands."""
@@ -186,7 +188,6 @@ class Lander:
             self.branch.try_move(old, new, self.ledgers)
         self.passed.commits.clear()
         self.passed.messages.clear()
-        self.passed.verdicts.clear()
         self.on_move(self.branch.name, old, new)
 
     def _fetch(self, remote: Remote) -> str:
@@ -231,7 +232,7 @@ class Lander:
         message = f"Merge local commits into {name}\n\nDevspace-Join: {name}\n"
         # A merge keeps the local commits even if the remote has their changes, so that a checkout can follow.
         joined = (self.commit if is_linear else self._named_commit)(merged.tree, (self._published, tip), message)
-        if not (verdict := self.check_candidate(joined)).passed:
+        if not (verdict := self.check(joined)).passed:
             raise Obstacle(f"{both}, and on their merge {verdict.what}.", hint)
         self.advance(tip, joined)
         self.branch.move(tip, joined, self.ledgers)

@@ -59,7 +59,7 @@ class Reversal:
         trailer = revert_trailer(f"{self.sprint}/{self.task}", edition, self.landing)
         commit = lander.commit(tree, (tip,), f"{subject}\n\nThis reverts commit {self.landing}.\n\n{trailer}\n")
         lander.branch.require_room_for(lander.checkout, tip, commit, lander.ledgers)
-        if not (verdict := lander.check_candidate(commit)).passed:
+        if not (verdict := lander.check(commit)).passed:
             require_to_blame(lander, tip, verdict, "Nothing was reverted")
             why = f"without {self.task}, {lander.branch.name} would fail the check: {verdict.what}."
             raise DevspaceError(f"Nothing was reverted: {why}", verdict.output, Exit.FAILED)

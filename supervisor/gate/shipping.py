@@ -89,10 +89,10 @@ class Shipment:
         if ticked == tip:
             return tip
         onto.branch.require_room_for(onto.checkout, tip, ticked, onto.ledgers)
-        if (verdict := self._noted(onto.check_candidate(ticked))).passed:
+        if (verdict := self._noted(onto.check(ticked))).passed:
             return ticked
         is_worth_trying = commit not in (tip, ticked) and not verdict.hung
-        if commit and is_worth_trying and self._noted(onto.check_candidate(commit)).passed:
+        if commit and is_worth_trying and self._noted(onto.check(commit)).passed:
             self.notes.append(f"{listing(ledger)} is left uncommitted, because with it {verdict.what}.")
             return commit
         raise self._refusal(onto, tip, work, verdict)

@@ -153,7 +153,7 @@ class Offering:
         # A landing has passed already, but perhaps only with what earlier checks had left behind.
         if tip in landings and not lander.setting.is_warm:
             return tip
-        if not (verdict := lander.check_candidate(tip)).passed:
+        if not (verdict := lander.check(tip)).passed:
             raise Obstacle(f"Nothing was pushed: on {lander.branch.name}, {verdict.what}.", verdict.output)
         return tip
 

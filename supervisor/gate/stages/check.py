@@ -10,7 +10,10 @@ STAGE = "check"
 
 
 def passed(candidate: Candidate, verdict: Verdict, together: int) -> None:
-    if command := candidate.config.gate.check:
+    command = candidate.config.gate.check
+    if command and not (candidate.changed or candidate.brought_in):
+        candidate.note(STAGE, "no check was needed, as no file changes")
+    elif command:
         company = f", in a batch of {plural(together, 'task')}" if together > 1 else ""
         candidate.note(STAGE, f"`{command}` passed{company}")
         candidate.note_flake(STAGE, verdict)

@@ -83,16 +83,21 @@ def test_a_landing_that_the_store_missed_is_not_repeated(gate, project):
     assert landed_keys(project, "sprint/s") == ["s/T-1"] and len(rig.checks()) == 1
 
 
-def test_a_red_batch_is_halved_and_the_innocent_land(gate, project):
-    rig = gate(check=f"echo the useful end; {NO_BAD_FILE}")
+@pytest.mark.parametrize(
+    ("names", "order", "runs"),
+    [("", "0123467", 6), ("bad", "0123467", 3), ("f1", "0234167", 8)],
+    ids=["names nobody", "names the culprit", "names another"],
+)
+def test_a_red_batch_is_divided_and_the_innocent_land(gate, project, names, order, runs):
+    rig = gate(check=f"echo the useful end; {NO_BAD_FILE} >/dev/null || {{ echo {names}; exit 1; }}")
     tasks = [rig.submit(f"T-{n}", {"bad" if n == 5 else f"f{n}": "x"}) for n in range(8)]
     rig.settle()
-    assert landed_keys(project, "sprint/s") == [f"s/T-{n}" for n in range(8) if n != 5]
+    assert landed_keys(project, "sprint/s") == [f"s/T-{n}" for n in order]
     culprit = tasks[5]
     assert (culprit.state, culprit.attempts, culprit.submitted) == (State.READY, 1, "")
     assert culprit.workspace.merge_target and "the useful end" in culprit.check_output
-    assert "the useful end\nbad" in rig.told(culprit)
-    assert len(rig.checks()) == 6
+    assert f"the useful end\n{names}".strip() in rig.told(culprit)
+    assert len(rig.checks()) == runs
 
 
 def test_a_conflict_with_work_that_then_fails_is_no_conflict(gate):
@@ -195,12 +200,16 @@ def test_a_rewound_or_deleted_target_is_reported(gate, project):
     assert task.cause is Cause.GATE and "no longer exists" in task.reason
 
 
+@pytest.mark.parametrize("parallel", [1, 3])
 @pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.trial) for seed in range(3, 23))])
-def test_random_branches_never_make_the_target_red_or_lose_a_commit(gate, project, seed):
+def test_random_branches_never_make_the_target_red_or_lose_a_commit(gate, project, seed, parallel):
     chance = random.Random(seed)
     project.commit({"shared": "base\n", "log": "base\n"})
     # `left` and `right` each pass alone, and fail together.
-    rig = gate(check=f"{NO_BAD_FILE} && ! (ls left* && ls right*)", union=["log"])
+    check = f"{NO_BAD_FILE} && ! (ls left* && ls right*)"
+    # Checks end out of order, and for every other seed a failure names no file.
+    uneven = f"sleep 0.0$(ls | cksum | cut -c 2); ({check}) {'>/dev/null' * (seed % 2)}"
+    rig = gate(check=uneven, union=["log"], parallel=parallel)
     bases, work = [rig.tip()], {}
     for _ in range(3):
         for _ in range(chance.randint(2, 6)):
@@ -227,4 +236,8 @@ def test_random_branches_never_make_the_target_red_or_lose_a_commit(gate, projec
         landed = task.state is State.LANDED
         assert landed or (kind not in ("good", "log") and task.state is State.READY and rig.told(task))
         assert keys.count(f"s/{name}") == landed == (name in files) == project.repo.git.is_ancestor(commit, "sprint/s")
+        # Each of these is at fault only if what it clashes with has landed.
+        rival = {"left": "right", "right": "left"}.get(kind)
+        assert landed or not rival or any(file.startswith(rival) for file in files)
+        assert landed or kind != "shared" or project.git("show", "sprint/s:shared") != "base"
         assert kind != "log" or name in project.git("show", "sprint/s:log").split()

@@ -18,7 +18,9 @@ def rival(sandbox, bare, times):
     count = sandbox.path / "rival-pushes"
     push = f"""
         echo >> {count}; test $(wc -l < {count}) -le {times} || exit 0
-        export GIT_DIR={bare}; git update-ref refs/heads/main $(git commit-tree -m Rival -p main 'main^{{tree}}')
+        export GIT_DIR={bare} GIT_INDEX_FILE={count}.index; git read-tree main
+        git update-index --add --cacheinfo 100644,$(git hash-object -w --stdin < {count}),rival
+        git update-ref refs/heads/main $(git commit-tree -m Rival -p main $(git write-tree))
     """
     return str(script(sandbox.path / "rival", push))
 

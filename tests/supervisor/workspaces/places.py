@@ -51,7 +51,7 @@ class Place:
 
 class Checks:
     def __init__(self, project, check, env=None, confined=False, **settings):
-        self.project, self.checker = project, Checker(project.repo)
+        self.project, self.checker = project, Checker(project.repo, project.repo.data_dir / "gate")
         config = Config(gate=GateSettings(check=check), **settings)
         copied = named_files(project.repo, config.copy)
         self.setting = Setting(config, project.env | (env or {}), project.repo, copied, confined)

@@ -1,0 +1,58 @@
+"""How to divide a red batch, so that few checks find the task at fault."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import PurePosixPath
+
+from devspace.supervisor.gate.candidate import Candidate, Submission
+
+_MOST_NAMED = 2
+"""With more, halving is as quick as trying each."""
+# Test runners name the files that passed as well.
+_PASSED = re.compile(r"^\s*(ok|PASS|[✓✔√])\s|\sPASSED\b|\s[.sx]+\s+\[ *\d+%\]$")
+
+
+class Suspects:
+    """What is known, in one round, of who may have turned a batch red."""
+
+    def __init__(self) -> None:
+        self._parts: list[list[Submission]] = []
+        self._named: list[Submission] = []
+        self.unexplained: list[Submission] = []
+        """Those of a red batch whose output pointed to nobody. The failure may be a flake of any of theirs."""
+
+    def divide(self, red: Sequence[Candidate], output: str, most_parts: int) -> None:
+        """Check the others first, if the output names someone's files. Otherwise, equal parts in their order."""
+        everyone = [link.submission for link in red]
+        named = named_by(output, red)
+        if 0 < len(named) <= min(_MOST_NAMED, len(red) - 1):
+            self._parts, self._named = [[one for one in everyone if one not in named]], named + self._named
+            return
+        count = min(max(2, most_parts), len(red))
+        self._parts = [everyone[n * len(red) // count : (n + 1) * len(red) // count] for n in range(count)]
+        self.unexplained = self.unexplained or everyone
+
+    def explained(self) -> None:
+        self._parts, self.unexplained = [], []
+
+    def next_part(self, waiting: Collection[Submission]) -> list[Submission]:
+        """Those to check together next. Empty if no red batch has any say in that."""
+        parts = (*self._parts, *([one] for one in self._named))
+        return next(filter(None, ([one for one in part if one in waiting] for part in parts)), [])
+
+
+def named_by(output: str, links: Sequence[Candidate]) -> list[Submission]:
+    """Those of whose files the output gives the most of a path: a tool may print it from any folder."""
+    failures = "\n".join(line for line in output.split("\n") if not _PASSED.search(line))
+    mentioned = {ending for word in re.findall(r"[\w./@+-]*\w", failures) for ending in _endings(word)}
+
+    def closeness(link: Candidate) -> int:
+        return max((len(end) for path in link.changed for end in _endings(path) if end in mentioned), default=0)
+
+    scores = [closeness(link) for link in links]
+    return [link.submission for link, score in zip(links, scores, strict=True) if score and score == max(scores)]
+
+
+def _endings(path: str) -> Iterator[tuple[str, ...]]:
+    parts = PurePosixPath(path).parts
+    return (parts[start:] for start in range(len(parts)))

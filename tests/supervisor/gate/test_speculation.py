@@ -1,0 +1,142 @@
+import pytest
+
+from devspace.supervisor.core.status import AtGate, Cause, Paused, State
+from devspace.supervisor.queue.view import read_queues
+from tests.supervisor.gate.rig import NO_BAD_FILE, landed_keys, script
+from tests.support.tasks import put, status_of
+
+
+class HeldChecks:
+    """Each is named by the tasks' files that it sees, and ends when the test lets it."""
+
+    def __init__(self, sandbox):
+        self.folder = sandbox.path / "checks"
+        self.folder.mkdir()
+        self.command = (
+            f'name="{self.folder}/$(echo $(ls | grep -v -e README -e toml))"; '
+            'echo $$ $PWD $DEVSPACE_PORT >> "$name.run"; '
+            f'until test -e "$name.go" -o -e {self.folder}/all.go; do sleep 0.02; done; {NO_BAD_FILE}'
+        )
+
+    def begun(self):
+        return {path.stem for path in self.folder.glob("*.run") if path.read_text()}
+
+    def runs(self, name):
+        return [line.split() for line in (self.folder / f"{name}.run").read_text().splitlines()]
+
+    def let_go(self, *names):
+        for name in names or ["all"]:
+            (self.folder / f"{name}.go").touch()
+
+
+@pytest.fixture
+def held(sandbox):
+    return HeldChecks(sandbox)
+
+
+def test_arrivals_are_checked_on_top_of_those_in_flight_and_land_in_order(gate, project, held):
+    rig = gate(check=held.command, parallel=3)
+    tasks = []
+    for name, begun in [("a", "a"), ("b", "a b"), ("c", "a b c")]:
+        tasks.append(rig.submit(f"T-{name}", {name: ""}))
+        rig.until(lambda begun=begun: begun in held.begun())
+    tasks += [rig.submit("T-d", {"d": ""}), rig.submit("T-e", {"e": ""})]
+    rig.until(lambda: rig.store.gate_status().line == ["s/T-d", "s/T-e"])
+    assert rig.store.gate_status().batch == ["s/T-a", "s/T-b", "s/T-c"]
+    places = [held.runs(name)[0] for name in held.begun()]
+    assert len({folder for _, folder, _ in places}) == len({port for _, _, port in places}) == 3
+
+    held.let_go("a b")
+    rig.until(lambda: "a b c d e" in held.begun())
+    assert rig.stops() == []
+    held.let_go()
+    rig.settle()
+    assert landed_keys(project, "sprint/s") == [task.key for task in tasks]
+    assert sorted(rig.checks()) == sorted((commit, True) for commit in rig.stops()) and len(rig.stops()) == 4
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_failure_ends_the_checks_on_top_of_it_and_the_others_go_on_without_it(gate, project, sandbox, held):
+    rig = gate(check=held.command, parallel=4)
+    tasks = [rig.submit(f"T-{name}", {name: ""}) for name in ("a", "bad", "c", "d")]
+    rig.until(lambda: held.begun() == {"a", "a bad", "a bad c", "a bad c d"})
+    held.let_go("a bad")
+    rig.until(lambda: {"a c", "a c d"} <= held.begun())
+    pointless = {int(held.runs(name)[0][0]) for name in ("a bad c", "a bad c d")}
+    rig.until(lambda: not pointless & {process.pid for process in sandbox.processes()})
+    assert tasks[1].state is State.LANDING, "nobody is blamed for what lies on work that has yet to pass"
+
+    held.let_go("a")
+    rig.until(lambda: tasks[1].state is State.READY)
+    assert len(held.runs("a bad")) == 2 and len(held.runs("a")) == 1
+    held.let_go()
+    rig.settle()
+    assert landed_keys(project, "sprint/s") == ["s/T-a", "s/T-c", "s/T-d"]
+    assert [task.attempts for task in tasks] == [0, 1, 0, 0]
+
+
+def test_what_fails_only_on_top_of_faulty_work_is_not_blamed(gate, held):
+    rig = gate(check=held.command, parallel=4)
+    faulty, innocent = rig.submit("T-1", {"bad": "", "same": "1\n"}), rig.submit("T-2", {"c": ""})
+    clashing = rig.submit("T-3", {"same": "3\n"})
+    held.let_go("bad c same")
+    rig.until(lambda: [passed for _, passed in rig.checks()] == [False, False])
+    held.let_go()
+    rig.settle()
+    assert [(task.state, task.attempts) for task in (faulty, innocent, clashing)] == [
+        (State.READY, 1),
+        (State.LANDED, 0),
+        (State.LANDED, 0),
+    ]
+
+
+def test_work_that_was_checked_on_top_of_withdrawn_work_is_checked_again_without_it(gate, held):
+    rig = gate(check=held.command, parallel=2)
+    first, second = rig.submit("T-1", {"a": ""}), rig.submit("T-2", {"b": ""})
+    held.let_go("a b")
+    rig.until(rig.checks)
+    put(rig.store, first, status_of(State.PAUSED, commit=first.submitted))
+    rig.until(lambda: "b" in held.begun())
+    held.let_go()
+    rig.settle()
+    assert isinstance(first.status, Paused) and second.state is State.LANDED
+    assert "a" not in rig.files() and rig.checks()[-1] == (rig.tip(), True)
+
+
+def test_nothing_is_checked_on_top_of_work_that_will_wait_for_a_person(gate, held):
+    rig = gate(check=held.command, parallel=2, review=True)
+    waiting, approved = rig.submit("T-1", {"a": ""}), rig.submit("T-2", {"b": ""})
+    approved.status = AtGate(approved.submitted, reviewed=True)
+    rig.until(lambda: held.begun() == {"a", "b"})
+    held.let_go()
+    rig.settle()
+    assert (waiting.cause, approved.state, len(rig.checks())) == (Cause.REVIEW, State.LANDED, 2)
+
+
+def test_a_shipment_does_not_wait_for_work_that_arrives_after_it(gate, held):
+    rig = gate(check=held.command, parallel=2)
+    rig.submit("T-1", {"a": ""})
+    rig.until(held.begun)
+    order = []
+    turn = rig.gate.take_turn(rig.sprint, lambda _: order.append(late.state))
+    turn.send(None)
+    late = rig.submit("T-2", {"b": ""})
+    rig.turn()
+    held.let_go()
+    rig.settle()
+    turn.close()
+    assert (order, late.state) == ([State.LANDING], State.LANDED)
+
+
+def test_checks_that_run_e2e_tests_take_turns(gate, project, sandbox):
+    go = sandbox.path / "go"
+    script(sandbox.path / "bin/playwright", f"until test -e {go}; do sleep 0.02; done")
+    project.commit({"Makefile": "check:\n\tplaywright test\n"})
+    rig = gate(parallel=2)
+    project.configure(gate={"check": "make check", "parallel": 2})
+    rig.ctx.environments["s"] = project.env | {"PATH": f"{sandbox.path}/bin:{project.env['PATH']}"}
+    tasks = [rig.submit(f"T-{n}", {f"f{n}": ""}) for n in range(2)]
+    rig.until(lambda: [(len(queue.holders), len(queue.waiting)) for queue in read_queues()] == [(1, 1)])
+    go.touch()
+    rig.settle()
+    assert {task.state for task in tasks} == {State.LANDED}
