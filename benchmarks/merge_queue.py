@@ -23,12 +23,12 @@ BRANCHES, GREEN_TARGET, RED_TARGET = 16, 4, 11
 
 
 @contextmanager
-def gate() -> Iterator[Rig]:
+def gate(**settings: object) -> Iterator[Rig]:
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(Sandbox(scratch)) as sandbox,
         mock.patch.dict(os.environ, sandbox.env, clear=True),
-        closing(Rig(sandbox.project())) as rig,
+        closing(Rig(sandbox.project(), **settings)) as rig,
     ):
         yield rig
 
