@@ -4,7 +4,14 @@ import json
 import sqlite3
 from typing import Any
 
+import msgspec
+
+from devspace.supervisor.core.task import Task
+from devspace.supervisor.core.task_table import write_task
+
 Json = dict[str, Any]
+BEFORE_FORMAT_2 = "ALTER TABLE tasks RENAME TO flat_tasks;"
+"""To run before the new tables are made."""
 
 
 def to_format_2(db: sqlite3.Connection) -> None:
@@ -16,12 +23,13 @@ def to_format_2(db: sqlite3.Connection) -> None:
         db.execute("UPDATE sprints SET record = ? WHERE name = ?", (json.dumps(sprint), name))
         if sprint["paused"]:
             paused.add(name)
-    for serial, record in db.execute("SELECT * FROM tasks").fetchall():
+    for (record,) in db.execute("SELECT record FROM flat_tasks").fetchall():
         task = json.loads(record)
         # A pause used to pass over work that the gate had held up, which the next supervisor would then land.
         if task["cause"] == "gate" and task["sprint"] in paused and not task["wanted"]:
             task |= {"state": "paused", "cause": "stop", "reason": "paused by a person"}
-        db.execute("UPDATE tasks SET record = ? WHERE serial = ?", (json.dumps(_task(task)), serial))
+        write_task(db, msgspec.convert(_task(task), Task))
+    db.execute("DROP TABLE flat_tasks")
 
 
 def _task(old: Json) -> Json:

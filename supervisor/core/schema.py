@@ -4,10 +4,19 @@
 after a million responses as after one. Money is in billionths of a dollar: whole numbers add up without drift.
 """
 
-# Records are JSON, so a new field with a default needs no migration.
+# Records are JSON, so a new field with a default needs no migration. A task's other columns repeat parts of its
+# record, so that `TaskTable` can answer questions about finished tasks without reading them.
 _RECORDS = """
 CREATE TABLE IF NOT EXISTS sprints (name TEXT PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS tasks (serial INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS tasks (
+    serial INTEGER PRIMARY KEY, sprint TEXT NOT NULL, id TEXT NOT NULL, state TEXT NOT NULL, dropped INTEGER NOT NULL,
+    finished INTEGER NOT NULL, has_landing INTEGER NOT NULL, wrongly_ticked INTEGER NOT NULL,
+    from_github INTEGER NOT NULL, agent TEXT, run_by TEXT, record TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS tasks_by_sprint ON tasks (sprint, state, dropped, has_landing, agent, run_by);
+CREATE INDEX IF NOT EXISTS tasks_by_id ON tasks (id, sprint, state, dropped);
+CREATE INDEX IF NOT EXISTS tasks_unfinished ON tasks (serial) WHERE NOT finished;
+CREATE INDEX IF NOT EXISTS tasks_to_tick ON tasks (sprint, id) WHERE wrongly_ticked;
+CREATE INDEX IF NOT EXISTS tasks_from_github ON tasks (sprint, dropped) WHERE from_github;
 CREATE TABLE IF NOT EXISTS jobs (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS events (

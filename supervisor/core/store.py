@@ -14,10 +14,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from devspace.supervisor.core.migration import to_format_2
+from devspace.supervisor.core.migration import BEFORE_FORMAT_2, to_format_2
+from devspace.supervisor.core.records import UPGRADE, decode, encode, reading_records
 from devspace.supervisor.core.schema import TABLES
 from devspace.supervisor.core.status import Killed, Landed
 from devspace.supervisor.core.task import AD_HOC, GateStatus, LogEntry, Spec, Sprint, Task, listed_as
+from devspace.supervisor.core.task_table import TaskTable, in_ledger_order
 from devspace.supervisor.core.worker import Question
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.locks import supervisor_pid
@@ -28,30 +30,9 @@ from devspace.supervisor.system.text import one_line
 T = TypeVar("T")
 VERSION = 2
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
-_UPGRADE = "Upgrade devspace. The store has not been changed."
 
 SUBJECT_NOTICE = "subject"
 """The topic of the notice that the commit-msg hook will refuse the work under way."""
-
-
-@contextmanager
-def _reading_records() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
-        if "unknown field" in str(error):
-            raise DevspaceError("The store has records from a newer devspace.", _UPGRADE) from None
-        raise sqlite3.DatabaseError("a record cannot be read") from None
-
-
-def encode(record: object) -> str:
-    # Not msgspec.json, which refuses the lone surrogates that stand for a file name that is not UTF-8.
-    return json.dumps(msgspec.to_builtins(record))
-
-
-@_reading_records()
-def decode(text: str, kind: type[T]) -> T:
-    return msgspec.convert(json.loads(text), kind)
 
 
 def store_file(repo: Repo) -> Path:
@@ -72,7 +53,7 @@ def connect(repo: Repo, create: bool = True) -> sqlite3.Connection:
         if (version := _version(db)) > VERSION:
             raise DevspaceError(
                 f"{path} was written by a newer devspace (format {version}; this one reads up to {VERSION}).",
-                _UPGRADE,
+                UPGRADE,
             )
         if version < VERSION and create:
             _upgrade_on_disk(repo, db)
@@ -116,11 +97,13 @@ def _upgrade_on_disk(repo: Repo, db: sqlite3.Connection) -> None:
         os.close(turn)
 
 
-@_reading_records()
+@reading_records()
 def _upgrade(db: sqlite3.Connection) -> None:
     version = _version(db)
     with db:
-        db.executescript(f"BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION};")
+        db.executescript(
+            f"BEGIN IMMEDIATE; {BEFORE_FORMAT_2 * (version == 1)} {TABLES} PRAGMA user_version = {VERSION};"
+        )
         if version == 1:
             to_format_2(db)
 
@@ -131,19 +114,17 @@ def is_damage(error: sqlite3.DatabaseError) -> bool:
 
 
 class Store:
-    """Sprints and tasks in memory, written through to the database. For one thread."""
+    """Sprints and tasks, written through to the database, which must stay open. For one thread."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
-        self.sprints: dict[str, Sprint] = {}
-        self.tasks: dict[int, Task] = {}
         self.moves: Counter[str] = Counter()
         """Changes of state in each sprint, since this object was made."""
         self.reload()
 
     def reload(self) -> None:
         self.sprints = read_sprints(self.db)
-        self.tasks = {serial: decode(row, Task) for serial, row in self.db.execute("SELECT * FROM tasks")}
+        self.tasks = TaskTable(self.db)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -156,17 +137,18 @@ class Store:
             yield
 
     def current(self, sprint: str | None = None) -> list[Task]:
-        """The tasks that are still in their ledgers, in ledger order."""
-        tasks = (task for task in self.tasks.values() if not task.dropped and sprint in (None, task.sprint))
-        return sorted(tasks, key=lambda task: (task.group, task.position))
+        """The tasks that are still in their ledgers, in ledger order. It reads the finished ones: not for a round."""
+        return in_ledger_order(self.tasks.values() if sprint is None else self.tasks.of_sprint(sprint))
 
     def unfinished(self, sprint: str) -> list[Task]:
-        return [task for task in self.current(sprint) if not isinstance(task.status, Landed | Killed)]
+        begun = (task for task in self.tasks.active() if task.sprint == sprint)
+        tasks = (*self.tasks.waiting(sprint), *begun)
+        return in_ledger_order(task for task in tasks if not isinstance(task.status, Landed | Killed))
 
     def with_follow_ups(self, task: Task) -> list[Task]:
         """The task that this one is or follows up, then its follow-ups, oldest first."""
         first = task.follows or task.id
-        family = (one for one in self.current(task.sprint) if first in (one.id, one.follows))
+        family = (one for one in self.tasks.starting_with(task.sprint, first) if first in (one.id, one.follows))
         return sorted(family, key=lambda one: (bool(one.follows), one.serial))
 
     def sprints_in(self, group: str) -> list[Sprint]:
@@ -176,7 +158,7 @@ class Store:
         """What a person means by a name: a sprint, a spawned task (A-1 or adhoc/A-1), or by adhoc all of those."""
         if found := self.sprints_in(name):
             return found
-        tasks = [task for task in self.tasks.values() if name.casefold() in (task.id.casefold(), task.key.casefold())]
+        tasks = self.tasks.called(name)
         if own := next((task for task in tasks if task.sprint != task.group), None):
             return [self.sprints[own.sprint]]
         if tasks:
@@ -198,8 +180,7 @@ class Store:
 
     def find(self, name: str) -> Task:
         """The task called ID or SPRINT/ID."""
-        wanted = name.casefold()
-        found = [task for task in self.tasks.values() if wanted in (task.id.casefold(), task.key.casefold())]
+        found = self.tasks.called(name)
         found = [task for task in found if not task.dropped] or found[-1:]
         if not found:
             raise _no_such_task(name)
@@ -225,12 +206,12 @@ class Store:
 
     def save(self, task: Task) -> None:
         _mask_prose(task)
-        self.db.execute("REPLACE INTO tasks VALUES (?, ?)", (task.serial, encode(task)))
-        self.tasks[task.serial] = task
+        self.tasks.write(task)
 
     def save_sprint(self, sprint: Sprint) -> None:
         self.db.execute("REPLACE INTO sprints VALUES (?, ?)", (sprint.name, encode(sprint)))
         self.sprints[sprint.name] = sprint
+        self.tasks.stir(sprint.group)
 
     def log(self, kind: str, text: str, task: Task | None = None, sprint: str = "", alert: bool = False) -> None:
         write_log(self.db, *((task.group, task.id) if task else listed_as(sprint)), kind, text, alert)
@@ -262,7 +243,7 @@ class Store:
             self.log("notice", text, sprint=sprint, alert=topic not in notices)
         self.set_note("notices", {name: shown for name, shown in (notices | {topic: text}).items() if shown})
 
-    @_reading_records()
+    @reading_records()
     def gate_status(self) -> GateStatus:
         return GateStatus(**self.note("gate", {}))
 
@@ -293,13 +274,13 @@ def _masked(value: Any) -> Any:
     return mask(value) if isinstance(value, str) else value
 
 
-@_reading_records()
+@reading_records()
 def read_note(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
     row = db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
     return json.loads(row[0]) if row else default
 
 
-@_reading_records()
+@reading_records()
 def read_record(db: sqlite3.Connection, kind: type[T]) -> T | None:
     stored = read_note(db, kind.__name__)
     return None if stored is None else msgspec.convert(stored, kind)

@@ -16,8 +16,10 @@ from devspace.supervisor.core.status import (
     AtGate,
     Blocked,
     Cause,
+    Failed,
     HeldUp,
     InReview,
+    Killed,
     Landed,
     Paused,
     RateLimited,
@@ -150,7 +152,7 @@ class Opinion(Record):
         return "\n".join(f"- {problem}" for problem in self.problems)
 
 
-class Task(Record):
+class Task(Record, weakref=True):
     serial: int
     """Unique in the store, unlike an id."""
     sprint: str
@@ -292,6 +294,16 @@ class Task(Record):
     @property
     def landed_as(self) -> str:
         return self.status.commit if isinstance(self.status, Landed) else ""
+
+    @property
+    def is_wrongly_ticked(self) -> bool:
+        """Its box in the ledger is to change."""
+        if self.dropped or not self.in_ledger:
+            return False
+        if not self.spec.done:
+            return self.state is State.LANDED
+        # Ticked while at work, perhaps by its own worker, and that work has come to nothing. Or its landing has gone.
+        return self.stale_tick or isinstance(self.status, Failed | Killed)
 
     @property
     def not_before(self) -> float:

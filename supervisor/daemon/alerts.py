@@ -31,8 +31,9 @@ class Alerts:
                     return
 
     def _send(self, entry: LogEntry) -> bool:
-        names = (task.sprint for task in self.store.tasks.values() if task.key == f"{entry.sprint}/{entry.task}")
-        sprint = self.store.sprints.get(name := next(names, entry.sprint))
+        # A spawned task has a sprint of its own.
+        own = f"{entry.sprint}/{entry.task}"
+        sprint = self.store.sprints.get(name := own if own in self.store.sprints else entry.sprint)
         command = self.ctx.config(sprint.name if sprint else None).alerts.command
         if not command:
             return False

@@ -97,7 +97,7 @@ class Supervisor:
         self.ctx.config()
         self.ctx.recall_secrets()
         self.store.set_note("stopped", False)
-        live = {task.sprint for task in self.store.tasks.values() if task.is_live}
+        live = {task.sprint for task in self.store.tasks.active() if task.is_live}
         for sprint in (one for one in self.store.sprints.values() if not one.is_history):
             self.ctx.config(sprint.name)
             # A sprint that had come to rest must not start on later edits just because someone opens the screen.
@@ -179,7 +179,7 @@ class Supervisor:
         )
 
     def _has_live_workers(self) -> bool:
-        return any(task.is_live for task in self.store.tasks.values())
+        return any(task.is_live for task in self.store.tasks.active())
 
     def _wind_up(self) -> None:
         self.ctx.stopping.set()

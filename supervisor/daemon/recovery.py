@@ -74,6 +74,7 @@ def _find_damage(repo: Repo) -> str:
         with contextlib.closing(connect(repo, create=False)) as db:
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
             store = Store(db)
+            store.tasks.require_readable()
             store.notices()
             store.gate_status()
     except sqlite3.DatabaseError as error:

@@ -99,7 +99,7 @@ class BaseChecks:
             self.ctx.store.log("flaky", f"On {target}, {flake.as_flake}.{_ending(flake)}", sprint=name)
 
     def _has_workers(self, sprint: str) -> bool:
-        return any(task.at_work for task in self.ctx.store.current(sprint))
+        return any(task.at_work and task.sprint == sprint for task in self.ctx.store.tasks.active())
 
     def _settings(self, sprint: str) -> object:
         return landing_settings(self.ctx.config(sprint))

@@ -103,7 +103,7 @@ class Gate:
 
     def reconcile(self) -> None:
         ctx = self.ctx
-        submitted = [task for task in ctx.store.tasks.values() if task.at_gate]
+        submitted = [task for task in ctx.store.tasks.active() if task.at_gate]
         if self._running:
             self._withdraw_changed(self._running)
         if not ctx.stopping.is_set():
@@ -236,9 +236,14 @@ class Gate:
             terms = Terms.of(self.ctx, base.sprint.name)
             landers = self._landers.of(base.sprint, terms, lambda: self.ctx.stopping.is_set() or base.interrupted())
             self._start(base.sprint, partial(base.run, landers), self._base_checks.end, self._base_checks.end)
-        elif self._has_checkout and not any(map(self._on_its_way, self.ctx.store.tasks.values())):
+        elif self._has_checkout and not self._is_work_coming():
             self._has_checkout = False
             self.ctx.background(_JOB, self._checkers.discard, lambda _: self._name_set_aside(), self._log_failure)
+
+    def _is_work_coming(self) -> bool:
+        store = self.ctx.store
+        moving = (name for name, sprint in store.sprints.items() if not sprint.settled)
+        return any(map(store.tasks.waiting, moving)) or any(map(self._on_its_way, store.tasks.active()))
 
     def _on_its_way(self, task: Task) -> bool:
         """Whether the gate's checkout may soon be needed for it."""

@@ -29,7 +29,7 @@ class Terms:
 
     @classmethod
     def of(cls, ctx: Context, sprint: str) -> "Terms":
-        from_github = any(task.from_github for task in ctx.store.current(sprint))
+        from_github = ctx.store.tasks.has_text_from_github(sprint)
         return cls(ctx.environment(sprint), ledger_paths(ctx.store), checks_confined(ctx, sprint), from_github)
 
 

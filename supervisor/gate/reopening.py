@@ -86,7 +86,7 @@ class Audit:
         """For whoever only reads the store. Changes nothing but what is in memory."""
         lost = self.find(tip).lost
         for task in (task for task in self.store.current(self.sprint.name) if task.landed_as in lost):
-            self.store.tasks[task.serial] = transitions.shown_as_open(task, _why_open(task, self.sprint))
+            self.store.tasks.hold(transitions.shown_as_open(task, _why_open(task, self.sprint)))
 
     def _lives_on(self, landing: _Recorded, heads: Sequence[str]) -> bool:
         """Whether the work was shipped, or squashed or copied by hand."""

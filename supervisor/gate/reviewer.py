@@ -249,7 +249,7 @@ class Reviews:
 
     def _free_homes(self) -> None:
         """Idle workers may hold every home, the one that awaits the verdict among them. They can be resumed."""
-        for task in self.ctx.store.tasks.values():
+        for task in self.ctx.store.tasks.active():
             if not (task.is_live and task.keeps_agent and task.begun.conversation.home):
                 continue
             if task.at_gate or (isinstance(task.status, Asking) and task.begun.run.idle):

@@ -57,6 +57,6 @@ class SubjectCheck:
 def withdraw_if_past(ctx: Context) -> None:
     """Once `gate.message` is set, or the work has reached the gate, which then speaks for itself."""
     if SUBJECT_NOTICE in ctx.store.notices():
-        coming = (task for task in ctx.store.current() if task.at_work or task.state in NOT_BEGUN)
-        if all(ctx.config(task.sprint).gate.message for task in coming):
+        coming = {task.sprint for task in ctx.store.tasks.in_memory() if task.at_work or task.state in NOT_BEGUN}
+        if all(ctx.config(sprint).gate.message for sprint in coming):
             ctx.store.set_notice(SUBJECT_NOTICE, "")

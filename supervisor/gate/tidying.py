@@ -46,7 +46,7 @@ def put_away_if_unused(store: Store, task: Task) -> bool:
 def needing_branch(store: Store, sprint: Sprint) -> list[Task]:
     """One that has left the ledger with its worktree may be put back."""
     # By its state, since another machine may have killed it.
-    tasks = (task for task in store.tasks.values() if task.sprint == sprint.name and task.state is not State.KILLED)
+    tasks = (task for task in store.tasks.in_memory() if task.sprint == sprint.name and task.state is not State.KILLED)
     return [task for task in tasks if not isinstance(task.status, _AT_REST) and (task.workspace or not task.dropped)]
 
 
@@ -74,7 +74,7 @@ class Tidying:
                 self._tidy(sprint)
 
     def _must_wait(self, sprint: Sprint) -> bool:
-        tasks = (task for task in self.store.tasks.values() if task.sprint == sprint.name)
+        tasks = (task for task in self.store.tasks.active() if task.sprint == sprint.name)
         leaving = (task for task in tasks if task.workspace and isinstance(task.status, _AT_REST))
         is_in_use = self.ctx.busy(branch_job(sprint)) or self.gate.is_using(sprint)
         return is_in_use or any(task.serial not in self.workers.troubles for task in leaving)

@@ -16,7 +16,7 @@ def tip_note(sprint: Sprint) -> str:
 
 
 def show_as_open(repo: Repo, store: Store) -> None:
-    names = {task.sprint for task in store.tasks.values() if task.landed_as}
+    names = set(filter(store.tasks.has_landings, store.sprints))
     if not names or supervisor_pid(repo):
         return
     sprints = [sprint for name, sprint in store.sprints.items() if name in names]

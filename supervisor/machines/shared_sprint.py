@@ -53,7 +53,7 @@ class SharedSprint:
     def leave(store: Store, sprint: str) -> None:
         """The sprint has no remote, or no longer has one."""
         store.set_notice(f"remote {sprint}", "")
-        for task in store.current(sprint):
+        for task in store.unfinished(sprint):
             if isinstance(task.status, Remote):
                 transitions.take_back(store, task, "the sprint is no longer shared")
 
@@ -125,8 +125,8 @@ class SharedSprint:
         return self.ctx.config(self.refs.sprint).gate.lease
 
     def _tasks(self) -> list[Task]:
-        tasks = self.ctx.store.tasks.values()
-        return [t for t in tasks if t.sprint == self.refs.sprint and not t.dropped and t.state is not State.LANDED]
+        store, name = self.ctx.store, self.refs.sprint
+        return sorted((*store.unfinished(name), *store.tasks.in_state(name, State.KILLED)), key=lambda t: t.serial)
 
     def _live(self, tasks: list[Task]) -> bool:
         """Whether the remote is worth asking: an active sprint is, even if all has landed, as some may be reverted."""
@@ -222,8 +222,8 @@ class SharedSprint:
 
     def _went_with_its_landing(self, claim: Claim) -> bool:
         """The gate has dropped it since the last fetch."""
-        tasks = self.ctx.store.tasks.values()
-        return any(task.landed_as and (task.sprint, task.id) == (self.refs.sprint, claim.task) for task in tasks)
+        tasks = self.ctx.store.tasks.named(self.refs.sprint, [claim.task])
+        return any(task.landed_as for task in tasks)
 
     def _update(self, task: Task, found: Claim | None) -> ClaimUpdate | None:
         name, standing = slug(task.id), self._standing(task)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from devspace.supervisor.core.store import decode, encode
+from devspace.supervisor.core.records import decode, encode
 from devspace.supervisor.core.worker import Record
 from devspace.supervisor.spend.totals import Totals, job_totals, summed
 from devspace.supervisor.system.folder import WorkerFolder

@@ -71,7 +71,7 @@ class Abandonment:
     @property
     def tasks(self) -> list[Task]:
         """With those that have left the ledger, which may still have worktrees."""
-        return [task for task in self.store.tasks.values() if task.sprint == self.name]
+        return self.store.tasks.of_sprint(self.name)
 
     @property
     def _owns_target(self) -> bool:

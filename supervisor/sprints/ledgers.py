@@ -10,7 +10,7 @@ from pathlib import Path
 from devspace.supervisor.agents.registry import agent_names
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Failed, Killed, Paused, Reverted, State
+from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Paused, Reverted, State
 from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
 from devspace.supervisor.gate.history import Landings, Reverts, landings_and_reverts, record_landing, record_revert
 from devspace.supervisor.gate.reopening import Audit, Findings
@@ -55,8 +55,6 @@ class Ledgers:
         self.ticks_due: set[str] = set()
         self.untickable: dict[str, set[str]] = {}
         self.next_tick = 0.0
-        self.editions = 0
-        """Counts changes of plan, for whoever caches something about it."""
         self._opening = False
 
     async def open(self, path: Path, repo: Repo, choice: str = "") -> Sprint:
@@ -125,7 +123,7 @@ class Ledgers:
     async def add(self, sprint: Sprint, spec: Spec) -> Task:
         """Add a task to the sprint's ledger, or beside it if the ledger cannot take it."""
         path, name, choice = Path(str(sprint.ledger)), sprint.name, sprint.format
-        taken = [task.id for task in self.store.tasks.values() if task.sprint == name]
+        taken = [task.id for task in self.store.tasks.of_sprint(name)]
         is_followed, read = has_own_ledger(sprint) and path.exists(), self._reader(sprint, give_ids=False)
         if not (is_followed and (written := await self.ctx.in_thread(lambda: append(path, spec, taken, choice)))):
             return spawning.add_beside_ledger(self.ctx, self.store.sprints[name], spec)
@@ -258,21 +256,13 @@ class Ledgers:
 
     def _keep_last_plan(self, name: str, stamp: object, error: Exception) -> None:
         self.read[name] = stamp
-        unfinished = any(task.state is not State.LANDED for task in self.store.current(name))
+        unfinished = self.store.tasks.counts(name).keys() - {State.LANDED}
         problem = f"Keeping the last good plan of {name}. {error}" if stamp or unfinished else ""
         self.store.set_notice(ledger_topic(name), problem, name)
 
     def _correct_ticks(self, sprint: Sprint, path: Path) -> None:
-        name, began, tasks = sprint.name, time.monotonic(), self.store.current(sprint.name)
-        tasks = [task for task in tasks if task.in_ledger and task.id not in self.untickable.get(name, ())]
-        landed = [task.spec for task in tasks if task.state is State.LANDED and not task.spec.done]
-        # Ticked while at work, perhaps by its own worker, and that work has come to nothing. Or its landing has gone.
-        lost = [
-            task.spec
-            for task in tasks
-            if task.spec.done and (task.stale_tick or isinstance(task.status, Failed | Killed))
-        ]
-        if not (landed or lost):
+        name, began = sprint.name, time.monotonic()
+        if not (specs := [task.spec for task in self.store.tasks.wrongly_ticked(name, self.untickable.get(name, ()))]):
             return
         if began < self.next_tick:
             if f"tick {name}" not in self.store.notices():
@@ -282,9 +272,9 @@ class Ledgers:
         before, reader = self.read.get(name), self._reader(sprint, sprint.active)
 
         def tick_and_read() -> _Reading:
-            for specs, done in ((landed, True), (lost, False)):
-                if specs:
-                    tick(path, *specs, done=done, choice=sprint.format)
+            for done in (True, False):
+                if due := [spec for spec in specs if spec.done != done]:
+                    tick(path, *due, done=done, choice=sprint.format)
             return reader()
 
         def ticked(reading: _Reading) -> None:
@@ -312,7 +302,7 @@ class Ledgers:
         if (sprint.title, sprint.context) != (ledger.title, ledger.context):
             sprint.title, sprint.context = ledger.title, ledger.context
             self.store.save_sprint(sprint)
-        known = [task for task in self.store.tasks.values() if task.sprint == sprint.name and task.in_ledger]
+        known = [task for task in self.store.tasks.of_sprint(sprint.name) if task.in_ledger]
         latest = {task.id.casefold(): task for task in known}
         # Giving an external task a new id does not rid it of its mark.
         external_titles = {task.spec.title for task in known if task.external}
@@ -323,7 +313,6 @@ class Ledgers:
                     task.position = position
                     self.store.save(task)
                 continue
-            self.editions += 1
             landing = landed.get((spec.id, spec.edition))
             external = spec.external or spec.title in external_titles
             if task and _is_another(task, spec, landed=landing is not None):
@@ -343,7 +332,6 @@ class Ledgers:
                 transitions.tick(self.store, task)
         for task in latest.values():
             if not task.dropped:
-                self.editions += 1
                 self._drop(task, replaced=False)
 
     def _update(self, task: Task, spec: Spec, position: int, external: bool) -> None:

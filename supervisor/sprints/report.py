@@ -11,6 +11,7 @@ from devspace.supervisor.core.risk import finding_text, findings, riskiest_first
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Sprint, Task, pull_request_line
+from devspace.supervisor.core.task_table import in_ledger_order
 from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.spend.explain import ASSUMED_RATE, dollars, spent_dollars
 from devspace.supervisor.spend.totals import Totals, sprint_totals, summed, totals_by_task
@@ -67,9 +68,8 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
         store = Store(db)
         show_as_open(repo, store)
         sprint, *others = named = store.find_sprints(sprint_name)
-        names = {one.name for one in named}
-        tasks = [task for task in store.current() if task.sprint in names]
-        dropped = [task for task in store.tasks.values() if task.dropped and task.sprint in names]
+        every = [task for one in named for task in store.tasks.of_sprint(one.name)]
+        tasks, dropped = in_ledger_order(every), [task for task in every if task.dropped]
         if others:
             sprint = replace(
                 sprint, name=sprint.group, title="", target="their own branches", shipped_as="", abandoned=False

@@ -25,17 +25,17 @@ class Settling:
     def reconcile(self) -> None:
         moves_before, self.moves = self.moves, self.store.moves.copy()
         by_sprint = defaultdict(list)
-        for task in self.store.current():
-            by_sprint[task.sprint].append(task)
+        for task in self.store.tasks.active():
+            if not task.dropped:
+                by_sprint[task.sprint].append(task)
         for sprint in self.store.sprints.values():
-            tasks = by_sprint[sprint.name]
             settled = not (
                 sprint.name in self.scheduling.delayed
                 or self.scheduling.ledgers.is_changing(sprint)
                 or self.scheduling.sharing.pending(sprint.name)
                 or self.gate.tidying(sprint)
                 or self.gate.is_reading(sprint)
-                or any(map(self._moves, tasks))
+                or any(map(self._moves, by_sprint.get(sprint.name, ())))
             )
             if settled == sprint.settled:
                 continue
@@ -43,12 +43,12 @@ class Settling:
             if settled and self.store.moves[sprint.name] != moves_before[sprint.name]:
                 self.ctx.wake_in(0)
                 continue
-            counts = Counter(task.state for task in tasks)
+            counts = self.store.tasks.counts(sprint.name)
             with self.store.transaction():
                 if settled and sprint.active and not (sprint.issue and sprint.issue.waits_for):
                     summary = ", ".join(f"{count} {state}" for state, count in counts.items())
-                    finished = counts[State.LANDED] == len(tasks)
-                    stuck = counts[State.LANDED] + counts[State.KILLED] < len(tasks)
+                    finished = counts[State.LANDED] == counts.total()
+                    stuck = counts[State.LANDED] + counts[State.KILLED] < counts.total()
                     text = f"{sprint.name} {'needs a person' if stuck else 'is finished'}: {summary}"
                     to_ship = not (sprint.issue or sprint.pull_request or sprint.source in (None, sprint.target))
                     if finished and sprint.is_spawned and to_ship:

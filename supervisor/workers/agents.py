@@ -46,10 +46,8 @@ def wants_sandbox(task: Task, config: Config, agent: str) -> bool:
 
 def checks_confined(ctx: Context, sprint: str) -> bool:
     """The gate runs what workers wrote, so it is confined if any of the sprint's is."""
-    config, tasks = ctx.config(sprint), ctx.store.current(sprint)
-    agents = {task.spec.agent or config.agent for task in tasks}
-    agents |= {task.worker.conversation.agent for task in tasks if task.worker}
-    return sandbox_is_due(config, agents, any(task.from_github for task in tasks))
+    config, tasks = ctx.config(sprint), ctx.store.tasks
+    return sandbox_is_due(config, tasks.agents(sprint, config.agent), tasks.has_text_from_github(sprint))
 
 
 def agent_of(ctx: Context, task: Task) -> Agent:

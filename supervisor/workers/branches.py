@@ -18,7 +18,7 @@ class Branches:
         self._resting: dict[int, float] = {}
 
     def reconcile(self) -> None:
-        for task in self.ctx.store.tasks.values():
+        for task in self.ctx.store.tasks.active():
             is_open = task.workspace and task.workspace.base and task.state not in (State.LANDED, State.KILLED)
             if is_open and not self.ctx.busy(job_key(task)) and task.begun.files.has_clone:
                 self._follow(task)

@@ -68,7 +68,7 @@ async def _delete_folders(ctx: Context, workers: Workers, tasks: list[Task]) -> 
             return True
         if worker.workspace:
             workers.retire(task)
-        elif any(other.workspace and other.begun.folder == worker.folder for other in ctx.store.tasks.values()):
+        elif any(other.workspace and other.begun.folder == worker.folder for other in ctx.store.tasks.active()):
             return True
         else:
             worker.conversation.forget()

@@ -82,8 +82,8 @@ class EarlyWarning:
 
     def _live(self) -> dict[int, Task]:
         return {
-            serial: task
-            for serial, task in self.ctx.store.tasks.items()
+            task.serial: task
+            for task in self.ctx.store.tasks.active()
             if task.workspace and task.workspace.base and (task.state in UNDER_WAY or task.state == State.READY)
         }
 
@@ -102,7 +102,7 @@ class EarlyWarning:
         for pair, files in found.items():
             for one, other in (pair, pair[::-1]):
                 conflicts[one][_name(live[other], live[one])] = files
-        outdated = [task for task in store.tasks.values() if task.conflicts != conflicts.get(task.serial, {})]
+        outdated = [task for task in store.tasks.active() if task.conflicts != conflicts.get(task.serial, {})]
         if not outdated:
             return
         with store.transaction():

@@ -73,7 +73,7 @@ class Context:
         """None is stored, so a new supervisor learns them from the files and from the workers that are still alive."""
         for project in {sprint.project for sprint in self.store.sprints.values()}:
             secrets.learn_folder(project)
-        for task in self.store.tasks.values():
+        for task in self.store.tasks.active():
             if task.workspace:
                 secrets.learn_files(self.repo_of(task.sprint).root, brought(task.begun.files.worktree))
             if task.is_live and task.begun.run.pid:

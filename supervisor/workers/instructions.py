@@ -4,7 +4,9 @@ import textwrap
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.status import State
+from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Spec, Sprint, Task
+from devspace.supervisor.core.task_table import in_ledger_order
 from devspace.supervisor.system.prompts import render
 from devspace.supervisor.workspaces.install_inputs import MANIFEST
 from devspace.supervisor.workspaces.ports import RANGE_SIZE
@@ -120,6 +122,14 @@ def _expectations(spec: Spec) -> str:
 def _quoted(text: str) -> str:
     half = _LONGEST_QUOTE // 2
     return textwrap.indent(text if len(text) <= _LONGEST_QUOTE else f"{text[:half]}\n…\n{text[-half:]}", "> ")
+
+
+def bearing_on(task: Task, store: Store) -> list[Task]:
+    """The tasks of its sprint that `instructions` needs."""
+    if _is_review(task.spec):
+        return store.current(task.sprint)
+    named = store.tasks.named(task.group, {*task.spec.depends, task.follows})
+    return in_ledger_order(other for other in named if other.sprint == task.sprint)
 
 
 def told_of(spec: Spec, tasks: list[Task]) -> list[Task]:

@@ -180,7 +180,7 @@ class Launcher:
         private_dir(ctx.repo.data_dir)
         workspace.port = workspace.port or ports.free_range(holder=private_dir(worker.files.path))
         scope.publish(worker.files, task.spec.files)
-        tasks = self.store.current(task.sprint)
+        tasks = instructions.bearing_on(task, self.store)
         task.from_github |= any(other.from_github for other in instructions.told_of(task.spec, tasks))
         worker.confined = confinement.is_available() and wants_sandbox(task, config, adapter.name)
         text = instructions.instructions(task, workspace.port, sprint, tasks, config)

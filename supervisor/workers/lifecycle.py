@@ -48,7 +48,7 @@ class Workers:
 
     def reconcile(self) -> None:
         self.hooks.listener.read_inbox()
-        begun = [task for task in self.store.tasks.values() if task.worker]
+        begun = [task for task in self.store.tasks.active() if task.worker]
         occupied = {task.begun.folder: task for task in reversed(begun) if task.workspace}
         for task in begun:
             if (holder := occupied.get(task.begun.folder, task)) is not task:

@@ -54,7 +54,7 @@ class Listener:
     def read_inbox(self) -> None:
         confined = {
             task.begun.files.inbox: (task.serial, task.begun.run.number)
-            for task in self.store.tasks.values()
+            for task in self.store.tasks.active()
             if task.workspace and task.confined
         }
         for note in inbox.drain(inbox.inbox_dir(self.ctx.repo.common), confined):

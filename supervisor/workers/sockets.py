@@ -15,7 +15,7 @@ class WorkerSockets:
         self.servers: dict[int, Server] = {}
 
     def reconcile(self) -> None:
-        wanted = {task.serial: task for task in self.ctx.store.tasks.values() if task.is_live and task.confined}
+        wanted = {task.serial: task for task in self.ctx.store.tasks.active() if task.is_live and task.confined}
         for serial in self.servers.keys() - wanted.keys():
             self.servers.pop(serial).close()
         for task in wanted.values():

@@ -124,7 +124,7 @@ def _renew_rules(ctx: Context, sprint: Sprint) -> None:
 def _add_follow_up(store: Store, task: Task, text: str, merge: str) -> Task:
     first, *earlier = family = store.with_follow_ups(task)
     sprint, said = store.sprints[task.sprint], spec_of(text)
-    number = 1 + sum(other.sprint == task.sprint and other.follows == first.id for other in store.tasks.values())
+    number = 1 + sum(other.follows == first.id for other in store.tasks.of_sprint(task.sprint))
     spec = replace(
         first.spec,
         id=f"{first.id}{FOLLOW_UP}{number}",
@@ -162,8 +162,7 @@ def _tell(store: Store, follower: Task, text: str, merge: str) -> None:
 def _next_number(ctx: Context) -> int:
     """Also past the folders on disk and the tasks that the daily cap counts, which outlive a store."""
     folders = (ctx.repo.data_dir / "workers" / AD_HOC).glob("A-*")
-    tasks = (task for task in ctx.store.tasks.values() if task.group == AD_HOC or not task.in_ledger)
-    names = [task.id for task in tasks] + [folder.name for folder in folders]
+    names = ctx.store.tasks.ids_beside_ledgers() + [folder.name for folder in folders]
     names += (read_record(ctx.store.db, Taken) or Taken()).watched
     return 1 + max((int(name[2:]) for name in names if re.fullmatch("A-[0-9]+", name)), default=0)
 

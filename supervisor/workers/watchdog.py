@@ -59,7 +59,7 @@ class Watchdog:
             return
         passed = min(now - (self.looked_at or now), _LONGEST_GAP)
         self.looked_at = now
-        live = {(task.serial, task.begun.run.number): task for task in self.store.tasks.values() if task.is_live}
+        live = {(task.serial, task.begun.run.number): task for task in self.store.tasks.active() if task.is_live}
         self.seen = {run: self.seen.get(run) or _Seen() for run in live}
         watched = {run: task for run, task in live.items() if task.keeps_agent and not self.ctx.busy(job_key(task))}
         queued = {entry.worker for queue in read_queues() for entry in queue.waiting} if watched else set()

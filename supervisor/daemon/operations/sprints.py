@@ -99,7 +99,9 @@ class SprintOperations(Operations):
 
     def _agents_ended(self, sprint: str | None) -> bool:
         workers = (
-            task for task in self.store.current(sprint) if task.worker and task.serial not in self.workers.troubles
+            task
+            for task in self.store.tasks.active()
+            if sprint in (None, task.sprint) and task.worker and task.serial not in self.workers.troubles
         )
         return not any(task.begun.run.ending or self.ctx.busy(job_key(task)) for task in workers)
 
@@ -108,7 +110,7 @@ class SprintOperations(Operations):
         await next_round()
         await until(lambda: self._agents_ended(None))
         self.ctx.stopping.set()
-        paused = sum(task.state is State.PAUSED for task in self.store.current())
+        paused = sum(task.state is State.PAUSED and not task.dropped for task in self.store.tasks.active())
         kept = f" {plural(paused, 'task')} paused, with all work kept; `run` or `resume` carries on."
         pulls = sum(bool(one.pull_request and one.pull_request.is_followed) for one in self.store.sprints.values())
         left = f" {plural(pulls, 'pull request')} will be followed again when the supervisor next starts."
@@ -260,7 +262,7 @@ def pause_all(store: Store) -> None:
 def _pause(store: Store, sprint: Sprint, reason: str) -> None:
     sprint.active, sprint.paused = False, True
     store.save_sprint(sprint)
-    for task in store.current(sprint.name):
+    for task in store.unfinished(sprint.name):
         was_wanted, task.wanted = task.wanted, False
         if task.worker:
             task.worker.run.end()

@@ -262,7 +262,7 @@ class TaskOperations(Operations):
             found = self._task(task, Action.RESTORE)
         repo, ref = self.ctx.repo_of(found.sprint), found.saved_ref
         folder, branch, serial = found.begun.files, found.begun.branch, found.serial
-        in_use = any(other.workspace and other.begun.files == folder for other in self.store.tasks.values())
+        in_use = any(other.workspace and other.begun.files == folder for other in self.store.tasks.active())
         if in_use or self.ctx.busy(job_key(found)) or not _can_go_on(found):
             state = "abandoned" if found.is_abandoned else found.state
             said = f"{found.id} is {state}, so its saved work is now the branch"

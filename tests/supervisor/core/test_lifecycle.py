@@ -10,7 +10,8 @@ import pytest
 from devspace.supervisor.core import status as s
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.actions import Action, available_actions
-from devspace.supervisor.core.store import Store, connect, encode
+from devspace.supervisor.core.records import encode
+from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.core.task import Evidence, Spec
 from devspace.supervisor.core.worker import Phase
 from devspace.supervisor.system.errors import DevspaceError

@@ -76,8 +76,10 @@ def records(project, table):
 
 
 def migrated(project):
+    copy = sqlite3.connect(":memory:")
     with closing(connect(project.repo)) as db:
-        return Store(db)
+        db.backup(copy)
+    return Store(copy)
 
 
 def kept_file(project):
@@ -174,7 +176,7 @@ store.connect(Repo.find())
 """
 
 
-@pytest.mark.parametrize("statement", ["journal_mode", "user_version = ", "WHERE serial = 9", "COMMIT"])
+@pytest.mark.parametrize("statement", ["journal_mode", "user_version = ", "tasks VALUES (9,", "DROP TABLE", "COMMIT"])
 def test_a_crash_during_the_migration_loses_nothing(old, statement):
     before, expected = contents(store_file(old.repo)), old.overview()
     assert subprocess.run([sys.executable, "-c", CRASH, statement], cwd=old.root).returncode == 9
