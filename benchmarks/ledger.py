@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from devspace.supervisor.ledger.graph import chain_lengths, critical_path
-from devspace.supervisor.ledger.plans import parse_plan, read_ledger
+from devspace.supervisor.ledger.plans import forget_plan, read_ledger
 
 SMALL, LARGE, CHAIN = 1_000, 10_000, 5_000
 ROUNDS = 7
@@ -35,7 +35,7 @@ def chain_ledger(size: int) -> str:
 
 
 def seconds_to_load(path: Path) -> float:
-    parse_plan.cache_clear()
+    forget_plan(path)
     start = time.process_time()
     chain_lengths(read_ledger(path).tasks)
     return time.process_time() - start

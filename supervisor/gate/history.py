@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 from devspace.supervisor.config.schema import GateSettings
 from devspace.supervisor.config.subjects import WIDTH, task_subject
@@ -158,6 +158,10 @@ class History:
             self._known = (tip, found, reverted)
         return found, reverted
 
+    def forget(self) -> None:
+        """To free the memory. The next look reads it all again."""
+        self._known = ("", {}, {})
+
     def extend(self, old: str, new: str, landed: Landings) -> None:
         """Take note of the gate's own move, which saves reading it back."""
         known, found, reverted = self._known
@@ -165,7 +169,7 @@ class History:
             self._known = (new, found | landed, {key: one for key, one in reverted.items() if key not in landed})
 
 
-@cache
+@lru_cache(32)
 def history_of(git: Git, sprint: str) -> History:
     return History(git, sprint)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
+from devspace.supervisor.gate.history import history_of
 from devspace.supervisor.gate.reopening import Audit, Findings
 from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import Branch
@@ -32,8 +33,7 @@ class Watch:
         self.states: dict[str, TargetState] = {}
         self._stamps: dict[str, object] = {}
         self._audited: set[str] = set()
-        self._with_work: set[str] = set()
-        """Until a spawned task's work is on its way to its branch, that holds nothing to lose."""
+        self._at_gate: set[str] = set()
         self.own_moves: dict[str, tuple[str, str]] = {}
         """From where to where the gate last moved each branch. git need not be asked about such a move."""
 
@@ -52,15 +52,20 @@ class Watch:
 
     def look_at_all(self) -> None:
         store = self.ctx.store
-        self._with_work = {task.sprint for task in store.tasks.values() if task.at_gate or task.landed_as}
+        self._at_gate = {task.sprint for task in store.tasks.active() if task.at_gate}
         for sprint in store.sprints.values():
             self.look(sprint)
 
+    def _has_work(self, sprint: Sprint) -> bool:
+        """Until a spawned task's work is on its way to its branch, that holds nothing to lose."""
+        return sprint.name in self._at_gate or self.ctx.store.tasks.has_landings(sprint.name)
+
     def look(self, sprint: Sprint) -> None:
         """Runs git only when a ref has changed on disk."""
-        if sprint.to_cut or sprint.is_history or (sprint.is_spawned and sprint.name not in self._with_work):
+        if sprint.to_cut or sprint.is_history or (sprint.is_spawned and not self._has_work(sprint)):
             self.states.pop(sprint.name, None)
             self._stamps.pop(sprint.name, None)
+            self._audited.discard(sprint.name)
             return
         ctx, branch = self.ctx, Branch(self.ctx.repo, sprint.target)
         remote = ctx.config(sprint.name).gate.remote
@@ -72,21 +77,30 @@ class Watch:
         note = tip_note(sprint)
         known, base = ctx.store.note(note, ""), sprint.base
 
-        audit, is_due = Audit(ctx.repo.git, ctx.store, sprint, remote), sprint.name not in self._audited
+        is_due, at_rest = sprint.name not in self._audited, f"audited {sprint.name}"
+        # An earlier supervisor saw the same refs, and nothing has happened since.
+        is_unchanged = is_due and sprint.settled and ctx.store.note(at_rest) == repr(stamp)
         self._audited.add(sprint.name)
 
-        def read() -> tuple[TargetState, Findings | None]:
+        def read() -> tuple[TargetState, tuple[Audit, Findings] | None]:
             state = _read_state(branch, known, other, self.own_moves)
             # A move that only adds landings needs no audit. One that ends where it began may have dropped some.
             in_doubt = state.tip and (is_due or not state.only_landings or known in ("", state.tip))
-            return state, audit.find(state.tip) if in_doubt else None
+            if not in_doubt or (is_unchanged and known == state.tip):
+                return state, None
+            # Only now, since it reads every landed task.
+            audit = ctx.call(lambda: Audit(ctx.repo.git, ctx.store, sprint, remote))
+            return state, (audit, audit.find(state.tip))
 
-        def seen(result: tuple[TargetState, Findings | None]) -> None:
-            state, findings = result
-            if findings and branch.stamp() == stamp[0]:
-                audit.apply(findings, ticking=ctx.busy(("ledger", sprint.name)))
-            elif findings:
+        def seen(result: tuple[TargetState, tuple[Audit, Findings] | None]) -> None:
+            state, audited = result
+            if audited and branch.stamp() != stamp[0]:
                 self._audited.discard(sprint.name)
+            elif audited:
+                audited[0].apply(audited[1], ticking=ctx.busy(("ledger", sprint.name)))
+            ctx.store.set_note(at_rest, repr(stamp) if sprint.name in self._audited else "")
+            if sprint.settled:
+                history_of(ctx.repo.git, sprint.name).forget()
             self.states[sprint.name] = state
             opened_anew = state.tip == base and not state.lost_commits
             # Sprints may share a target, and then only the first to see a move reports it.

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,22 @@ def from_scan(found: Scan, text: str, path: Path) -> Ledger:
         unnamed={values["id"]: item.start for item, values in unnamed},
         notes=tuple(found.notes),
     )
+
+
+def with_ticks_of(ledger: Ledger, old: str, new: str) -> Ledger | None:
+    """What `new` is read as, given that `old` was read as `ledger`. None if they differ in more than plain ticks."""
+    if len(old) != len(new):
+        return None
+    tasks, marks, compared = list(ledger.tasks), dict(ledger.marks), 0
+    for position, (mark,) in enumerate(ledger.marks.values()):
+        if old[at := mark.start] == new[at]:
+            continue
+        boxes = {text[at - 1 : at + 2] for text in (old, new)}
+        if boxes != {"[ ]", "[x]"} or old[compared:at] != new[compared:at]:
+            return None
+        tasks[position] = spec = replace(tasks[position], done=not mark.done)
+        marks[spec.id], compared = (mark._replace(done=spec.done),), at + 1
+    return replace(ledger, tasks=tasks, marks=marks) if old[compared:] == new[compared:] else None
 
 
 def _id_faults(tasks: list[tuple[Item, dict[str, Any]]], found: Scan) -> Iterator[Fault]:

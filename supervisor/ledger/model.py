@@ -44,10 +44,9 @@ class Ledger:
     notes: Sequence[str] = ()
     """What a person should know about how it was read."""
 
-    @property
-    def untickable(self) -> set[str]:
-        """The tasks with no mark left to change."""
-        return {task.id for task in self.tasks if all(mark.done != task.done for mark in self.marks[task.id])}
+    def can_change_tick(self, task: Spec) -> bool:
+        """Whether it has a mark left to change."""
+        return any(mark.done == task.done for mark in self.marks[task.id])
 
     @property
     def remarks(self) -> list[str]:

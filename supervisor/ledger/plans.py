@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from devspace.supervisor.core.task import Spec
@@ -26,7 +25,7 @@ from devspace.supervisor.ledger.formats.entries import as_ledger
 from devspace.supervisor.ledger.formats.source import Format, Source
 from devspace.supervisor.ledger.line import format_task, is_in_our_syntax
 from devspace.supervisor.ledger.location import directions, plan_files
-from devspace.supervisor.ledger.markdown import from_scan
+from devspace.supervisor.ledger.markdown import from_scan, with_ticks_of
 from devspace.supervisor.ledger.model import Ledger, LedgerError, require_few_enough
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.text import TextFile, read_text_file
@@ -45,7 +44,11 @@ FORMATS = {
     "list": plain_list.FORMAT,
 }
 _EDIT_TRIES = 20
+_MOST_REMEMBERED = 8
 _Edits = Iterator[tuple[Path, Edit]]
+_Texts = tuple[tuple[Path, str], ...]
+_last_parsed: dict[Path, tuple[_Texts, str, Ledger]] = {}
+"""Giving ids, loading and ticking each start from the same text."""
 
 
 def read_ledger(path: Path, choice: str = "") -> Ledger:
@@ -176,9 +179,28 @@ def _read(path: Path, files: Mapping[Path, TextFile], choice: str) -> Ledger:
     return parse_plan(path, tuple((file, seen.text) for file, seen in files.items()), choice)
 
 
-# Giving ids, loading and ticking each start from the same text.
-@lru_cache(maxsize=2)
-def parse_plan(path: Path, texts: tuple[tuple[Path, str], ...], choice: str) -> Ledger:
+def parse_plan(path: Path, texts: _Texts, choice: str) -> Ledger:
+    """A ledger of our own format that has only gained or lost ticks since the last time is not parsed again."""
+    ledger = None
+    if (last := _last_parsed.get(path)) and last[1] == choice:
+        old_texts, _, old = last
+        if old_texts == texts:
+            return old
+        if not old.format and [file for file, _ in texts] == [path]:
+            ledger = with_ticks_of(old, old_texts[0][1], texts[0][1])
+    ledger = ledger or _parse(path, texts, choice)
+    for known in [*_last_parsed][: 1 - _MOST_REMEMBERED]:
+        forget_plan(known)
+    _last_parsed[path] = (texts, choice, ledger)
+    return ledger
+
+
+def forget_plan(path: Path) -> None:
+    """To free the memory."""
+    _last_parsed.pop(path, None)
+
+
+def _parse(path: Path, texts: _Texts, choice: str) -> Ledger:
     name, _, part = choice.partition(":")
     source = Source(path, dict(texts), part)
     if name and name not in (OURS, *FORMATS):

@@ -12,7 +12,14 @@ from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import ENDED, NOT_BEGUN, UNDER_WAY, Paused, Reverted, State
 from devspace.supervisor.core.task import AD_HOC, Spec, Sprint, Task
-from devspace.supervisor.gate.history import Landings, Reverts, landings_and_reverts, record_landing, record_revert
+from devspace.supervisor.gate.history import (
+    Landings,
+    Reverts,
+    history_of,
+    landings_and_reverts,
+    record_landing,
+    record_revert,
+)
 from devspace.supervisor.gate.reopening import Audit, Findings
 from devspace.supervisor.gate.squashes import squashed_landings
 from devspace.supervisor.gate.target import Target, has_own_ledger, open_target, plan_paths, put_away_target
@@ -21,7 +28,7 @@ from devspace.supervisor.gate.watch import unfinished_at
 from devspace.supervisor.ledger.line import format_task
 from devspace.supervisor.ledger.location import find_plan, plan_stamp
 from devspace.supervisor.ledger.model import Ledger
-from devspace.supervisor.ledger.plans import append, assign_ids, read_ledger, require_known_agents, tick
+from devspace.supervisor.ledger.plans import append, assign_ids, forget_plan, read_ledger, require_known_agents, tick
 from devspace.supervisor.system.checkout import CheckedOutFile
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import NO_HOOKS, Git
@@ -43,6 +50,8 @@ class _Reading:
     ledger: Ledger
     landings: Landings
     reverts: Reverts
+    only: list[int] | None = None
+    """The positions of the tasks whose ticks are all that has changed since the last reading."""
 
 
 class Ledgers:
@@ -56,6 +65,12 @@ class Ledgers:
         self.untickable: dict[str, set[str]] = {}
         self.next_tick = 0.0
         self._opening = False
+        for name, sprint in self.store.sprints.items():
+            # What has finished need not be read again by each new supervisor.
+            if sprint.ledger and sprint.settled and not self.store.unfinished(name):
+                stamp = plan_stamp(Path(sprint.ledger))
+                if self.store.note(f"read {name}") == repr(stamp) and ledger_topic(name) not in self.store.notices():
+                    self.read[name] = stamp
 
     async def open(self, path: Path, repo: Repo, choice: str = "") -> Sprint:
         """Register a ledger's sprint, or bring it up to date. A bad ledger raises, and changes nothing."""
@@ -184,6 +199,12 @@ class Ledgers:
     def is_changing(self, sprint: Sprint) -> bool:
         return sprint.name in self.changing or sprint.name in self.ticks_due or self.ctx.busy(("ledger", sprint.name))
 
+    def put_down(self, sprint: Sprint) -> None:
+        """Free what was read of a sprint that has come to rest."""
+        history_of(self.ctx.repo.git, sprint.name).forget()
+        if sprint.ledger:
+            forget_plan(Path(sprint.ledger))
+
     def reconcile(self) -> None:
         self.ticks_due.clear()
         for sprint in self.store.sprints.values():
@@ -250,6 +271,8 @@ class Ledgers:
             # A person's operation may have read it again meanwhile.
             if self.read.get(name) == before:
                 self._take_in(name, reading)
+            if self.store.sprints[name].settled:
+                self.put_down(self.store.sprints[name])
 
         reader = self._reader(sprint, sprint.active)
         self.ctx.background(("ledger", name), reader, take_in, partial(self._keep_last_plan, name, stamp))
@@ -272,16 +295,19 @@ class Ledgers:
         before, reader = self.read.get(name), self._reader(sprint, sprint.active)
 
         def tick_and_read() -> _Reading:
+            old = read_ledger(path, sprint.format)
+            was_followed = plan_stamp(path) == before
             for done in (True, False):
                 if due := [spec for spec in specs if spec.done != done]:
                     tick(path, *due, done=done, choice=sprint.format)
-            return reader()
+            reading = reader()
+            return replace(reading, only=_ticks_gained(old, reading.ledger, specs)) if was_followed else reading
 
         def ticked(reading: _Reading) -> None:
             self.store.set_notice(f"tick {name}", "")
             if self.read.get(name) == before:
                 self._take_in(name, reading)
-            # A tick means reading the ledger again. A very long one gets its ticks in batches.
+            # A tick takes longer in a long ledger, which therefore gets its ticks in batches.
             self.next_tick = began + min(10 * (time.monotonic() - began), _LONGEST_TICK_PAUSE)
 
         def failed(error: Exception) -> None:
@@ -294,19 +320,29 @@ class Ledgers:
         if self._is_abandoned(name):
             return
         with self.store.transaction():
-            self._follow(self.store.sprints[name], reading.ledger, reading.landings, reading.reverts)
+            self._follow(self.store.sprints[name], reading)
             self.store.set_notice(ledger_topic(name), "")
-        self.read[name], self.untickable[name] = reading.stamp, reading.ledger.untickable
+            self.store.set_note(f"read {name}", repr(reading.stamp))
+        self.read[name] = reading.stamp
 
-    def _follow(self, sprint: Sprint, ledger: Ledger, landed: Landings, reverts: Reverts) -> None:
+    def _follow(self, sprint: Sprint, reading: _Reading) -> None:
+        ledger, landed, reverts = reading.ledger, reading.landings, reading.reverts
         if (sprint.title, sprint.context) != (ledger.title, ledger.context):
             sprint.title, sprint.context = ledger.title, ledger.context
             self.store.save_sprint(sprint)
-        known = [task for task in self.store.tasks.of_sprint(sprint.name) if task.in_ledger]
+        if reading.only is None:
+            entries, known = dict(enumerate(ledger.tasks)), self.store.tasks.of_sprint(sprint.name)
+            self.untickable.pop(sprint.name, None)
+        else:
+            entries = {position: ledger.tasks[position] for position in reading.only}
+            known = [*self.store.tasks.named(sprint.group, [spec.id for spec in entries.values()])]
+        known = [task for task in known if task.in_ledger]
+        untickable = {spec.id for spec in entries.values() if not ledger.can_change_tick(spec)}
+        self.untickable.setdefault(sprint.name, set()).update(untickable)
         latest = {task.id.casefold(): task for task in known}
         # Giving an external task a new id does not rid it of its mark.
         external_titles = {task.spec.title for task in known if task.external}
-        for position, spec in enumerate(ledger.tasks):
+        for position, spec in entries.items():
             task = latest.pop(spec.id.casefold(), None)
             if task and task.spec == task.widened(spec) and not task.dropped:
                 if task.position != position:
@@ -365,6 +401,19 @@ class Ledgers:
 
 def ledger_topic(sprint: str) -> str:
     return f"ledger {sprint}"
+
+
+def _ticks_gained(old: Ledger, new: Ledger, ticked: list[Spec]) -> list[int] | None:
+    """The positions of those tasks. None unless each has had its box changed, and no task anything else."""
+    if len(old.tasks) != len(new.tasks):
+        return None
+    pairs = enumerate(zip(old.tasks, new.tasks, strict=True))
+    changed = {at: spec for at, (was, spec) in pairs if spec is not was and spec != was}
+    expected = {spec.id: not spec.done for spec in ticked}
+    is_all = expected == {spec.id: spec.done for spec in changed.values()}
+    if is_all and all(spec == replace(old.tasks[at], done=spec.done) for at, spec in changed.items()):
+        return [*changed]
+    return None
 
 
 def _is_same_plan(was: Path, editions: set[str], path: Path, ledger: Ledger) -> bool:

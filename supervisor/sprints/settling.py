@@ -59,6 +59,8 @@ class Settling:
                     sprint.active = not finished
                 sprint.settled = settled
                 self.store.save_sprint(sprint)
+            if settled:
+                self.scheduling.ledgers.put_down(sprint)
 
     def _moves(self, task: Task) -> bool:
         if isinstance(task.status, Remote):

@@ -18,7 +18,10 @@ class Branches:
         self._resting: dict[int, float] = {}
 
     def reconcile(self) -> None:
-        for task in self.ctx.store.tasks.active():
+        tasks = {task.serial: task for task in self.ctx.store.tasks.active()}
+        self._seen = {serial: stamps for serial, stamps in self._seen.items() if serial in tasks}
+        self._resting = {serial: until for serial, until in self._resting.items() if serial in tasks}
+        for task in tasks.values():
             is_open = task.workspace and task.workspace.base and task.state not in (State.LANDED, State.KILLED)
             if is_open and not self.ctx.busy(job_key(task)) and task.begun.files.has_clone:
                 self._follow(task)
@@ -34,7 +37,7 @@ class Branches:
         def failed(error: Exception) -> None:
             # Most likely the worker's own git holds a lock. Submitting and saving do not rely on this step.
             log.info("Could not follow %s: %s", branch, error)
-            del self._seen[serial]
+            self._seen.pop(serial, None)
             self._resting[serial] = time.monotonic() + _RETRY_AFTER
 
         self.ctx.background(job_key(task), lambda: transfer.exchange(repo, folder, branch), lambda _: None, failed)

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 from devspace.supervisor.agents.adapter import Json, Verdict
 from devspace.supervisor.core import messages
@@ -27,7 +28,8 @@ class Hooks:
     def __init__(self, ctx: Context, listener: Listener) -> None:
         self.ctx = ctx
         self.listener = listener
-        self._turns: dict[int, threading.Lock] = {}
+        self._turns: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
+        self._making_turn = threading.Lock()
 
     def answer(self, request: Request, serial: int, run: int, name: str) -> None:
         """In the connection's thread. `name` stays the same if the hook has to ask again."""
@@ -62,7 +64,8 @@ class Hooks:
 
     def _turn(self, serial: int) -> threading.Lock:
         """One reader at a time, since each goes on from where the last one stopped."""
-        return self._turns.setdefault(serial, threading.Lock())
+        with self._making_turn:
+            return self._turns.setdefault(serial, threading.Lock())
 
     def _judge(self, followed: Followed, reading: Reading, name: str) -> Verdict | None:
         # `devspace done` ran before the hook that follows it, and must be seen first.
