@@ -162,7 +162,7 @@ class Client:
 
         with reading(self.repo) as db:
             found = (store := Store(db)).find_sprint(sprint)
-        return describe(store, found, load_config(found.project).gate)
+            return describe(store, found, load_config(found.project).gate)
 
     def abandon(self, sprint: str) -> str:
         """Save the work of a sprint or a spawned task, and remove the rest of it, except for its `kept_files`."""
