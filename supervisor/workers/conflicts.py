@@ -5,9 +5,8 @@ import itertools
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from devspace.supervisor.core import messages
 from devspace.supervisor.core.status import UNDER_WAY, State
@@ -22,9 +21,11 @@ from devspace.supervisor.workspaces.worktree import has_files
 
 SHORTEST_PAUSE = 1.0
 SCAN_SHARE = 0.004
-"""Of one core, for looking at the files of workers that report no progress, such as command agents."""
+"""Of one core, for looking at all the files of workers when there is no sign that any has changed."""
 BUSY_SHARE = 0.15
 """Of the time, at most, while files keep changing."""
+BURST = 3.0
+"""Seconds of work that may come at once, before BUSY_SHARE asks for a pause."""
 MERGES_PER_ROUND = 50
 
 _KEY = "early warning"
@@ -78,7 +79,7 @@ class EarlyWarning:
             for serial, task in live.items()
             if task.workspace
         }
-        self.ctx.background(_KEY, lambda: self._survey.run(subjects), self._surveyed, self._failed)
+        self.ctx.background(_KEY, lambda: self._survey.run(subjects), self._surveyed, self._failed, quiet=True)
 
     def _live(self) -> dict[int, Task]:
         return {
@@ -89,6 +90,8 @@ class EarlyWarning:
 
     def _surveyed(self, found: dict[Pair, list[str]]) -> None:
         self._due = time.monotonic() + self._survey.pause
+        if not self._survey.pause:
+            self.ctx.wake_in(0)
         self._report(found)
 
     def _failed(self, error: Exception) -> None:
@@ -133,6 +136,34 @@ def _name(task: Task, seen_from: Task) -> str:
     return task.id if task.group == seen_from.group else task.key
 
 
+@dataclass
+class _Seen:
+    """Of one worker."""
+
+    watch: Watch
+    due: float = 0
+    looked_at: float = 0
+    """The time of day of the last look at all its files."""
+    touched: set[str] = field(default_factory=set)
+    """The paths that it has changed, and perhaps a few more."""
+    work: Work | None = None
+    """Costly, so read only for workers that have touched the same path."""
+    written_since: set[str] = field(default_factory=set)
+    """The files written since `work` was read, and the folders that they are in."""
+
+    @classmethod
+    def nothing(cls, subject: Subject) -> "_Seen":
+        return cls(Watch(subject.folder.worktree, listens=True))
+
+    def start_afresh(self) -> None:
+        """The worktree is being removed, or a file went while git read it."""
+        self.watch = Watch(self.watch.worktree, listens=True)
+
+    def knows(self, path: str) -> bool:
+        """Whether `work` has it as it is now."""
+        return bool(self.work) and path not in self.written_since
+
+
 class Survey:
     """Remembers what it saw, so that a round in which no file changed starts no process. For one thread at a time."""
 
@@ -141,70 +172,80 @@ class Survey:
         self.pause = 0.0
         """How long to rest after the last round."""
         self._scan_cost = 0.0
-        self._next_look: dict[int, tuple[float, float]] = {}
-        """When each is due, and the time of day of its last look."""
-        self._watches: dict[int, Watch] = {}
-        self._touched: dict[int, set[str]] = {}
-        self._work: dict[int, Work] = {}
-        """Costly, so read only for workers that have touched the same path."""
+        self._paid_until = 0.0
+        """When the time spent so far will have come down to BUSY_SHARE."""
+        self._seen: dict[int, _Seen] = {}
         self._verdicts: dict[Pair, tuple[object, list[str]]] = {}
         self._settled = False
 
     def run(self, subjects: dict[int, Subject]) -> dict[Pair, list[str]]:
         began, once = time.monotonic(), 0.0
-        for serial in self._watches.keys() - subjects.keys():
-            self._forget(serial)
+        self._settled &= self._seen.keys() <= subjects.keys()
+        self._seen = {serial: self._seen.get(serial) or _Seen.nothing(one) for serial, one in subjects.items()}
         for serial, subject in subjects.items():
-            due, seen_at = self._next_look.get(serial, (0, 0))
-            if began >= due or subject.progress_at >= seen_at:
-                now, clock, begun = time.time(), time.monotonic(), self._touched.get(serial)
-                changed = self._look(serial, subject)
-                first_edit = not begun and bool(self._touched.get(serial))
+            seen = self._seen[serial]
+            may_have_changed = (
+                not self._hear(seen) if seen.watch.is_listening else subject.progress_at >= seen.looked_at
+            )
+            if may_have_changed or began >= seen.due:
+                now, clock, begun = time.time(), time.monotonic(), bool(seen.touched)
+                changed = self._look(seen, subject)
+                first_edit = not begun and bool(seen.touched)
                 # One edit does not show that a worker is busy, and looking twice at a hundred new ones is dear.
-                rest = SHORTEST_PAUSE if changed and not first_edit else self._scan_cost * len(subjects) / SCAN_SHARE
-                self._next_look[serial] = clock + rest, now
+                is_busy = changed and not first_edit and not seen.watch.is_listening
                 # Pausing after a worker's first look and first edit would only put off those of the next workers.
-                if first_edit or not seen_at:
+                if first_edit or not seen.looked_at:
                     once += time.monotonic() - clock
+                seen.due = clock + (SHORTEST_PAUSE if is_busy else self._scan_cost * len(subjects) / SCAN_SHARE)
+                seen.looked_at = now
         if not self._settled:
             self._compare(subjects)
-        self.pause = max((time.monotonic() - began - once) / BUSY_SHARE, 0 if once else SHORTEST_PAUSE)
+        ended = time.monotonic()
+        self._paid_until = max(self._paid_until, began) + (ended - began - once) / BUSY_SHARE
+        self.pause = max(self._paid_until - ended - BURST / BUSY_SHARE, 0 if once else SHORTEST_PAUSE)
         return {pair: files for pair, (_, files) in self._verdicts.items() if files}
 
-    def _look(self, serial: int, subject: Subject) -> bool:
+    def _hear(self, seen: _Seen) -> bool:
+        """Whether that has told all there is to know."""
+        if written := seen.watch.heard():
+            seen.touched |= written
+            seen.written_since |= written.union(*map(_folders_of, written))
+            self._settled = False
+        return written is not None
+
+    def _look(self, seen: _Seen, subject: Subject) -> bool:
         """Whether the worker's files have changed."""
-        watch = self._watches.setdefault(serial, Watch(subject.folder.worktree))
         try:
             cpu = time.thread_time()
-            changed = has_files(subject.folder) and watch.changed()
+            changed = has_files(subject.folder) and seen.watch.changed()
             self._scan_cost = time.thread_time() - cpu
             if not changed:
                 return False
-            self._touched[serial] = _touched_paths(subject)
+            seen.touched = _touched_paths(subject)
         except (GitError, OSError):
-            # The worktree is being removed, or a file went while git read it. Start afresh next time.
-            self._watches[serial] = Watch(subject.folder.worktree)
+            seen.start_afresh()
             return False
-        self._work.pop(serial, None)
-        self._settled = False
+        seen.work, self._settled = None, False
         return True
 
-    def _forget(self, serial: int) -> None:
-        del self._watches[serial], self._next_look[serial]
-        self._touched.pop(serial, None)
-        self._work.pop(serial, None)
-        self._settled = False
-
-    def _compare(self, subjects: dict[int, Subject]) -> None:
-        for serial in set().union(*_shared_paths(self._touched)) - self._work.keys():
+    def _read_shared(self, subjects: dict[int, Subject]) -> dict[int, Work]:
+        shared = _shared_paths({serial: seen.touched for serial, seen in self._seen.items()})
+        outdated = {one for pair, paths in shared.items() for one in pair if not all(map(self._seen[one].knows, paths))}
+        for serial in outdated:
+            seen = self._seen[serial]
+            seen.work, seen.written_since = None, set()
             try:
                 if has_files(subjects[serial].folder):
-                    self._work[serial] = _read_work(self.repo, subjects[serial])
+                    seen.work = _read_work(self.repo, subjects[serial], seen.touched)
             except (GitError, OSError):
-                self._watches[serial] = Watch(subjects[serial].folder.worktree)
+                seen.start_afresh()
+        return {serial: seen.work for serial, seen in self._seen.items() if seen.work}
+
+    def _compare(self, subjects: dict[int, Subject]) -> None:
+        works = self._read_shared(subjects)
         earlier, self._verdicts, merges = self._verdicts, {}, 0
-        for pair, paths in _shared_paths({serial: work.changes for serial, work in self._work.items()}).items():
-            one, other = (self._work[serial] for serial in pair)
+        for pair, paths in _shared_paths({serial: work.changes for serial, work in works.items()}).items():
+            one, other = (works[serial] for serial in pair)
             union = subjects[pair[0]].union
             inputs = (union, [(path, one.changes.get(path), other.changes.get(path)) for path in paths])
             self._verdicts[pair] = earlier.get(pair, (None, []))
@@ -233,14 +274,19 @@ def _shared_paths(changed: Mapping[int, Collection[str]]) -> dict[Pair, list[str
     for serial, paths in changed.items():
         for path in paths:
             as_file[path].add(serial)
-            for parent in PurePosixPath(path).parents:
-                as_folder[str(parent)].add(serial)
+            for folder in _folders_of(path):
+                as_folder[folder].add(serial)
     shared = defaultdict(list)
     for path, serials in sorted(as_file.items()):
         for pair in itertools.combinations(sorted(serials | as_folder.get(path, set())), 2):
             if not serials.isdisjoint(pair):
                 shared[pair].append(path)
     return shared
+
+
+def _folders_of(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def _touched_paths(subject: Subject) -> set[str]:
@@ -254,8 +300,8 @@ def _touched_paths(subject: Subject) -> set[str]:
     return paths
 
 
-def _read_work(repo: Repo, subject: Subject) -> Work:
-    git, commit = preview(repo, subject.folder.worktree)
+def _read_work(repo: Repo, subject: Subject, touched: set[str]) -> Work:
+    git, commit = preview(repo, subject.folder.worktree, touched)
     base = git.run("merge-base", f"refs/heads/{subject.target}", commit)
     fields = git.paths("diff-tree", "-r", "-z", "--no-renames", base, commit)
     return Work(git, commit, base, dict(zip(fields[1::2], fields[::2], strict=True)))

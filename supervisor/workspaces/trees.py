@@ -76,6 +76,8 @@ class Index:
 
     git: Git
     file: Path
+    only: Collection[str] = ()
+    """If given, `add_everything` looks at no other path."""
 
     def run(self, *args: str, stdin: str = "") -> str:
         return self.git.run(*PLAIN, *args, stdin=stdin, env={"GIT_INDEX_FILE": str(self.file)})
@@ -109,12 +111,16 @@ class Index:
 
     def add_everything(self, copied: Collection[str], skipped_folders: Collection[str] = ()) -> Added:
         """Like `git add -A`, less copies, unreadable new files and nested repositories."""
-        entries, skipped = self.reveal_edits("--others", "--exclude-standard"), tuple(skipped_folders)
+        entries = self.reveal_edits("--others", "--exclude-standard", "--", *_literal(self.only))
+        skipped = tuple(skipped_folders)
         others = (entry[2:] for entry in entries if entry[0] == "?")
         new = [path for path in others if path not in copied and not path.startswith(skipped)]
         files = [path for path in new if not path.endswith("/") and not is_unreadable(self.git.path / path)]
         try:
-            self.run("add", "--update", "--sparse")
+            if not self.only:
+                self.run("add", "--update", "--sparse")
+            elif tracked := [entry[2:] for entry in entries if entry[0] != "?"]:
+                self.run("add", "--update", "--sparse", "--", *_literal(tracked))
             self.update(files, "--add", "--remove", "--replace")
         except GitError as error:
             try:
@@ -146,11 +152,15 @@ class Index:
         return self.run("write-tree")
 
 
+def _literal(paths: Iterable[str]) -> list[str]:
+    return [f":(literal){path}" for path in paths]
+
+
 @contextmanager
-def private_index(git: Git, like: Path | None = None) -> Iterator[Index]:
+def private_index(git: Git, like: Path | None = None, only: Collection[str] = ()) -> Iterator[Index]:
     """Empty, or a copy of the index in the git directory `like`."""
     with tempfile.TemporaryDirectory(prefix="devspace-", dir=git.scratch) as scratch:
-        index = Index(git, Path(scratch, "index"))
+        index = Index(git, Path(scratch, "index"), only)
         if like and has_index(like):
             # With its time, by which git knows which of the recorded file times it cannot trust.
             nofollow.copy(like / "index", index.file)

@@ -1,3 +1,6 @@
+import os
+import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -9,6 +12,7 @@ from devspace.supervisor.core.task import Spec, Sprint
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workers import conflicts as early_warning
 from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workspaces.preview import Watch
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target
 from tests.supervisor.workspaces.conftest import project as project
@@ -45,8 +49,17 @@ class Pair:
 
 
 @pytest.fixture
-def pair(project, monkeypatch):
-    for name, value in {"SHORTEST_PAUSE": 0, "SCAN_SHARE": float("inf"), "BUSY_SHARE": float("inf")}.items():
+def large(monkeypatch):
+    """Too large to look at every file again within the test."""
+    if sys.platform != "linux":
+        pytest.skip("Only Linux has inotify.")
+    monkeypatch.setattr("devspace.supervisor.workspaces.preview.LARGE_INDEX", 0)
+
+
+@pytest.fixture
+def pair(project, monkeypatch, request):
+    scan_share = 1e-9 if "large" in request.fixturenames else float("inf")
+    for name, value in {"SHORTEST_PAUSE": 0, "SCAN_SHARE": scan_share, "BUSY_SHARE": float("inf")}.items():
         monkeypatch.setattr(early_warning, name, value)
     pair = Pair(project)
     yield pair
@@ -73,6 +86,8 @@ def test_both_are_told_once_even_across_a_restart(pair):
         ("echo 1 > new", "echo 2 > new", ["new"]),
         ("rm b.txt", "echo 2 > b.txt", ["b.txt"]),
         ("echo 1 > x", "mkdir x; echo 2 > x/y", ["x"]),
+        ("echo 1 > ':*'; echo 1 > a.txt", "echo 2 > ':*'; git mv b.txt c.txt", [":*"]),
+        ("echo 1 > a.txt; git commit -qam One; git checkout -q HEAD^ a.txt; git reset -q", "echo 2 > a.txt", []),
         ("echo same > a.txt", "echo same > a.txt", []),
         ("echo last >> long.txt", "(echo first; git show :long.txt) > long.txt", []),
         ("echo 1 > NEWS.md; echo 1 > x.log", "echo 2 > NEWS.md; echo 2 > x.log", []),
@@ -105,3 +120,46 @@ def test_workers_in_different_files_are_never_turned_into_commits(pair):
         assert pair.after("echo 1 > a.txt; git commit -qam One", "mkdir d; echo 2 > 'd/a b'") == [{}, {}]
     preview.assert_not_called()
     assert pair.after("mkdir d; echo 1 > 'd/a b'")[0] == {"T-2": ["d/a b"]}
+
+
+def test_in_a_large_repository_edits_are_heard_without_a_look_at_every_file(large, pair):
+    assert pair.after("echo 1 > x.log") == [{}, {}]
+    with mock.patch.object(Watch, "changed") as look:
+        with mock.patch.object(Git, "attempt") as attempt:
+            assert pair.after("echo 1 > a.txt; echo 2 > x.log", "echo 1 > x.log") == [{}, {}]
+        attempt.assert_not_called()
+        assert pair.after(":", "echo 2 > draft; mv draft a.txt")[0] == {"T-2": ["a.txt"]}
+        with mock.patch.object(Git, "attempt") as attempt:
+            assert pair.after("echo 1 > b.txt")[0] == {"T-2": ["a.txt"]}
+        attempt.assert_not_called()
+        assert pair.after(":", "rm b.txt")[0] == {"T-2": ["a.txt", "b.txt"]}
+        assert pair.after("git checkout -q a.txt b.txt") == [{}, {}]
+    look.assert_not_called()
+
+
+def test_new_folders_and_what_is_no_longer_ignored_are_heard_too(large, pair):
+    assert pair.after("echo 1 > x.log", "echo 2 > x.log") == [{}, {}]
+    assert pair.after("mkdir -p d/e", "mkdir -p c/e") == [{}, {}]
+    assert pair.after(":", "mv c d") == [{}, {}]
+    assert pair.after("echo 1 > d/e/f", "echo 2 > d/e/f")[0] == {"T-2": ["d/e/f"]}
+    assert pair.after(": > .gitignore", ": > .gitignore")[0] == {"T-2": ["d/e/f", "x.log"]}
+
+
+def test_an_edit_is_not_lost_among_more_than_the_kernel_keeps(large, pair):
+    assert pair.after("touch 0.log 1.log", "echo 2 > a.txt") == [{}, {}]
+    for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
+        os.utime(pair.workers[0].tree / f"{number % 2}.log")
+    assert pair.after("echo 1 > a.txt")[0] == {"T-2": ["a.txt"]}
+
+
+def test_a_worktree_with_too_many_folders_is_looked_at_instead(large, project, monkeypatch):
+    worker = Bench(project, "T-1").open()
+    watch = Watch(worker.tree, listens=True)
+    assert watch.changed() and watch.is_listening
+    monkeypatch.setattr("devspace.supervisor.workspaces.inotify._allowance", lambda _: 5)
+    worker.sh("mkdir -p 1/2/3/4/5/6")
+
+    assert watch.heard() is None
+    assert watch.changed() and not watch.is_listening
+    worker.sh("touch 1/2/3/4/5/6/file")
+    assert watch.changed() and not watch.changed()
