@@ -69,7 +69,8 @@ class Hooks:
 
     def _judge(self, followed: Followed, reading: Reading, name: str) -> Verdict | None:
         # `devspace done` ran before the hook that follows it, and must be seen first.
-        self.listener.read_inbox()
+        if (task := live_task(self.ctx, followed.serial, followed.run)) and self.listener.has_notes(task):
+            self.listener.read_inbox()
         if not (task := live_task(self.ctx, followed.serial, followed.run)):
             return None
         return self.listener.hear(task, reading, followed.agent.session.memory, name)

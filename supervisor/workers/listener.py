@@ -51,6 +51,11 @@ class Listener:
             self.store.save(task)
         return verdict
 
+    def has_notes(self, task: Task) -> bool:
+        """Whether it may have left any. Far cheaper than `read_inbox`, which looks into every confined worker's."""
+        folders = [inbox.inbox_dir(self.ctx.repo.common), *([task.begun.files.inbox] if task.confined else [])]
+        return any(next(folder.glob("*.json"), None) for folder in folders)
+
     def read_inbox(self) -> None:
         confined = {
             task.begun.files.inbox: (task.serial, task.begun.run.number)
