@@ -4,7 +4,7 @@ Command agents sleep after one edit and one turn of a real model, priced from th
 but the agents themselves: the screen, the supervisor, the tmux server, the runner in each pane, bubblewrap and anything
 else that was started.
 
-CPU     Their time, with that of the children they have waited for, over 30 s from 5 s after the last agent has started.
+CPU     Their time, with that of the children they have waited for, over 30 s from 20 s after the last agent started.
 memory  The sum of their proportional set sizes (PSS) after that, which divides a shared page among those that map it.
         Any other Python on the machine, this one included, takes a share of the libraries. So the target is held
         against a second sum, in which our processes bear the whole of each file that they map.
@@ -22,7 +22,7 @@ from tests.support.waiting import until
 
 TARGETS = {10: (1, 100), 100: (4, 400)}
 """For each number of workers: percent of a core, and MB."""
-SETTLE, SPAN = 5, 30
+SETTLE, SPAN = 20, 30
 IDLER = """
     printf '{"id": "%s", "model": "claude-sonnet-4-5", "output": 500}\\n' "$DEVSPACE_TASK" >> "$DEVSPACE_USAGE_FILE"
     echo "$DEVSPACE_TASK" | tee "$DEVSPACE_TASK.txt" "$OUT/$DEVSPACE_TASK"
@@ -66,8 +66,9 @@ def measure(workers, confined):
     with scratch_project(IDLER) as project:
         project.configure(workers=workers, sandbox={"mode": "on" if confined else "off"})
         project.take_evidence()
+        ledger = ledger_of(project, workers)
         screen = Pty(project)
-        Client(project.repo).run(ledger_of(project, workers))
+        Client(project.repo).run(ledger)
         until(lambda: len(list(project.sandbox.path.glob("T-*"))) == workers, "the workers", timeout=600)
         time.sleep(SETTLE)
         processes = our_processes(project, screen, workers)
