@@ -68,10 +68,10 @@ class Tmux:
         except TmuxSessionExists:
             # An earlier run's last words must not be quoted as this one's. One call takes 4 ms; a Pane's three take 16.
             respawn = ("respawn-pane", "-k", *target, command, ";", "clear-history", *target)
-            return int(self._run(*respawn, ";", *show_pid)[-1])
+            return int(self._run(*respawn, ";", *show_pid))
         except LibTmuxException as error:
             raise TmuxError(f"tmux could not open a pane: {error}") from None
-        return int(session.pane_pid or self._run(*show_pid)[0])
+        return int(session.pane_pid or self._run(*show_pid))
 
     def close_pane(self, pane: str) -> None:
         from libtmux import Session
@@ -91,15 +91,15 @@ class Tmux:
     def capture(self, pane: str, history: int = 0, unwrapped: bool = False) -> str:
         """The screen with its colours, after `history` earlier lines. Empty if the pane has gone."""
         options = ("-p", "-e", *["-J"] * unwrapped, "-S", str(-history))
-        return "\n".join(self._attempt("capture-pane", *options, "-t", _target(pane)).stdout)
+        return self._attempt("capture-pane", *options, "-t", _target(pane)).stdout.rstrip("\n")
 
     def last_output(self, pane: str) -> float:
         shown = self._attempt("display-message", "-p", "-t", _target(pane), "#{window_activity}").stdout
-        return float(shown[0] or 0) if shown else 0
+        return float(shown.strip() or 0)
 
     def terminals(self, pane_id: str) -> list[str]:
         """The terminals that are attached to the session of the pane with this %id."""
-        return list(self._attempt("list-clients", "-t", pane_id, "-F", "#{client_tty}").stdout)
+        return self._attempt("list-clients", "-t", pane_id, "-F", "#{client_tty}").stdout.split()
 
     def paste(self, pane: str, file: Path) -> None:
         target = ("-t", _target(pane))
@@ -117,7 +117,7 @@ class Tmux:
             raise DevspaceError("That worker has no pane now.", "To start it again, resume or retry it.")
         # Without TMUX, this also works inside the user's own tmux.
         environment = {name: value for name, value in os.environ.items() if name != "TMUX"}
-        argv = ["tmux", "-u", "-S", str(self.socket), "attach-session", "-t", f"={pane}"]
+        argv = self._command("attach-session", "-t", f"={pane}")
         done = subprocess.run(argv, env=environment, stderr=subprocess.PIPE, text=True)
         if done.returncode and done.stderr:
             raise TmuxError(f"tmux could not attach: {done.stderr.strip()}")
@@ -129,7 +129,7 @@ class Tmux:
 
     def _start_server(self, environment: Mapping[str, str]) -> None:
         # Not through libtmux: the server keeps the environment that starts it, where any pane could read it.
-        argv = [shutil.which("tmux") or "tmux", "-u", "-S", str(self.socket), "-f", os.devnull, "start-server"]
+        argv = self._command("-f", os.devnull, "start-server")
         for name, value in _OPTIONS.items():
             argv += [";", "set-option", "-g", name, value]
         argv += [";", "bind-key", "-n", "C-q", "detach-client"]
@@ -137,16 +137,21 @@ class Tmux:
         if done.returncode:
             raise TmuxError(f"tmux could not start: {done.stderr.strip()}")
 
-    def _run(self, *args: str) -> list[str]:
+    def _run(self, *args: str) -> str:
         done = self._attempt(*args)
         if done.returncode:
-            raise TmuxError(f"tmux {args[0]} failed: {' '.join(done.stderr)}")
-        return list(done.stdout)
+            raise TmuxError(f"tmux {args[0]} failed: {one_line(done.stderr)}")
+        return done.stdout
 
-    def _attempt(self, *args: str) -> Any:
-        """For polling and typing. libtmux's objects take 13 processes to list 11 panes, and drop text silently."""
+    def _attempt(self, *args: str) -> subprocess.CompletedProcess[str]:
+        """For polling and typing. libtmux's objects drop text silently, and it would add 3 MB to the screen."""
         self._recover_socket()
-        return self._server().cmd(*args)
+        argv = self._command(*args)
+        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace")
+
+    def _command(self, *args: str) -> list[str]:
+        # -u: under cron's locale, tmux would otherwise replace all but ASCII.
+        return [shutil.which("tmux") or "tmux", "-u", "-S", str(self.socket), *args]
 
     def _recover_socket(self) -> None:
         """After something has cleaned /tmp, the server lives on, and makes its socket again at SIGUSR1."""
@@ -177,7 +182,6 @@ def _server_class() -> type["libtmux.Server"]:
 
     class Server(libtmux.Server):
         def cmd(self, cmd: str, *args: Any, target: str | int | None = None) -> Any:
-            # -u: under cron's locale, tmux would otherwise replace all but ASCII.
             return super().cmd("-u", cmd, *(() if target is None else ("-t", target)), *args)
 
     return Server

@@ -99,9 +99,6 @@ class DevspaceApp(App[str], inherit_bindings=False):
         """The first frame is out, so nothing that starts here can delay it."""
         gc.freeze()
         gc.enable()
-        if not hasattr(sys.stdout, "encoding"):
-            # Textual's stand-in for stdout lacks this, and libtmux reads it as it is imported.
-            sys.stdout.encoding = "utf-8"  # type: ignore[misc]
         threading.excepthook = lambda failure: self.call_later(_raise, failure.exc_value)
         # After `fg`, Textual would repaint only what has changed since.
         self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -28,6 +29,16 @@ def test_a_pane_runs_its_words_as_given_is_reused_and_ends_alone(project, locale
     assert not tmux.capture("w1") and "first" in tmux.capture("w10")
     tmux.close()
     until(lambda: not project.sandbox.processes("tmux"), "the server to end")
+
+
+def test_looking_at_a_pane_does_not_load_libtmux(project):
+    Tmux(project.repo.tmux_socket).open_pane("w1", "One", [sys.executable, "-c", SHOW, "first"], os.environ)
+    look = (
+        "import pathlib, sys; from devspace.supervisor.api.panes import Tmux; tmux = Tmux(pathlib.Path(sys.argv[1]))\n"
+        "print(tmux.capture('w1'), tmux.last_output('w1') > 0, 'libtmux' in sys.modules)"
+    )
+    argv = [sys.executable, "-c", look, project.repo.tmux_socket]
+    until(lambda: subprocess.check_output(argv, text=True).endswith('"first"] True False\n'), "the pane", timeout=20)
 
 
 def test_a_deleted_socket_is_made_again(project):
