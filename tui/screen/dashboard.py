@@ -21,7 +21,7 @@ from devspace.tui.screen.actions import rules
 from devspace.tui.screen.keys import COMMANDS, Keymap
 from devspace.tui.screen.sources.board import Board, DiffSize, Item, identity
 from devspace.tui.screen.sources.feed import FeedUpdate
-from devspace.tui.screen.sources.pages import TABS, Page, PageQuery, PageReader, pace
+from devspace.tui.screen.sources.pages import TABS, Page, PageQuery, PageReader
 from devspace.tui.screen.sources.pollers import DiffSizes, LockReader, Locks, Poller
 from devspace.tui.screen.views import bars, details, panels
 from devspace.tui.screen.views.pull_requests import github_lines
@@ -80,9 +80,9 @@ class Dashboard(Screen[None], inherit_bindings=False):
         self.footer_row = Container(id="footer")
 
         self.diff_sizes = DiffSizes(repo)
-        self.page_poller = Poller(PageReader(repo), partial(self.call_later, self._take_page), pace)
+        page_reader, lock_reader = PageReader(repo), LockReader()
+        self.page_poller = Poller(page_reader, partial(self.call_later, self._take_page), page_reader.pace)
         self.size_poller = Poller(self.diff_sizes, partial(self.call_later, self._take_sizes), lambda _: (0.5, 1))
-        lock_reader = LockReader()
         self.lock_poller = Poller(lock_reader, partial(self.call_later, self._take_locks), lock_reader.pace)
         self.pollers: list[Poller[Any, Any]] = [self.page_poller, self.size_poller, self.lock_poller]
 

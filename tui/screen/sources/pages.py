@@ -1,6 +1,7 @@
 """Reads what a tab shows. This runs in a thread, as it may wait for git or tmux."""
 
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from devspace.tui.screen.views.text import line, prose
 
 TABS = ("pane", "diff", "check", "history", "instructions", "graph")
 MOST_EVENTS = 1000
+_MOST_TRUST = 10
 
 reading_changes = threading.Lock()
 """`workers.changes` remembers what it saw of each worktree, so one thread at a time may ask it."""
@@ -53,16 +55,6 @@ class Page(Struct, frozen=True):
         return Page(lead + self.lines, stops=[stop + len(lead) for stop in self.stops])
 
 
-def pace(query: PageQuery) -> tuple[float, float]:
-    """Every other page changes only with the store, which asks for it again."""
-    item = query.item
-    if not isinstance(item, Task):
-        return 2, 5
-    if item.worker and item.worker.run.live:
-        return {"pane": (0.07, 0.07), "diff": (1.0, 5.0)}.get(query.tab, (60, 60))
-    return 2, 60
-
-
 class PageReader:
     """`read_page`, but it does not ask tmux for a live pane while that cannot have changed.
 
@@ -81,6 +73,16 @@ class PageReader:
         self.trust = 0.0
         """Output can slip in between a capture and the count, so even a sleeping server is asked after this long."""
 
+    def pace(self, query: PageQuery) -> tuple[float, float]:
+        """Every other page changes only with the store, which asks for it again."""
+        item = query.item
+        if not isinstance(item, Task):
+            return 2, 5
+        if item.worker and item.worker.run.live:
+            pane = (0.07, 0.15 if self.trust == _MOST_TRUST else 0.07)
+            return {"pane": pane, "diff": (1.0, 5.0)}.get(query.tab, (60, 60))
+        return 2, 60
+
     def __call__(self, query: PageQuery) -> tuple[int, Page]:
         waited, woke = time.monotonic() - self.read_at, False
         if query is not self.page_query:
@@ -88,7 +90,7 @@ class PageReader:
         elif waited < self.rest or (not (woke := self.count_wakes() != self.wakes) and waited < self.trust):
             return query.visit, self.page
         page = read_page(self.repo, query)
-        self.trust = min(2 * self.trust + 0.2, 5) if page == self.page else 0
+        self.trust = min(2 * self.trust + 0.2, _MOST_TRUST) if page == self.page else 0
         self.rest = min(2 * self.rest + 0.02, 0.5) if page == self.page and woke and waited < 1 else 0
         self.page, self.wakes, self.read_at = page, self.count_wakes(), time.monotonic()
         return query.visit, page
@@ -99,9 +101,13 @@ def _wake_counter(query: PageQuery) -> Callable[[], object]:
     import psutil
 
     def count() -> object:
-        with suppress(psutil.Error):
+        try:
+            if server and sys.platform == "linux":
+                # Its CPU time, by the number that clock_getcpuclockid(3) gives. psutil takes twenty times as long.
+                return time.clock_gettime_ns(~server.pid << 3 | 2)
             return server.num_ctx_switches() if server else object()
-        return object()
+        except (psutil.Error, OSError):
+            return object()
 
     server = None
     if query.tab == "pane" and isinstance(task := query.item, Task) and task.worker and task.worker.run.pid:

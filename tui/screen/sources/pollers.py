@@ -6,6 +6,8 @@ An idle screen must cost almost nothing, so each looks less often for as long as
 import threading
 import time
 from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
@@ -166,18 +168,24 @@ class LockReader:
         self.scan_at = 0.0
         self.read_at = 0
 
+    @cached_property
+    def folder(self) -> Path:
+        from devspace.supervisor.api.queue import lock_dir
+
+        return lock_dir()
+
     def pace(self, _: E2eSettings) -> tuple[float, float]:
         return (0.1, 0.1) if self.locks.busy else (0.15, 0.15)
 
     def __call__(self, settings: E2eSettings) -> Locks:
-        import psutil
-
-        from devspace.supervisor.api.queue import find_runs, lock_dir, read_queues
-
         # Whoever joins a queue makes a file in its folder, and has taken a place within a moment.
-        _, changed, _ = file_stamp(lock_dir()) or (0, 0, 0)
+        _, changed, _ = file_stamp(self.folder) or (0, 0, 0)
         if not self.locks.busy and changed < self.read_at - 10**9 and time.monotonic() < self.scan_at:
             return self.locks
+        import psutil
+
+        from devspace.supervisor.api.queue import find_runs, read_queues
+
         self.read_at = time.time_ns()
         try:
             outside = tuple(run for run in self.locks.outside if psutil.pid_exists(run.pid))
@@ -185,7 +193,7 @@ class LockReader:
             if time.monotonic() >= self.scan_at:
                 began = time.thread_time()
                 self.locks = replace(self.locks, outside=tuple(find_runs(settings)))
-                self.scan_at = time.monotonic() + min(max(3, 500 * (time.thread_time() - began)), 30)
+                self.scan_at = time.monotonic() + min(max(5, 1000 * (time.thread_time() - began)), 30)
         except (DevspaceError, OSError) as error:
             self.locks = Locks(trouble=str(error))
         return self.locks
