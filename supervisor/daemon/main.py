@@ -4,6 +4,7 @@ It detaches and the command returns once it listens. A reason not to start goes 
 """
 
 import contextlib
+import gc
 import logging
 import logging.handlers
 import os
@@ -234,6 +235,7 @@ def main() -> None:
     repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:4])
     if started_by_worker(repo, os.getpid()):
         sys.exit("A worker cannot start or steer its supervisor. To ask a person, run: devspace blocked REASON")
+    gc.freeze()  # The modules last, so no collection need hold up a hook by going through them.
     if os.fork():
         os._exit(0)
     if not become_supervisor(repo):

@@ -4,8 +4,6 @@ import contextlib
 import threading
 from pathlib import Path
 
-import watchfiles
-
 from devspace.supervisor.config.loading import config_files
 from devspace.supervisor.workers.context import Context
 
@@ -26,6 +24,8 @@ class Watcher:
             threading.Thread(target=self._watch, args=(files, self.stop), name="watcher", daemon=True).start()
 
     def _watch(self, files: set[Path], stop: threading.Event) -> None:
+        import watchfiles  # Here, it does not hold up the supervisor's start.
+
         # Folders, since editors save by renaming. Without a watch, the regular rounds still see every change.
         folders = {path.parent for path in files if path.parent.is_dir()} | set(filter(Path.is_dir, files))
         names = {path.name for path in files}

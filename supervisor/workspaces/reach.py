@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from devspace.supervisor.config.detection.proposal import propose
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
@@ -47,6 +46,8 @@ def _require_no_copied_environment(repo: Repo, config: Config) -> None:
 
 
 def _to_install(repo: Repo) -> str:
+    from devspace.supervisor.config.detection.proposal import propose  # Only an error needs it.
+
     return _to_write("install", propose(repo).install or "THE COMMAND THAT INSTALLS THE DEPENDENCIES")
 
 
