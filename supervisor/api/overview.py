@@ -59,12 +59,13 @@ def read_overview(repo: Repo, recent: int = 50) -> Overview:
 
 def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
     store, jobs = Store(db), running_jobs(db)
+    sprints = dict(store.sprints)
     # With no byte free, the supervisor cannot store that there is none.
     notices = dict.fromkeys([*[DISK_IS_FULL] * disk_is_full(repo), *store.notices().values()])
     show_as_open(repo, store)
     return Overview(
         supervisor_pid(repo),
-        store.sprints,
+        sprints,
         store.current(),
         totals_by_task(db),
         store.gate_status(),

@@ -10,14 +10,17 @@ from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.task_table import write_task
 
 Json = dict[str, Any]
-BEFORE_FORMAT_2 = "ALTER TABLE tasks RENAME TO flat_tasks;"
+BEFORE_FORMAT_2 = """
+ALTER TABLE tasks RENAME TO flat_tasks;
+ALTER TABLE sprints ADD COLUMN finished INTEGER NOT NULL DEFAULT 0;
+"""
 """To run before the new tables are made."""
 
 
 def to_format_2(db: sqlite3.Connection) -> None:
     """Format 1 had one flat record for a task and one for its worker. The caller holds a transaction."""
     paused = set()
-    for name, record in db.execute("SELECT * FROM sprints").fetchall():
+    for name, record in db.execute("SELECT name, record FROM sprints").fetchall():
         sprint = json.loads(record)
         sprint["remote_usd"] = sprint.pop("elsewhere_usd")
         db.execute("UPDATE sprints SET record = ? WHERE name = ?", (json.dumps(sprint), name))

@@ -2,14 +2,16 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 
 from devspace.supervisor.system.errors import DevspaceError
 
+K = TypeVar("K")
 T = TypeVar("T")
 UPGRADE = "Upgrade devspace. The store has not been changed."
 
@@ -36,3 +38,32 @@ def decode(text: str, kind: type[T]) -> T:
         # Several times as slow, but it takes those surrogates.
         with reading_records():
             return msgspec.convert(json.loads(text), kind)
+
+
+class Table(Mapping[K, T]):
+    """A table's records. Some are held in memory, and the rest are read when they are asked for."""
+
+    def __init__(self, db: sqlite3.Connection, name: str, key: str, kind: type[T]) -> None:
+        self.db = db
+        self._name, self._key, self._kind = name, key, kind
+        self.held: dict[K, T] = {}
+        self.lent: WeakValueDictionary[K, T] = WeakValueDictionary()
+        """Others that are still in someone's hands. Saving a second copy would undo their changes."""
+
+    def __getitem__(self, key: K) -> T:
+        if record := self.held.get(key) or self.lent.get(key):
+            return record
+        if not (row := self.db.execute(f"SELECT record FROM {self._name} WHERE {self._key} = ?", (key,)).fetchone()):
+            raise KeyError(key)
+        record = self.lent[key] = decode(row[0], self._kind)
+        return record
+
+    def __iter__(self) -> Iterator[K]:
+        return iter([key for (key,) in self.db.execute(f"SELECT {self._key} FROM {self._name} ORDER BY rowid")])
+
+    def __len__(self) -> int:
+        return int(self.db.execute(f"SELECT count(*) FROM {self._name}").fetchone()[0])
+
+    def require_readable(self) -> None:
+        for (record,) in self.db.execute(f"SELECT record FROM {self._name}"):
+            decode(record, self._kind)

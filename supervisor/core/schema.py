@@ -4,10 +4,11 @@
 after a million responses as after one. Money is in billionths of a dollar: whole numbers add up without drift.
 """
 
-# Records are JSON, so a new field with a default needs no migration. A task's other columns repeat parts of its
-# record, so that `TaskTable` can answer questions about finished tasks without reading them.
+# Records are JSON, so a new field with a default needs no migration. The other columns of sprints and tasks follow
+# from the record, and answer questions about finished ones without reading them.
 _RECORDS = """
-CREATE TABLE IF NOT EXISTS sprints (name TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS sprints (name TEXT PRIMARY KEY, record TEXT NOT NULL, finished INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX IF NOT EXISTS sprints_unfinished ON sprints (finished) WHERE NOT finished;
 CREATE TABLE IF NOT EXISTS tasks (
     serial INTEGER PRIMARY KEY, sprint TEXT NOT NULL, id TEXT NOT NULL, state TEXT NOT NULL, dropped INTEGER NOT NULL,
     finished INTEGER NOT NULL, has_landing INTEGER NOT NULL, wrongly_ticked INTEGER NOT NULL,

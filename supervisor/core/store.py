@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from devspace.supervisor.core.migration import BEFORE_FORMAT_2, to_format_2
-from devspace.supervisor.core.records import UPGRADE, decode, encode, reading_records
+from devspace.supervisor.core.records import UPGRADE, decode, reading_records
 from devspace.supervisor.core.schema import TABLES
+from devspace.supervisor.core.sprint_table import SprintTable
 from devspace.supervisor.core.status import Killed, Landed
 from devspace.supervisor.core.task import AD_HOC, GateStatus, LogEntry, Spec, Sprint, Task, listed_as
 from devspace.supervisor.core.task_table import TaskTable, in_ledger_order
@@ -123,7 +124,7 @@ class Store:
         self.reload()
 
     def reload(self) -> None:
-        self.sprints = read_sprints(self.db)
+        self.sprints = SprintTable(self.db)
         self.tasks = TaskTable(self.db)
 
     @contextmanager
@@ -152,7 +153,15 @@ class Store:
         return sorted(family, key=lambda one: (bool(one.follows), one.serial))
 
     def sprints_in(self, group: str) -> list[Sprint]:
-        return [sprint for sprint in self.sprints.values() if sprint.group == group]
+        return [*self.sprints.in_group(group)]
+
+    def open_sprints(self) -> list[Sprint]:
+        """Those that a round looks at: all but spawned tasks that have been put away."""
+        return [self.sprints[name] for name in dict.fromkeys((*self.sprints.held, *self.tasks.unfinished_sprints()))]
+
+    def workers_for_spawned(self) -> int | None:
+        """What a person has set, which is the same for each."""
+        return next((sprint.workers for sprint in self.sprints.in_group(AD_HOC)), None)
 
     def find_sprints(self, name: str) -> list[Sprint]:
         """What a person means by a name: a sprint, a spawned task (A-1 or adhoc/A-1), or by adhoc all of those."""
@@ -165,7 +174,7 @@ class Store:
             raise DevspaceError(f"{name} is one task of the sprint {tasks[-1].sprint}.", "Name that sprint instead.")
         if re.fullmatch(rf"(?i)({AD_HOC}/)?A-\d+", name):
             raise _no_such_task(name)
-        known = ", ".join(dict.fromkeys(sprint.group for sprint in self.sprints.values()))
+        known = ", ".join(dict.fromkeys(listed_as(name)[0] for name in self.sprints))
         hint = f"The sprints are: {known}" if known else "Run: devspace run LEDGER"
         raise DevspaceError(f"The sprint {name!r} has not run in this repository.", hint)
 
@@ -209,8 +218,7 @@ class Store:
         self.tasks.write(task)
 
     def save_sprint(self, sprint: Sprint) -> None:
-        self.db.execute("REPLACE INTO sprints VALUES (?, ?)", (sprint.name, encode(sprint)))
-        self.sprints[sprint.name] = sprint
+        self.sprints.write(sprint)
         self.tasks.stir(sprint.group)
 
     def log(self, kind: str, text: str, task: Task | None = None, sprint: str = "", alert: bool = False) -> None:

@@ -374,7 +374,7 @@ class Unshippable(Record):
     """For that worker."""
 
 
-class Sprint(Record):
+class Sprint(Record, weakref=True):
     """Tasks that share a target, a source, a configuration and a cap, and are shipped together.
 
     They are a ledger's tasks, or one spawned task, in each case with their follow-ups. So whatever can be done to a

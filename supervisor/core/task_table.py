@@ -10,11 +10,10 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple, TypeVar
-from weakref import WeakValueDictionary
 
-from devspace.supervisor.core.records import decode, encode
+from devspace.supervisor.core.records import Table, decode, encode
 from devspace.supervisor.core.status import ENDED, NOT_BEGUN, Killed, Landed, State
 from devspace.supervisor.core.task import AD_HOC, Task, listed_as
 
@@ -39,17 +38,15 @@ class _Place(NamedTuple):
     dropped: bool
 
 
-class TaskTable(Mapping[int, Task]):
+class TaskTable(Table[int, Task]):
     """By serial. A task is regrouped when it is written. Going through all of it reads every finished task."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
-        self.db = db
+        super().__init__(db, "tasks", "serial", Task)
         self.edition: object = object()
         """Is replaced when the graph or the order of tasks changes."""
-        self._held: dict[int, tuple[Task, _Place, State]] = {}
-        """The active and the waiting, each with what was true of it when it was last written."""
-        self._lent: WeakValueDictionary[int, Task] = WeakValueDictionary()
-        """Finished ones that are still in someone's hands. A second copy could overwrite their changes."""
+        self._as_written: dict[int, tuple[_Place, State]] = {}
+        """Of those that are held: the active and the waiting."""
         self._active: dict[int, Task] = {}
         self._waiting: dict[str, dict[int, Task]] = {}
         self._ready: dict[str, dict[int, Task]] = {}
@@ -59,21 +56,6 @@ class TaskTable(Mapping[int, Task]):
         self._stirred: set[int] = set()
         for (record,) in db.execute("SELECT record FROM tasks WHERE NOT finished"):
             self.hold(decode(record, Task))
-
-    def __getitem__(self, serial: int) -> Task:
-        if held := self._held.get(serial):
-            return held[0]
-        if not (task := self._lent.get(serial)):
-            if not (row := self.db.execute("SELECT record FROM tasks WHERE serial = ?", (serial,)).fetchone()):
-                raise KeyError(serial)
-            task = self._lent[serial] = decode(row[0], Task)
-        return task
-
-    def __iter__(self) -> Iterator[int]:
-        return iter([serial for (serial,) in self.db.execute("SELECT serial FROM tasks ORDER BY serial")])
-
-    def __len__(self) -> int:
-        return int(self.db.execute("SELECT count(*) FROM tasks").fetchone()[0])
 
     def write(self, task: Task) -> None:
         write_task(self.db, task)
@@ -85,7 +67,7 @@ class TaskTable(Mapping[int, Task]):
         place = _Place(spec.depends, spec.priority, spec.heavy, task.position, task.dropped)
         finished = _is_finished(task)
         waiting = state in NOT_BEGUN and not (finished or task.worker or task.wanted or task.not_before)
-        _, old_place, old_state = self._held.get(serial, (task, None, state))
+        old_place, old_state = self._as_written.pop(serial, (None, state))
         if place != old_place or (state != old_state and ENDED & {state, old_state}):
             self._stirred.update(self._needed_by.get((group, spec.id), ()))
         if place != old_place or finished:
@@ -107,10 +89,10 @@ class TaskTable(Mapping[int, Task]):
         else:
             self._active[serial] = task
         if finished:
-            self._held.pop(serial, None)
-            self._lent[serial] = task
+            self.held.pop(serial, None)
+            self.lent[serial] = task
         else:
-            self._held[serial] = (task, place, state)
+            self.held[serial], self._as_written[serial] = task, (place, state)
 
     # From memory
 
@@ -120,7 +102,11 @@ class TaskTable(Mapping[int, Task]):
 
     def in_memory(self) -> list[Task]:
         """The active and the waiting, oldest first."""
-        return [self._held[serial][0] for serial in sorted(self._held)]
+        return [self.held[serial] for serial in sorted(self.held)]
+
+    def unfinished_sprints(self) -> list[str]:
+        """Those of the active and the waiting. A name may be repeated."""
+        return [*self._waiting, *(task.sprint for task in self._active.values())]
 
     def waiting(self, sprint: str) -> Collection[Task]:
         return self._waiting.get(sprint, {}).values()
@@ -142,13 +128,9 @@ class TaskTable(Mapping[int, Task]):
     def take_stirred(self) -> list[Task]:
         """The waiting tasks that have changed since the last call, or whose sprint or dependencies have."""
         stirred, self._stirred = self._stirred, set()
-        return [self[serial] for serial in stirred if serial in self._held and serial not in self._active]
+        return [self[serial] for serial in stirred if serial in self.held and serial not in self._active]
 
     # From the database
-
-    def require_readable(self) -> None:
-        for (record,) in self.db.execute("SELECT record FROM tasks WHERE finished"):
-            decode(record, Task)
 
     def of_sprint(self, sprint: str) -> list[Task]:
         """Oldest first, with those that have left its ledger."""

@@ -52,6 +52,8 @@ class Dispatch:
 
     def answer_waiting(self) -> None:
         self.waiting = [one for one in self.waiting if not self._advance(*one)]
+        if not self.waiting:
+            self.ctx.forget_finished()
 
     def announce(self, trouble: str) -> None:
         for connection in list(self.watchers):

@@ -99,7 +99,7 @@ class Supervisor:
         self.ctx.recall_secrets()
         self.store.set_note("stopped", False)
         live = {task.sprint for task in self.store.tasks.active() if task.is_live}
-        for sprint in (one for one in self.store.sprints.values() if not one.is_history):
+        for sprint in (one for one in self.store.open_sprints() if not one.is_history):
             self.ctx.config(sprint.name)
             # A sprint that had come to rest must not start on later edits just because someone opens the screen.
             if sprint.active and sprint.settled and sprint.ledger and sprint.name not in live:
@@ -127,7 +127,7 @@ class Supervisor:
         self.ctx.next_wake = float("inf")
         parts = [self.server.listen, self.ctx.refresh_configs, *(step.reconcile for step in self.steps)]
         troubles = [trouble for part in [*parts, self.dispatch.answer_waiting] if (trouble := self._guarded(part))]
-        self.awake.keep(self.gate.busy or not all(sprint.settled for sprint in self.store.sprints.values()))
+        self.awake.keep(self.gate.busy or not all(sprint.settled for sprint in self.store.open_sprints()))
         if disk_is_full(self.ctx.repo):
             troubles.insert(0, DISK_IS_FULL)
         self.trouble = troubles[0] if troubles else ""
@@ -175,7 +175,7 @@ class Supervisor:
             or self.issues.busy
             or self.dispatch.waiting
             or any(self.dispatch.watchers.values())
-            or not all(sprint.settled for sprint in self.store.sprints.values())
+            or not all(sprint.settled for sprint in self.store.open_sprints())
             or self._has_live_workers()
         )
 

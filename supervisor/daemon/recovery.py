@@ -61,8 +61,9 @@ def _is_a_copy(repo: Repo) -> bool:
 
 def _follow_checkouts(repo: Repo, store: Store) -> None:
     """A sprint whose checkout was moved or removed would otherwise run on the default configuration."""
-    for sprint in store.sprints.values():
-        if not os.access(checkout := Path(sprint.checkout), os.R_OK):
+    gone = {checkout for checkout, _ in store.sprints.projects() if not os.access(checkout, os.R_OK)}
+    for sprint in store.sprints.values() if gone else ():
+        if (checkout := Path(sprint.checkout)) in gone:
             if sprint.ledger and Path(sprint.ledger).is_relative_to(checkout):
                 sprint.ledger = str(repo.root / Path(sprint.ledger).relative_to(checkout))
             sprint.checkout = str(repo.root)
@@ -74,6 +75,7 @@ def _find_damage(repo: Repo) -> str:
         with contextlib.closing(connect(repo, create=False)) as db:
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
             store = Store(db)
+            store.sprints.require_readable()
             store.tasks.require_readable()
             store.notices()
             store.gate_status()

@@ -15,7 +15,7 @@ class Watcher:
         self.stop = threading.Event()
 
     def reconcile(self) -> None:
-        sprints = [sprint for sprint in self.ctx.store.sprints.values() if not sprint.is_history]
+        sprints = [sprint for sprint in self.ctx.store.open_sprints() if not sprint.is_history]
         files = {Path(sprint.ledger) for sprint in sprints if sprint.ledger}
         files.update(path for sprint in sprints for path in config_files(sprint.project))
         if files != self.files:

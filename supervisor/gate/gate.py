@@ -242,7 +242,7 @@ class Gate:
 
     def _is_work_coming(self) -> bool:
         store = self.ctx.store
-        moving = (name for name, sprint in store.sprints.items() if not sprint.settled)
+        moving = (sprint.name for sprint in store.open_sprints() if not sprint.settled)
         return any(map(store.tasks.waiting, moving)) or any(map(self._on_its_way, store.tasks.active()))
 
     def _on_its_way(self, task: Task) -> bool:
@@ -377,7 +377,7 @@ class Gate:
         status.sprint = "" if status.step == "idle" else self._shown
         status.batch = [submission.key for submission in self._running.round.being_checked()] if self._running else []
         status.line = [task.key for task in submitted if task.state is State.LANDING and task.key not in status.batch]
-        sprints = sorted(store.sprints.values(), key=lambda sprint: (not sprint.settled, sprint.name == self._shown))
+        sprints = sorted(store.open_sprints(), key=lambda sprint: (not sprint.settled, sprint.name == self._shown))
         if sprints:
             shown = store.sprints[self._running.sprint] if self._running else sprints[-1]
             state = self._watch.states.get(shown.name, TargetState())

@@ -144,7 +144,7 @@ def has_own_ledger(sprint: Sprint) -> bool:
 def ledger_paths(store: Store) -> set[str]:
     """With each folder that is a plan, since a new file in it would be a new task."""
     paths = set()
-    for sprint in store.sprints.values():
+    for sprint in store.open_sprints():
         paths.update(files := plan_paths(sprint))
         if files and Path(sprint.checkout, str(sprint.ledger)).is_dir():
             paths.add(f"{Path(files[0]).parent}/")

@@ -69,7 +69,7 @@ class Tidying:
         self.workers = workers
 
     def reconcile(self) -> None:
-        for sprint in self.store.sprints.values():
+        for sprint in self.store.open_sprints():
             if sprint.to_tidy and not self._must_wait(sprint):
                 self._tidy(sprint)
 

@@ -16,10 +16,9 @@ def tip_note(sprint: Sprint) -> str:
 
 
 def show_as_open(repo: Repo, store: Store) -> None:
-    names = set(filter(store.tasks.has_landings, store.sprints))
-    if not names or supervisor_pid(repo):
+    sprints = [sprint for sprint in store.sprints.values() if store.tasks.has_landings(sprint.name)]
+    if not sprints or supervisor_pid(repo):
         return
-    sprints = [sprint for name, sprint in store.sprints.items() if name in names]
     refs = (f"refs/heads/{sprint.target}" for sprint in sprints)
     listed = ask(repo.root, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", *refs).out
     tips = dict(line.split(" ") for line in listed.split("\n") if line)

@@ -53,8 +53,19 @@ class Watch:
     def look_at_all(self) -> None:
         store = self.ctx.store
         self._at_gate = {task.sprint for task in store.tasks.active() if task.at_gate}
-        for sprint in store.sprints.values():
+        sprints = store.open_sprints()
+        for name in self._stamps.keys() - {sprint.name for sprint in sprints}:
+            self._forget(name)
+        targets = {name for sprint in sprints for name in (sprint.target, sprint.source)}
+        for name in [name for name in [*self.own_moves] if name not in targets]:
+            del self.own_moves[name]
+        for sprint in sprints:
             self.look(sprint)
+
+    def _forget(self, name: str) -> None:
+        self.states.pop(name, None)
+        self._stamps.pop(name, None)
+        self._audited.discard(name)
 
     def _has_work(self, sprint: Sprint) -> bool:
         """Until a spawned task's work is on its way to its branch, that holds nothing to lose."""
@@ -63,9 +74,7 @@ class Watch:
     def look(self, sprint: Sprint) -> None:
         """Runs git only when a ref has changed on disk."""
         if sprint.to_cut or sprint.is_history or (sprint.is_spawned and not self._has_work(sprint)):
-            self.states.pop(sprint.name, None)
-            self._stamps.pop(sprint.name, None)
-            self._audited.discard(sprint.name)
+            self._forget(sprint.name)
             return
         ctx, branch = self.ctx, Branch(self.ctx.repo, sprint.target)
         remote = ctx.config(sprint.name).gate.remote

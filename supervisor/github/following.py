@@ -75,7 +75,7 @@ class PullRequests:
     @property
     def following(self) -> dict[str, PullRequest]:
         """By sprint. The supervisor stays while there are any."""
-        pulls = ((sprint.name, sprint.pull_request) for sprint in self.store.sprints.values())
+        pulls = ((sprint.name, sprint.pull_request) for sprint in self.store.open_sprints())
         return {name: pull for name, pull in pulls if pull and pull.is_followed}
 
     def reconcile(self) -> None:

@@ -50,7 +50,7 @@ def under_way(store: Store) -> list[tuple[Sprint, Issue]]:
             return pull.state in (PullState.OPENING, PullState.OPEN)
         return not sprint.shipped_as and any(task.state is not State.KILLED for task in store.current(sprint.name))
 
-    taken = ((sprint, sprint.issue) for sprint in store.sprints.values() if sprint.issue)
+    taken = ((sprint, sprint.issue) for sprint in store.open_sprints() if sprint.issue)
     return [(sprint, issue) for sprint, issue in taken if not issue.stopped and goes_on(sprint)]
 
 
@@ -207,7 +207,7 @@ class Issues:
         look, verdicts = self._look(watch.tracker, WATCH), self._verdicts[1]
         skip: dict[str, str | None] = {**_taken(self.store).seen_at, **{issue.key: None for _, issue in issues}}
         spent = watched_today(self.store.db).counted_usd
-        workers = next((sprint.workers for sprint in self.store.sprints_in(AD_HOC) if sprint.workers), None)
+        workers = self.store.workers_for_spawned()
 
         def survey() -> tuple[Config, Wanting, Survey]:
             config = load_config(repo.project)

@@ -103,7 +103,8 @@ def find_plan(word: str | Path, sprints: Mapping[str, Sprint], choice: str = "")
     named = None if os.path.isfile(word) else sprints.get(str(word))  # noqa: PTH113
     if named and named.ledger:
         return Found(Path(named.ledger), named.name, choice or named.format)
-    if known := next((sprint for sprint in sprints.values() if sprint.ledger == os.path.realpath(path)), None):
+    real = os.path.realpath(path)
+    if known := next((sprint for sprint in sprints.values() if sprint.ledger == real), None):
         return Found(path, known.name, choice or known.format)
     # A sprint's name may hold a dot, as v1.2 does.
     is_path = os.path.exists(path) or path.suffix in (".md", ".json", ".jsonl")  # noqa: PTH110

@@ -24,7 +24,9 @@ class Sharing:
         self._shared: dict[str, SharedSprint] = {}
 
     def reconcile(self) -> None:
-        for name in self.ctx.store.sprints:
+        names = [sprint.name for sprint in self.ctx.store.open_sprints()]
+        self._alone.intersection_update(names)
+        for name in names:
             if shared := self._sprint(name):
                 shared.reconcile()
 

@@ -65,7 +65,7 @@ class Ledgers:
         self.untickable: dict[str, set[str]] = {}
         self.next_tick = 0.0
         self._opening = False
-        for name, sprint in self.store.sprints.items():
+        for name, sprint in self.store.sprints.held.items():
             # What has finished need not be read again by each new supervisor.
             if sprint.ledger and sprint.settled and not self.store.unfinished(name):
                 stamp = plan_stamp(Path(sprint.ledger))
@@ -162,7 +162,7 @@ class Ledgers:
 
     async def refresh(self) -> None:
         """Take in the ledgers as they are now, for a person who is about to act on them."""
-        for name, sprint in list(self.store.sprints.items()):
+        for name, sprint in list(self.store.sprints.held.items()):
             if sprint.ledger and self.read.get(name, ()) != (stamp := plan_stamp(Path(sprint.ledger))):
                 try:
                     if self._is_to_be_read(sprint, stamp):
@@ -207,7 +207,7 @@ class Ledgers:
 
     def reconcile(self) -> None:
         self.ticks_due.clear()
-        for sprint in self.store.sprints.values():
+        for sprint in self.store.open_sprints():
             if not sprint.ledger:
                 continue
             path = Path(sprint.ledger)

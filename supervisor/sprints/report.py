@@ -85,7 +85,7 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
         total = sprint_totals(db, sprint.name)
         pulls = [line for one in named if (line := pull_request_line(one))]
         pulls += [text for topic, text in store.notices().items() if pulls and topic in _GITHUB_NOTICES]
-    sizes = _sizes(repo, store.sprints, sorted(tasks, key=riskiest_first))
+    sizes = _sizes(repo, {one.name: one for one in named}, sorted(tasks, key=riskiest_first))
     lines = {serial: size.added + size.removed for serial, size in sizes.items()}
     tasks = sorted(tasks, key=lambda task: (riskiest_first(task), -lines.get(task.serial, 0)))
     return Report(sprint, tasks, spend, total, by_task, sizes, pulls)

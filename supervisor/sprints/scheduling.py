@@ -2,8 +2,8 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from itertools import islice
+from collections.abc import Collection, Iterator
+from itertools import islice, takewhile
 
 import psutil
 
@@ -73,15 +73,16 @@ class Scheduling:
         with self.store.transaction():
             for task in in_ledger_order((*self.store.tasks.active(), *stirred)):
                 self._sort_out(task)
-        lines = self.store.tasks.lines(lambda task: urgency(self._chains(), task))
+        lines = self.store.tasks.lines(self._urgency)
         tried = self._go_through(lines)
         self._tell_the_rest(lines, tried, stirred)
         self.store.set_notice("shortage", self.shortage and f"Nothing new starts while {self.shortage}.")
 
     def _go_through(self, lines: Lines) -> dict[int, Task]:
         """Each sprint's line is tried from the front, and only until the sprint has no room. Returns what was tried."""
-        tasks, fronts = self.store.tasks, (task for line in lines.values() for task in islice(line, _AT_FIRST))
-        first = (*tasks.active(), *(tasks[serial] for serial in self.slots), *fronts)
+        tasks, active = self.store.tasks, self.store.tasks.active()
+        fronts = (task for name, line in lines.items() for task in self._front(name, line, active))
+        first = (*active, *(tasks[serial] for serial in self.slots), *fronts)
         tried = {task.serial: task for task in in_ledger_order(first)}
         self._keep_slots([*tried.values()])
         ready = [task for task in tried.values() if task.state is State.READY]
@@ -94,6 +95,16 @@ class Scheduling:
                 tried |= {task.serial: task for task in more}
                 self._start(more, [*tried.values()], capped)
         return tried
+
+    def _front(self, sprint: str, line: Collection[Task], active: list[Task]) -> Iterator[Task]:
+        """The first few, and all that come before an active task that is ready too, such as a retried one."""
+        rivals = (task for task in active if task.sprint == sprint and task.state is State.READY)
+        last, rest = max(map(self._urgency, rivals), default=()), iter(line)
+        yield from islice(rest, _AT_FIRST)
+        yield from takewhile(lambda task: self._urgency(task) < last, rest)
+
+    def _urgency(self, task: Task) -> tuple[int, ...]:
+        return urgency(self._chains(), task)
 
     def _tell_the_rest(self, lines: Lines, tried: dict[int, Task], stirred: list[Task]) -> None:
         """Why they wait. Those that have been told so already are not looked at."""
@@ -276,9 +287,9 @@ class Scheduling:
     def _room(self, holding: list[Task]) -> Room:
         used = Counter(task.group for task in holding)
         free = {
-            sprint.group: max((sprint.workers or self.ctx.config(name).workers) - used[sprint.group], 0)
-            for name, sprint in self.store.sprints.items()
-            if sprint.active or (used[name] and not sprint.is_spawned)
+            sprint.group: max((sprint.workers or self.ctx.config(sprint.name).workers) - used[sprint.group], 0)
+            for sprint in self.store.open_sprints()
+            if sprint.active or (used[sprint.name] and not sprint.is_spawned)
         }
         most = self.ctx.config().limits.repository_workers
         total = None if most is None else max(most - len(holding), 0)

@@ -28,7 +28,7 @@ class Settling:
         for task in self.store.tasks.active():
             if not task.dropped:
                 by_sprint[task.sprint].append(task)
-        for sprint in self.store.sprints.values():
+        for sprint in self.store.open_sprints():
             settled = not (
                 sprint.name in self.scheduling.delayed
                 or self.scheduling.ledgers.is_changing(sprint)

@@ -71,8 +71,8 @@ class Context:
 
     def recall_secrets(self) -> None:
         """None is stored, so a new supervisor learns them from the files and from the workers that are still alive."""
-        for project in {sprint.project for sprint in self.store.sprints.values()}:
-            secrets.learn_folder(project)
+        for checkout, subfolder in self.store.sprints.projects():
+            secrets.learn_folder(checkout / subfolder)
         for task in self.store.tasks.active():
             if task.workspace:
                 secrets.learn_files(self.repo_of(task.sprint).root, brought(task.begun.files.worktree))
@@ -89,13 +89,21 @@ class Context:
         """The sprint's. What belongs to no sprint follows one that is moving, if there is one."""
         if sprint:
             return self.configs.of(self.store.sprints[sprint])
-        if not self.store.sprints:
+        if not (sprints := self.store.open_sprints()[::-1]):
             return load_config(self.repo.project)
-        sprints = reversed(self.store.sprints.values())
         return self.configs.of(max(sprints, key=lambda one: (one.project == self.repo.project, not one.settled)))
 
     def refresh_configs(self) -> None:
         self.configs.refresh()
+
+    def forget_finished(self) -> None:
+        """What was kept for spawned tasks that have been put away. An operation on one brings its own environment."""
+        names, sprints = {sprint.name for sprint in self.store.open_sprints()}, self.store.sprints
+        self.configs.keep_only(names)
+        for name in self.store.moves.keys() - names:
+            del self.store.moves[name]
+        for name in filter(sprints.__contains__, self.environments.keys() - names):
+            del self.environments[name]
 
     def post(self, call: Callable[[], None] = lambda: None, quiet: bool = False) -> None:
         """From any thread: run `call` on the main one, then reconcile."""

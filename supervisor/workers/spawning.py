@@ -53,7 +53,7 @@ def spawn(
     spec = replace(spec, id=f"A-{number}")
     sprint = Sprint(f"{AD_HOC}/{spec.id}", str(repo.root), None, "", source, base, mask(spec.title))
     sprint.subfolder, sprint.active, sprint.paused, sprint.to_cut = repo.subfolder, True, False, True
-    sprint.workers = next((other.workers for other in store.sprints_in(AD_HOC) if other.workers), None)
+    sprint.workers = store.workers_for_spawned()
     ctx.configs.take_anew(sprint, mark)
     sprint.target = ctx.configs.of(sprint).gate.target or _branch_for(spec)
     if environment is not None:

@@ -81,13 +81,17 @@ class SprintConfigs:
 
     def refresh(self) -> None:
         troubles = {}
-        for sprint in (one for one in self.store.sprints.values() if not one.is_history):
+        for sprint in (one for one in self.store.open_sprints() if not one.is_history):
             try:
                 self._refresh(sprint)
             except DevspaceError as error:
                 troubles[_topic(sprint)] = f"Keeping the last good configuration. {error}"
         for topic in {*troubles, *(topic for topic in self.store.notices() if topic.startswith("config "))}:
             self.store.set_notice(topic, troubles.get(topic, ""))
+
+    def keep_only(self, names: set[str]) -> None:
+        """The others are read from their copies when they are next needed."""
+        self._followed = {name: followed for name, followed in self._followed.items() if name in names}
 
     def _following(self, sprint: Sprint) -> _Followed:
         if sprint.name not in self._followed:

@@ -30,7 +30,7 @@ from devspace.supervisor.workers.spawning import follow_up, last_landed
 
 class SprintOperations(Operations):
     async def load(self, ledger: str) -> str:
-        known = (one for one in self.store.sprints.values() if one.ledger == ledger and self._keeps_its_rules(one))
+        known = (one for one in self.store.open_sprints() if one.ledger == ledger and self._keeps_its_rules(one))
         sprint = next(known, None) or await self.ledgers.open(Path(ledger), self.caller.repo)
         return f"{sprint.name} has {plural(len(self.store.current(sprint.name)), 'task')}."
 
@@ -55,7 +55,7 @@ class SprintOperations(Operations):
 
     def _moving(self) -> set[str]:
         """Another `run` only follows these, and leaves their environment and number of workers alone."""
-        return {name for name, sprint in self.store.sprints.items() if sprint.active and not sprint.settled}
+        return {sprint.name for sprint in self.store.open_sprints() if sprint.active and not sprint.settled}
 
     def _keeps_its_rules(self, sprint: Sprint) -> bool:
         """Only `run` makes a sprint that has begun take the rules or the ledger of another branch."""
@@ -112,7 +112,7 @@ class SprintOperations(Operations):
         self.ctx.stopping.set()
         paused = sum(task.state is State.PAUSED and not task.dropped for task in self.store.tasks.active())
         kept = f" {plural(paused, 'task')} paused, with all work kept; `run` or `resume` carries on."
-        pulls = sum(bool(one.pull_request and one.pull_request.is_followed) for one in self.store.sprints.values())
+        pulls = sum(bool(one.pull_request and one.pull_request.is_followed) for one in self.store.open_sprints())
         left = f" {plural(pulls, 'pull request')} will be followed again when the supervisor next starts."
         return f"Stopped.{kept if paused else ''}{left if pulls else ''}"
 
@@ -253,7 +253,7 @@ def _has_landings(task: Task) -> bool:
 
 
 def pause_all(store: Store) -> None:
-    for sprint in store.sprints.values():
+    for sprint in store.open_sprints():
         _pause(store, sprint, "stopped")
     store.save_record(Watch, None)
     store.set_note("stopped", True)

@@ -205,3 +205,20 @@ def test_an_added_task_is_one_task_whatever_its_text(tmp_path, before, details):
     assert (first.id, added.title, added.depends, added.external) == ("T-1", "A title | external", (), False)
     assert added.details.replace("> ", "") == details
     assert path.read_bytes().count(b"\r\n") in (0, path.read_bytes().count(b"\n"))
+
+
+def test_a_ledger_that_is_not_parsed_again_reads_as_if_it_had_been(tmp_path, monkeypatch):
+    chance, path = random.Random(1), tmp_path / "s.md"
+    text = (
+        "# Plan\n\n- [ ] [T-1] One [ ] | depends: T-2\n  - [ ] A criterion\n  - [x] [T-2] Nested\n- [ ] Unnamed\n"
+        "- [X] [T-4] Four\n- [] [T-5] Five\n[ ] [T-6] Six\n```\n- [ ] [T-7] Quoted\n```\n"
+    )
+    parse, parsed = ledger._parse, []
+    monkeypatch.setattr(ledger, "_parse", lambda *args: parsed.append(args) or parse(*args))
+    places = [at + 1 for at in range(len(text)) if text[at : at + 3] in ("[ ]", "[x]", "[X]")] + [3, text.index("Six")]
+    for _ in range(150):
+        for at in chance.sample(places, chance.randint(1, 2)):
+            text = text[:at] + chance.choice(" xX" if chance.random() < 0.1 else " x") + text[at + 1 :]
+        texts = ((path, text),)
+        assert vars(ledger.parse_plan(path, texts, "")) == vars(parse(path, texts, ""))
+    assert 20 < len(parsed) < 100
