@@ -362,7 +362,7 @@ class Client:
         argv = [
             *python,
             "-m",
-            "devspace.supervisor.daemon.main",
+            "devspace.supervisor.daemon",
             str(self.repo.root),
             str(self.repo.common),
             self.repo.subfolder,

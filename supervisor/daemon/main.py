@@ -1,10 +1,9 @@
-"""The supervisor process: `python -m devspace.supervisor.daemon.main CHECKOUT COMMON_DIR [SUBFOLDER [--to-stop]]`.
+"""The supervisor's start, its loop and its end.
 
-It detaches and the command returns once it listens. A reason not to start goes to standard error.
+It detaches, and the command that started it returns once it listens. A reason not to start goes to standard error.
 """
 
 import contextlib
-import gc
 import logging
 import logging.handlers
 import os
@@ -235,7 +234,6 @@ def main() -> None:
     repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:4])
     if started_by_worker(repo, os.getpid()):
         sys.exit("A worker cannot start or steer its supervisor. To ask a person, run: devspace blocked REASON")
-    gc.freeze()  # The modules last, so no collection need hold up a hook by going through them.
     if os.fork():
         os._exit(0)
     if not become_supervisor(repo):
@@ -260,7 +258,3 @@ def main() -> None:
     supervisor.serve()
     # Without waiting for the threads that only watch and listen.
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -19,7 +20,9 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import listing, one_line, plural, printable
-from devspace.supervisor.workspaces.diffs import DiffSize, diff_size, landed_sizes
+
+if TYPE_CHECKING:
+    from devspace.supervisor.workspaces.diffs import DiffSize
 
 _MOST_MEASURED = 20
 """Of the tasks that wait at the gate, each of which takes several git calls."""
@@ -37,7 +40,7 @@ class Report:
     """By task id, then planning and whatever else counts toward the sprint."""
     total: Totals
     costs: dict[int, Totals]
-    sizes: dict[int, DiffSize]
+    sizes: "dict[int, DiffSize]"
     """Both by serial."""
     pull_requests: list[str] = field(default_factory=list)
     """How each stands, then anything that keeps GitHub from being asked."""
@@ -91,7 +94,9 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
     return Report(sprint, tasks, spend, total, by_task, sizes, pulls)
 
 
-def _sizes(repo: Repo, sprints: dict[str, Sprint], tasks: list[Task]) -> dict[int, DiffSize]:
+def _sizes(repo: Repo, sprints: dict[str, Sprint], tasks: list[Task]) -> "dict[int, DiffSize]":
+    from devspace.supervisor.workspaces.diffs import diff_size, landed_sizes  # `run` starts sooner without it.
+
     sizes = {}
     # A damaged repository is one more reason to want the report.
     with suppress(DevspaceError):
