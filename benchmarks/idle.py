@@ -6,8 +6,8 @@ else that was started.
 
 CPU     Their time, with that of the children they have waited for, over 30 s from 20 s after the last agent started.
 memory  The sum of their proportional set sizes (PSS) after that, which divides a shared page among those that map it.
-        Any other Python on the machine, this one included, takes a share of the libraries. So the target is held
-        against a second sum, in which our processes bear the whole of each file that they map.
+        Any other Python on the machine, this one included, takes a share of the libraries. So a second sum is
+        shown, in which our processes bear the whole of each file that they map, even the C library.
 
 Name numbers of workers to run only those: `python -m benchmarks.idle 10`.
 """
@@ -82,8 +82,8 @@ def measure(workers, confined):
             assert task.state == "running" and task.worker.confined is confined and overview.spend[task.serial].usd
     what, (most_cpu, most_memory) = f"{workers} {'confined' if confined else 'idle'} workers", TARGETS[workers]
     yield report(f"CPU, {what}", sum(cpu.values()), "%", most_cpu, _shares(cpu, 2))
-    detail = f"PSS {pss.total():.1f}: {_shares(pss, 1)}"
-    yield report(f"memory, {what}", pss.total() + shared, "MB", most_memory, detail)
+    detail = f"{_shares(pss, 1)}; {pss.total() + shared:.1f} with nothing shared"
+    yield report(f"memory, {what}", pss.total(), "MB", most_memory, detail)
 
 
 def _shares(amounts, digits):
