@@ -147,8 +147,8 @@ class Runner:
             return
         for descriptor in (*self.held, terminal):
             os.set_inheritable(descriptor, True)
-        # A beat would end a shell that has not set its traps yet.
-        signal.setitimer(signal.ITIMER_REAL, 3 * _BEAT, _BEAT)
+        # A beat would end a shell that has not set its traps yet. With no record, it only backs up SIGCHLD.
+        signal.setitimer(signal.ITIMER_REAL, 3 * _BEAT, _BEAT if records else 15 * _BEAT)
         script, wakings = f"{__file__.removesuffix('.py')}.sh", f"{128 + signal.SIGALRM} {128 + signal.SIGCHLD}"
         os.execv(shell, [shell, script, records, wakings, *sys.orig_argv, str(state)])
 

@@ -87,7 +87,7 @@ class DiffSizes:
     HEAD_START = 1.0
     """Seconds that a new agent gets before the first look, which would otherwise find nothing and be repeated."""
     BUSY_SHARE = 0.2
-    IDLE_SHARE = 0.001
+    IDLE_SHARE = 0.0005
     """Of one core, for all the rows in view."""
 
     def __init__(self, repo: Repo) -> None:
