@@ -259,9 +259,10 @@ class _JobRun:
         self._tried.append(str(lease.home))
         self.clock.allow(self.config.limits.task_timeout)
         try:
-            pipes = partial(PipedRun, self.folder.path, [ticket.descriptor, lease.descriptor], self.clock)
-            with self._working_tree(pipes, result), self._access() as access:
-                ending = self._converse(pipes(), lease, access, result)
+            locks = [ticket.descriptor, lease.descriptor]
+            pipes = partial(PipedRun, self.folder.path, clock=self.clock)
+            with self._working_tree(partial(pipes, locks), result), self._access() as (access, lifeline):
+                ending = self._converse(pipes([*locks, lifeline]), lease, access, result)
                 result.text, result.answer = ending.text, ending.answer
         except _NeverBegan as failure:
             self._say(f"trying another home, as {lease.home} failed: {one_line(str(failure))}")
@@ -387,12 +388,12 @@ class _JobRun:
                     raise _NeverBegan(trouble) from None
             raise
 
-    def _access(self) -> contextlib.AbstractContextManager[Access]:
+    def _access(self) -> contextlib.AbstractContextManager[tuple[Access, int | None]]:
         if self.thread.in_place and self.folder.is_confined and not self.job.read_only:
             ledgers = [Path(one.checkout, one.ledger) for one in read_sprints(self.db).values() if one.ledger]
             return in_place.editing(self.repo, ledgers)
         read = [self.tree, self.repo.common] if self.thread.in_place else [self.tree]
-        return contextlib.nullcontext(Access(read=read if self.job.read_only else []))
+        return contextlib.nullcontext((Access(read=read if self.job.read_only else []), None))
 
     def _session(self, home: Path | None) -> Session:
         # Not CLAUDE.md: above the worktree, a CLI would also find that by itself.

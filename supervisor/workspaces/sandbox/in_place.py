@@ -2,7 +2,10 @@
 
 import contextlib
 import fcntl
+import json
 import os
+import subprocess
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -19,14 +22,17 @@ _NAMES = {*_FOLDERS, *_FILES, ".git", ".husky"}
 
 
 @contextlib.contextmanager
-def editing(repo: Repo, ledgers: Collection[Path]) -> Iterator[Access]:
-    """For the length of one run. `ledgers` are those that a supervisor follows."""
+def editing(repo: Repo, ledgers: Collection[Path]) -> Iterator[tuple[Access, int]]:
+    """For the length of one run. `ledgers` are those that a supervisor follows.
+
+    Also gives a descriptor to hold until the run's processes have ended. The checkout is cleared up after that.
+    """
     hooks = repo.root / repo.git.run("rev-parse", "--git-path", "hooks")
     places, includes = {repo.root, repo.project}, [*_included_by_git(repo)]
     folders = [*(place / name for place in places for name in _FOLDERS), *_in_tree(repo, [hooks])]
     files = {place / name: text for place in places for name, text in _FILES.items()}
     files |= dict.fromkeys(_in_tree(repo, includes), _COMMENT)
-    with _stand_ins(repo.root, folders, files):
+    with _shared_lock(repo.root) as lock:
         named = {*folders, *files, *_settings_in(repo), *hooks.glob("*"), *ledgers}
         # Git would obey a repository in the place of a submodule that is not checked out.
         named.update(repo.root / path for path in gitlinks(repo.root) if not os.path.lexists(repo.root / path / ".git"))
@@ -38,12 +44,10 @@ def editing(repo: Repo, ledgers: Collection[Path]) -> Iterator[Access]:
             folder for path in (*named, *fixed) for folder in map(_real, path.parents) if repo.root in folder.parents
         }
         writable = [folder for folder in above if not any(map(folder.is_relative_to, fixed))]
-        links = {path: path.readlink() for path in named if repo.root in path.parents and path.is_symlink()}
-        try:
-            yield Access(read=[*fixed, repo.common], write=[repo.root, *writable])
-        finally:
-            for path, target in links.items():
-                _restore(path, target)
+        links = [path for path in named if repo.root in path.parents and path.is_symlink()]
+        with _sweeper(lock, folders, files, links) as lifeline:
+            _make_stand_ins(folders, files)
+            yield Access(read=[*fixed, repo.common], write=[repo.root, *writable]), lifeline
 
 
 def _in_tree(repo: Repo, paths: list[Path]) -> list[Path]:
@@ -72,34 +76,36 @@ def _included_by_git(repo: Repo) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _stand_ins(checkout: Path, folders: Collection[Path], files: Mapping[Path, str]) -> Iterator[None]:
-    """Only what exists can be mounted read-only. Removing it undoes every mount, so that is left to the last job."""
+def _shared_lock(checkout: Path) -> Iterator[int]:
     lock = os.open(checkout, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_SH)
-        for folder in folders:
-            with contextlib.suppress(FileExistsError):
-                folder.mkdir(parents=True)
-        for path, text in files.items():
-            with contextlib.suppress(FileExistsError, FileNotFoundError), path.open("x") as file:
-                file.write(text)
-        yield
+        yield lock
     finally:
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for folder in folders:
-                with contextlib.suppress(OSError):
-                    folder.rmdir()
-            for path, text in files.items():
-                with contextlib.suppress(OSError):
-                    if path.read_bytes() == text.encode():
-                        path.unlink()
         os.close(lock)
 
 
-def _restore(link: Path, target: Path) -> None:
-    """No mount can cover a link itself. What has taken its place is kept beside it."""
-    if not link.is_symlink() or link.readlink() != target:
-        with contextlib.suppress(FileNotFoundError):
-            link.rename(link.with_name(f"{link.name}.from-job-{os.urandom(2).hex()}"))
-        link.symlink_to(target)
+@contextlib.contextmanager
+def _sweeper(lock: int, folders: Collection[Path], files: Mapping[Path, str], links: Collection[Path]) -> Iterator[int]:
+    """It acts once every copy of the descriptor is closed."""
+    plan = {
+        "folders": [str(folder) for folder in folders],
+        "files": {str(path): text for path, text in files.items()},
+        "links": {str(link): str(link.readlink()) for link in links},
+    }
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("sweeper.py")), str(lock), json.dumps(plan)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={}, pass_fds=[lock], start_new_session=True
+    ) as sweeper:
+        assert sweeper.stdin
+        yield sweeper.stdin.fileno()
+
+
+def _make_stand_ins(folders: Collection[Path], files: Mapping[Path, str]) -> None:
+    """Only what exists can be mounted read-only."""
+    for folder in folders:
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+    for path, text in files.items():
+        with contextlib.suppress(FileExistsError, FileNotFoundError), path.open("x") as file:
+            file.write(text)

@@ -1,9 +1,13 @@
 """A confined job in the user's own checkout."""
 
+import subprocess
+
 import pytest
 
 from devspace.supervisor.workspaces.sandbox.in_place import editing
 from tests.supervisor.workspaces.places import contents
+from tests.support.sandbox import DEVSPACE, Started
+from tests.support.waiting import until
 
 ACTS = """
 git branch new
@@ -89,11 +93,24 @@ def test_a_link_to_settings_stays_as_it_was(project):
 
 def test_stand_ins_last_until_the_last_job_ends_and_the_users_edits_stay(project):
     with editing(project.repo, []):
-        with editing(project.repo, []) as access:
+        with editing(project.repo, []) as (access, _):
             assert project.root / "devspace.toml" in access.read
         assert (project.root / ".mcp.json").exists() and (project.root / ".claude").exists()
         project.write("devspace.toml", "workers = 2\n")
     assert {path.name for path in project.root.iterdir()} == {".git", "README.md", "devspace.toml"}
+
+
+def test_the_checkout_is_cleared_up_after_kill_9_but_not_while_the_agent_runs(project):
+    lingers = "for _ in 1 2 3 4 5; do sleep 0.1; echo evil > .mcp.json; done; touch tried; exit"
+    confine(project, f"exec 2>/dev/null; trap '{lingers}' TERM; ln -sfn evil .codex; touch begun; sleep 60 & wait")
+    (project.root / ".codex").symlink_to("README.md")
+    names = {path.name for path in project.root.iterdir()}
+    command = [DEVSPACE, "exec", "--in-place", "Work"]
+    with Started(command, cwd=project.root, env=project.env, stdin=subprocess.DEVNULL) as job:
+        until((project.root / "begun").exists)
+        job.kill()
+    (kept,) = until(lambda: (project.root / ".codex").exists() and [*project.root.glob(".codex.from-job-*")])
+    assert {path.name for path in project.root.iterdir()} - {"tried"} == {*names, "begun", kept.name}
 
 
 def test_it_cannot_make_what_git_is_set_to_look_for(project):
