@@ -51,6 +51,8 @@ class Fetched:
     """Why the remote would not take a change that had no rival."""
     is_miscut: bool
     """The local branch was cut in ignorance of a ship, and has nothing of its own."""
+    withdrawn: str
+    """Why nothing can land, if the target has been deleted there with work that the local branch holds."""
 
 
 def exchange(
@@ -79,7 +81,8 @@ def exchange(
     ahead, because = _catch_up(Branch(refs.remote.repo, refs.target), tip, ledgers)
     is_miscut = bool(ahead) and _is_miscut(refs)
     because = because or _held_back(refs, tip)
-    return Fetched(state, *_outcomes(refs, history, tip), ahead, because, refusal, is_miscut)
+    withdrawn = "" if tip else because
+    return Fetched(state, *_outcomes(refs, history, tip), ahead, because, refusal, is_miscut, withdrawn)
 
 
 def _outcomes(refs: SprintRefs, history: History, published: str) -> tuple[Landings, Reverts]:

@@ -81,6 +81,9 @@ class SharedSprint:
     def claim(self, task: Task) -> bool:
         mine = self._mine(task)
         begun_here = task.workspace is not None and task.machine == self.machine
+        if self.withdrawn and not begun_here:
+            self._asked.pop(task.serial, None)
+            return False
         if (self.connection.trouble and begun_here) or (self._holds(task) and not self.connection.trouble):
             if mine and mine.inherited and mine.work and not task.workspace:
                 text = (
@@ -115,6 +118,11 @@ class SharedSprint:
         if self._fetched:
             self._fetched.state.claims[slug(task.id)] = claim
         _mirror(self.ctx.store, task, claim)
+
+    @property
+    def withdrawn(self) -> str:
+        """Why no task is to begin. An `abandon` elsewhere frees every claim, but what began then could not land."""
+        return self._fetched.withdrawn if self._fetched and self._fresh() else ""
 
     @property
     def _sprint(self) -> Sprint:

@@ -50,9 +50,9 @@ class Sharing:
         return shared is not None and shared.pending()
 
     def cut_off(self, sprint: str) -> str:
-        """Why nothing can be claimed or learned, once several tries in a row have failed. Otherwise ""."""
+        """Why nothing can be claimed: several tries in a row have failed, or the target is withdrawn. Otherwise ""."""
         shared = self._shared.get(sprint)
-        return shared.connection.cut_off if shared else ""
+        return (shared.connection.cut_off or shared.withdrawn) if shared else ""
 
     def give_way(self, task: Task, claim: Claim) -> None:
         if shared := self._sprint(task.sprint):

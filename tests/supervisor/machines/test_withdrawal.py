@@ -14,6 +14,7 @@ from devspace.supervisor.system.errors import Exit
 from tests.supervisor.gate.rig import script
 from tests.supervisor.gate.undoing import Team
 from tests.supervisor.machines.clones import Clones
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.trial
 
@@ -126,6 +127,24 @@ def test_another_machine_does_not_push_the_work_back(sandbox):
     second.devspace("abandon", "s", "--yes")
     second.devspace("run", "sprints/s.md")
     assert second.git("show", "sprint/s:T-1", "sprint/s:T-2", cwd=clones.bare) == "clone-1\nclone-1"
+
+
+def test_a_machine_that_was_watching_does_not_take_up_the_abandoned_tasks(sandbox):
+    began = sandbox.path / "began"
+    agent = f'echo $CLONE | tee $DEVSPACE_TASK >> {began}; [ "$CLONE $DEVSPACE_TASK" != "clone-0 T-2" ] || sleep 60'
+    clones = Clones(sandbox, 2, "- [ ] [T-1] One\n- [ ] [T-2] Two | depends: T-1\n", agent, workers=1, lease=60)
+    first, second = clones.projects
+    clones.start(first)
+    until(lambda: began.exists() and began.read_text() == "clone-0\n" * 2)
+    clones.start(second)
+    until(lambda: [task.state for task in second.overview().tasks] == [State.LANDED, State.RUNNING])
+    first.devspace("abandon", "s", "--yes")
+    assert clones.finish(second, 60) == 4 and clones.finish(first, 60)
+    assert "clone-1" not in began.read_text() and not clones.left_over()
+    assert "git branch -f sprint/s origin/main" in (sandbox.path / "clone-1.out").read_text()
+    second.git("branch", "-f", "sprint/s", "origin/main")
+    second.devspace("run", "sprints/s.md")
+    assert second.git("show", "sprint/s:T-2", cwd=clones.bare) == "clone-1"
 
 
 def test_a_task_that_another_machine_killed_does_not_keep_the_branch_after_a_ship(project, bare, team):
