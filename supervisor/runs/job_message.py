@@ -14,10 +14,12 @@ from devspace.supervisor.workspaces.workspace import Workspace
 
 
 def job_messages(template: str | None, thread: str, label: str, prompt: str) -> list[str]:
-    """The one to use, and with no `gate.message`, those to try if the hook refuses it."""
+    """The one to use, and those to try if the hook refuses it."""
     title = mask(one_line(prompt, 70))
     named = [task_subject(one, thread, label, title) for one in ([template] if template else USUAL_TEMPLATES)]
-    subjects = dict.fromkeys(named if template else [title, *named])
+    # A prompt may begin with a name such as "API", and commitlint takes no capital there.
+    led_in = task_subject(template or USUAL_TEMPLATES[0], thread, label, f"Work on {title}")
+    subjects = dict.fromkeys([*named, led_in] if template else [title, *named, led_in])
     return [f"{subject}\n\nDevspace-Job: {label}\n" for subject in subjects]
 
 

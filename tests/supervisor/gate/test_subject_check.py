@@ -41,6 +41,16 @@ def test_a_job_takes_a_usual_subject_that_the_hook_takes(project):
 
 
 @pytest.mark.trial
+@pytest.mark.parametrize("gate", [{}, {"message": "$type: $summary"}])
+def test_a_prompt_that_begins_with_a_name_passes_a_hook_that_takes_no_capital(project, gate):
+    script(project.repo.common / "hooks/commit-msg", "grep -q '^feat: [[:lower:]]' \"$1\"")
+    project.configure(gate=gate)
+    project.shell_agent("echo x > a")
+    project.devspace("exec", "API docs")
+    assert project.git("log", "--format=%s", "--branches", "^main") == "feat: work on API docs"
+
+
+@pytest.mark.trial
 @pytest.mark.parametrize(("hook", "gate"), [("echo not conventional; exit 1", {}), (COMMIT_MSG, {"message": "$title"})])
 def test_a_job_that_could_not_be_committed_does_not_start(project, hook, gate):
     script(project.repo.common / "hooks/commit-msg", hook)
