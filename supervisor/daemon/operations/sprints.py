@@ -164,7 +164,7 @@ class SprintOperations(Operations):
             tasks, unfinished = self.store.current(sprint.name), self.store.unfinished(sprint.name)
             has_work = any(map(_has_landings, tasks))
             at_work = [task.id for task in unfinished if not _has_landings(task)]
-            if sprint.source != branch:
+            if not branch or sprint.source != branch:
                 left += [f"{sprint.name} (for {sprint.source or 'no branch'})"] * has_work
             # The tasks of an earlier devspace share one branch, and what has landed there does not wait for the rest.
             elif not has_work or (at_work and sprint.name != AD_HOC):

@@ -183,6 +183,7 @@ def test_a_task_spawned_on_a_detached_head_ships_into_a_branch_that_holds_its_st
     project.git("switch", "-q", "--detach")
     project.devspace("spawn", "Work")
     project.wait("A-1", State.LANDED)
+    assert "Left out: adhoc/A-1 (for no branch)" in project.devspace("ship", "adhoc").stdout
     for place in ("--detach", "old", "sprint/A-1-work"):
         project.git("switch", "-q", place)
         assert "git switch -c NAME" in project.devspace("ship", "A-1", expect=2).stderr
