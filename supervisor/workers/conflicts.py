@@ -24,7 +24,7 @@ SCAN_SHARE = 0.004
 """Of one core, for looking at all the files of workers when there is no sign that any has changed."""
 BUSY_SHARE = 0.15
 """Of the time, at most, while files keep changing."""
-BURST = 3.0
+BURST = 5.0
 """Seconds of work that may come at once, before BUSY_SHARE asks for a pause."""
 MERGES_PER_ROUND = 50
 
@@ -207,7 +207,12 @@ class Survey:
 
     def _hear(self, seen: _Seen) -> bool:
         """Whether that has told all there is to know."""
-        if written := seen.watch.heard():
+        try:
+            written = seen.watch.heard()
+        except GitError:
+            seen.start_afresh()
+            return False
+        if written:
             seen.touched |= written
             seen.written_since |= written.union(*map(_folders_of, written))
             self._settled = False

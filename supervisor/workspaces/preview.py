@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,14 +18,14 @@ from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.workspaces import transfer
 from devspace.supervisor.workspaces.by_products import OwnWork
-from devspace.supervisor.workspaces.copies import brought, ignored_paths
-from devspace.supervisor.workspaces.trees import git_dir, merging, private_index
+from devspace.supervisor.workspaces.copies import brought, untracked
+from devspace.supervisor.workspaces.trees import git_dir, literal, merging, private_index
 
 if TYPE_CHECKING:
     from devspace.supervisor.workspaces.inotify import Inotify
 
-LARGE_INDEX = 100_000
-"""Bytes, for about a thousand files. Fewer are cheap to look at, and need none of the user's inotify watches."""
+MANY_FILES = 1000
+"""Fewer are cheap to look at, and need none of the user's inotify watches."""
 _MOST_NAMED = 100
 """git compares each of its files with each path that it is given."""
 _IGNORE_FILE = "/.gitignore"
@@ -74,6 +74,7 @@ class _Stamp(NamedTuple):
     layout: int
     """Of all that bears on what git ignores."""
     files: int
+    size: int
 
 
 class Watch:
@@ -81,7 +82,7 @@ class Watch:
 
     def __init__(self, worktree: Path, listens: bool = False) -> None:
         self.worktree = worktree
-        self._listens = listens
+        self._listens, self._is_large = listens, False
         self._inotify: Inotify | None = None
         self._ignored: set[str] = set()
         self._stamp: _Stamp | None = None
@@ -95,49 +96,77 @@ class Watch:
         """Whether anything that git would see differs from the last call. True on the first. Looks at every file."""
         earlier, stamp = self._stamp, self._stamp and self._scan()
         if not (earlier and stamp and stamp.layout == earlier.layout):
-            ignored = (".git", *ignored_paths(Git(self.worktree)))
-            self._ignored = {f"{self.worktree}/{path.rstrip('/')}" for path in ignored}
+            self._ignored = self._ignored_in()
             stamp = self._scan_and_listen()
         self._stamp = stamp
         return stamp != earlier
 
     def heard(self) -> set[str] | None:
         """While it is listening: the files written since the last call. None if only `changed` can tell."""
-        written = self._inotify.written(self._ignored) if self._inotify else None
-        if written is None or any(path.endswith(_IGNORE_FILE) for path in written):
-            self._stamp = self._inotify = None
-            return None
-        return {path.removeprefix(f"{self.worktree}/") for path in written}
+        assert self._inotify
+        with contextlib.suppress(OSError):
+            files, folders = self._inotify.written(self._ignored)
+            if len(folders) <= _MOST_NAMED:
+                files.update(self._listen_to(folders, self._inotify))
+                if not any(path.endswith(_IGNORE_FILE) for path in files):
+                    return {path.removeprefix(f"{self.worktree}/") for path in files}
+        self._stamp = self._inotify = None
+        return None
+
+    def _listen_to(self, folders: set[str], inotify: "Inotify") -> Iterator[str]:
+        """Yields the files that are in these new folders already."""
+        if folders:
+            self._ignored |= self._ignored_in(*literal(path.removeprefix(f"{self.worktree}/") for path in folders))
+            yield from (entry.path for entry in self._files([*folders - self._ignored], inotify.add))
+
+    def _ignored_in(self, *pathspecs: str) -> set[str]:
+        ignored = (path for code, path in untracked(Git(self.worktree), *pathspecs) if code == "!!")
+        return {f"{self.worktree}/{path.rstrip('/')}" for path in (".git", *ignored)}
 
     def _scan_and_listen(self) -> _Stamp:
         self._inotify = None
-        with contextlib.suppress(OSError):
-            if self._listens and (git_dir(self.worktree) / "index").stat().st_size >= LARGE_INDEX:
-                from devspace.supervisor.workspaces.inotify import Inotify  # ctypes takes a megabyte.
-
-                stamp, self._inotify = self._scan((inotify := Inotify()).add), inotify
+        if not self._is_large:
+            stamp = self._scan()
+            if not self._listens or stamp.size < MANY_FILES:
                 return stamp
-        return self._scan()
+            self._is_large = True
+        from devspace.supervisor.workspaces.inotify import Inotify  # ctypes takes a megabyte.
+
+        try:
+            inotify = Inotify()
+            stamp = self._scan(entering=inotify.add)
+        except OSError:
+            return self._scan()
+        self._inotify = inotify
+        return stamp
 
     def _scan(self, entering: Callable[[str], object] = str) -> _Stamp:
         directory = git_dir(self.worktree)
-        layout, files, folders = 0, 0, [str(self.worktree)]
+        layout, files, size = 0, 0, 0
         for name in ("index", "logs/HEAD"):
             with contextlib.suppress(OSError):
                 layout += hash(os.stat(f"{directory}/{name}").st_mtime_ns)  # noqa: PTH116
+        for entry in self._files([str(self.worktree)], entering):
+            try:
+                path, found = entry.path, entry.stat(follow_symlinks=False)
+            except OSError:
+                continue
+            size += 1
+            files += hash((path, found.st_ctime_ns, found.st_size))
+            layout += hash((path, found.st_ctime_ns) if path.endswith(_IGNORE_FILE) else path)
+        return _Stamp(layout, files, size)
+
+    def _files(self, folders: list[str], entering: Callable[[str], object]) -> Iterator[os.DirEntry[str]]:
         while folders:
             entering(folder := folders.pop())
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
-                        if (path := entry.path) in self._ignored:
+                        if entry.path in self._ignored:
                             continue
                         if entry.is_dir(follow_symlinks=False):
-                            folders.append(path)
+                            folders.append(entry.path)
                         else:
-                            found = entry.stat(follow_symlinks=False)
-                            files += hash((path, found.st_ctime_ns, found.st_size))
-                            layout += hash((path, found.st_ctime_ns) if path.endswith(_IGNORE_FILE) else path)
+                            yield entry
             except OSError:
                 continue  # removed meanwhile, which the next scan sees
-        return _Stamp(layout, files)

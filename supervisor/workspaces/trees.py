@@ -111,7 +111,7 @@ class Index:
 
     def add_everything(self, copied: Collection[str], skipped_folders: Collection[str] = ()) -> Added:
         """Like `git add -A`, less copies, unreadable new files and nested repositories."""
-        entries = self.reveal_edits("--others", "--exclude-standard", "--", *_literal(self.only))
+        entries = self.reveal_edits("--others", "--exclude-standard", "--", *literal(self.only))
         skipped = tuple(skipped_folders)
         others = (entry[2:] for entry in entries if entry[0] == "?")
         new = [path for path in others if path not in copied and not path.startswith(skipped)]
@@ -120,7 +120,7 @@ class Index:
             if not self.only:
                 self.run("add", "--update", "--sparse")
             elif tracked := [entry[2:] for entry in entries if entry[0] != "?"]:
-                self.run("add", "--update", "--sparse", "--", *_literal(tracked))
+                self.run("add", "--update", "--sparse", "--", *literal(tracked))
             self.update(files, "--add", "--remove", "--replace")
         except GitError as error:
             try:
@@ -152,7 +152,8 @@ class Index:
         return self.run("write-tree")
 
 
-def _literal(paths: Iterable[str]) -> list[str]:
+def literal(paths: Iterable[str]) -> list[str]:
+    """As pathspecs in which no character is special."""
     return [f":(literal){path}" for path in paths]
 
 

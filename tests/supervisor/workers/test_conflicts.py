@@ -1,5 +1,6 @@
 import os
 import sys
+import weakref
 from pathlib import Path
 from unittest import mock
 
@@ -12,6 +13,7 @@ from devspace.supervisor.core.task import Spec, Sprint
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.workers import conflicts as early_warning
 from devspace.supervisor.workers.context import Context
+from devspace.supervisor.workspaces import inotify
 from devspace.supervisor.workspaces.preview import Watch
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target
@@ -53,7 +55,7 @@ def large(monkeypatch):
     """Too large to look at every file again within the test."""
     if sys.platform != "linux":
         pytest.skip("Only Linux has inotify.")
-    monkeypatch.setattr("devspace.supervisor.workspaces.preview.LARGE_INDEX", 0)
+    monkeypatch.setattr("devspace.supervisor.workspaces.preview.MANY_FILES", 0)
 
 
 @pytest.fixture
@@ -134,15 +136,26 @@ def test_in_a_large_repository_edits_are_heard_without_a_look_at_every_file(larg
         attempt.assert_not_called()
         assert pair.after(":", "rm b.txt")[0] == {"T-2": ["a.txt", "b.txt"]}
         assert pair.after("git checkout -q a.txt b.txt") == [{}, {}]
+        assert pair.after("mkdir -p d/e; echo 1 > d/e/f", "mkdir -p d/e") == [{}, {}]
+        assert pair.after(":", "echo 2 > d/e/f")[0] == {"T-2": ["d/e/f"]}
+        assert pair.after("rm -r d") == [{}, {}]
+        assert pair.after("mkdir -p d/e; echo 3 > d/e/f")[0] == {"T-2": ["d/e/f"]}
     look.assert_not_called()
 
 
-def test_new_folders_and_what_is_no_longer_ignored_are_heard_too(large, pair):
+def test_moved_folders_and_what_is_no_longer_ignored_are_heard_too(large, pair):
     assert pair.after("echo 1 > x.log", "echo 2 > x.log") == [{}, {}]
     assert pair.after("mkdir -p d/e", "mkdir -p c/e") == [{}, {}]
     assert pair.after(":", "mv c d") == [{}, {}]
     assert pair.after("echo 1 > d/e/f", "echo 2 > d/e/f")[0] == {"T-2": ["d/e/f"]}
     assert pair.after(": > .gitignore", ": > .gitignore")[0] == {"T-2": ["d/e/f", "x.log"]}
+
+
+@pytest.mark.parametrize("removal", ["rm -r worktree", "mv worktree old"])
+def test_a_worktree_that_is_made_anew_is_heard_again(large, pair, removal):
+    assert pair.after(":", "echo 2 > a.txt") == [{}, {}]
+    assert pair.after(f"cd ..; cp -a worktree new; {removal}; mv new worktree") == [{}, {}]
+    assert pair.after("echo 1 > a.txt")[0] == {"T-2": ["a.txt"]}
 
 
 def test_an_edit_is_not_lost_among_more_than_the_kernel_keeps(large, pair):
@@ -154,9 +167,12 @@ def test_an_edit_is_not_lost_among_more_than_the_kernel_keeps(large, pair):
 
 def test_a_worktree_with_too_many_folders_is_looked_at_instead(large, project, monkeypatch):
     worker = Bench(project, "T-1").open()
+    monkeypatch.setattr(inotify, "_allowance", lambda _: 5)
+    monkeypatch.setattr(inotify, "_open", weakref.WeakSet())
     watch = Watch(worker.tree, listens=True)
     assert watch.changed() and watch.is_listening
-    monkeypatch.setattr("devspace.supervisor.workspaces.inotify._allowance", lambda _: 5)
+    worker.sh("mkdir -p ignored.log/2/3/4/5/6")
+    assert watch.heard() == set()
     worker.sh("mkdir -p 1/2/3/4/5/6")
 
     assert watch.heard() is None
