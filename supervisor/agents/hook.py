@@ -48,8 +48,9 @@ def main() -> int:
             return 2
         time.sleep(0.25)
     sys.stdout.buffer.write(reply)
+    sys.stdout.buffer.flush()
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    posix._exit(main())  # Taking the interpreter apart would keep the agent waiting.

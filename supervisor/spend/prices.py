@@ -6,6 +6,7 @@ import gc
 import hashlib
 import importlib.util
 import json
+import operator
 import os
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from devspace.supervisor.core.schema import NANO
 from devspace.supervisor.system.repo import file_stamp, runtime_dir
 
 Rates = list[float]
-"""Dollars per million tokens, for each of `schema.KINDS`."""
+"""Billionths of a dollar a token, for each of `schema.KINDS`."""
 Tiers = list[tuple[int, Rates]]
 """The rates for a prompt above each size, largest first. Empty where no price is listed."""
 Schedule = list[tuple[int, list[Tiers]]]
@@ -45,7 +46,7 @@ def cost(model: str, time: float, tokens: Sequence[int], prices: Mapping[str, Pr
         rates = _rates(*msgspec.structs.astuple(price))
     elif not (rates := _list_rates(model, time, prompt=sum(tokens) - tokens[1])):
         return None
-    return [round(count * rate * (NANO / 1_000_000)) for count, rate in zip(tokens, rates, strict=True)]
+    return [*map(round, map(operator.mul, tokens, rates))]
 
 
 def has_price(model: str, prices: Mapping[str, Price]) -> bool:
@@ -67,9 +68,11 @@ def kept_file(model: str) -> Path:
 def _rates(
     input: float, output: float, cache_read: float | None, cache_write: float | None, cache_write_1h: float | None
 ) -> Rates:
+    """From dollars per million tokens."""
     read = input if cache_read is None else cache_read
     write = input if cache_write is None else cache_write
-    return [input, output, read, write, write if cache_write_1h is None else cache_write_1h]
+    write_1h = write if cache_write_1h is None else cache_write_1h
+    return [rate * (NANO / 1_000_000) for rate in (input, output, read, write, write_1h)]
 
 
 def _list_rates(model: str, time: float, prompt: int) -> Rates:
