@@ -16,8 +16,8 @@ from tests.support.sandbox import Sandbox
 from tests.support.waiting import until
 
 TASKS = 1000
-# Memory may grow by the tasks' own records. The counts vary by a few with what is in flight.
-MOST_GROWTH = {"memory (MB)": (1.25, 0), "open files": (1, 10), "threads": (1, 4), "children": (1, 3)}
+# Memory varies by a megabyte or two, and the counts by a few with what is in flight.
+MOST_GROWTH = {"memory (MB)": 2, "open files": 10, "threads": 4, "children": 3}
 
 
 def sample(process):
@@ -41,10 +41,10 @@ def main(sandbox):
     assert len(set(project.landed())) == TASKS
     print(f"{TASKS} tasks landed in {time.monotonic() - began:.0f} s")
     flat = True
-    for column, (name, (factor, slack)) in enumerate(MOST_GROWTH.items()):
+    for column, (name, slack) in enumerate(MOST_GROWTH.items()):
         early, late = (statistics.median(row[column] for row in tenths[n]) for n in (1, 9))
-        print(f"{name}: {early:.0f} early, {late:.0f} late (at most {early * factor + slack:.0f})")
-        flat &= late <= early * factor + slack
+        print(f"{name}: {early:.3g} early, {late:.3g} late (at most {early + slack:.3g})")
+        flat &= late <= early + slack
     return flat
 
 

@@ -29,6 +29,8 @@ def open_store(repo: Repo) -> Store:
         with contextlib.suppress(FileNotFoundError):
             backup.replace(_set_aside(repo, "copied") / backup.name)
     store = Store(connect(repo))
+    # SQLite's own 2 MB would fill up with what has finished. The system caches the file anyway.
+    store.db.execute("PRAGMA cache_size = -256")
     restore(store.db, again=not backup.exists())
     _follow_checkouts(repo, store)
     store.set_note("common", str(repo.common))
