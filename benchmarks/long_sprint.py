@@ -16,8 +16,8 @@ from tests.support.sandbox import Sandbox
 from tests.support.waiting import until
 
 TASKS = 1000
-# Memory varies by a megabyte or two, and the counts by a few with what is in flight.
-MOST_GROWTH = {"memory (MB)": 2, "open files": 10, "threads": 4, "children": 3}
+# Memory takes a step or two of a megabyte as the process warms up. The counts vary by a few with what is in flight.
+MOST_GROWTH = {"memory (MB)": 3, "open files": 10, "threads": 4, "children": 3}
 
 
 def sample(process):
