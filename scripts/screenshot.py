@@ -21,7 +21,7 @@ from devspace.tui.screen.themes import terminal_colours
 PICTURE = Path(__file__).resolve().parents[1] / "docs/images/screen.png"
 COLUMNS, ROWS = 160, 36
 # What makes a frame worth showing, and by how much.
-SIGNS = {"▌● running": 10, "in the e2e queue": 4, "e2e: ": 4, "» ": 1, "✓ landed": 1, "outside run": -100}
+SIGNS = {"▌● running": 10, "in the e2e queue": 4, "e2e: ": 4, "» ": 1, "✓ landed": 1, "not queued": -100}
 
 
 def capture(scratch: Path) -> str:

@@ -47,5 +47,5 @@ def watch_text(overview: Overview) -> str:
         return ""
     spend = f"{spent_dollars(overview.watch_spend)} of {dollars(watch.daily_usd)} in 24 hours"
     waiting = f"; {watch.waiting} waiting for {watch.wanting}" * bool(watch.waiting)
-    passed_over = f"; not taken: {listing(list(watch.passed_over))}" * bool(watch.passed_over)
+    passed_over = f"; skipped: {listing(list(watch.passed_over))}" * bool(watch.passed_over)
     return f"Watching {watch.tracker.repository.full_name} for the label {watch.label}: {spend}{waiting}{passed_over}."

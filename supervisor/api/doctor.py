@@ -24,7 +24,7 @@ from devspace.supervisor.workspaces.sandbox import bubblewrap, confinement
 _WITHOUT_BUBBLEWRAP = (
     "sandbox: on this system only each CLI's own is used, which limits where its shell commands write. They can still "
     "read all your files, write the repository's git folder and use the network. Command agents, MCP servers, hooks, "
-    "install, setup, check and verify are not confined at all."
+    "install, setup, check and verify are not sandboxed at all."
 )
 
 
@@ -94,7 +94,7 @@ def _sandbox(checkout: Path, config: Config) -> Iterator[Finding]:
         later = f"Unattended agents and tasks from GitHub could not run. {error.message}"
         yield Finding.of(error) if is_due else Finding("note", later, error.hint)
         return
-    use = "agents and checks are confined" if is_due else "it will confine unattended agent CLIs and tasks from GitHub"
+    use = "agents and checks run in it" if is_due else "unattended agent CLIs and tasks from GitHub will run in it"
     yield Finding("ok", f"sandbox: {bubblewrap.version()} starts, and {use}")
 
 

@@ -83,8 +83,8 @@ class _Trial:
             for rank, (language, files) in enumerate(sources):
                 self.report(self._break(language, files, main=rank == 0))
         else:
-            text = "No source file in a known language was found to break, so the check was not seen to fail."
-            self.report(Finding("warning", text, "Break something by hand, and see that it does."))
+            text = "No source file in a known language was found to break, so it is unknown whether the check can fail."
+            self.report(Finding("warning", text, "Break something by hand, and confirm that the check fails."))
 
     def _check(self, commit: str, first: bool) -> Verdict:
         """The first is from clean, as for `ship`. The others are as the gate makes them."""
@@ -114,7 +114,7 @@ class _Trial:
         if refusal := refusal_of_subject(hook, self.head, "example", "T-1"):
             self.report(Finding("problem", f"{refusal.message} Tasks would wait, and jobs fail.", refusal.hint))
         else:
-            self.report(Finding("ok", "the commit-msg hook takes a task's subject"))
+            self.report(Finding("ok", "the commit-msg hook accepts a task's subject"))
 
     def _show(self, step: Step) -> None:
         if step.seconds is None:

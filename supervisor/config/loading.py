@@ -120,7 +120,11 @@ def _faults(config: Config) -> Iterator[BadKey]:
         hint = f"Write one line, with any of {', '.join(f'${name}' for name in PLACEHOLDERS)}. $$ is a dollar sign."
         yield BadKey(("gate", "message"), fault, hint)
     if "," in config.github.label:
-        yield BadKey(("github", "label"), "has a comma, which GitHub takes to part two labels", "Use another label.")
+        yield BadKey(
+            ("github", "label"),
+            "has a comma, which GitHub reads as a separator between two labels",
+            "Use another label.",
+        )
     for name, patterns in (("copy", config.copy), ("cache", config.cache)):
         for pattern in patterns:
             if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):

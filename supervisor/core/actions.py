@@ -74,7 +74,7 @@ class Actions:
 
 def available_actions(task: Task) -> Actions:
     refused = {action: why for action in Action if (why := _why_not(action, task))}
-    steps = _next_steps(task) | ({Action.ALLOW: "widen its scope"} if task.outside_scope else {})
+    steps = _next_steps(task) | ({Action.ALLOW: "allow more files"} if task.outside_scope else {})
     suggested = {action: label for action, label in steps.items() if action not in refused}
     return Actions(task, refused, suggested)
 
@@ -109,7 +109,7 @@ def _why_not(action: Action, task: Task) -> Unavailable | None:
         case Action.RETRY if isinstance(status, Landed):
             return because("so there is nothing to retry. For more work, send it a message")
         case Action.RETRY if isinstance(status, Remote) and task.state is State.RUNNING:
-            return because("so act on it there")
+            return because("so retry it on that machine")
         case Action.RETRY if task.state in (State.RUNNING, State.LANDING):
             return because("and must be killed first", Action.KILL)
         case Action.ALLOW if isinstance(status, Landed | Killed | Remote):

@@ -184,7 +184,7 @@ class Store:
             return self.sprints[name]
         found = self.find_sprints(name)
         if found[0].group == name:
-            raise DevspaceError("Each spawned task stands alone.", f"Name one, such as {found[-1].name}")
+            raise DevspaceError("Spawned tasks do not form a sprint.", f"Name one, such as {found[-1].name}")
         return found[0]
 
     def find(self, name: str) -> Task:

@@ -312,7 +312,9 @@ def take_back(task: Task, why: str) -> Held | Ready:
     if task.workspace:
         task.workspace.merge_target = True
     if task.external:
-        return Held(reason=f"{why}. It may have acted already: see for yourself, then run: devspace approve {task.key}")
+        return Held(
+            reason=f"{why}. It may have acted already. Check what it did, then run: devspace approve {task.key}"
+        )
     task.started_at = task.started_at if task.worker else 0
     return Ready(reason=why)
 

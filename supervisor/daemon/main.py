@@ -138,9 +138,9 @@ class Supervisor:
         try:
             part()
         except Exception as error:
-            trouble = f"The supervisor is held up and keeps trying: {one_line(str(error)) or type(error).__name__}"
+            trouble = f"The supervisor hit an error and keeps retrying: {one_line(str(error)) or type(error).__name__}"
             if trouble != self.trouble:
-                log.exception("held up")
+                log.exception("a step failed")
             # Memory may be ahead of what was stored.
             with contextlib.suppress(sqlite3.Error):
                 self.store.db.rollback()
@@ -233,7 +233,7 @@ def _start(repo: Repo, to_stop: bool) -> Supervisor:
 def main() -> None:
     repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:4])
     if started_by_worker(repo, os.getpid()):
-        sys.exit("A worker cannot start or steer its supervisor. To ask a person, run: devspace blocked REASON")
+        sys.exit("A worker cannot start or control its supervisor. To ask a person, run: devspace blocked REASON")
     if os.fork():
         os._exit(0)
     if not become_supervisor(repo):

@@ -92,7 +92,7 @@ class BaseChecks:
             self._red[name] = check
             text = (
                 f"The target {target} is already red at {short(check.tip)}, before any task: {verdict.what}. "
-                f"Only work that mends it can land. To see why, run: devspace doctor --try"
+                f"Only work that fixes it can land. To see why, run: devspace doctor --try"
             )
             self.ctx.store.set_notice(f"base {name}", text + _ending(verdict), name)
         elif flake := verdict.flake:

@@ -40,7 +40,7 @@ class MessageRefused(Obstacle):
     def __init__(self, message: str, verdict: Verdict, timeout: float) -> None:
         self.verdict = verdict
         if verdict.hung:
-            super().__init__(f"The project's commit-msg hook gave no answer in {duration(timeout)}.", "Mend the hook.")
+            super().__init__(f"The project's commit-msg hook gave no answer in {duration(timeout)}.", "Fix the hook.")
         else:
             # commitlint repeats the whole message before it says what is wrong with it.
             echoes = tuple(filter(None, map(str.strip, message.split("\n"))))

@@ -7,7 +7,7 @@ from devspace.supervisor.gate.outcomes import Refusal
 from devspace.supervisor.system.text import plural
 from devspace.supervisor.workers.instructions import take_over
 
-_SUBMIT_AGAIN = "When it is put right, submit it again with `devspace done`."
+_SUBMIT_AGAIN = "When it is fixed, submit it again with `devspace done`."
 
 
 def refuse(store: Store, task: Task, refusal: Refusal, attempts: int, successor: str | None = None) -> None:

@@ -88,7 +88,10 @@ class Lander:
         self._just_fetched = False
         tip, self.checkout = self.branch.read()
         if not tip:
-            raise Obstacle(f"The branch {name} no longer exists.", "`devspace log` shows where it was. Make it again.")
+            raise Obstacle(
+                f"The branch {name} no longer exists.",
+                "Create it again with `git branch`. `devspace log` shows its last commit.",
+            )
         if not self.remote or self._published == tip:
             return tip
         if self._published and git.is_ancestor(tip, self._published):
@@ -239,4 +242,7 @@ class Lander:
         return joined
 
     def keeps_moving(self) -> Obstacle:
-        return Obstacle(f"{self.branch.name} moved {MOST_RETRIES} times in a row while the gate was checking.")
+        return Obstacle(
+            f"{self.branch.name} moved {MOST_RETRIES} times in a row while the gate was checking.",
+            "It can land once nothing else is committing to that branch.",
+        )

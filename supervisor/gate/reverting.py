@@ -69,7 +69,9 @@ class Reversal:
         sprint = lander.sprint
         source = sprint.source != sprint.target and git.resolve(f"refs/heads/{sprint.source}")
         if source and is_shipped(git, self.landing, source):
-            notes.append(f"{sprint.source} has its work until you run: devspace ship {shlex.quote(sprint.name)}")
+            notes.append(
+                f"{sprint.source} still has the task's work until you run: devspace ship {shlex.quote(sprint.name)}"
+            )
         return Undone(Revert(commit, self.landing), notes)
 
     def _own_landing(self, git: Git) -> tuple[str, str]:
@@ -106,7 +108,9 @@ class Reversal:
         if not (by_union := merge_change(git, self.landing, f"{self.landing}^", tip, union)).clean:
             raise self._conflict(git, tip, by_union.conflicts)
         shared = [path for path in merged.conflicts if covers(union, path)]
-        return by_union.tree, [f"Its lines in {listing(shared)} are still there, since later work adjoins them."]
+        return by_union.tree, [
+            f"Its lines in {listing(shared)} are still there, since later work changed the lines next to them."
+        ]
 
     def _conflict(self, git: Git, tip: str, files: list[str]) -> DevspaceError:
         paths = (f":(literal){path}" for path in files)

@@ -45,7 +45,7 @@ SCHEMA: dict[str, Any] = {
     "additionalProperties": False,
 }
 SHAPE = """End with one JSON object, as structured output if you have a tool for that:
-{"verdict": "approve or reject", "summary": "why, in a sentence", "problems": ["each thing that must be mended"]}
+{"verdict": "approve or reject", "summary": "why, in a sentence", "problems": ["each thing that must be fixed"]}
 An approval lists no problems."""
 
 

@@ -74,7 +74,7 @@ class Shipment:
                     # What is about to go into a pull request has passed only warm checks so far.
                     offered = onto is self.target and onto.setting.is_warm
                     if offered and not (verdict := self._noted(onto.check(tip))).passed:
-                        raise Obstacle(f"Nothing was shipped: checked from clean, {verdict.what}.", verdict.output)
+                        raise Obstacle(f"Nothing was shipped: in a clean workspace, {verdict.what}.", verdict.output)
                     return ""
                 onto.advance(tip, commit)
                 return commit

@@ -130,7 +130,7 @@ def _delete(branch: Branch, sprint: str, holder: str, clear_remote: Callable[[st
         return _Deleted()
     saved = "" if git.is_ancestor(tip, holder) else snapshots.save_branch(branch.repo, branch.name, tip, sprint)
     if checkout:
-        hint = f"Once it is not, run: git branch -D {branch.name}"
+        hint = f"Switch that checkout to another branch, then run: git branch -D {branch.name}"
         raise Obstacle(f"It is checked out in {checkout}.", hint)
     branch.require_room(None, (), tip)
     git.run(*NO_HOOKS, "-c", "core.packedRefsTimeout=30000", "update-ref", "-d", branch.ref, tip)

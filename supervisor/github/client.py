@@ -55,7 +55,7 @@ class LoggedOut(Unavailable):
 class Limited(Unavailable):
     def __init__(self, host: str, until: float) -> None:
         moment = time.strftime("%H:%M", time.localtime(until))
-        super().__init__(f"The rate limit of {host} is reached. Nothing is asked of it until {moment}.")
+        super().__init__(f"The rate limit of {host} is reached. No requests are sent until {moment}.")
         self.until = until
 
 

@@ -205,7 +205,10 @@ class PullRequests:
             pull.ci_attempts = 0
         if feedback.strangers:
             names = listing(sorted(feedback.strangers))
-            self._log(sprint, f"Not passed on, since no write access is known: the comments of {names} on {pull.url}")
+            self._log(
+                sprint,
+                f"Ignored, as their authors are not known to have write access: the comments of {names} on {pull.url}",
+            )
         if before != (pull.head, pull.ci, pull.review, pull.merge, pull.updated_at):
             pull.changed_at = time.time()
         if pull.is_ready and not (was_ready or sight.work):
@@ -232,7 +235,7 @@ class PullRequests:
         pull.handled += work.keys
         pull.follow_ups += 1
         pull.ci_attempts += work.is_for_ci
-        self._log(sprint, f"{task.id} takes on {pull.url}: {task.spec.title}")
+        self._log(sprint, f"{task.id} is working on {pull.url}: {task.spec.title}")
         return ""
 
     def _push(self, sprint: Sprint) -> None:
@@ -329,7 +332,7 @@ class PullRequests:
         if isinstance(error, Unavailable) and self._outage.is_due:
             # One request that is lost on the way is no news, and the words of the next differ only in its address.
             if not isinstance(error, Offline) or (self._outage.setbacks and _NOTICE not in self.store.notices()):
-                self.store.set_notice(_NOTICE, f"Pull requests wait: {sentence(error)}")
+                self.store.set_notice(_NOTICE, f"Pull requests are waiting: {sentence(error)}")
             self._outage.back_off(_LONGEST_OUTAGE_PAUSE)
             if isinstance(error, Limited):
                 self._outage.due = time.monotonic() + error.until - time.time()

@@ -91,7 +91,9 @@ class Look:
                 raise DevspaceError(f"{name} has no issue #{number}.", "To list them, run: gh issue list") from None
             raise
         if listed.pull_request:
-            raise DevspaceError(f"#{number} of {name} is a pull request, not an issue.")
+            raise DevspaceError(
+                f"#{number} of {name} is a pull request, not an issue.", "To list the issues, run: gh issue list"
+            )
         if why := self._why_over(listed):
             raise DevspaceError(f"The issue #{number} {why}.", "To list the open ones, run: gh issue list")
         return self._found(listed, read_events(self.github, listed), label)

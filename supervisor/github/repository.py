@@ -58,7 +58,7 @@ def find_base(repo: Repo, remote: str, environment: Mapping[str, str]) -> tuple[
                 return name, found
         setting = "GH_REPO" if environment.get("GH_REPO") else "`gh repo set-default`"
         hint = f"Its branches have to be fetched. Run: git remote add NAME https://{wanted.host}/{wanted.full_name}"
-        raise DevspaceError(f"{setting} names {wanted.full_name}, and no remote on {own.host} stands for that.", hint)
+        raise DevspaceError(f"{setting} names {wanted.full_name}, and no remote on {own.host} points to it.", hint)
     return next((one, found) for one in (*filter(None, [name]), *preferred, remote) if (found := behind(one)))
 
 

@@ -110,7 +110,7 @@ class Issues:
             trouble, shown = next(filter(None, self._troubles.values()), ""), self.store.notices()
             # Pull requests may be waiting for the same reason.
             is_news = trouble and not any(text.endswith(trouble) for topic, text in shown.items() if topic != "issues")
-            self.store.set_notice("issues", f"Issues wait: {trouble}" if is_news else "")
+            self.store.set_notice("issues", f"Issues are waiting: {trouble}" if is_news else "")
 
     def _look(self, tracker: Tracker, name: str) -> Look:
         return Look(tracker, self.sharing.remote(name, tracker.remote), self.ctx.environment(name))
@@ -176,7 +176,7 @@ class Issues:
         self.store.save_sprint(sprint)
         for task in self.store.unfinished(sprint.name):
             transitions.kill(self.store, task, why)
-        self.store.log("issue", f"no more is done: {why}", sprint=sprint.name)
+        self.store.log("issue", f"work has stopped: {why}", sprint=sprint.name)
 
     def _resume_within_cap(self, watched: list[Task]) -> bool:
         """Carry on with what the daily cap paused, once there is room for more than a step. Whether any still waits."""
@@ -230,10 +230,10 @@ class Issues:
         with store.transaction():
             for name, why in survey.passed_over.items():
                 if watch.passed_over.get(name) != why:
-                    store.log("issue", f"{name} is not taken: {why}", sprint=AD_HOC)
+                    store.log("issue", f"{name} is skipped: {why}", sprint=AD_HOC)
             if wanting is Wanting.FUNDS and survey.waiting and not (watch.wanting is wanting and watch.waiting):
                 cap = f"the cap of {dollars(config.github.daily_usd)} for 24 hours (github.daily_usd)"
-                store.log("budget", f"no more issues are taken while {cap} is used up", sprint=AD_HOC, alert=True)
+                store.log("budget", f"no more issues are started while {cap} is used up", sprint=AD_HOC, alert=True)
             watch.passed_over, watch.waiting = survey.passed_over, survey.waiting
             watch.daily_usd, watch.wanting = config.github.daily_usd, wanting
             store.save_record(Watch, watch)

@@ -336,7 +336,7 @@ def _mirror(store: Store, task: Task, claim: Claim) -> None:
     where, why = claim.machine, f": {claim.reason}" if claim.reason else ""
     state, reason = {
         Standing.RUNNING: (State.RUNNING, f"running on {where}"),
-        Standing.PAUSED: (State.RUNNING, f"paused on {where}; free to take when its lease runs out"),
+        Standing.PAUSED: (State.RUNNING, f"paused on {where}; another machine can take it when the claim expires"),
         Standing.WAITING: (State.WAITING, f"needs a person on {where}{why}"),
         Standing.FAILED: (State.FAILED, f"failed on {where}{why}"),
         Standing.KILLED: (State.KILLED, f"killed on {where}"),

@@ -70,8 +70,8 @@ class Withdrawal:
         if live := [claim for claim in held if now - seen[claim.commit] <= leases[claim]]:
             tasks = listing([f"{claim.task} ({claim.standing} on {claim.machine})" for claim in live])
             raise Obstacle(
-                f"Another machine is at work on {sprint}: {tasks}.",
-                f"{lead}Run `devspace kill ID` there first. If that machine is gone, its claim lapses: "
+                f"Another machine is working on {sprint}: {tasks}.",
+                f"{lead}Run `devspace kill ID` there first. If that machine is gone, its claim expires: "
                 f"in {max(leases[claim] for claim in live):g} s, run: devspace abandon {shlex.quote(sprint)}",
             )
 

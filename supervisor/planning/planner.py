@@ -142,11 +142,11 @@ def _negotiate(
                 return draft
             usable, faults = draft, list(draft.warnings)
         listed = "".join(f"\n- {fault}" for fault in faults[:_FAULTS_SENT])
-        said = f"\nIts last words: {one_line(result.text, 500)}" if result.text and result.answer is None else ""
+        said = f"\nIts last message: {one_line(result.text, 500)}" if result.text and result.answer is None else ""
         trouble = f"The planner gave no valid plan in {ANSWERS} answers. In the last:{listed}{said}"
         if number < ANSWERS:
             on_progress(one_line(f"answer {number} of {ANSWERS} sent back: {' '.join(faults)}"))
-        again = f"That answer was refused:{listed}\nGive the whole plan again, mended.\n{SHAPE}"
+        again = f"That answer was refused:{listed}\nGive the whole plan again, corrected.\n{SHAPE}"
         # A command agent has no conversation, so it is told everything again.
         prompt = again if adapter.has_hooks else f"{request}\n## Your earlier answer\n{result.text}\n\n{again}"
         job = replace(job, prompt=prompt, thread=result.thread, images=())
@@ -188,7 +188,9 @@ def _name_for(repo: Repo, goal: str) -> str:
 def _checked_name(repo: Repo, name: str) -> str:
     name = name.removesuffix(".md")
     if not re.fullmatch(r"\w[\w .-]{0,59}", name) or name == AD_HOC:
-        hint = f"Use up to 60 letters, digits, dots and dashes, as in cart-v2. The name {AD_HOC} is kept for `spawn`."
+        hint = (
+            f"Use up to 60 letters, digits, dots and dashes, as in cart-v2. The name {AD_HOC} is reserved for `spawn`."
+        )
         raise DevspaceError(f"{name!r} cannot be a sprint's name.", hint)
     if os.path.lexists(path := next(_paths(repo, name))):
         raise DevspaceError(f"{path} exists, and a ledger is never overwritten.", "Choose another name.")

@@ -58,7 +58,7 @@ class Folder:
     def unusable(self, error: OSError) -> DevspaceError:
         return DevspaceError(
             f"The lock folder {self.path} cannot be used: {error.strerror}.",
-            f"Make it a folder that you can write (in a sandbox too), or set {VARIABLE} for everyone who takes turns.",
+            f"Make it a folder that you can write (in a sandbox too), or set {VARIABLE} for all who share locks.",
         )
 
     def _make(self) -> None:

@@ -57,7 +57,10 @@ class Lookout:
         try:
             self._runners = Runners([shlex.split(runner) for runner in settings.runners])
         except ValueError as error:
-            raise DevspaceError(f"e2e.runners cannot be read: {error}.", "Write each as in a shell.") from None
+            raise DevspaceError(
+                f"e2e.runners cannot be read: {error}.",
+                "Write each entry as you would in a shell, with its quotes closed.",
+            ) from None
         self._clues = re.compile(b"|".join(re.escape(os.fsencode(clue)) for clue in ("npm", *self._runners.clues)))
         self._only_npm: set[int] = set()
         self._is_run = lru_cache(maxsize=512)(self._match)

@@ -116,7 +116,7 @@ class _Wait:
         while True:
             member.beat()
             if member.dropped:
-                self._tell(f"This process stood still and lost its place for {self._name}. It joins at the back.")
+                self._tell(f"This process was frozen, lost its place for {self._name}, and is now last in the queue.")
                 member.leave()
                 member.join()
             standing = member.look()
@@ -161,16 +161,20 @@ class _Wait:
             self._note_outside([])
             if self._timeout:
                 self._member.log(Transition.LEAVE, why="timed out")
-                message = f"Gave up on {self._name} after {duration(waited)}, at place {place} in line: {obstacle}."
+                message = (
+                    f"Gave up on {self._name} after {duration(waited)}, at place {place} in the queue: {obstacle}."
+                )
                 hint = "The command did not run. See `devspace queue`, or wait longer with --timeout SECONDS."
             else:
                 self._member.log(Transition.REFUSE)
                 message = f"The {self._name} lock is busy: {obstacle}."
-                hint = "The command did not run. Leave out --no-wait to take a place in line."
+                hint = "The command did not run. Leave out --no-wait to wait in the queue."
             raise DevspaceError(message, hint, Exit.LOCK_REFUSED)
         if now - self._told_at >= (REMINDER if place == self._told_place else 1):
             so_far = f" ({duration(waited)} so far)" if waited >= 1 else ""
-            self._tell(f"Waiting for {self._name}, place {place} in line{so_far}: {self._obstacle(standing, ahead)}.")
+            self._tell(
+                f"Waiting for {self._name}, place {place} in the queue{so_far}: {self._obstacle(standing, ahead)}."
+            )
             self._told_at, self._told_place = now, place
 
     def _obstacle(self, standing: Standing, ahead: list[Ticket]) -> str:
@@ -179,7 +183,9 @@ class _Wait:
             parts.append("held by " + ", ".join(describe(holder.who) for holder in standing.holders))
         if outside := ahead[0].outside if ahead else self._member.ticket.outside:
             parts.append("running outside the queue is " + ", ".join(map(describe, outside)))
-        return "; ".join(parts) or (f"first is {describe(ahead[0].who)}" if ahead else "another is just taking it")
+        return "; ".join(parts) or (
+            f"first in the queue is {describe(ahead[0].who)}" if ahead else "another process is just taking it"
+        )
 
 
 def describe(who: Entry) -> str:

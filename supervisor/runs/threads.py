@@ -94,7 +94,7 @@ def _read(path: Path) -> Thread | None:
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError, AttributeError):
-        hint = "Delete it to begin the thread's conversation anew. Its files are kept."
+        hint = "Delete it to start a new conversation in the thread. Its files are kept."
         raise DevspaceError(f"{path} is damaged.", hint) from None
 
 

@@ -163,7 +163,7 @@ def grant(store: Store, task: Task, config: Config, usd: float | None = None, tu
         granted.append(f"{dollars(more)} more for the sprint (cap {dollars(sprint_cap(sprint, config))})")
     if sprint.issue and _over_daily_cap(store.db, sprint, config):
         sprint.issue.under_daily_cap = False
-        granted.append("leave to pass the daily cap, within its own")
+        granted.append("an exemption from the daily cap (its own cap still applies)")
     if not granted:
         return ""
     text = f"Granted {' and '.join(granted)}."

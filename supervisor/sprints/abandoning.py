@@ -33,18 +33,18 @@ def describe(store: Store, sprint: Sprint, gate: GateSettings) -> list[str]:
     """What would happen. It needs no supervisor, so looking starts nothing."""
     tasks = store.current(sprint.name)
     landed, at_work = [one.id for one in tasks if one.landed_as], [one.id for one in tasks if one.workspace]
-    lines = [f"The workers of {listing(at_work, 10)} end, and their worktrees and branches go."] * bool(at_work)
+    lines = [f"The workers, worktrees and branches of {listing(at_work, 10)} are removed."] * bool(at_work)
     if not sprint.owns_target(gate.target):
         lines += [f"What has landed on {sprint.target} stays there: {listing(landed, 10)}."] * bool(landed)
     elif not sprint.to_cut:
-        unshipped = f"whatever has not been shipped of {listing(landed, 10)}"
-        lines.append(f"The branch {sprint.target} goes{f', with {unshipped}' if landed else ''}.")
+        unshipped = f"any unshipped work of {listing(landed, 10)}"
+        lines.append(f"The branch {sprint.target} is deleted{f', with {unshipped}' if landed else ''}.")
     if gate.remote and not sprint.is_spawned:
-        branch = f", and so does {sprint.target} there" * _takes_remote_branch(sprint, gate)
-        lines.append(f"Every machine's claims on {gate.remote} go{branch}.")
+        branch = f", and so is {sprint.target} there" * _takes_remote_branch(sprint, gate)
+        lines.append(f"Every machine's claims on {gate.remote} are deleted{branch}.")
     if sprint.ledger:
-        added = ", and tasks of that work which `spawn --sprint` added" * any(task.appended for task in tasks)
-        lines.append(f"The ledger stays, less the ticks of work that goes{added}.")
+        added = " Those that `spawn --sprint` added are removed." * any(task.appended for task in tasks)
+        lines.append(f"The ledger stays, and tasks whose work is deleted are unticked.{added}")
     return [*lines, "All commits, edits and new files are saved under refs first."]
 
 
@@ -107,7 +107,7 @@ class Abandonment:
         """Kills what has not, including whatever is added or lands meanwhile."""
         for task in self.tasks:
             if task.serial in self.workers.troubles:
-                hint = f"The rest of {self.name} is still there. Clear the cause, and abandon it again."
+                hint = f"The rest of {self.name} is still there. Fix the cause, and abandon it again."
                 raise DevspaceError(self.workers.troubles[task.serial][1], hint, Exit.FAILED)
             if not isinstance(task.status, Landed | Killed):
                 transitions.kill(self.store, task, "abandoned by a person")

@@ -123,7 +123,7 @@ class _Cut:
         git, source = self.repo.git, self.known.source
         tips = _copies(refs, source) if source else [self.known.base]
         if not tips and self.is_first:
-            raise DevspaceError(f"The branch {source} has gone.", "Make it again, then retry the task.")
+            raise DevspaceError(f"The branch {source} no longer exists.", "Create it again, then retry the task.")
         holding = (tip for tip in tips if all(git.is_ancestor(commit, tip) for commit in self.shipped))
         return next(holding, (tips or self.shipped or [self.known.base])[0])
 

@@ -81,7 +81,7 @@ class Ledgers:
         def examine() -> Repo:
             seen_from, ledger = repo.at(path.parent), read_ledger(path, found.choice)
             if name == AD_HOC:
-                raise DevspaceError(f"The name {AD_HOC} is kept for spawned tasks.", "Rename the ledger.")
+                raise DevspaceError(f"The name {AD_HOC} is reserved for spawned tasks.", "Rename the ledger.")
             if known and known.ledger and not _is_same_plan(Path(known.ledger), editions, path, ledger):
                 raise DevspaceError(f"The sprint {name} already has the ledger {known.ledger}", "Rename one of them.")
             require_known_agents(path, ledger, agent_names(load_config(seen_from.project)))
@@ -241,8 +241,8 @@ class Ledgers:
             return False
         if not has_own_ledger(sprint):
             home = sprint.ledger_head.removeprefix("refs/heads/")
-            hint = f"It is followed and ticked again once {home}'s is back. To take this one, run the sprint again."
-            other = DevspaceError(f"git has put another version of {sprint.ledger} in its place.", hint)
+            hint = f"Switch back to {home} to have it ticked again, or run the sprint again to use this version."
+            other = DevspaceError(f"git has replaced {sprint.ledger} with another version.", hint)
             self._keep_last_plan(sprint.name, stamp, other)
             return False
         if (head := file.head()) != sprint.ledger_head and head.startswith("refs/"):

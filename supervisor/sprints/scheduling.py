@@ -266,14 +266,14 @@ class Scheduling:
             self.refusals.setdefault(task.sprint, Unfunded(reason=sprint_cap))
             transitions.wait_for_budget(self.store, task, sprint_cap)
         elif not task.wanted and (stuck := at_dialog.get(task.spec.agent or self.ctx.config(task.sprint).agent)):
-            self._not_yet(task, f"it would meet the start-up dialog that {stuck.id} is stuck on")
+            self._not_yet(task, f"it would stop at the same start-up dialog that {stuck.id} is stuck on")
         elif time.time() < task.not_before:
             self.delayed.add(task.sprint)
             self.ctx.wake_in(task.not_before - time.time())
         elif not has_target(self.ctx, task, self.store.tasks.named(task.group, task.spec.depends)):
             self.delayed.add(task.sprint)
         elif task.follows and not take_over_worker(self.store, task):
-            self._delay(task, f"the worktree of {task.follows} is still being put away")
+            self._delay(task, f"the worktree of {task.follows} is still being cleaned up")
         else:
             return True
         return False
@@ -350,13 +350,13 @@ class Scheduling:
                 other.begun.run.end()
                 self.store.save(other)
         if holders and all(other.state is State.WAITING and other.keeps_agent for other in holders):
-            self._not_yet(task, f"its agent's home is held by {holders[0].id}, which waits for a person")
+            self._not_yet(task, f"its agent's home is in use by {holders[0].id}, which waits for a person")
         else:
             self._delay(task, "no home of its agent is free")
 
     def _await_remote(self, task: Task) -> None:
         cut_off = self.sharing.cut_off(task.sprint)
-        self.no_room[task.sprint] = cut_off or "it is not claimed yet"
+        self.no_room[task.sprint] = cut_off or "this machine has not claimed it yet"
         self._not_yet(task, self.no_room[task.sprint])
         if not cut_off:
             self.delayed.add(task.sprint)

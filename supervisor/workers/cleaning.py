@@ -26,7 +26,7 @@ from devspace.supervisor.workspaces.worktree import admin_dir
 def listing(repo: Repo, store: Store) -> list[str]:
     """What would be deleted. It needs no supervisor, so looking starts nothing."""
     size = caches.size(repo)
-    warm = [f"The installs and `cache` folders that keep workspaces warm ({size:,} bytes)"] if size else []
+    warm = [f"The installs and `cache` folders that speed up new workspaces ({size:,} bytes)"] if size else []
     return _describe(_ended(store)) + job_leftovers(repo) + warm
 
 
@@ -111,7 +111,7 @@ def _describe(tasks: list[Task]) -> list[str]:
         what = "its worktree (commits and edits are saved under a ref)" if folder.worktree.is_dir() else "its folder"
         lines.append(
             f"{task.key} ({task.state}): {what}"
-            + (f", and these files, which git does not hold: {', '.join(ignored)}" if ignored else "")
+            + (f", and these files, which git cannot save: {', '.join(ignored)}" if ignored else "")
         )
     return lines + ([f"The instructions and settings of {plural(landed, 'landed task')}"] if landed else [])
 

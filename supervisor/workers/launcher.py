@@ -275,7 +275,9 @@ def _prepare(plan: Plan) -> Prepared:
     assignment, session = plan.assignment, plan.agent.session
     repo, folder = Repo.of(assignment), WorkerFolder(session.folder)
     if not (tip := plan.cut_at or repo.git.resolve(f"refs/heads/{assignment.target}")):
-        raise DevspaceError(f"The branch {assignment.target} has gone.", "Run the sprint again, then retry the task.")
+        raise DevspaceError(
+            f"The branch {assignment.target} no longer exists.", "Run the sprint again, then retry the task."
+        )
     workspace, base = Workspace(repo, folder, session.config), plan.base or tip
     workspace.confine(plan.confined, session.environment)
     anew = workspace.open(assignment, plan.pick_up or base)

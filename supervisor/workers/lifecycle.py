@@ -64,7 +64,7 @@ class Workers:
     def _clear_way(self, task: Task, holder: Task) -> None:
         """A follow-up has its author's folder, and would wait there for the author, who needs it to begin anew."""
         if task.at_work and holder.follows == task.id and holder.state not in (State.LANDED, State.KILLED):
-            transitions.kill(self.store, holder, f"{task.id}, which it follows up, is being done anew")
+            transitions.kill(self.store, holder, f"{task.id}, which it follows up, is being redone")
             self.ctx.post()
 
     def _tend(self, task: Task) -> None:
@@ -212,7 +212,7 @@ class Workers:
         with self.store.transaction():
             if ref and task.state is not State.LANDED:
                 place = kept.place(worker.files, ref.rpartition("/")[2])
-                rest = f", and what git cannot hold is in {place}" if place.exists() else ""
+                rest = f", and files that git cannot save are in {place}" if place.exists() else ""
                 self.store.log("saved", f"its work is in {ref}{rest}", task)
             if worker.start_over:
                 self.launcher.forget(task.serial)

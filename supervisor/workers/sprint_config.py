@@ -127,9 +127,7 @@ class SprintConfigs:
         if copy != followed.copy:
             write_json(self._copy_file(sprint), json.loads(json.dumps(asdict(copy), default=str)))
             if copy.table != copy.seen and followed.copy.table == followed.copy.seen and not sprint.settled:
-                said = (
-                    f"git changed {CONFIG_FILE}, and {sprint.name} keeps its rules. To take the new ones, run it again."
-                )
+                said = f"git changed {CONFIG_FILE}, but {sprint.name} keeps its old settings until you run it again."
                 self.store.log("rules", said, sprint=sprint.name)
         self._followed[sprint.name] = _Followed(copy, users, config, stamps)
         if config.gate.check and config.gate.check != sprint.check:

@@ -55,7 +55,7 @@ def conclude(ctx: Context, task: Task, result: Committed | CommitRefused) -> Non
 def _evidence(folder: WorkerFolder, out: LeftOut) -> list[Evidence]:
     kinds = [
         ("left out of git", out.work + out.displaced, Flag.LEFT_OUT),
-        ("taken for a build's output, and left out of git", out.built, None),
+        ("treated as build output, and left out of git", out.built, None),
     ]
     where = f"kept under {folder.path} until `devspace clean`"
     return [
@@ -81,7 +81,7 @@ def _left_out_note(paths: list[str]) -> str:
     listed = "".join(f"- {path}\n" for path in _listed(paths))
     return (
         f"These will not land, as git ignores them, cannot read them, or finds them in another repository:\n{listed}"
-        "If the task needs one, add it with `git add -f` or mend .gitignore, make it readable, or take it out of its "
+        "If the task needs one, add it with `git add -f` or fix .gitignore, make it readable, or take it out of its "
         "own repository. Never add a secret. Delete what was only scratch. What stays out is kept, and named to the "
         "person. Then run `devspace done` again."
     )

@@ -94,6 +94,6 @@ def set_aside_note(repo: Repo) -> str:
     if not any(folder.glob("*")):
         return ""
     return (
-        f"A command left files that belong to another user, as containers do. They are set aside in {folder}. "
+        f"A command left files that belong to another user, as containers do. They were moved to {folder}. "
         f"To remove them, run: sudo rm -r {shlex.quote(str(folder))}"
     )

@@ -20,7 +20,7 @@ from devspace.supervisor.workspaces.trees import Index, git_dir
 LARGEST_MB = 50
 """GitHub warns from here on, and refuses twice as much."""
 HOOK_SECONDS = 600
-NAME_IT = "Set gate.message in devspace.toml to a subject that it takes."
+NAME_IT = "Set gate.message in devspace.toml to a subject that the hook accepts."
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
 _SAID_NO = "refused the commit"
 _GRACE_SECONDS = 3
@@ -125,7 +125,7 @@ def _run_hook(index: Index, hook: str, arguments: list[str], env: Mapping[str, s
         output.seek(0)
         words = secrets.mask(printable(output.read().decode(errors="replace"))).strip()[-_LONGEST_OUTPUT:]
     refusal = _HookSaidNo if outcome == _SAID_NO else CommitRefused
-    raise refusal(f"the project's {hook} hook {outcome}", words, "Put right what it names.")
+    raise refusal(f"the project's {hook} hook {outcome}", words, "Fix what it reports.")
 
 
 def _await(process: "subprocess.Popen[bytes]", worktree: Path) -> str:

@@ -107,7 +107,7 @@ def update_dependencies(folder: WorkerFolder) -> bool:
     with by_products.recorded(folder):
         status = _run(folder, install, cwd, environment).returncode
     if status:
-        print(f"devspace: `install` exited with status {status}. Mend the cause, then run: devspace sync", flush=True)
+        print(f"devspace: `install` exited with status {status}. Fix the cause, then run: devspace sync", flush=True)
     else:
         _note_installed(folder, install)
     return not status

@@ -142,7 +142,7 @@ yes_option = partial(click.option, "-y", "--yes", is_flag=True)
 agent_option = partial(click.option, "--agent", metavar="NAME", shell_complete=complete_agents)
 
 
-def task_argument(required: bool = True, help: str = "T-101, or SPRINT/T-101") -> Decorator:
+def task_argument(required: bool = True, help: str = "the task's id, such as T-101 or SPRINT/T-101") -> Decorator:
     metavar = "ID" if required else "[ID]"
     return click.argument("task", metavar=metavar, required=required, shell_complete=complete_tasks, help=help)
 

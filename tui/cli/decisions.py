@@ -23,7 +23,7 @@ from devspace.tui.wording import approval_text, evidence_text
 
 @command()
 @task_argument()
-@yes_option(help="do not ask first about an external task or work that the gate doubts")
+@yes_option(help="do not ask first about an external task or work that the gate flagged")
 def approve(task: str, yes: bool) -> Exit:
     client = client_for(task)
     seen = None
@@ -53,11 +53,11 @@ def reject(task: str, words: tuple[str, ...]) -> None:
 
 
 @command()
-@click.argument("ledger", type=PLAN, help="a sprint's ledger or name, a spawned task's id, or adhoc for this branch's")
-@click.option("--pr", is_flag=True, help="push the branch, open a pull request with gh, and follow it")
-@click.option(
-    "--resolve", is_flag=True, help="if the branch has moved and conflicts or turns red, start a worker on it"
+@click.argument(
+    "ledger", type=PLAN, help="a sprint's ledger or name, a spawned task's id, or adhoc for this branch's spawned tasks"
 )
+@click.option("--pr", is_flag=True, help="push the branch, open a pull request with gh, and follow it")
+@click.option("--resolve", is_flag=True, help="if the merge conflicts or fails the check, start a worker to fix it")
 def ship(ledger: str, pr: bool, resolve: bool) -> Exit:
     client, name = Client(Repo.find()), sprint_name(ledger)
     try:
@@ -81,7 +81,9 @@ def stop() -> None:
 
 @command()
 @click.option("-n", "--dry-run", is_flag=True, help="only say what would be deleted")
-@click.option("--saved", metavar="DAYS", type=click.IntRange(0), help="also the refs saved at least this long ago")
+@click.option(
+    "--saved", metavar="DAYS", type=click.IntRange(0), help="also delete saved refs that are at least this old"
+)
 @yes_option(help="do not ask first; without --saved, every saved ref stays")
 def clean(dry_run: bool, saved: int | None, yes: bool) -> Exit:
     client = Client(Repo.find())

@@ -15,7 +15,10 @@ from devspace.tui.cli.output import print_json, say
 
 @command()
 @click.option(
-    "--try", "trial", is_flag=True, help="run install, setup and check in a clean workspace, and see the check fail"
+    "--try",
+    "trial",
+    is_flag=True,
+    help="run install, setup and check in a clean workspace, and test that the check can fail",
 )
 @json_option
 def doctor(trial: bool, as_json: bool) -> None:

@@ -63,22 +63,28 @@ class _Exec(Command):
 
 @command(cls=_Exec)
 @click.argument("prompts", metavar="[PROMPT]", nargs=-1, help="what to do; text piped in is added to it")
-@agent_option(help="default: the thread's, or the configured one")
+@agent_option(help="the agent to use (default: the thread's, or the configured one)")
 @click.option("--thread", metavar="NAME", help="continue this thread, or begin it")
 @click.option("-r", "--resume", "conversation", metavar="ID", help="continue the conversation with this session_id")
-@click.option("--model", metavar="MODEL", help="default: the thread's, or the agent's")
+@click.option("--model", metavar="MODEL", help="the model to use (default: the thread's, or the agent's)")
 @click.option("--image", multiple=True, type=FILE, metavar="FILE", help="attach an image; may be repeated")
 @click.option("--append-system-prompt", "instructions", default="", help="more instructions for the agent")
-@click.option("--output-format", type=click.Choice(_FORMATS), default="text", help="default: text")
-@click.option("--input-format", type=click.Choice(["text", "stream-json"]), help="stream-json: a user message a line")
+@click.option(
+    "--output-format", type=click.Choice(_FORMATS), default="text", help="how to print the result (default: text)"
+)
+@click.option(
+    "--input-format",
+    type=click.Choice(["text", "stream-json"]),
+    help="stream-json reads one user message from each line of input",
+)
 @click.option("--max-turns", type=COUNT, metavar="N", help="stop after this many model responses")
 @click.option("--max-budget-usd", "max_usd", type=_AMOUNT, metavar="USD", help="stop once this much is spent")
 @click.option("--timeout", type=_AMOUNT, metavar="SECONDS", help="stop after this long, waiting included")
 @click.option("--in-place", is_flag=True, help="edit your checkout instead of a worktree")
 @click.option("--read-only", is_flag=True, help="let the agent only read; not with --in-place")
-@click.option("--dangerously-skip-permissions", is_flag=True, help='as permissions = "unattended", for this job')
+@click.option("--dangerously-skip-permissions", is_flag=True, help='run this job as if permissions = "unattended"')
 @click.option("--verbose", is_flag=True, help="with json: print every message, not only the result")
-@click.option("-p", "--print", is_flag=True, expose_value=False, help="for `claude -p` scripts; changes nothing")
+@click.option("-p", "--print", is_flag=True, expose_value=False, help="accepted for `claude -p` scripts, and ignored")
 def exec(
     prompts: tuple[str, ...],
     image: tuple[Path, ...],
@@ -94,9 +100,14 @@ def exec(
         raise DevspaceError("--in-place and --read-only cannot be used together.", "Leave one out.")
     repo, here = Repo.find(), Path.cwd().resolve()
     if Client(repo).is_in_worker():
-        raise DevspaceError("A worker or job cannot start a job, which would spend outside its own caps.")
+        raise DevspaceError(
+            "A worker or job cannot start a job, which would spend outside its own caps.",
+            "Do the work in this session, or ask a person to run the job.",
+        )
     if "" in (job_fields["conversation"], job_fields["agent"]):
-        raise DevspaceError("--resume and --agent need a value.", "If it comes from a variable, that is empty.")
+        raise DevspaceError(
+            "--resume and --agent need a value.", "If you passed a shell variable, check that it is set."
+        )
     config = load_config(repo.project)
     if dangerously_skip_permissions:
         config = structs.replace(config, permissions="unattended")

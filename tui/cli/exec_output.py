@@ -126,7 +126,9 @@ def _list_files(result: JobResult) -> None:
     if result.branch:
         remark(f"Your checkout is unchanged. To take the work, run: git merge {result.branch}")
     if result.left_out:
-        remark("Git leaves these out, so no merge brings them. They stay in that folder until `devspace clean`:")
+        remark(
+            "Git does not track these, so a merge will not bring them. They stay in that folder until `devspace clean`:"
+        )
         _list(result.left_out)
 
 

@@ -10,10 +10,14 @@ from devspace.supervisor.api.basics import DevspaceError, printable
 from devspace.supervisor.api.turns import DEFAULT_TIMEOUT, E2E, LockSettings, TurnRequest, config_here, take_turn
 from devspace.tui.cli.arguments import COUNT, FILE_OR_TEXT, Number, command
 
-_EPILOG = "Exit status: the command's own, or 3 if the lock was refused or timed out. `devspace queue` shows the line."
+_EPILOG = (
+    "Exit status: the command's own, or 3 if the lock was refused or timed out. `devspace queue` shows who is waiting."
+)
 _SECONDS = Number("a number of seconds, such as 600", or_zero=True)
 
-_no_wait = click.option("--no-wait", is_flag=True, help="exit 3 at once if anybody holds the lock or waits")
+_no_wait = click.option(
+    "--no-wait", is_flag=True, help="exit 3 at once if the lock is held or anyone is waiting for it"
+)
 _timeout = click.option(
     "--timeout",
     type=_SECONDS,
@@ -37,7 +41,7 @@ def e2e(**options: Any) -> NoReturn:
 
 
 @command(command_line_at=1, epilog=_EPILOG)
-@click.argument("name", metavar="NAME", default="", help="the resource")
+@click.argument("name", metavar="NAME", default="", help="the lock's name, such as database")
 @_no_wait
 @_timeout
 @_max_hold

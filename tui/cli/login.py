@@ -17,7 +17,12 @@ from devspace.tui.cli.output import can_prompt, say
 
 
 @command()
-@click.argument("agent", required=False, shell_complete=complete_agents, help="default: every agent that has homes")
+@click.argument(
+    "agent",
+    required=False,
+    shell_complete=complete_agents,
+    help="the agent to log in to (default: every agent that has `homes`)",
+)
 @click.argument(
     "wanted",
     metavar="[HOME]",
@@ -65,7 +70,10 @@ def _log_in(adapter: Adapter, home: Path, checkout: Path | None) -> bool:
         return False
     with contextlib.closing(lease):
         if not (launch := adapter.login(home)):
-            raise DevspaceError(f"{adapter.name} is a command agent, and has no login that devspace knows.")
+            raise DevspaceError(
+                f"{adapter.name} is a command agent, and has no login that devspace knows.",
+                "Log in with the program itself.",
+            )
         say(f"Starting {adapter.name} in the home {home}. Log in, answer its questions, then quit it.")
         argv = [locate(launch.argv[0], checkout or Path.cwd()), *launch.argv[1:]]
         status = subprocess.run(argv, cwd=checkout, env=with_additions(os.environ, launch.environment)).returncode

@@ -19,21 +19,21 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "demo": ("demo", "run a sample sprint; needs no account"),
         "init": ("init", "write devspace.toml for this project"),
         "doctor": ("doctor", "check the set-up and say how to fix it"),
-        "login": ("login", "log in to an agent's separate homes"),
+        "login": ("login", "log in to each of an agent's homes (separate logins)"),
         "completion": ("completion", "print shell completion for bash, zsh or fish"),
     },
     "sprints": {
         "plan": ("plan", "split a goal into a ledger of tasks"),
         "tasks": ("tasks", "validate a ledger and list its tasks"),
-        "run": ("run", "work on a ledger until nothing more can move"),
+        "run": ("run", "run a ledger's tasks until each has ended or needs you"),
         "watch": ("watch", "work on labelled GitHub issues as they arrive"),
-        "report": ("report", "a sprint's results, open points and spend"),
-        "ship": ("decisions", "land a sprint in the branch that it came from"),
+        "report": ("report", "show a sprint's results, open points and spend"),
+        "ship": ("decisions", "merge a sprint into the branch that it started from"),
         "abandon": ("undo", "save a sprint's work to refs, then remove it"),
         "stop": ("decisions", "pause every worker and end the supervisor"),
-        "clean": ("decisions", "delete what is kept for ended tasks"),
+        "clean": ("decisions", "delete the files left over from ended tasks"),
     },
-    "looking": {
+    "monitoring": {
         "status": ("status", "show every task's state"),
         "spend": ("spend", "show tokens and cost, and what drives them"),
         "log": ("status", "show what has happened"),
@@ -41,23 +41,23 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "one worker": {
         "spawn": ("workers", "start a worker on a task given as text, or on an issue"),
-        "attach": ("workers", "enter a worker's pane; Ctrl-q comes back"),
+        "attach": ("workers", "open a worker's terminal; Ctrl-q leaves it"),
         "send": ("workers", "send a worker a message"),
         "kill": ("workers", "save a worker's work and end it"),
         "retry": ("workers", "start a task afresh"),
-        "resume": ("workers", "continue a paused task, granting more at a cap"),
+        "resume": ("workers", "continue a paused task, and raise a cap that it reached"),
         "restore": ("workers", "bring a removed worker's work back"),
-        "revert": ("undo", "take a landed task out again, through the gate"),
-        "allow": ("workers", "widen a task's `files:` and let it go on"),
+        "revert": ("undo", "undo a landed task, if the check passes without it"),
+        "allow": ("workers", "add paths to a task's `files:` and let it continue"),
         "approve": ("decisions", "approve an external task or a diff"),
         "reject": ("decisions", "refuse an external task, or send a diff back"),
     },
     "inside a worker": {
         "done": ("inside", "submit the work"),
         "blocked": ("inside", "ask a person for help"),
-        "sync": ("inside", "merge the target branch in"),
+        "sync": ("inside", "merge the target branch into this worktree"),
     },
-    "taking turns": {
+    "queues and locks": {
         "e2e": ("lock", "run an end-to-end test when the machine is free"),
         "lock": ("lock", "run a command when a named resource is free"),
     },
@@ -111,14 +111,14 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="devspace-agents", message="devspace %(version)s")
 @click.pass_context
 def devspace(ctx: click.Context) -> int | None:
-    """Supervise parallel coding agents. With no command: the screen."""
+    """Supervise parallel coding agents. With no command, it opens the screen."""
     name = ctx.invoked_subcommand
     if name not in _PASS_THROUGH:
         for variable in _GIT_LOCATION + (() if name == "slack" else _CHAT_SECRETS):
             os.environ.pop(variable, None)
     if name not in _IN_A_SANDBOX and own_sandbox():
         hint = f"It can run: {', '.join(_IN_A_SANDBOX)}. To ask a person, run: devspace blocked REASON"
-        raise DevspaceError(f"A confined worker cannot reach the supervisor for `{name or 'devspace'}`.", hint)
+        raise DevspaceError(f"A worker in the sandbox cannot run `{name or 'devspace'}`.", hint)
     if name:
         return None
     from devspace.supervisor.api.client import Client
@@ -163,7 +163,7 @@ def main() -> int:
     except DevspaceError as error:
         return _complain(str(error), error.status)
     except sqlite3.DatabaseError as error:
-        hint = "If it is damaged, `devspace run LEDGER` sets it aside and rebuilds it from git and the ledger."
+        hint = "If it is damaged, `devspace run LEDGER` keeps a copy and rebuilds it from git and the ledger."
         return _complain(f"The store cannot be used: {error}.\n{hint}", Exit.FAILED)
     except KeyboardInterrupt:
         return 130

@@ -34,7 +34,7 @@ def with_progress(client: Client, request: Callable[[], str]) -> str:
     try:
         return request()
     except KeyboardInterrupt:
-        remark("The gate goes on with it. To see how it ends, run: devspace log\nTo stop it, run: devspace stop")
+        remark("The gate keeps working on it. To see how it ends, run: devspace log\nTo stop it, run: devspace stop")
         raise
     finally:
         with printing:
@@ -43,6 +43,6 @@ def with_progress(client: Client, request: Callable[[], str]) -> str:
 
 def _describe(gate: GateStatus) -> str:
     if gate.batch or gate.step == "idle":
-        return f"waiting for the gate, which has {', '.join(gate.batch)}" if gate.batch else ""
+        return f"waiting for the gate, which is checking {', '.join(gate.batch)}" if gate.batch else ""
     step = f"checking with `{gate.check}`" if gate.step == "checking" else gate.step
     return f"{gate.sprint}: {step}"

@@ -88,7 +88,7 @@ def _hold_json(hold: Hold) -> dict[str, object]:
 def _hold_row(hold: Hold) -> tuple[object, ...]:
     who = hold.who
     if hold.died:
-        until = f"died by {_clock(hold.until)}" if hold.until else "died since"
+        until = f"died by {_clock(hold.until)}" if hold.until else "died, time unknown"
     else:
         until = _clock(hold.until) if hold.until else "now"
     command = f"(outside the queue) {who.command}" if hold.outside else who.command

@@ -90,14 +90,14 @@ class Progress:
                     return
             if self._show_news():
                 return
-            say("The supervisor died. Starting another, which carries on.")
+            say("The supervisor died. Starting a new one, which continues the sprint.")
             restarts = restarts + 1 if shown == self.shown else 0
             time.sleep(0.1 * restarts)
         raise DevspaceError("The supervisor keeps dying.", f"See {self.repo.state_dir / 'supervisor.log'}", Exit.FAILED)
 
     def is_over(self, db: sqlite3.Connection) -> bool:
         if (sprint := read_sprint(db, self.sprint)) is None:
-            raise sqlite3.DatabaseError(f"{self.sprint} has gone from it")
+            raise sqlite3.DatabaseError(f"{self.sprint} is no longer in it")
         return sprint.settled or bool(read_note(db, "stopped"))
 
     def _show_news(self) -> bool:

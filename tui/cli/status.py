@@ -66,7 +66,7 @@ def _print_tasks(overview: Overview) -> None:
     lines = [f"Gate: {gate.step if overview.supervisor else 'idle'}; check: {gate.check}. {gate.last}".strip()]
     if not overview.supervisor and any(task.state in (State.RUNNING, State.LANDING) for task in overview.tasks):
         lines.append(
-            "The supervisor is not running, so agents are held. To carry on, run `devspace` or `devspace run`."
+            "The supervisor is not running, so agents are waiting. To carry on, run `devspace` or `devspace run`."
         )
     lines += _github_lines(overview) + overview.notices + next_steps(overview.tasks) + _ready_to_ship(overview)
     say("\n" + "\n".join(lines))
@@ -79,9 +79,9 @@ def _github_lines(overview: Overview) -> list[str]:
     lines = [f"Pull request of {pull_request_line(one)}" for one, pull in pulls if not pull.tidied or one in ended]
     if watch := overview.watch:
         lines.append(watch_text(overview))
-        lines += [f"{name} is not taken: {why}" for name, why in list(watch.passed_over.items())[:_MOST_STEPS]]
+        lines += [f"{name} is skipped: {why}" for name, why in list(watch.passed_over.items())[:_MOST_STEPS]]
     if not overview.supervisor and (watch or any(pull.is_followed for _, pull in pulls)):
-        lines.append("The supervisor is not running, so GitHub is not being asked. To carry on, run: devspace")
+        lines.append("The supervisor is not running, so GitHub is not being polled. To carry on, run: devspace")
     return lines
 
 

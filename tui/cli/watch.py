@@ -21,11 +21,11 @@ class _WhileWatching(Progress):
         return read_record(db, Watch) is None
 
 
-@command(epilog="Ctrl-C stops taking issues. Those that were taken go on.")
-@agent_option(help="instead of the configured agent")
-@click.option("--model", metavar="MODEL", help="instead of the agent's own model")
+@command(epilog="Ctrl-C stops watching. Work on issues that have already started continues.")
+@agent_option(help="use this agent instead of the configured one")
+@click.option("--model", metavar="MODEL", help="use this model instead of the agent's default")
 @click.option("--detach", is_flag=True, help="start watching and return")
-@click.option("--stop", is_flag=True, help="take no more issues")
+@click.option("--stop", is_flag=True, help="stop watching, and start no more issues")
 def watch(agent: str | None, model: str | None, detach: bool, stop: bool) -> Exit:
     client = Client(repo := Repo.find())
     if stop:

@@ -49,8 +49,8 @@ def client_for(task: str) -> Client:
 @command()
 @text_argument("TEXT", "the task", required=False)
 @click.option("--issue", metavar="NUMBER", type=_ISSUE, help="work on this GitHub issue, and open its pull request")
-@agent_option(help="instead of the configured agent")
-@click.option("--model", metavar="MODEL", help="instead of the agent's own model")
+@agent_option(help="use this agent instead of the configured one")
+@click.option("--model", metavar="MODEL", help="use this model instead of the agent's default")
 @click.option("--sprint", metavar="NAME", type=PLAN, help="add it to this sprint, by its name or its ledger")
 def spawn(words: tuple[str, ...], issue: int | None, agent: str | None, model: str | None, sprint: str | None) -> None:
     from devspace.supervisor.api.agents import adapter_for, require_installed
@@ -90,7 +90,7 @@ def attach(task: str) -> None:
     repo = Repo.find()
     found = find_task(repo, task)
     if not found.worker:
-        raise DevspaceError(f"{found.id} is {found.state}, and has not started.")
+        raise DevspaceError(f"{found.id} is {found.state}, and has not started.", "To see why, run: devspace status")
     if found.worker.run.live:
         # Without a supervisor, the agent would stand still at its next hook.
         Client(repo).connect_pid()
@@ -105,7 +105,12 @@ def send(task: str, words: tuple[str, ...]) -> None:
 
 
 @command()
-@click.argument("task", metavar="ID", shell_complete=complete_tasks_and_jobs, help="T-101, SPRINT/T-101, or a job")
+@click.argument(
+    "task",
+    metavar="ID",
+    shell_complete=complete_tasks_and_jobs,
+    help="a task's id, such as T-101 or SPRINT/T-101, or a job's name",
+)
 def kill(task: str) -> None:
     client = Client(Repo.find())
     say((client if client.jobs_called(task) else client_for(task)).kill(task))
@@ -113,14 +118,14 @@ def kill(task: str) -> None:
 
 @command()
 @task_argument(required=False)
-@click.option("--failed", is_flag=True, help="every failed task; of one sprint if ID names a sprint")
+@click.option("--failed", is_flag=True, help="retry every failed task, or those of one sprint if ID names it")
 def retry(task: str | None, failed: bool) -> None:
     if failed:
         say(Client(Repo.find()).retry_failed(task and sprint_name(task)))
     elif task:
         say(client_for(task).retry(task))
     else:
-        raise DevspaceError("Which task?", "Run `devspace retry ID`, or `devspace retry --failed`.")
+        raise DevspaceError("No task was named.", "Run `devspace retry ID`, or `devspace retry --failed`.")
 
 
 @command()
@@ -143,7 +148,7 @@ def restore(task: str) -> None:
     "paths",
     metavar="[PATH]...",
     nargs=-1,
-    help="from the repository's root, as in `files:`; default: those that it was refused",
+    help="paths from the repository's root, as in `files:` (default: those that were refused)",
 )
 def allow(task: str, paths: tuple[str, ...]) -> None:
     say(client_for(task).allow(task, paths))

@@ -200,7 +200,7 @@ class DevspaceApp(App[str], inherit_bindings=False):
                 except _EXPECTED as error:
                     problem = error
         except SuspendNotSupported:
-            raise DevspaceError("This needs a terminal of its own.") from None
+            raise DevspaceError("The screen cannot be suspended here. Run this from a terminal instead.") from None
         if problem:
             raise problem
 

@@ -77,7 +77,9 @@ class Dispatcher:
             self.state.finish(request)
         else:
             # Its button is gone, so there must be a way to press it again.
-            self._conclude(request, Reply(["That was not done, as `stop` came first."], [again(request, "Do it")]), "")
+            self._conclude(
+                request, Reply(["That request was cancelled by `stop` before it began."], [again(request, "Do it")]), ""
+            )
 
     def _work(self, running: _Running) -> None:
         request, began = running.request, time.monotonic()

@@ -76,7 +76,7 @@ def _commands(scripts: list[tuple[str, str]], wanted: str) -> Iterator[Words]:
 
 def _doubts(file: str, job: dict[str, Any], before: tuple[Words, ...]) -> Iterator[str]:
     if services := [*table(job, "services"), *texts(job.get("services"))]:
-        yield f"{file} starts {', '.join(map(str, services))} for the tests. Nothing here does: have them running."
+        yield f"{file} starts {', '.join(map(str, services))} for the tests. devspace does not, so start them yourself."
     for line in map(" ".join, before):
         if _PROVISION.search(line):
             yield f"{file} runs `{line.replace(_UNKNOWN, '...')}` before the tests. If they need that, do it yourself."

@@ -147,7 +147,7 @@ def propose(project: Project) -> Proposal:
         doubts.append(f"{project.path('package.json')} has no test script that ends by itself.")
     for one in (package, *(workspace.members if package is workspace.top else ())):
         if runner := re.search(r"playwright test|cypress run", one.scripts.get(one.test_script(), "")):
-            doubts.append(f"`{runner[0]}` needs a browser, and maybe a server. Nothing here provides those.")
+            doubts.append(f"`{runner[0]}` needs a browser, and maybe a server. devspace does not provide those.")
     return Proposal(run_in(to_top, workspace.install()), _setup(package, workspace, job), check, doubts=tuple(doubts))
 
 

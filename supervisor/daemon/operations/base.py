@@ -51,7 +51,7 @@ class Operations:
     def _sprint(self, name: str) -> Sprint:
         """A sprint, or a spawned task's own."""
         if (sprint := self.store.find_sprint(name)).abandoned:
-            raise DevspaceError(f"{name} was abandoned.", "To begin it anew, run its ledger, or spawn it again.")
+            raise DevspaceError(f"{name} was abandoned.", "To start it again, run its ledger, or spawn it again.")
         return sprint
 
     def _task(self, name: str, action: Action | None = None) -> Task:

@@ -54,8 +54,10 @@ class IssueOperations(TaskOperations):
         if not read_record(self.store.db, Watch):
             return "No issues are being watched."
         self.store.save_record(Watch, None)
-        going = " Those that were taken go on; to pause them, run: devspace stop" * bool(under_way(self.store))
-        return f"No more issues are taken.{going}"
+        going = " Work that has already started continues; to pause it, run: devspace stop" * bool(
+            under_way(self.store)
+        )
+        return f"Stopped watching issues.{going}"
 
     async def _tracker(self, agent: str | None) -> tuple[Config, Tracker]:
         def examine() -> tuple[Config, Tracker]:
@@ -67,5 +69,5 @@ class IssueOperations(TaskOperations):
     def _require_not_under_way(self, tracker: Tracker, number: int) -> None:
         for sprint, issue in under_way(self.store):
             if issue.key == issue_key(tracker, number):
-                hint = f"To see how it stands, run: devspace report {sprint.name}"
+                hint = f"To see its progress, run: devspace report {sprint.name}"
                 raise DevspaceError(f"The issue #{number} has a task already: {sprint.name}.", hint)

@@ -76,7 +76,7 @@ class TaskOperations(Operations):
             hint = f"For more work on it, run: devspace send {sprint} TEXT"
             raise DevspaceError(f"{sprint} is a spawned task, not a sprint.", hint)
         if found.abandoned:
-            raise DevspaceError(f"{found.name} was abandoned.", "To begin it anew, run its ledger again.")
+            raise DevspaceError(f"{found.name} was abandoned.", "To start it again, run its ledger again.")
         config, repo = self.ctx.config(found.name), self.ctx.repo_of(found.name)
         await self.ctx.in_thread(lambda: _require_startable(repo, config, agent, environment))
         at_rest = not any(task.worker for task in self.store.unfinished(found.name))
@@ -150,7 +150,7 @@ class TaskOperations(Operations):
         found = self._task(task, Action.APPROVE)
         digest = found.digest(self.store.sprints[found.sprint])
         if seen and seen != digest:
-            raise DevspaceError(f"{found.id} has changed since you looked at it.", "Look again, then approve.")
+            raise DevspaceError(f"{found.id} has changed since you looked at it.", "Review it again, then approve it.")
         if isinstance(found.status, InReview):
             self._wake(found)
             transitions.pass_review(self.store, found, f"approved at {short(digest)}")
@@ -252,7 +252,7 @@ class TaskOperations(Operations):
                 found.worker.setbacks = Setbacks()
             self._carry_on(found)
         self._wake(found)
-        what = "is back in line at the gate" if held_up else f"carries on{_once_approved(found)}"
+        what = "is queued at the gate again" if held_up else f"carries on{_once_approved(found)}"
         return f"{found.id} {what}. {granted}".strip()
 
     async def restore(self, task: str) -> str:

@@ -61,7 +61,7 @@ class UndoOperations(Operations):
         try:
             said += await abandonment.clear_remote()
         except Obstacle as obstacle:
-            said.append(f"What {remote} has of it stays, and a new run would go on from that. {obstacle.message}")
+            said.append(f"Its copy on {remote} stays, and a new run would continue from that. {obstacle.message}")
             again = f"To delete it there, run this again: devspace abandon {shlex.quote(name)}"
             raise Obstacle("\n".join(said), f"{obstacle.hint}\n{again}".lstrip()) from None
         pushed = f"refs/remotes/{remote}/{found.target}"

@@ -13,7 +13,7 @@ def judge(candidate: Candidate) -> Refusal | ForReview | None:
     submission, changed = candidate.submission, list(candidate.changed)
     if candidate.brought_in or (changed and not _is_by_product(candidate)):
         return None
-    what = f"changed nothing but {listing(changed)}, where no version moved" if changed else "changed nothing"
+    what = f"changed nothing but {listing(changed)}, in which no version changed" if changed else "changed nothing"
     category = (candidate.spec.category or "").casefold()
     if submission.no_change:
         candidate.note(STAGE, f"{what}: {submission.no_change}", Flag.NO_CHANGE)

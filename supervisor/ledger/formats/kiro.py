@@ -29,7 +29,7 @@ def _read(source: Source) -> Plan:
     plan = read_numbered(source.outline)
     for entry in plan.entries:
         if re.match(r"(?i)\W*(?:final )?checkpoint", entry.title):
-            entry.details = paragraphs(entry.details, f"Run all the tests, and mend what fails. {NOTHING_TO_CHANGE}")
+            entry.details = paragraphs(entry.details, f"Run all the tests, and fix what fails. {NOTHING_TO_CHANGE}")
     listed = _listed_waves(source, plan.entries)
     join_failing_tests(plan)
     waves: dict[tuple[int, int], list[Entry]] = defaultdict(list)

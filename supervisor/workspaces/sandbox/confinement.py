@@ -97,7 +97,7 @@ def require_ready(from_github: bool = False) -> None:
         bubblewrap.require_working()
     elif from_github:
         # A CLI's own sandbox lets it read gh's login, and holds neither a check nor a command agent.
-        hint = 'To work on it unconfined, set mode = "off" under [sandbox].'
+        hint = 'To work on it without one, set mode = "off" under [sandbox].'
         raise DevspaceError("Text from GitHub needs the sandbox, which only Linux has.", hint)
 
 

@@ -15,7 +15,7 @@ from devspace.supervisor.workspaces.outside_git import gitlinks
 from devspace.supervisor.workspaces.sandbox.confinement import Access
 
 _FOLDERS = (".devspace", ".claude", ".codex", ".gemini")
-_STAND_IN = "devspace keeps this name from a confined job, and removes the file when that ends."
+_STAND_IN = "devspace keeps this name from a sandboxed job, and removes the file when that ends."
 _COMMENT = f"# {_STAND_IN}\n"
 _FILES = {CONFIG_FILE: _COMMENT, ".mcp.json": f'{{"$comment": "{_STAND_IN}", "mcpServers": {{}}}}\n'}
 _NAMES = {*_FOLDERS, *_FILES, ".git", ".husky"}

@@ -154,4 +154,4 @@ def test_without_bubblewrap_doctor_says_what_is_left_open(project, monkeypatch):
     project.shell_agent("touch work")
     project.configure(sandbox={"mode": "on"})
     (found,) = (one for one in examine(project.root) if one.text.startswith("sandbox"))
-    assert found.level == "warning" and "check and verify are not confined" in found.text
+    assert found.level == "warning" and "check and verify are not sandboxed" in found.text

@@ -128,4 +128,4 @@ def test_a_hook_that_refuses_the_subject_is_found_with_the_line_to_add(project):
     said = tried(project, expect=2)
     assert "problem: The project's commit-msg hook refused 'T-1: " in said and 'message = "$type: $summary"' in said
     project.configure(gate={"check": "python3 test_app.py", "message": "$type: $summary"})
-    assert "ok: the commit-msg hook takes" in tried(project)
+    assert "ok: the commit-msg hook accepts" in tried(project)

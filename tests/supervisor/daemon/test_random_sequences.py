@@ -144,7 +144,7 @@ class Sequence:
         assert self.frozen in (None, self.progress()), "a paused sprint moved"
         external = Counter((name, wording) for name, _, wording in self.starts() if name.startswith("X-1"))
         assert external <= self.approvals, "an external task ran without an approval of its text"
-        assert not [entry.text for entry in self.project.overview().recent if "held up" in entry.text]
+        assert not [entry.text for entry in self.project.overview().recent if "keeps retrying" in entry.text]
         assert "Traceback" not in self.project.daemon_log()
 
     def finish(self):

@@ -45,5 +45,5 @@ def test_ship_checks_from_clean_and_clean_frees_what_was_kept(project, sandbox):
     project.devspace("run", ledger := project.ledger("- [ ] T-1 One\n- [ ] T-2 Two | depends: T-1\n"))
     assert (sandbox.path / "installs").read_text() == "\n"
     assert "would fail the check" in project.devspace("ship", ledger, expect=1).stderr
-    assert "keep workspaces warm" in project.devspace("clean", "--yes").stdout
-    assert "keep workspaces warm" not in project.devspace("clean", "--dry-run").stdout
+    assert "speed up new workspaces" in project.devspace("clean", "--yes").stdout
+    assert "speed up new workspaces" not in project.devspace("clean", "--dry-run").stdout

@@ -36,7 +36,7 @@ def test_the_branch_goes_with_the_last_shipment_and_comes_back_for_a_revert(proj
         assert looks(project) == ("main", "") and team.states() == ["Landed", "Landed"]
         assert "Shipped into main" in standing(build_report(project.repo, "s"))
 
-        assert "main has its work until" in team.ask(team.undo, "revert", "T-1")
+        assert "main still has the task's work until" in team.ask(team.undo, "revert", "T-1")
         team.ship()
         assert looks(project) == ("main", "") and team.files("main") == {"b", "mine"}
         assert team.states() == ["Reverted", "Landed"] and "[ ] [T-1]" in team.ledger.read_text()

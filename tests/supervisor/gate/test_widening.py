@@ -64,7 +64,7 @@ def test_allow_lands_a_failed_tasks_work_without_its_agent(project, ending):
     project.shell_agent(STRAYS + ending)
     project.configure(gate={"attempts": 1})
     ledger = project.ledger(LEDGER)
-    assert "allow (widen its scope)" in project.devspace("run", ledger, expect=1).stdout
+    assert "allow (allow more files)" in project.devspace("run", ledger, expect=1).stdout
     assert "leaves its folder" in project.devspace("allow", "T-1", "../lib", expect=2).stderr
     assert "lib/b" in project.devspace("allow", "T-1", *["./lib/b"] * (not ending)).stdout
     project.devspace("run", ledger)

@@ -172,8 +172,8 @@ def test_one_outage_is_one_notice(github, shop, project):
         supervisor.ask.watch(None, None)
         github.token = "another"
         supervisor.look(), supervisor.look()
-        reason = supervisor.store.notices()["issues"].removeprefix("Issues wait: ")
-        supervisor.store.set_notice("pull requests", f"Pull requests wait: {reason}")
+        reason = supervisor.store.notices()["issues"].removeprefix("Issues are waiting: ")
+        supervisor.store.set_notice("pull requests", f"Pull requests are waiting: {reason}")
         supervisor.look()
         assert list(supervisor.store.notices()) == ["pull requests"]
 

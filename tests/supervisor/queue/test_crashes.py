@@ -87,7 +87,7 @@ def test_a_frozen_waiter_is_dropped_and_rejoins_at_the_back(desk):
     desk.wait_for("start c")
     desk.wait_in_line("d")
     frozen.send_signal(signal.SIGCONT)
-    desk.hear("b", "joins at the back")
+    desk.hear("b", "is now last in the queue")
     desk.finish("c", "d")
     assert frozen.wait() == 0
     assert desk.events == in_turn(*"acdb")
@@ -100,7 +100,7 @@ def test_no_wait_is_refused_when_the_lock_is_free_but_somebody_waits(desk):
     waiter.send_signal(signal.SIGSTOP)
     desk.finish("a")
     holder.wait()
-    assert "first is `step b`" in desk.refused().stderr
+    assert "first in the queue is `step b`" in desk.refused().stderr
 
 
 def test_one_frozen_in_the_middle_of_joining_blocks_nobody_for_long(desk):

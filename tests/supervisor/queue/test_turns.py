@@ -15,7 +15,7 @@ from tests.support.waiting import until
 def test_turns_go_in_order_of_arrival_and_are_shown_and_logged(desk):
     first = desk.hold("a")
     waiters = [desk.wait_in_line(name) for name in "bcd"]
-    assert f"place 3 in line: held by `step a` (pid {first.pid}," in desk.said("d")
+    assert f"place 3 in the queue: held by `step a` (pid {first.pid}," in desk.said("d")
     e2e, db = json.loads(desk.run("queue", "--json").stdout)
     assert (e2e["name"], e2e["holder"], e2e["waiting"]) == ("e2e", None, [])
     assert (db["name"], db["holder"]["pid"], db["holder"]["command"]) == ("db", first.pid, "step a")

@@ -152,4 +152,4 @@ def test_a_folder_that_cannot_be_removed_is_set_aside(project):
         checks.require_green()
     aside = project.repo.data_dir / "set-aside"
     assert [path.name for path in aside.glob("*/*")] == ["foreign"]
-    assert f"set aside in {aside}" in folders.set_aside_note(project.repo)
+    assert f"moved to {aside}" in folders.set_aside_note(project.repo)

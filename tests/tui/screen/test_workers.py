@@ -174,7 +174,7 @@ def test_the_palette_retries_cleans_and_examines(project, screen):
     terminal.see("Killed A-1")
     folder = Path(project.task("A-1").worker.folder)
     terminal.command("clean")
-    terminal.see("for good?", "A-1", without=["Reading"])
+    terminal.see("permanently?", "A-1", without=["Reading"])
     assert folder.exists()
     terminal.press("y")
     until(lambda: not folder.exists(), terminal.text)

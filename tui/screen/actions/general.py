@@ -39,7 +39,7 @@ class GeneralActions(Actions):
         saves = self.client.old_saves()
 
         def read(width: int) -> Page:
-            text = self.client.clean(False) or "Nothing is kept, so there is nothing to delete."
+            text = self.client.clean(False) or "There is nothing to clean."
             old = ["", "These saved refs are old. Each may be the only copy of some work:", *map(str, saves)]
             return Page(prose("\n".join([text, *old * bool(saves)]), width))
 
@@ -49,7 +49,7 @@ class GeneralActions(Actions):
 
         # Not Enter: this cannot be undone.
         with_saves = [Choice(("s",), "delete the old saved refs too", "saves")] * bool(saves)
-        dialog = Dialog("Delete what is kept, for good?", read, [Choice(("y",), "delete", "yes"), *with_saves, CANCEL])
+        dialog = Dialog("Delete these permanently?", read, [Choice(("y",), "delete", "yes"), *with_saves, CANCEL])
         await self.app.ask(dialog, lambda answer: self.app.work("Deleting", partial(delete, answer)))
 
     def suspend(self) -> None:

@@ -25,8 +25,8 @@ class IssueActions(Actions):
 
     async def watch(self) -> None:
         if self.board.overview.watch:
-            body = "Those that were taken go on."
-            await self.confirm("Stop taking issues?", body, "stop", "Stopping", self.client.stop_watching)
+            body = "Work on issues that have already started continues."
+            await self.confirm("Stop watching issues?", body, "stop", "Stopping", self.client.stop_watching)
             return
         settings = self.board.config.github
         body = f"Each becomes a task and a pull request. They may spend {dollars(settings.daily_usd)} in any 24 hours."

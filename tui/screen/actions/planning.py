@@ -31,8 +31,8 @@ class PlanningActions(Actions):
     async def plan(self) -> None:
         if self.running:
             cancel = self.running[1]
-            choices = [Choice(("x",), "cancel it", "cancel"), Choice(("escape", "enter"), "let it go on", None)]
-            await self.app.ask(Dialog("The planner is at work", self.goal, choices), lambda _: cancel.set())
+            choices = [Choice(("x",), "cancel it", "cancel"), Choice(("escape", "enter"), "let it continue", None)]
+            await self.app.ask(Dialog("The planner is still running", self.goal, choices), lambda _: cancel.set())
         elif self.draft:
             await self._review(self.draft)
         else:

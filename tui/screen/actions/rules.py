@@ -71,9 +71,9 @@ def why_not(name: str, item: Item | None, board: Board, keymap: Keymap) -> str:
     if name == "retry_failed" and not board.states[sprint.group][State.FAILED]:
         return f"No task of {sprint.group} has failed."
     if name == "add_task" and sprint.is_spawned:
-        return f"{item.id} stands alone. {key('spawn')} spawns another, and {key('message')} asks it for more."
+        return f"{item.id} is not in a sprint. {key('spawn')} spawns another, and {key('message')} asks it for more."
     if name == "edit_ledger" and not sprint.ledger:
         return "Spawned tasks have no ledger."
     if name == "fewer_workers" and board.workers(sprint) <= 1:
-        return f"One worker is the fewest. {key('start')} pauses the sprint."
+        return f"A sprint needs at least one worker. {key('start')} pauses the sprint."
     return ""

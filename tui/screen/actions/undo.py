@@ -31,7 +31,9 @@ class UndoActions(Actions):
         def job() -> str:
             said = self.client.abandon(name)
             kept = self.client.kept_files(name)
-            return "\n".join([said, *["Files that no ref can hold stay until you clean:"] * bool(kept), *kept])
+            return "\n".join(
+                [said, *["Files that cannot be saved in git stay until you run `clean`:"] * bool(kept), *kept]
+            )
 
         async def done(said: str) -> None:
             self.dashboard.say(f"Abandoned {name}.")

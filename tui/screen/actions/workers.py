@@ -38,7 +38,7 @@ class WorkerActions(Actions):
 
         config, chosen = self.board.config, self.dashboard.selected
         ready = chosen if isinstance(chosen, Task) and Action.START in available_actions(chosen) else None
-        body = f"It gets its own branch, cut from your current one{f', and uses {model}' if model else ''}."
+        body = f"It gets its own branch, made from your current one{f', and uses {model}' if model else ''}."
         body += f"\nOr leave this empty to start {ready.id} now: {clip(ready.spec.title, 60)}" if ready else ""
         agents = list(dict.fromkeys([config.agent, *agent_names(config)]))
         dialog = Compose("Spawn a worker: what should it do?", body, "spawn", self._draft("spawn"), agents)
@@ -81,7 +81,11 @@ class WorkerActions(Actions):
 
     async def message(self) -> None:
         task = self.task
-        body = task.reason if task.cause == Cause.QUESTION else "It arrives once, and never answers a dialog."
+        body = (
+            task.reason
+            if task.cause == Cause.QUESTION
+            else "If the worker has a dialog open, the message waits until you answer that."
+        )
         if task.state is State.LANDED:
             body = "It has landed, so this starts a follow-up that sees its work."
 
@@ -182,9 +186,7 @@ class WorkerActions(Actions):
     async def resume(self) -> None:
         task = self.task
         if Action.GRANT in available_actions(task).suggested:
-            body = (
-                f"{task.reason}\nType dollars, such as 5, or turns, such as 50 turns. Empty grants one more allowance."
-            )
+            body = f"{task.reason}\nType dollars (5) or turns (50 turns), or nothing to grant its full budget again."
             await self.ask_text(f"Grant {task.id} more?", body, "resume", partial(self._grant, task), lines=False)
         else:
             self.app.work(f"Resuming {task.id}", partial(self.client.resume, task.key))

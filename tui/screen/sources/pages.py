@@ -175,7 +175,7 @@ def _check(repo: Repo, task: Task, board: Board, width: int) -> Page:
     if not (check := board.check(board.sprint_of(task))):
         return _note("No check is set, so work lands unchecked. Set gate.check in devspace.toml.", width)
     if task.state == State.LANDED:
-        return _note("It has landed. Output is kept only while a task is refused.", width)
+        return _note("It has landed. The check's output is kept only for work that was refused.", width)
     return _note(f"No output yet. The gate runs `{check}` once the work is submitted.", width)
 
 

@@ -82,7 +82,7 @@ def notices(banners: list[str], trouble: str, board: Board, keymap: Keymap, widt
         start, resume = keymap.label("start"), keymap.label("resume")
         standing.insert(0, f"The supervisor was stopped. {start} carries on with a sprint, {resume} with one task.")
     if task := board.unfunded:
-        standing.append(f"No task starts: {task.reason}. {keymap.label('resume')} on {task.id} grants more.")
+        standing.append(f"No task can start: {task.reason}. {keymap.label('resume')} on {task.id} grants more.")
     lines = [part for text in standing if text for part in prose(clip(f"! {text}", 2 * width - 12), width, "warn")]
     if len(lines) > 4:
         lines[3:] = [line((f"! There is more in the log: {keymap.label('log')}", "warn"))]

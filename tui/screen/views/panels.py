@@ -63,7 +63,7 @@ def lock_holder(locks: Locks, width: int, height: int, now: float) -> list[Text]
     lines = []
     spacious = 2 * len(held) < height
     for entry, name, is_outside in held:
-        who = line(("! outside run", "urgent")) if is_outside else line(("● ", "accent"), _who(entry, width))
+        who = line(("! not queued", "urgent")) if is_outside else line(("● ", "accent"), _who(entry, width))
         what = f"pid {entry.pid} {entry.command}" if is_outside else _what(entry, name)
         since = line(duration(now - entry.since))
         if spacious:

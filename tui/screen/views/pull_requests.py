@@ -19,7 +19,7 @@ def github_lines(sprint: Sprint | None, width: int, roomy: bool) -> list[Text]:
     issue, pull = (sprint.issue, sprint.pull_request) if sprint else (None, None)
     lines = prose(clip(f"Issue {issue.url}", width), width, "faint") if issue and roomy else []
     if issue and issue.stopped and pull and pull.state is PullState.OPEN:
-        lines += prose(clip(f"No more is done: {issue.stopped}", width), width, "faint")
+        lines += prose(clip(f"Work has stopped: {issue.stopped}", width), width, "faint")
     if pull:
         words, role = standing_of(pull)
         lines += prose(f"Pull request {words}  {pull.url * roomy}".rstrip(), width, role)

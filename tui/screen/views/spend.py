@@ -32,7 +32,7 @@ def spend_lines(overall: Explanation, board: Board, width: int) -> list[Text]:
             figures = f"{share.kind:<12}{count(share.tokens):>7}{dollars(share.usd):>10}{part:>6.0%}  "
             lines.append(line(figures, meter(part, min(max(width - len(figures), 0), 40), "accent")))
     if overall.unpriced_models:
-        estimate = f"~ marks an estimate, at {ASSUMED_RATE}, which caps count."
+        estimate = f"~ marks an estimate at {ASSUMED_RATE}. It counts toward the caps."
         unpriced = f"! Unpriced: {', '.join(overall.unpriced_models)}. {estimate} Add them to [prices]."
         lines += prose(unpriced, width, "warn")
     for name, spend in board.spend.items():

@@ -81,7 +81,7 @@ def test_keys_signals_and_crashes_reach_the_agent_as_before(project, shared):
 def test_a_worker_speaks_only_as_itself(project, shared):
     project.shell_agent("devspace approve T-2 2>> $OUT/shared/log || true\n" + WAITS)
     project.devspace("run", project.ledger(ONE_TASK + "- [ ] [T-2] More\n"), "--detach")
-    said(shared / "log", "A confined worker cannot reach the supervisor for `approve`", 2)
+    said(shared / "log", "A worker in the sandbox cannot run `approve`", 2)
     one, other = project.task("T-1"), project.task("T-2")
     folder = one.worker.files
     assert [task["confined"] for task in project.json("status")["tasks"]] == [True, True]
