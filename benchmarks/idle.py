@@ -4,7 +4,8 @@ Command agents sleep after one edit and one turn of a real model, priced from th
 but the agents themselves: the screen, the supervisor, the tmux server, the runner in each pane, bubblewrap and anything
 else that was started.
 
-CPU     Their time, with that of the children they have waited for, over 30 s from 20 s after the last agent started.
+CPU     Their time, with that of the children they have waited for, over 30 s. That begins when every agent has started,
+        and the first looks at their changes are over: 15 s have passed with no git at work.
 memory  The sum of their proportional set sizes (PSS) after that, which divides a shared page among those that map it.
         Any other Python on the machine, this one included, takes a share of the libraries. So a second sum is
         shown, in which our processes bear the whole of each file that they map, even the C library.
@@ -16,13 +17,15 @@ import sys
 import time
 from collections import Counter
 
+import psutil
+
 from benchmarks.screen import Pty, ledger_of, report, scratch_project
 from devspace.supervisor.api.client import Client
 from tests.support.waiting import until
 
 TARGETS = {10: (1, 100), 100: (4, 400)}
 """For each number of workers: percent of a core, and MB."""
-SETTLE, SPAN = 20, 30
+SETTLE, SPAN = 15, 30
 IDLER = """
     printf '{"id": "%s", "model": "claude-sonnet-4-5", "output": 500}\\n' "$DEVSPACE_TASK" >> "$DEVSPACE_USAGE_FILE"
     echo "$DEVSPACE_TASK" | tee "$DEVSPACE_TASK.txt" "$OUT/$DEVSPACE_TASK"
@@ -39,6 +42,13 @@ def our_processes(project, screen, workers):
     assert len(agents) == workers
     assert names.keys() <= {process.pid for process in found}
     return {one: names.get(one.pid, one.name().partition(":")[0]) for one in found if one not in agents}
+
+
+def have_settled(*parents):
+    """Their children take no more time than an occasional capture of a pane does."""
+    before = sum(sum(parent.cpu_times()[2:4]) for parent in parents)
+    time.sleep(SETTLE)
+    return sum(sum(parent.cpu_times()[2:4]) for parent in parents) - before < 0.025
 
 
 def cpu_seconds(processes):
@@ -70,7 +80,7 @@ def measure(workers, confined):
         screen = Pty(project)
         Client(project.repo).run(ledger)
         until(lambda: len(list(project.sandbox.path.glob("T-*"))) == workers, "the workers", timeout=600)
-        time.sleep(SETTLE)
+        until(lambda: have_settled(psutil.Process(screen.process.pid), project.supervisor()), "rest", timeout=600)
         processes = our_processes(project, screen, workers)
         before, began = cpu_seconds(processes), time.monotonic()
         time.sleep(SPAN)
