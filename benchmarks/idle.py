@@ -37,10 +37,11 @@ def our_processes(project, screen, workers):
     """Each with the name of its kind."""
     names = {task.worker.run.pid: "runners" for task in project.overview().tasks}
     names |= {screen.process.pid: "screen", project.supervisor().pid: "supervisor"}
-    found = project.sandbox.processes()
+    marked = project.sandbox.processes()
+    found = {*marked, *(child for pid in names for child in psutil.Process(pid).children(recursive=True))}
     agents = [process for process in found if process.cmdline() == ["sleep", "3600"]]
     assert len(agents) == workers
-    assert names.keys() <= {process.pid for process in found}
+    assert names.keys() <= {process.pid for process in marked}
     return {one: names.get(one.pid, one.name().partition(":")[0]) for one in found if one not in agents}
 
 
