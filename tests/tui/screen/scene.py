@@ -71,7 +71,16 @@ def write_scene(project):
                 usage = Usage(f"{number}-{turn}", "model", when, 300, 900, 90_000, 2000)
                 record(db, Payer("checkout", task.id, task.serial, "worker", "claude"), [usage], _PRICES)
         last = "T-100 landed as 4f2a91c after a 41 s check"
-        gate = GateStatus([], ["checkout/T-103"], "checking", now - 12, last, True, "npm test", "sprint/checkout", 1, 0)
+        gate = GateStatus(
+            batch=["checkout/T-103"],
+            step="checking",
+            step_since=now - 12,
+            last=last,
+            last_ok=True,
+            check="npm test",
+            target="sprint/checkout",
+            ahead=1,
+        )
         store.set_note("gate", asdict(gate))
     holder = Entry(4100, "npx playwright test cart", now - 95, task="T-101")
     waiting = [Entry(4200, "npx playwright test login", now - 40, task="T-103"), Entry(4300, "make e2e", now - 7)]
