@@ -36,7 +36,7 @@ class Issue(Record):
         return issue_key(self.tracker, self.number)
 
 
-class Wanting(StrEnum):
+class WaitReason(StrEnum):
     """What labelled issues wait for before they are taken."""
 
     WORKER = "a worker"
@@ -48,7 +48,7 @@ class Watch(Record):
     tracker: Tracker
     label: str
     daily_usd: float
-    """As of the last look, for showing."""
+    """As of the last poll, for showing."""
     checkout: str
     subfolder: str
     agent: str | None = None
@@ -56,7 +56,7 @@ class Watch(Record):
     passed_over: dict[str, str] = field(default_factory=dict)
     """Why labelled issues get no task, by their names, such as #3."""
     waiting: int = 0
-    wanting: Wanting = Wanting.WORKER
+    wanting: WaitReason = WaitReason.WORKER
 
 
 class Taken(Record):

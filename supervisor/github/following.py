@@ -20,8 +20,8 @@ from devspace.supervisor.gate.target import Branch, Obstacle
 from devspace.supervisor.gate.tidying import put_away
 from devspace.supervisor.github.client import GitHub, Limited, Offline, Unavailable
 from devspace.supervisor.github.feedback import reply_of, send_replies
-from devspace.supervisor.github.looking import MOST_FOLLOW_UPS, Look, Sight, Work, merge_work
 from devspace.supervisor.github.news import News, Quiet
+from devspace.supervisor.github.polling import MOST_FOLLOW_UPS, Poll, PollResult, Work, merge_work
 from devspace.supervisor.github.pull_requests import ConflictingPush, Offering, offering_key
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.secrets import mask
@@ -30,7 +30,7 @@ from devspace.supervisor.workers import spawning
 from devspace.supervisor.workers.context import Context
 
 SOONEST, LATEST = 3.0, 900.0
-"""Seconds between looks at one pull request: the longer it has been quiet, the rarer they are."""
+"""Seconds between polls of one pull request: the longer it has been quiet, the rarer they are."""
 _SURVEY_EVERY = 60.0
 _SETTLED_AFTER = 300.0
 """Once CI has passed and nothing has come after it for so long, the survey shows all that is likely to happen."""
@@ -62,7 +62,7 @@ class PullRequests:
         self.store = ctx.store
         self.gate = gate
         self.report = report
-        self._looks: defaultdict[str, _Timer] = defaultdict(_Timer)
+        self._timers: defaultdict[str, _Timer] = defaultdict(_Timer)
         self._writes: defaultdict[str, _Timer] = defaultdict(_Timer)
         self._survey, self._outage = _Timer(), _Timer()
         self._news = News()
@@ -97,7 +97,7 @@ class PullRequests:
             self.store.save_sprint(sprint)
         if self._seen.get(name) != pull.changed_at:
             self._seen[name] = pull.changed_at
-            self._looks[name].due = min(self._looks[name].due, time.monotonic() + SOONEST)
+            self._timers[name].due = min(self._timers[name].due, time.monotonic() + SOONEST)
         may_write = self._writes[name].is_due
         if pull.state is PullState.OPENING:
             if may_write and not pull.paused:
@@ -112,8 +112,8 @@ class PullRequests:
                 self._reply(sprint, pull, follow_up, task)
             else:
                 self._push(sprint)
-        elif self._looks[name].is_due:
-            self._look(sprint, pull)
+        elif self._timers[name].is_due:
+            self._poll(sprint, pull)
 
     def _github(self, name: str, pull: PullRequest) -> GitHub:
         assert pull.repository
@@ -121,7 +121,7 @@ class PullRequests:
 
     def _look_for_news(self, following: dict[str, PullRequest]) -> None:
         later = time.monotonic() + _SURVEY_EVERY
-        quiet = {name: pull for name, pull in following.items() if pull.number and self._looks[name].due > later}
+        quiet = {name: pull for name, pull in following.items() if pull.number and self._timers[name].due > later}
         if not quiet or not self._survey.is_due or self.ctx.busy("pulls"):
             return
         clients = {pull.repository: self._github(name, pull) for name, pull in quiet.items()}
@@ -136,14 +136,14 @@ class PullRequests:
         def surveyed(names: list[str]) -> None:
             self._reached()
             for name in names:
-                self._looks[name].wait(0)
+                self._timers[name].wait(0)
 
         self._survey.wait(_SURVEY_EVERY)
         self.ctx.background("pulls", survey, surveyed, self._note_outage)
 
-    def _look(self, sprint: Sprint, pull: PullRequest) -> None:
+    def _poll(self, sprint: Sprint, pull: PullRequest) -> None:
         ctx, name = self.ctx, sprint.name
-        look = Look(
+        poll = Poll(
             self._github(name, pull),
             deepcopy(pull),
             Branch(ctx.repo, sprint.target),
@@ -153,43 +153,45 @@ class PullRequests:
             ctx.config(name),
             may_start_work=not (self._is_busy(name, pull) or pull.paused),
         )
-        seen, failed = partial(self._take_in, name, look), partial(self._failed, name, self._looks[name])
-        ctx.background(("pull", name), look.take, seen, failed)
+        seen, failed = partial(self._take_in, name, poll), partial(self._failed, name, self._timers[name])
+        ctx.background(("pull", name), poll.run, seen, failed)
 
     def _is_busy(self, name: str, pull: PullRequest) -> bool:
         return bool(pull.follow_up) or any(task.follows for task in self.store.unfinished(name))
 
-    def _take_in(self, name: str, look: Look, sight: Sight) -> None:
+    def _take_in(self, name: str, poll: Poll, polled: PollResult) -> None:
         self._reached()
         # A person may have shipped or paused it meanwhile.
-        if (pull := self.following.get(name)) != look.known or pull is None or self.store.note("stopped"):
+        if (pull := self.following.get(name)) != poll.known or pull is None or self.store.note("stopped"):
             return
         # Or have begun a follow-up of their own, which need not be confined.
-        if sight.work and self._is_busy(name, pull):
+        if polled.work and self._is_busy(name, pull):
             return
         sprint = self.store.sprints[name]
         with self.store.transaction():
-            self._update(sprint, pull, sight)
+            self._update(sprint, pull, polled)
             if pull.state is PullState.OPEN and not self._is_unpushed(pull):
-                self._set_trouble(sprint, pull, self._start(sprint, pull, sight.work) if sight.work else sight.trouble)
-            if pull != look.known:
+                self._set_trouble(
+                    sprint, pull, self._start(sprint, pull, polled.work) if polled.work else polled.trouble
+                )
+            if pull != poll.known:
                 self.store.save_sprint(sprint)
         if pull.state is not PullState.OPEN:
             self._writes[name].wait(0)
-        elif sight.merge is MergeState.UNKNOWN:
+        elif polled.merge is MergeState.UNKNOWN:
             # Asking is what sets GitHub to work it out.
-            self._looks[name].back_off()
+            self._timers[name].back_off()
         elif (quiet := time.time() - pull.changed_at) > _SETTLED_AFTER and pull.ci is Ci.PASSING:
-            self._looks[name].wait(LATEST)
+            self._timers[name].wait(LATEST)
         else:
-            self._looks[name].wait(min(max(SOONEST, quiet / (20 if pull.ci is Ci.PENDING else 4)), LATEST))
+            self._timers[name].wait(min(max(SOONEST, quiet / (20 if pull.ci is Ci.PENDING else 4)), LATEST))
 
     def _is_unpushed(self, pull: PullRequest) -> bool:
         task = self.store.tasks.get(pull.follow_up.serial) if pull.follow_up else None
         return task is not None and task.state is State.LANDED
 
-    def _update(self, sprint: Sprint, pull: PullRequest, sight: Sight) -> None:
-        found, feedback, was_ready = sight.pull, sight.feedback, pull.is_ready
+    def _update(self, sprint: Sprint, pull: PullRequest, polled: PollResult) -> None:
+        found, feedback, was_ready = polled.pull, polled.feedback, pull.is_ready
         before = (pull.head, pull.ci, pull.review, pull.merge, pull.updated_at)
         pull.move_to(found.head.sha)
         pull.updated_at = found.updated_at
@@ -198,8 +200,8 @@ class PullRequests:
             pull.merge_commit = (found.merged_at and found.merge_commit_sha) or ""
             self._log(sprint, f"{pull.url} was {pull.state}", alert=True)
             return
-        pull.ci, pull.review = sight.ci, feedback.review
-        pull.merge = pull.merge if sight.merge is MergeState.UNKNOWN else sight.merge
+        pull.ci, pull.review = polled.ci, feedback.review
+        pull.merge = pull.merge if polled.merge is MergeState.UNKNOWN else polled.merge
         pull.handled += feedback.passed_over
         if pull.ci is Ci.PASSING:
             pull.ci_attempts = 0
@@ -211,7 +213,7 @@ class PullRequests:
             )
         if before != (pull.head, pull.ci, pull.review, pull.merge, pull.updated_at):
             pull.changed_at = time.time()
-        if pull.is_ready and not (was_ready or sight.work):
+        if pull.is_ready and not (was_ready or polled.work):
             self._log(sprint, f"{pull.url} passes CI and can be merged", alert=True)
 
     def _start(self, sprint: Sprint, pull: PullRequest, work: Work) -> str:
@@ -261,9 +263,9 @@ class PullRequests:
             elif isinstance(outcome, DevspaceError):
                 self._failed(name, timer, outcome)
             elif pull.follow_up and not pull.follow_up.pushed:
-                # It has been merged or closed, as the next look finds.
+                # It has been merged or closed, as the next poll finds.
                 timer.back_off()
-                self._looks[name].wait(0)
+                self._timers[name].wait(0)
             else:
                 self._reached()
                 timer.wait(0)

@@ -72,8 +72,8 @@ def find_tracker(repo: Repo, remote: str, environment: Mapping[str, str]) -> Tra
     return Tracker(Repository(repository.host, *settings.full_name.split("/")), base, settings.default_branch)
 
 
-class Look:
-    """One look at a tracker, in which each person's access is asked about once."""
+class IssueReader:
+    """Reads a tracker for one poll, in which each person's access is asked about once."""
 
     def __init__(self, tracker: Tracker, remote: Remote, environment: Mapping[str, str]) -> None:
         self.tracker = tracker

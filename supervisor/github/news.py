@@ -1,4 +1,4 @@
-"""Which of a repository's quiet pull requests are worth a look, for one conditional request. For any thread."""
+"""Which of a repository's quiet pull requests are worth polling, for one conditional request. For any thread."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class News:
         remote, key = one.base_remote, (one.base_remote.name, base)
         if key not in self._fetched or self._fetched[key][0] != pushed_at:
             self._fetched[key] = (pushed_at, "")
-            # The next push tries again, and so does the pull request's own look, which says what is wrong.
+            # The next push tries again, and so does the pull request's own poll, which says what is wrong.
             with suppress(DevspaceError):
                 self._fetched[key] = (pushed_at, remote.fetch(base))
         pair = (self._fetched[key][1], one.pull.head)

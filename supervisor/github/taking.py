@@ -13,14 +13,14 @@ from typing import TypeVar
 from devspace.supervisor.config.loading import load_config
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.issue import Issue, Taken, Tracker, Wanting, Watch
+from devspace.supervisor.core.issue import Issue, Taken, Tracker, WaitReason, Watch
 from devspace.supervisor.core.pull_request import PullState
 from devspace.supervisor.core.status import Capped, Landed, RateLimited, State, Unfunded
 from devspace.supervisor.core.store import Store, read_record
 from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.gate.shared import Machines
 from devspace.supervisor.github.client import Offline
-from devspace.supervisor.github.issues import Found, Look, Standing, Survey, Verdicts
+from devspace.supervisor.github.issues import Found, IssueReader, Standing, Survey, Verdicts
 from devspace.supervisor.github.pull_requests import request_pull_request
 from devspace.supervisor.spend import backup, caps
 from devspace.supervisor.spend.explain import dollars
@@ -83,7 +83,7 @@ class Issues:
         self.sharing = sharing
         self.busy = False
         """More will happen without a person, so the supervisor stays."""
-        self._looked: dict[str, tuple[float, Hashable]] = {}
+        self._polled: dict[str, tuple[float, Hashable]] = {}
         self._troubles: dict[str, str] = {}
         self._verdicts: tuple[Hashable, Verdicts] = (None, {})
 
@@ -95,8 +95,8 @@ class Issues:
             self.busy |= not sprint.paused and (is_done or bool(issue.waits_for))
             at_rest = bool(sprint.pull_request and not sprint.pull_request.follow_up)
             if self._is_due(sprint.name, (is_done, at_rest), _RARER_AT_REST if at_rest else 1):
-                look = self._look(issue.tracker, sprint.name)
-                self._ask(sprint.name, partial(look.standing, issue), partial(self._heed, sprint.name, is_done))
+                reader = self._reader(issue.tracker, sprint.name)
+                self._ask(sprint.name, partial(reader.standing, issue), partial(self._heed, sprint.name, is_done))
         watched = [
             task for sprint, issue in issues if issue.under_daily_cap for task in self.store.current(sprint.name)
         ]
@@ -104,25 +104,25 @@ class Issues:
         if watch:
             self._survey(watch, issues, watched, awaiting_funds)
         asked = {sprint.name for sprint, _ in issues} | ({WATCH} if watch else set())
-        if self._looked or "issues" in self.store.notices():
-            self._looked = {name: look for name, look in self._looked.items() if name in asked}
+        if self._polled or "issues" in self.store.notices():
+            self._polled = {name: last for name, last in self._polled.items() if name in asked}
             self._troubles = {name: text for name, text in self._troubles.items() if name in asked}
             trouble, shown = next(filter(None, self._troubles.values()), ""), self.store.notices()
             # Pull requests may be waiting for the same reason.
             is_news = trouble and not any(text.endswith(trouble) for topic, text in shown.items() if topic != "issues")
             self.store.set_notice("issues", f"Issues are waiting: {trouble}" if is_news else "")
 
-    def _look(self, tracker: Tracker, name: str) -> Look:
-        return Look(tracker, self.sharing.remote(name, tracker.remote), self.ctx.environment(name))
+    def _reader(self, tracker: Tracker, name: str) -> IssueReader:
+        return IssueReader(tracker, self.sharing.remote(name, tracker.remote), self.ctx.environment(name))
 
     def _is_due(self, name: str, situation: Hashable, rarer: int = 1) -> bool:
         """Every so often, and at once when the situation has changed."""
-        moment, last = self._looked.get(name, (float("-inf"), None))
+        moment, last = self._polled.get(name, (float("-inf"), None))
         if self.ctx.busy(("issue", name)) or (last == situation and time.monotonic() < moment + rarer * LOOK_EVERY):
             return False
         if self.store.note("stopped"):
             return False
-        self._looked[name] = (time.monotonic(), situation)
+        self._polled[name] = (time.monotonic(), situation)
         return True
 
     def _ask(self, name: str, question: Callable[[], T], then: Callable[[T], None]) -> None:
@@ -150,7 +150,7 @@ class Issues:
         return landed and not (sprint.pull_request or self.store.unfinished(sprint.name))
 
     def _heed(self, name: str, was_done: bool, standing: Standing) -> None:
-        """A pull request is opened only on the word of a look that began after the work had landed."""
+        """A pull request is opened only on the word of a poll that began after the work had landed."""
         store, sprint = self.store, self.store.sprints.get(name)
         if not (sprint and (issue := sprint.issue)):
             return
@@ -204,21 +204,21 @@ class Issues:
         if self._verdicts[0] != subject:
             self._verdicts = (subject, {})
         repo = Repo(Path(watch.checkout), self.ctx.repo.common, watch.subfolder)
-        look, verdicts = self._look(watch.tracker, WATCH), self._verdicts[1]
+        reader, verdicts = self._reader(watch.tracker, WATCH), self._verdicts[1]
         skip: dict[str, str | None] = {**_taken(self.store).seen_at, **{issue.key: None for _, issue in issues}}
         spent = watched_today(self.store.db).counted_usd
         workers = self.store.workers_for_spawned()
 
-        def survey() -> tuple[Config, Wanting, Survey]:
+        def survey() -> tuple[Config, WaitReason, Survey]:
             config = load_config(repo.project)
             is_capped = awaiting_funds or spent >= config.github.daily_usd
-            wanting = Wanting.FUNDS if is_capped else Wanting.PERSON if is_stuck else Wanting.WORKER
-            room = (workers or config.workers) - at_work if wanting is Wanting.WORKER else 0
-            return config, wanting, look.survey(watch.label, skip, room, verdicts)
+            wanting = WaitReason.FUNDS if is_capped else WaitReason.PERSON if is_stuck else WaitReason.WORKER
+            room = (workers or config.workers) - at_work if wanting is WaitReason.WORKER else 0
+            return config, wanting, reader.survey(watch.label, skip, room, verdicts)
 
         self._ask(WATCH, survey, lambda answer: self._take_all(subject, repo, *answer))
 
-    def _take_all(self, subject: Hashable, repo: Repo, config: Config, wanting: Wanting, survey: Survey) -> None:
+    def _take_all(self, subject: Hashable, repo: Repo, config: Config, wanting: WaitReason, survey: Survey) -> None:
         store = self.store
         # A person may have stopped it meanwhile, or have spawned one of these.
         if not (watch := read_record(store.db, Watch)) or (watch.tracker, watch.label) != subject:
@@ -231,7 +231,7 @@ class Issues:
             for name, why in survey.passed_over.items():
                 if watch.passed_over.get(name) != why:
                     store.log("issue", f"{name} is skipped: {why}", sprint=AD_HOC)
-            if wanting is Wanting.FUNDS and survey.waiting and not (watch.wanting is wanting and watch.waiting):
+            if wanting is WaitReason.FUNDS and survey.waiting and not (watch.wanting is wanting and watch.waiting):
                 cap = f"the cap of {dollars(config.github.daily_usd)} for 24 hours (github.daily_usd)"
                 store.log("budget", f"no more issues are started while {cap} is used up", sprint=AD_HOC, alert=True)
             watch.passed_over, watch.waiting = survey.passed_over, survey.waiting

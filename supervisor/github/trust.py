@@ -15,7 +15,7 @@ class _Access(Struct, frozen=True):
 
 
 class Writers:
-    """Those with write access. It remembers each answer, so make one for each look at GitHub: access can be revoked.
+    """Those with write access. It remembers each answer, so make one for each poll of GitHub: access can be revoked.
 
     `author_association` would save the request, but it is no permission: a collaborator may have only read access.
     """

@@ -8,7 +8,7 @@ from devspace.supervisor.core.status import Paused
 from devspace.supervisor.core.store import read_record
 from devspace.supervisor.daemon.operations.base import checked
 from devspace.supervisor.daemon.operations.tasks import TaskOperations
-from devspace.supervisor.github.issues import Look, find_tracker
+from devspace.supervisor.github.issues import IssueReader, find_tracker
 from devspace.supervisor.github.taking import WATCH, take, under_way
 from devspace.supervisor.spend.explain import dollars, spent_dollars
 from devspace.supervisor.spend.totals import watched_today
@@ -21,8 +21,8 @@ class IssueOperations(TaskOperations):
         config, tracker = await self._tracker(agent)
         self._require_not_under_way(tracker, number)
         self.ctx.environments.setdefault(WATCH, self.caller.environment)
-        look = Look(tracker, self.gate.sharing.remote(WATCH, tracker.remote), self.caller.environment)
-        found = await self.ctx.in_thread(lambda: look.one(number, config.github.label))
+        reader = IssueReader(tracker, self.gate.sharing.remote(WATCH, tracker.remote), self.caller.environment)
+        found = await self.ctx.in_thread(lambda: reader.one(number, config.github.label))
         self._require_not_under_way(tracker, number)
         found = replace(found, spec=replace(found.spec, details=found.spec.details + more, agent=agent, model=model))
         task = take(self.ctx, found, self.caller.repo, self.caller.environment, by_watch=False)

@@ -7,7 +7,7 @@ from devspace.supervisor.core import transitions
 from devspace.supervisor.core.pull_request import Ci, MergeState, PullState, ReviewState
 from devspace.supervisor.core.status import AtGate, State
 from devspace.supervisor.core.task import Sprint
-from devspace.supervisor.github import checks, client, following, looking, pull_requests
+from devspace.supervisor.github import checks, client, following, polling, pull_requests
 from devspace.supervisor.github.pull_requests import request_pull_request
 from devspace.supervisor.system.errors import Exit
 from devspace.supervisor.workers.agents import wants_sandbox
@@ -21,7 +21,7 @@ from tests.support.github import replies
 @pytest.fixture
 def rig(project, github, monkeypatch):
     clock = Clock()
-    for module in (following, looking, pull_requests):
+    for module in (following, polling, pull_requests):
         monkeypatch.setattr(module, "time", clock)
     monkeypatch.setattr(client, "WRITE_GAP", 0)
     rig = Following(project, clock, attempts=2)
@@ -113,7 +113,7 @@ def test_attempts_at_ci_are_bounded_until_a_person_ships_again(rig, repository, 
 
 @pytest.mark.trial
 def test_follow_ups_are_bounded_whatever_asks_for_them(rig, pull, monkeypatch):
-    monkeypatch.setattr(looking, "MOST_FOLLOW_UPS", 1)
+    monkeypatch.setattr(polling, "MOST_FOLLOW_UPS", 1)
     pull.comment("More")
     rig.land(rig.new_work(), {"a": "more"})
     pull.comment("And more")

@@ -1,4 +1,4 @@
-"""One look at an open pull request: how it stands, and the next piece of work that it calls for. For any thread."""
+"""One poll of an open pull request: how it stands, and the next piece of work that it calls for. For any thread."""
 
 import textwrap
 import time
@@ -56,7 +56,7 @@ def merge_work(branch: str, commit: str) -> Work:
 
 
 @dataclass
-class Sight:
+class PollResult:
     pull: Pull
     ci: Ci = Ci.NONE
     feedback: Feedback = field(default_factory=Feedback)
@@ -75,7 +75,7 @@ class Sight:
 
 
 @dataclass(frozen=True)
-class Look:
+class Poll:
     github: GitHub
     known: PullRequest
     branch: Branch
@@ -85,31 +85,31 @@ class Look:
     config: Config
     may_start_work: bool
 
-    def take(self) -> Sight:
+    def run(self) -> PollResult:
         pull = self.github.get(f"pulls/{self.known.number}", Pull)
         if pull.state != "open":
-            return Sight(pull)
+            return PollResult(pull)
         checks = read_checks(self.github, pull.head.sha)
         feedback = read_feedback(self.github, pull, set(self.known.handled), self.remote is not self.base_remote)
-        sight = Sight(pull, ci_state(checks), feedback)
+        polled = PollResult(pull, ci_state(checks), feedback)
         if self.may_start_work:
-            self._find_work(sight, checks)
-        return sight
+            self._find_work(polled, checks)
+        return polled
 
-    def _find_work(self, sight: Sight, checks: list[Check]) -> None:
-        known, pull = self.known, sight.pull
-        conflicts = sight.merge is MergeState.CONFLICTING
+    def _find_work(self, polled: PollResult, checks: list[Check]) -> None:
+        known, pull = self.known, polled.pull
+        conflicts = polled.merge is MergeState.CONFLICTING
         if conflicts and f"conflict {pull.head.sha}" in known.handled:
-            conflicts, sight.trouble = False, f"It still conflicts with {pull.base.ref}."
-        failures, remarks = self._new_failures(sight, checks), self._unresolved(sight.feedback)
+            conflicts, polled.trouble = False, f"It still conflicts with {pull.base.ref}."
+        failures, remarks = self._new_failures(polled, checks), self._unresolved(polled.feedback)
         if not (conflicts or failures or remarks):
             return
         if known.follow_ups >= MOST_FOLLOW_UPS:
-            sight.trouble = f"It needs more work, and has had {MOST_FOLLOW_UPS} follow-ups."
+            polled.trouble = f"It needs more work, and has had {MOST_FOLLOW_UPS} follow-ups."
         elif why := self._why_unconfined():
-            sight.trouble = f"It needs more work. {why}"
+            polled.trouble = f"It needs more work. {why}"
         elif self._catch_up(pull):
-            sight.work = (
+            polled.work = (
                 (self._conflict(pull) if conflicts else None)
                 or (self._failing_ci(pull, failures) if failures else None)
                 or (self._comments(remarks) if remarks else None)
@@ -123,8 +123,8 @@ class Look:
             return sentence(error)
         return ""
 
-    def _new_failures(self, sight: Sight, checks: list[Check]) -> list[Check]:
-        known, head = self.known, sight.pull.head.sha
+    def _new_failures(self, polled: PollResult, checks: list[Check]) -> list[Check]:
+        known, head = self.known, polled.pull.head.sha
         has_waited = (known.head, known.ci) == (head, Ci.FAILING)
         has_waited = has_waited and time.time() - known.changed_at > _WAIT_FOR_OTHER_CHECKS
         failed = [check for check in checks if check.has_failed]
@@ -132,10 +132,10 @@ class Look:
             return []
         names = listing([one_line(check.name, 60) for check in failed])
         if known.ci_attempts >= self.config.gate.attempts:
-            sight.trouble = f"CI still fails after {plural(known.ci_attempts, 'attempt')} (gate.attempts): {names}."
+            polled.trouble = f"CI still fails after {plural(known.ci_attempts, 'attempt')} (gate.attempts): {names}."
             return []
         if not (new := [check for check in failed if _key(head, check) not in known.handled]):
-            sight.trouble = f"CI still fails, and its follow-up pushed nothing: {names}."
+            polled.trouble = f"CI still fails, and its follow-up pushed nothing: {names}."
         return new
 
     def _unresolved(self, feedback: Feedback) -> list[Remark]:
