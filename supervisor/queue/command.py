@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import psutil
 
-from devspace.supervisor.queue.line import HOLDS_VARIABLE
+from devspace.supervisor.queue.lock_queue import HOLDS_VARIABLE
 from devspace.supervisor.system.processes import environment_of, visible_pids
 
 PASSED_ON = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2})

@@ -3,7 +3,7 @@
 Three processes carry a hold, and any one of them keeps others out:
 
 - the wrapper, which the user started: the command's parent, which passes on signals and the exit status;
-- the keeper, in a session of its own;
+- the watchdog, in a session of its own;
 - the command, through a lock on its ticket. Its children do not inherit that, so a server left behind holds nothing.
 
 The other two are forked before the wait, as forking is the slowest part of a hand-over.
@@ -20,11 +20,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from devspace.supervisor.queue import command
-from devspace.supervisor.queue.keeper import CLEANING_UP, OVERTIME, keep, receive, send
-from devspace.supervisor.queue.line import HOLDS_VARIABLE
+from devspace.supervisor.queue.lock_queue import HOLDS_VARIABLE
 from devspace.supervisor.queue.member import Member
 from devspace.supervisor.queue.pid_file import PidFile
 from devspace.supervisor.queue.relay import Relay
+from devspace.supervisor.queue.watchdog import CLEANING_UP, OVERTIME, keep, receive, send
 from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.processes import end
 
@@ -55,11 +55,11 @@ class Hold:
         # Without a handler, macOS discards it even when it is awaited.
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._child, self._to_child = _fork(lambda channel: _be_command(member, channel, argv, mask, tell))
-        self._keeper, self._to_keeper = _fork(self._be_keeper)
-        self._unreaped = {self._child, self._keeper}
+        self._watchdog, self._to_watchdog = _fork(self._be_watchdog)
+        self._unreaped = {self._child, self._watchdog}
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def _be_keeper(self, channel: socket.socket) -> None:
+    def _be_watchdog(self, channel: socket.socket) -> None:
         self._to_child.close()
         keep(self._member, self._child, channel, self._longest, self._pid_file)
 
@@ -72,22 +72,22 @@ class Hold:
         member.begin_hold()
         if self._pid_file:
             self._pid_file.hand_to(self._child)
-        send(self._to_keeper, b"%d %b\n" % (member.ticket.id, member.ticket.encode()))
-        # The command starts only once the keeper has its mark. Were the wrapper killed sooner, it would never start.
-        receive(self._to_keeper)
+        send(self._to_watchdog, b"%d %b\n" % (member.ticket.id, member.ticket.encode()))
+        # The command starts only once the watchdog has its mark. Were the wrapper killed sooner, it would never start.
+        receive(self._to_watchdog)
         send(self._to_child, b"%d" % member.ticket.id)
 
         code = self._await_command()
-        if receive(self._to_keeper, socket.MSG_DONTWAIT) == OVERTIME:
-            receive(self._to_keeper)
+        if receive(self._to_watchdog, socket.MSG_DONTWAIT) == OVERTIME:
+            receive(self._to_watchdog)
             raise DevspaceError(
-                f"The command was ended: it held {member.line.name} for {self._longest:g} s, the longest allowed.",
+                f"The command was ended: it held {member.queue.name} for {self._longest:g} s, the longest allowed.",
                 "To allow more, use --max-hold SECONDS, or max_hold in the configuration.",
                 Exit.LOCK_REFUSED,
             )
         if code < 0 or code - 128 in self._received:
             # It was cut short, so what remains in its process group is still the test, and not a server.
-            send(self._to_keeper, CLEANING_UP)
+            send(self._to_watchdog, CLEANING_UP)
             patience = _CLEAN_UP_AFTER_CTRL_C if self._typed_interrupt else 0
             end(lambda: command.started_under(member.token, os.getpgrp()), patience=patience)
         status = 128 - code if code < 0 else code
@@ -146,16 +146,16 @@ def _be_command(
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     if not (number := channel.recv(20)):
         return
-    line, ticket = member.line, int(number)
+    queue, ticket = member.queue, int(number)
     with contextlib.suppress(OSError, DevspaceError):
-        line.folder.refresh()
-        opened = line.folder.open(line.file(ticket, "ticket"), os.O_RDONLY)
+        queue.folder.refresh()
+        opened = queue.folder.open(queue.file(ticket, "ticket"), os.O_RDONLY)
         try:
             inherited = fcntl.fcntl(opened, fcntl.F_DUPFD, _TICKET_DESCRIPTOR)
         finally:
             os.close(opened)
         fcntl.lockf(inherited, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    os.environ[HOLDS_VARIABLE] = f"{os.environ.get(HOLDS_VARIABLE, '')} {line.token(ticket)}".lstrip()
+    os.environ[HOLDS_VARIABLE] = f"{os.environ.get(HOLDS_VARIABLE, '')} {queue.token(ticket)}".lstrip()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     command.become(argv, tell)
 

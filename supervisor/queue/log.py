@@ -10,7 +10,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from devspace.supervisor.queue.line import Line
+from devspace.supervisor.queue.lock_queue import LockQueue
 from devspace.supervisor.queue.tickets import Ticket
 
 MAX_BYTES = 1_000_000
@@ -28,12 +28,12 @@ class Transition(StrEnum):
     OUTSIDE = "outside"
 
 
-def write(line: Line, event: Transition, ticket: Ticket, **details: object) -> bool:
+def write(queue: LockQueue, event: Transition, ticket: Ticket, **details: object) -> bool:
     now = datetime.now().astimezone().isoformat(timespec="microseconds")
     record = {"time": now, "event": event, "ticket": ticket.label, **details, **vars(ticket.who)}
     data = f"{json.dumps(record)}\n".encode()
     try:
-        descriptor = line.folder.open_or_create(f"{line.name}.log", os.O_RDWR | os.O_APPEND)
+        descriptor = queue.folder.open_or_create(f"{queue.name}.log", os.O_RDWR | os.O_APPEND)
         try:
             _lock_briefly(descriptor)
             size = os.fstat(descriptor).st_size
@@ -58,16 +58,16 @@ def _lock_briefly(descriptor: int) -> None:
         time.sleep(0.001)
 
 
-def read(line: Line, containing: str = "") -> Iterator[tuple[float, dict[str, Any]]]:
+def read(queue: LockQueue, containing: str = "") -> Iterator[tuple[float, dict[str, Any]]]:
     """Each record with its time, oldest first. Damaged lines are passed over."""
-    for text in line.folder.read(f"{line.name}.log", 2 * MAX_BYTES).decode(errors="replace").split("\n"):
+    for text in queue.folder.read(f"{queue.name}.log", 2 * MAX_BYTES).decode(errors="replace").split("\n"):
         if containing in text:
             with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
                 record = json.loads(text)
                 yield datetime.fromisoformat(record["time"]).timestamp(), record
 
 
-def end_of_hold(line: Line, label: str) -> float:
+def end_of_hold(queue: LockQueue, label: str) -> float:
     """0 if the log does not say."""
     ends = (Transition.RELEASE, Transition.TAKE_OVER)
-    return max((when for when, record in read(line, f'"ticket": "{label}"') if record.get("event") in ends), default=0)
+    return max((when for when, record in read(queue, f'"ticket": "{label}"') if record.get("event") in ends), default=0)

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from devspace.supervisor.queue import log
-from devspace.supervisor.queue.line import FROZEN_AFTER, Line, Standing, is_frozen
+from devspace.supervisor.queue.lock_queue import FROZEN_AFTER, LockQueue, Standing, is_frozen
 from devspace.supervisor.queue.log import Transition
 from devspace.supervisor.queue.marks import ID_BITS, Kind
 from devspace.supervisor.queue.tickets import Entry, Ticket
@@ -18,8 +18,8 @@ HEARTBEAT = 1.0
 
 
 class Member:
-    def __init__(self, line: Line, who: Entry, capacity: int) -> None:
-        self.line = line
+    def __init__(self, queue: LockQueue, who: Entry, capacity: int) -> None:
+        self.queue = queue
         self.ticket = Ticket(0, who, capacity=capacity)
         self._bell: int | None = None
         self._last_look = time.monotonic()
@@ -28,32 +28,32 @@ class Member:
 
     @property
     def token(self) -> str:
-        return self.line.token(self.ticket.id)
+        return self.queue.token(self.ticket.id)
 
     def log(self, event: Transition, **details: object) -> bool:
-        return log.write(self.line, event, self.ticket, **details)
+        return log.write(self.queue, event, self.ticket, **details)
 
     def join(self) -> bool:
-        """Go to the back of the line. False if that could not be logged."""
+        """Go to the back of the queue. False if that could not be logged."""
         self.ticket = replace(self.ticket, id=int.from_bytes(os.urandom(ID_BITS // 8)), outside=[])
         self.follow_folder()
         # The mark comes before the time is read, and until the ticket is written everyone takes it to be ahead
         # of them. So nobody can turn up later with an earlier arrival.
-        self.line.marks.add(Kind.JOINED, self.ticket.id)
+        self.queue.marks.add(Kind.JOINED, self.ticket.id)
         self.ticket.arrival = time.monotonic_ns()
         try:
             self._publish()
         except FileNotFoundError:
             pass
         except OSError as error:
-            raise self.line.folder.unusable(error) from None
+            raise self.queue.folder.unusable(error) from None
         logged = self.log(Transition.JOIN, arrival=self.ticket.arrival)
-        self.line.ring()
+        self.queue.ring()
         return logged
 
     @property
     def _bell_file(self) -> str:
-        return self.line.file(self.ticket.id, f"bell-{self.ticket.arrival:020}")
+        return self.queue.file(self.ticket.id, f"bell-{self.ticket.arrival:020}")
 
     def beat(self) -> None:
         """Renew the heartbeat, and put back whatever has been deleted."""
@@ -64,18 +64,18 @@ class Member:
     def follow_folder(self) -> None:
         # The marks keep others out, so a full disk or a spoiled folder is no reason to stop a test.
         with contextlib.suppress(OSError, DevspaceError):
-            self.line.folder.refresh()
+            self.queue.folder.refresh()
         with contextlib.suppress(OSError):
-            self.line.marks.refresh(create=True)
+            self.queue.marks.refresh(create=True)
 
     def _publish(self) -> None:
-        folder = self.line.folder
+        folder = self.queue.folder
         if not self.ticket.holding and not folder.find(self._bell_file):
             self._close_bell()
             self._bell = folder.create_pipe(self._bell_file)
         self.ticket.heartbeat = time.monotonic()
         data = self.ticket.encode()
-        descriptor = folder.open_or_create(self.line.file(self.ticket.id, "ticket"), os.O_WRONLY)
+        descriptor = folder.open_or_create(self.queue.file(self.ticket.id, "ticket"), os.O_WRONLY)
         try:
             # In place and never shorter: the command holds a lock on this very file.
             os.write(descriptor, data.ljust(os.fstat(descriptor).st_size))
@@ -96,7 +96,7 @@ class Member:
 
     def look(self) -> Standing:
         """The others, once the dead and the frozen among them have been cleared away."""
-        standing = self.line.look(self.ticket.id)
+        standing = self.queue.look(self.ticket.id)
         for ticket, kinds in standing.dead.items():
             self._bury(ticket, kinds)
         now = time.monotonic()
@@ -110,23 +110,23 @@ class Member:
         for waiter in list(standing.waiting):
             frozen = is_frozen(waiter, now) or now - self._nameless_since.get(waiter.id, now) > FROZEN_AFTER
             if frozen and now >= self._judge_from:
-                if self.line.flag(waiter.id, "dropped"):
-                    log.write(self.line, Transition.EVICT, waiter, why="its heartbeat stopped")
-                    self.line.ring()
-                if self.line.flagged(waiter.id, "dropped"):
+                if self.queue.flag(waiter.id, "dropped"):
+                    log.write(self.queue, Transition.EVICT, waiter, why="its heartbeat stopped")
+                    self.queue.ring()
+                if self.queue.flagged(waiter.id, "dropped"):
                     standing.waiting.remove(waiter)
         return standing
 
     def _bury(self, ticket: int, kinds: list[str]) -> None:
-        found = self.line.read(ticket)
+        found = self.queue.read(ticket)
         # Of all who notice, the one that removes the ticket reports it.
-        removed = self.line.folder.remove(self.line.file(ticket, "ticket"))
+        removed = self.queue.folder.remove(self.queue.file(ticket, "ticket"))
         if found and removed and {"dropped", "released"}.isdisjoint(kinds):
             event = Transition.TAKE_OVER if found.holding else Transition.EVICT
-            log.write(self.line, event, found, why="it died", by=self.ticket.who.pid)
-        if not self.line.flagged(ticket, "ticket"):
+            log.write(self.queue, event, found, why="it died", by=self.ticket.who.pid)
+        if not self.queue.flagged(ticket, "ticket"):
             for kind in kinds:
-                self.line.folder.remove(self.line.file(ticket, kind))
+                self.queue.folder.remove(self.queue.file(ticket, kind))
 
     def ahead(self, standing: Standing) -> list[Ticket]:
         mine = (self.ticket.arrival, self.ticket.id)
@@ -138,20 +138,20 @@ class Member:
 
     @property
     def dropped(self) -> bool:
-        return self.line.flagged(self.ticket.id, "dropped")
+        return self.queue.flagged(self.ticket.id, "dropped")
 
     def claim(self, holders: list[Ticket]) -> bool:
         """Become a holder, if the only others are still `holders`."""
         # Mark, then look: of two that claim at once, at least one sees the other.
-        self.line.marks.add(Kind.HOLDING, self.ticket.id)
-        rivals = self.line.marks.others(Kind.HOLDING).keys() - {holder.id for holder in holders}
-        if not self.dropped and all(self.line.flagged(rival, "released") for rival in rivals):
+        self.queue.marks.add(Kind.HOLDING, self.ticket.id)
+        rivals = self.queue.marks.others(Kind.HOLDING).keys() - {holder.id for holder in holders}
+        if not self.dropped and all(self.queue.flagged(rival, "released") for rival in rivals):
             return True
         self.unclaim()
         return False
 
     def unclaim(self) -> None:
-        self.line.marks.remove(Kind.HOLDING, self.ticket.id)
+        self.queue.marks.remove(Kind.HOLDING, self.ticket.id)
 
     def begin_hold(self) -> None:
         waited = round(time.time() - self.ticket.who.since, 3)
@@ -164,20 +164,20 @@ class Member:
     def release(self, **details: object) -> None:
         """Let the next one in. Whichever of a hold's processes sees its end first does this."""
         self.follow_folder()
-        if not self.line.flagged(self.ticket.id, "released"):
+        if not self.queue.flagged(self.ticket.id, "released"):
             self.log(Transition.RELEASE, **details)
-            self.line.flag(self.ticket.id, "released")
-            self.line.ring()
+            self.queue.flag(self.ticket.id, "released")
+            self.queue.ring()
 
     def leave(self) -> None:
         """Take the ticket away. Only its own: every name and mark here carries its number."""
-        line, ticket = self.line, self.ticket.id
+        queue, ticket = self.queue, self.ticket.id
         self._close_bell()
-        line.folder.remove(self._bell_file)
-        line.folder.remove(line.file(ticket, "ticket"))
+        queue.folder.remove(self._bell_file)
+        queue.folder.remove(queue.file(ticket, "ticket"))
         for kind in Kind:
-            line.marks.remove(kind, ticket)
-        if not any(ticket in line.marks.others(kind) for kind in Kind):
-            line.folder.remove(line.file(ticket, "released"))
-        line.folder.remove(line.file(ticket, "dropped"))
-        line.ring()
+            queue.marks.remove(kind, ticket)
+        if not any(ticket in queue.marks.others(kind) for kind in Kind):
+            queue.folder.remove(queue.file(ticket, "released"))
+        queue.folder.remove(queue.file(ticket, "dropped"))
+        queue.ring()

@@ -19,7 +19,7 @@ import psutil
 from devspace.supervisor.config.schema import E2eSettings
 from devspace.supervisor.queue import log
 from devspace.supervisor.queue.folder import Folder
-from devspace.supervisor.queue.line import E2E, HOLDS_VARIABLE, Line, Standing
+from devspace.supervisor.queue.lock_queue import E2E, HOLDS_VARIABLE, LockQueue, Standing
 from devspace.supervisor.queue.pid_file import PidFile
 from devspace.supervisor.queue.relay import Relay
 from devspace.supervisor.queue.runners import Runners, Words, is_known_runner
@@ -33,12 +33,12 @@ _NPM_STARTS_WITHIN = 3
 
 
 def find_runs(settings: E2eSettings) -> list[Entry]:
-    with contextlib.closing(Folder(create=False)) as folder, reading(folder, E2E) as line:
-        return lookout_for(line, settings).runs(line, line.look())
+    with contextlib.closing(Folder(create=False)) as folder, reading(folder, E2E) as queue:
+        return detector_for(queue, settings).runs(queue, queue.look())
 
 
-def lookout_for(line: Line, settings: E2eSettings) -> "Lookout | Relay":
-    return Relay.connect(line.folder.path) or Lookout(settings)
+def detector_for(queue: LockQueue, settings: E2eSettings) -> "RunDetector | Relay":
+    return Relay.connect(queue.folder.path) or RunDetector(settings)
 
 
 def ancestors(pid: int) -> set[int]:
@@ -52,7 +52,7 @@ def ancestors(pid: int) -> set[int]:
     return found
 
 
-class Lookout:
+class RunDetector:
     def __init__(self, settings: E2eSettings) -> None:
         try:
             self._runners = Runners([shlex.split(runner) for runner in settings.runners])
@@ -66,23 +66,23 @@ class Lookout:
         self._is_run = lru_cache(maxsize=512)(self._match)
         self.pid_file = PidFile(settings.pid_file) if settings.pid_file else None
 
-    def runs(self, line: Line, standing: Standing) -> list[Entry]:
+    def runs(self, queue: LockQueue, standing: Standing) -> list[Entry]:
         found = dict(self._matching())
         owner = self.pid_file.owner() if self.pid_file else None
         if self.pid_file and owner is not None:
             found[owner] = ("pid", "file", str(self.pid_file.path))
         if not found:
             return []
-        # A script or runner that has itself called `devspace e2e` is waiting in line.
-        in_line = set().union(*map(ancestors, {os.getpid(), *standing.pids.values()}))
+        # A script or runner that has itself called `devspace e2e` is waiting in the queue.
+        queued_pids = set().union(*map(ancestors, {os.getpid(), *standing.pids.values()}))
         held_by = {standing.pids.get(holder.id) for holder in standing.holders}
-        holds = {line.token(holder.id) for holder in standing.holders}
+        holds = {queue.token(holder.id) for holder in standing.holders}
         runs = {}
         for pid, argv in found.items():
             run, tokens = _inspect(pid, argv)
-            queued = pid in in_line or tokens & holds or {pid, *ancestors(pid)} & held_by
+            queued = pid in queued_pids or tokens & holds or {pid, *ancestors(pid)} & held_by
             # A server that a configured runner has forked looks just like that runner.
-            left_behind = pid != owner and not is_known_runner(argv) and _left_behind(line, tokens, run)
+            left_behind = pid != owner and not is_known_runner(argv) and _left_behind(queue, tokens, run)
             if not queued and not left_behind:
                 runs[pid] = run
         return [run for pid, run in runs.items() if not ancestors(pid) & runs.keys()]
@@ -131,24 +131,24 @@ def _inspect(pid: int, argv: Words) -> tuple[Entry, set[str]]:
     return entry, set(environment.get(HOLDS_VARIABLE, "").split())
 
 
-def _left_behind(line: Line, tokens: set[str], run: Entry) -> bool:
+def _left_behind(queue: LockQueue, tokens: set[str], run: Entry) -> bool:
     """Was it started during one of these holds, and not by something that outlived one?"""
-    ends = (log.end_of_hold(line, token.partition("/")[2]) for token in tokens if token.startswith(f"{line.name}/"))
+    ends = (log.end_of_hold(queue, token.partition("/")[2]) for token in tokens if token.startswith(f"{queue.name}/"))
     return any(run.since <= end for end in ends)
 
 
 def serve(connection: socket.socket, settings: E2eSettings) -> None:
     """Answer a `Relay` until it hangs up. The settings are not its own, so it can have no other file written."""
     asker = struct.unpack_from("i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
-    lookout = cache(partial(Lookout, settings))
+    detector = cache(partial(RunDetector, settings))
     pid_file = PidFile(settings.pid_file) if settings.pid_file else None
     command: psutil.Process | None = None
 
     def answer(verb: bytes, pid: bytes) -> object:
         nonlocal command
         if verb == b"runs":
-            with contextlib.closing(Folder(create=False)) as folder, reading(folder, E2E) as line:
-                return lookout().runs(line, line.look())
+            with contextlib.closing(Folder(create=False)) as folder, reading(folder, E2E) as queue:
+                return detector().runs(queue, queue.look())
         if verb == b"take":
             return not pid_file or pid_file.take()
         if verb == b"hand-to" and pid_file and (command := _child_known_as(asker, pid)):

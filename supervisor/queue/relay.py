@@ -12,7 +12,7 @@ import socket
 from pathlib import Path
 from typing import Any
 
-from devspace.supervisor.queue.line import Line, Standing
+from devspace.supervisor.queue.lock_queue import LockQueue, Standing
 from devspace.supervisor.queue.tickets import Entry
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import SOCKET_INSIDE
@@ -26,7 +26,7 @@ def socket_prefix(lock_folder: Path | str) -> str:
 
 
 class Relay:
-    """Stands in for a `Lookout` and its `PidFile`."""
+    """Stands in for a `RunDetector` and its `PidFile`."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
@@ -44,7 +44,7 @@ class Relay:
             connection.close()
         return None
 
-    def runs(self, _line: Line, _standing: Standing) -> list[Entry]:
+    def runs(self, _queue: LockQueue, _standing: Standing) -> list[Entry]:
         return [Entry(**run) for run in self._ask("runs")]
 
     def take(self) -> bool:

@@ -36,13 +36,13 @@ class Ticket:
     id: int
     who: Entry
     arrival: int = 0
-    """Nanoseconds on the machine's monotonic clock: the order of the line. 0 while the ticket's file is missing."""
+    """Nanoseconds on the machine's monotonic clock: the order of the queue. 0 while the ticket's file is missing."""
     capacity: int = 1
     heartbeat: float = 0
     """Also monotonic. That clock stands still while the machine sleeps."""
     holding: bool = False
     outside: list[Entry] = field(default_factory=list)
-    """The runs that the first in line is waiting for."""
+    """The runs that the first in the queue is waiting for."""
 
     @property
     def label(self) -> str:

@@ -13,10 +13,10 @@ from devspace.supervisor.config.schema import E2eSettings, LockSettings
 from devspace.supervisor.queue import command, log
 from devspace.supervisor.queue.folder import Folder
 from devspace.supervisor.queue.hold import Hold
-from devspace.supervisor.queue.line import E2E, HOLDS_VARIABLE, Line, Standing, check_name
+from devspace.supervisor.queue.lock_queue import E2E, HOLDS_VARIABLE, LockQueue, Standing, check_name
 from devspace.supervisor.queue.log import Transition
 from devspace.supervisor.queue.member import HEARTBEAT, Member
-from devspace.supervisor.queue.outside import Lookout, ancestors, lookout_for
+from devspace.supervisor.queue.outside import RunDetector, ancestors, detector_for
 from devspace.supervisor.queue.relay import Relay
 from devspace.supervisor.queue.tickets import Entry, Ticket, shown_command
 from devspace.supervisor.system.errors import DevspaceError, Exit
@@ -26,8 +26,8 @@ from devspace.supervisor.system.text import duration
 DEFAULT_TIMEOUT = 3600
 REMINDER = 20
 """Seconds between lines to a waiter's terminal: some agents cancel a silent command."""
-# The bell announces a release. Deaths and outside runs have nobody to ring it, so the first in line keeps looking.
-_FIRST_IN_LINE_PAUSE = 0.1
+# The bell announces a release. Deaths and outside runs have nobody to ring it, so the first waiter keeps looking.
+_FIRST_WAITER_PAUSE = 0.1
 # Time for another process that is just joining or just starting to become one thing or the other.
 _SETTLING = 0.3
 
@@ -52,19 +52,19 @@ def take_turn(request: TurnRequest, tell: Callable[[str], None]) -> int:
     check_name(request.name)
     if status := command.unrunnable(request.argv, tell):
         return status
-    line = Line(Folder(create=True), request.name)
-    line.marks.refresh(create=True)
-    if _is_nested(line):
+    queue = LockQueue(Folder(create=True), request.name)
+    queue.marks.refresh(create=True)
+    if _is_nested(queue):
         command.become(request.argv, tell)
-    lookout = lookout_for(line, request.e2e) if request.name == E2E else None
-    member = Member(line, _this_process(request.argv), request.lock.capacity)
-    hold = Hold(member, request.argv, request.lock.max_hold, lookout.pid_file if lookout else None, tell)
+    detector = detector_for(queue, request.e2e) if request.name == E2E else None
+    member = Member(queue, _this_process(request.argv), request.lock.capacity)
+    hold = Hold(member, request.argv, request.lock.max_hold, detector.pid_file if detector else None, tell)
     try:
         try:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 if signal.getsignal(number) != signal.SIG_IGN:
                     signal.signal(number, _interrupt)
-            _Wait(member, lookout, request.timeout, tell).until_claimed()
+            _Wait(member, detector, request.timeout, tell).until_claimed()
             hold.take_signals()
         except _Interrupted as interrupt:
             member.log(Transition.LEAVE, why=signal.Signals(interrupt.number).name)
@@ -87,22 +87,22 @@ def _this_process(argv: list[str]) -> Entry:
     return Entry(os.getpid(), shown_command(argv), time.time(), cwd, task, worker)
 
 
-def _is_nested(line: Line) -> bool:
+def _is_nested(queue: LockQueue) -> bool:
     """Does this process run under a hold that still lasts? Task runners strip variables, so ancestry counts too."""
-    standing = line.look()
+    standing = queue.look()
     if not standing.holders:
         return False
     tokens, above = os.environ.get(HOLDS_VARIABLE, "").split(), ancestors(os.getpid())
-    return any(line.token(holder.id) in tokens or standing.pids.get(holder.id) in above for holder in standing.holders)
+    return any(queue.token(holder.id) in tokens or standing.pids.get(holder.id) in above for holder in standing.holders)
 
 
 class _Wait:
     def __init__(
-        self, member: Member, lookout: Lookout | Relay | None, timeout: float, tell: Callable[[str], None]
+        self, member: Member, detector: RunDetector | Relay | None, timeout: float, tell: Callable[[str], None]
     ) -> None:
         self._member = member
-        self._name = member.line.name
-        self._lookout = lookout
+        self._name = member.queue.name
+        self._detector = detector
         self._timeout = timeout
         self._tell = tell
         self._began = time.monotonic()
@@ -112,7 +112,7 @@ class _Wait:
     def until_claimed(self) -> None:
         member = self._member
         if not member.join():
-            self._tell(f"{member.line.folder.path / self._name}.log cannot be written, so this turn is not logged.")
+            self._tell(f"{member.queue.folder.path / self._name}.log cannot be written, so this turn is not logged.")
         while True:
             member.beat()
             if member.dropped:
@@ -122,7 +122,7 @@ class _Wait:
             standing = member.look()
             ahead, room = member.ahead(standing), member.has_room(standing.holders)
             next_up = room and not ahead
-            self._note_outside(self._lookout.runs(member.line, standing) if next_up and self._lookout else [])
+            self._note_outside(self._detector.runs(member.queue, standing) if next_up and self._detector else [])
             if next_up and not member.ticket.outside and self._claim(standing):
                 if self._told_place:
                     self._tell(f"Got {self._name} after {duration(time.monotonic() - self._began)}.")
@@ -132,15 +132,20 @@ class _Wait:
             if not settling:
                 self._report(standing, ahead, waited)
             # A waiter whose ticket was deleted may turn out to be behind this one, and rings no bell for that.
-            pause = HEARTBEAT if any(waiter.arrival for waiter in ahead) else _FIRST_IN_LINE_PAUSE
+            pause = HEARTBEAT if any(waiter.arrival for waiter in ahead) else _FIRST_WAITER_PAUSE
             member.sleep(0.02 if settling else min(pause, self._timeout - waited))
 
     def _claim(self, standing: Standing) -> bool:
         if not self._member.claim(standing.holders):
             return False
-        # A file that cannot be taken may be that of a script which is itself in line or holding.
-        lookout = self._lookout
-        if lookout and lookout.pid_file and not lookout.pid_file.take() and lookout.runs(self._member.line, standing):
+        # A file that cannot be taken may be that of a script which is itself in the queue or holding.
+        detector = self._detector
+        if (
+            detector
+            and detector.pid_file
+            and not detector.pid_file.take()
+            and detector.runs(self._member.queue, standing)
+        ):
             self._member.unclaim()
             return False
         return True
@@ -149,7 +154,7 @@ class _Wait:
         member = self._member
         for gone in member.ticket.outside:
             if all(run.pid != gone.pid for run in runs):
-                log.write(member.line, Transition.OUTSIDE, Ticket(member.ticket.id, gone))
+                log.write(member.queue, Transition.OUTSIDE, Ticket(member.ticket.id, gone))
         if member.ticket.outside != runs[:10]:
             member.ticket.outside = runs[:10]
             member.beat()

@@ -11,7 +11,7 @@ import msgspec
 
 from devspace.supervisor.queue import log
 from devspace.supervisor.queue.folder import Folder
-from devspace.supervisor.queue.line import E2E, Line, is_frozen, names_in_use
+from devspace.supervisor.queue.lock_queue import E2E, LockQueue, is_frozen, names_in_use
 from devspace.supervisor.queue.log import Transition
 from devspace.supervisor.queue.tickets import Entry
 from devspace.supervisor.system.errors import DevspaceError
@@ -24,7 +24,7 @@ class QueueView:
     holders: list[Entry]
     waiting: list[Entry]
     outside: list[Entry]
-    """The runs that the first in line is waiting for."""
+    """The runs that the first in the queue is waiting for."""
 
 
 def read_queues() -> list[QueueView]:
@@ -35,17 +35,17 @@ def read_queues() -> list[QueueView]:
 
 
 @contextlib.contextmanager
-def reading(folder: Folder, name: str) -> Iterator[Line]:
+def reading(folder: Folder, name: str) -> Iterator[LockQueue]:
     """For a process that is not in this queue itself."""
-    line = Line(folder, name)
-    with contextlib.closing(line.marks):
-        line.marks.refresh(create=False)
-        yield line
+    queue = LockQueue(folder, name)
+    with contextlib.closing(queue.marks):
+        queue.marks.refresh(create=False)
+        yield queue
 
 
 def _view(folder: Folder, name: str) -> QueueView:
-    with reading(folder, name) as line:
-        standing = line.look()
+    with reading(folder, name) as queue:
+        standing = queue.look()
     waiting = [ticket for ticket in standing.waiting if ticket.arrival and not is_frozen(ticket, time.monotonic())]
     return QueueView(
         name,
@@ -93,20 +93,20 @@ def holds_between(start: float, end: float) -> list[Past]:
     with contextlib.closing(Folder(create=False)) as folder:
         logged = {name.removesuffix(".log") for name in folder.names() if name.endswith(".log")}
         for name in (E2E, *sorted(logged - {E2E})):
-            with reading(folder, name) as line:
-                past = _replay(line)
+            with reading(folder, name) as queue:
+                past = _replay(queue)
             holds = [hold for hold in past.holds if hold.who.since < end and start <= (hold.until or end)]
             if holds or name == E2E:
                 pasts.append(replace(past, holds=holds))
     return pasts
 
 
-def _replay(line: Line) -> Past:
-    living: dict[object, Hold] = {holder.label: Hold(holder.who, None) for holder in line.look().holders}
+def _replay(queue: LockQueue) -> Past:
+    living: dict[object, Hold] = {holder.label: Hold(holder.who, None) for holder in queue.look().holders}
     holds: dict[object, Hold] = {}
     unended: set[object] = set()
     first = None
-    for when, record in log.read(line):
+    for when, record in log.read(queue):
         first = first or when
         with contextlib.suppress(KeyError, ValueError, TypeError, msgspec.ValidationError):
             event, key, who = record["event"], record["ticket"], msgspec.convert(record, Entry)
@@ -122,4 +122,4 @@ def _replay(line: Line) -> Past:
                 unended.discard(key)
             elif event == Transition.OUTSIDE:
                 holds[who.pid, round(who.since)] = Hold(who, when, outside=True)
-    return Past(line.name, sorted({**holds, **living}.values(), key=lambda hold: hold.who.since), first)
+    return Past(queue.name, sorted({**holds, **living}.values(), key=lambda hold: hold.who.since), first)

@@ -28,11 +28,11 @@ def note(*words):
 
 
 def be_turn(number, lock):
-    from devspace.supervisor.queue.line import Line
+    from devspace.supervisor.queue.lock_queue import LockQueue
     from devspace.supervisor.queue.member import Member
     from devspace.tui.cli.main import main
 
-    join, flag = Member.join, Line.flag
+    join, flag = Member.join, LockQueue.flag
 
     def timed_join(self):
         before = time.monotonic_ns()
@@ -45,16 +45,16 @@ def be_turn(number, lock):
             note("drop", ticket)
         return flag(self, ticket, kind)
 
-    Member.join, Line.flag = timed_join, noted_flag
+    Member.join, LockQueue.flag = timed_join, noted_flag
     os.dup2(os.open("said", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
     sys.argv = ["devspace", "lock", lock, "--", "sh", "-c", TURN, str(number)]
     return main()
 
 
 def run(seed, turns, frozen_after, lock):
-    from devspace.supervisor.queue import line
+    from devspace.supervisor.queue import lock_queue
 
-    line.FROZEN_AFTER = frozen_after
+    lock_queue.FROZEN_AFTER = frozen_after
     importlib.import_module("devspace.supervisor.queue.member").HEARTBEAT = min(1, frozen_after / 4)
     importlib.import_module("devspace.tui.cli.lock")
     from devspace.supervisor.queue.folder import lock_dir

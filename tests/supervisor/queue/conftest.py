@@ -23,8 +23,8 @@ echo "end $1" >> events
 """
 QUICK_CLOCKS = """
 import sys
-from devspace.supervisor.queue import line
-line.FROZEN_AFTER = 1.5
+from devspace.supervisor.queue import lock_queue
+lock_queue.FROZEN_AFTER = 1.5
 from devspace.supervisor.queue import member
 member.HEARTBEAT = 0.25
 from devspace.supervisor.queue import turn
@@ -116,9 +116,9 @@ class Desk:
         return int((self.path / f"{name}.pid").read_text())
 
 
-def keeper_of(wrapper):
-    (keeper,) = (child for child in psutil.Process(wrapper.pid).children() if os.getsid(child.pid) == child.pid)
-    return keeper
+def watchdog_of(wrapper):
+    (watchdog,) = (child for child in psutil.Process(wrapper.pid).children() if os.getsid(child.pid) == child.pid)
+    return watchdog
 
 
 def kill(process):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from devspace.supervisor.queue.line import FROZEN_AFTER
+from devspace.supervisor.queue.lock_queue import FROZEN_AFTER
 from tests.support.sandbox import ROOT
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from devspace.supervisor.system.processes import is_running
-from tests.supervisor.queue.conftest import in_turn, keeper_of, kill
+from tests.supervisor.queue.conftest import in_turn, kill, watchdog_of
 from tests.support.waiting import until
 
 CLOSES_DESCRIPTORS = [sys.executable, "-Sc", "import os; os.closerange(3, 1024); os.execvp('step', ['step', 'a'])"]
@@ -21,19 +21,19 @@ def test_a_dead_holder_is_taken_over_and_a_dead_waiter_vanishes(desk):
     desk.wait_in_line("c")
     kill(dead)
     assert [entry.command for entry in desk.queue().waiting] == ["step c"]
-    kill(keeper_of(holder))
+    kill(watchdog_of(holder))
     os.killpg(holder.pid, signal.SIGKILL)
     desk.wait_for("start c")
     assert desk.events == ["start a", "start c"]
     assert {"evict b", "take over a"} <= set(desk.transitions())
 
 
-@pytest.mark.parametrize("loss", ["the wrapper", "the wrapper and the keeper", "the wrapper and the folder"])
+@pytest.mark.parametrize("loss", ["the wrapper", "the wrapper and the watchdog", "the wrapper and the folder"])
 def test_a_test_that_outlives_its_wrapper_keeps_the_lock(desk, loss):
-    holder = desk.hold("a", command=() if "keeper" in loss else CLOSES_DESCRIPTORS)
+    holder = desk.hold("a", command=() if "watchdog" in loss else CLOSES_DESCRIPTORS)
     waiter = desk.wait_in_line("b")
-    if "keeper" in loss:
-        kill(keeper_of(holder))
+    if "watchdog" in loss:
+        kill(watchdog_of(holder))
     kill(holder)
     if "folder" in loss:
         shutil.rmtree(desk.locks, ignore_errors=True)
@@ -61,7 +61,7 @@ def test_deleting_the_locks_admits_nobody_and_keeps_the_order(desk, deleted):
     holder = desk.hold("a")
     waiters = [desk.wait_in_line(name) for name in "bc"]
     # Stopped, so that they cannot put anything back before the newcomers look.
-    stopped = [keeper_of(holder), *waiters]
+    stopped = [watchdog_of(holder), *waiters]
     for process in stopped:
         process.send_signal(signal.SIGSTOP)
     for path in desk.locks.iterdir():
@@ -134,7 +134,7 @@ real = time.monotonic
 time.monotonic = lambda: real() + 3600 * os.path.exists("slept")
 line.FROZEN_AFTER = member.FROZEN_AFTER = 10""")
     desk.wait_in_line("c", "--timeout", "9000")
-    for process in (*sleepers, keeper_of(holder)):
+    for process in (*sleepers, watchdog_of(holder)):
         process.suspend()
     (desk.path / "slept").touch()
     desk.hear("c", "1h00m so far")

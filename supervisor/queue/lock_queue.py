@@ -5,7 +5,7 @@ NAME.TICKET.bell-ARRIVAL a pipe that wakes a waiter
 NAME.TICKET.dropped      the waiter froze and has lost its place
 NAME.TICKET.released     the hold is over, though its processes may linger
 
-A missing file never lets anyone in: a mark without a ticket counts as a sole holder, or as first in line.
+A missing file never lets anyone in: a mark without a ticket counts as a sole holder, or as first in the queue.
 """
 
 import contextlib
@@ -59,7 +59,7 @@ def is_frozen(waiter: Ticket, now: float) -> bool:
     return bool(waiter.arrival) and now - waiter.heartbeat > FROZEN_AFTER
 
 
-class Line:
+class LockQueue:
     def __init__(self, folder: Folder, name: str) -> None:
         self.folder = folder
         self.name = name

@@ -37,7 +37,7 @@ def keep(
         return
     member.ticket = ticket
     member.follow_folder()
-    member.line.marks.add(Kind.HOLDING, ticket.id)
+    member.queue.marks.add(Kind.HOLDING, ticket.id)
     send(channel, READY)
     why = _watch_over(member, watch, channel, longest)
     if pid_file:
@@ -47,11 +47,11 @@ def keep(
 
 
 def _watch_over(member: Member, watch: "_Watch", channel: socket.socket, longest: float | None) -> str:
-    """Returns when it falls to the keeper to release the lock, with the reason."""
+    """Returns when it falls to the watchdog to release the lock, with the reason."""
     began, wrapper = time.monotonic(), [channel.fileno()]
-    # The next waiter is first in line now. It is told a little late, to leave the processor to the command.
+    # The next waiter is first in the queue now. It is told a little late, to leave the processor to the command.
     watch.ends_within(_COMMAND_STARTS_WITHIN, [])
-    member.line.ring()
+    member.queue.ring()
     while True:
         ended = watch.ends_within(_PAUSE, wrapper)
         if wrapper and select.select(wrapper, [], [], 0)[0] and not receive(channel, socket.MSG_PEEK):
