@@ -128,11 +128,17 @@ def _find(name: str) -> Any:
     import genai_prices
 
     # Vertex's paths and Bedrock's ARNs end in the model's name.
-    last = name.rpartition("/")[2]
-    places = [(name, None), *[(name, "openrouter")] * ("/" in name), (last, None), *[(last, "aws")] * ("." in last)]
-    for model, provider in places:
-        with contextlib.suppress(LookupError):
-            return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider).model
+    (seller, _, rest), last = name.partition("/"), name.rpartition("/")[2]
+    sold = [(name, "openrouter"), (rest, seller)] if rest else []
+    sample = genai_prices.Usage(input_tokens=1000, output_tokens=100)
+    for places in ([(name, None)], sold, [(last, None)], [(last, "aws")] * ("." in last)):
+        found = []
+        for model, provider in places:
+            with contextlib.suppress(LookupError):
+                found.append(genai_prices.calc_price(sample, model, provider_id=provider))
+        if found:
+            # `maker/model` may be sold by OpenRouter or by its maker. The dearer keeps a cap safe.
+            return max(found, key=lambda price: price.total_price).model
     return None
 
 
