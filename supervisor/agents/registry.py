@@ -44,6 +44,13 @@ def require_sandbox(config: Config, agents: Iterable[str | None], from_github: b
         require_ready(from_github)
 
 
+def installed_instead(config: Config) -> str | None:
+    """The first CLI on PATH, if the configuration leaves the choice to the default and that one is missing."""
+    if config.agent != Config().agent or config.agent in config.agents or shutil.which(config.agent):
+        return None
+    return next(filter(shutil.which, KNOWN_AGENTS), None)
+
+
 def require_installed(adapter: Adapter, environment: Mapping[str, str], checkout: Path = Path()) -> None:
     program = adapter.command[0]
     if not shutil.which(locate(program, checkout.absolute()), path=environment.get("PATH") or os.defpath):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from devspace.supervisor.api.agents import installed_instead
 from devspace.supervisor.api.basics import DevspaceError
 from devspace.supervisor.api.config import Config, load_config
 from devspace.supervisor.api.first_steps import Proposal, locate_project, propose, write_config
@@ -38,8 +39,9 @@ def init(permissions: str | None, yes: bool) -> None:
             permissions = permissions or _ask_permissions(config.permissions)
         except EOFError:
             raise DevspaceError("The input ended, so nothing was written.", "Run: devspace init --yes") from None
-    say(f"Wrote {write_config(repo.project, proposal, permissions)}")
+    say(f"Wrote {write_config(repo.project, proposal, permissions, installed_instead(config))}")
     config = load_config(repo.project)
+    say(f"  agent        {config.agent}")
     say(f"  install      {config.install or 'none'}")
     say(f"  setup        {config.setup or 'none'}")
     say(f"  check        {config.gate.check or 'none, so work lands unchecked: set `check` under [gate]'}")

@@ -68,7 +68,7 @@ def propose(repo: Repo) -> Proposal:
     return replace(proposal, doubts=tuple(dict.fromkeys(doubts)), squash=squash, message=message)
 
 
-def write_config(root: Path, proposal: Proposal, permissions: str | None) -> Path:
+def write_config(root: Path, proposal: Proposal, permissions: str | None, agent: str | None = None) -> Path:
     """What is not given is written as a comment, so that the user's own config.toml still applies."""
     import tomli_w
 
@@ -80,7 +80,7 @@ def write_config(root: Path, proposal: Proposal, permissions: str | None) -> Pat
     budget = "".join(f"# {key} = {value}\n" for key, value in asdict(defaults.budget).items())
     parts = [
         entry("workers", None, defaults.workers, "How many agents work at once."),
-        entry("agent", None, defaults.agent, f"{', '.join(KNOWN_AGENTS)}, or a name under [agents]."),
+        entry("agent", agent, defaults.agent, f"{', '.join(KNOWN_AGENTS)}, or a name under [agents]."),
         entry(
             "permissions", permissions, defaults.permissions, '"inherit" asks as your agent does; "unattended" never.'
         ),
