@@ -51,7 +51,7 @@ $(BIN)/python:
 
 .tools/clis/installed: tests/clis/package.json
 	@sh scripts/system-tools.sh npm
-	@echo "Installing the pinned Claude Code, Codex and Gemini CLIs from npm into .tools/clis"
+	@echo "Installing the pinned agent CLIs from npm into .tools/clis"
 	@mkdir -p .tools/clis && cp $< .tools/clis/
 	cd .tools/clis && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 	@touch $@

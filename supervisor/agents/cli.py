@@ -1,5 +1,7 @@
 """What the adapters of all agent CLIs share: finding the program, its options, and the start and end of a diagnosis."""
 
+import contextlib
+import json
 import re
 import shlex
 import shutil
@@ -16,7 +18,9 @@ from devspace.supervisor.agents.logs import Json, parse
 from devspace.supervisor.config.schema import KNOWN_AGENTS
 
 CUT_OFF = "a reply that is cut off, and fees for web search, are not counted"
-_CLI = re.compile(rf"({'|'.join(KNOWN_AGENTS)})(-cli|\.js)?(@.+)?")
+_CLI = re.compile(rf"({'|'.join(KNOWN_AGENTS)})([-.]\w+)?(@.+)?")
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_FENCED = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -115,3 +119,21 @@ def take_option(command: Sequence[str], names: str, has_value: bool = True) -> t
             end = at + (2 if has_value and not found[1] else 1)
             return (*command[:at], *command[end:]), found[1] or "".join(command[at + 1 : end])
     return tuple(command), ""
+
+
+def without_comments(settings: str) -> str:
+    """Plain JSON, from JSON with comments."""
+    return _STRING_OR_COMMENT.sub(r"\1", settings)
+
+
+def asking_for(schema: Json | None, prompt: str) -> str:
+    """For a CLI that has no option for the shape of its answer. `structured_answer` reads the reply."""
+    if schema is None:
+        return prompt
+    return f"{prompt}\n\nEnd with only a JSON value that fits this schema:\n{json.dumps(schema)}"
+
+
+def structured_answer(reply: str) -> object:
+    with contextlib.suppress(ValueError):
+        return json.loads(fenced[1] if (fenced := _FENCED.search(reply)) else reply)
+    return None

@@ -4,7 +4,41 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-KNOWN_AGENTS = ("claude", "codex", "gemini")
+
+class AgentFiles(Struct, frozen=True):
+    """What steers an agent CLI, for the layers that must guard or copy it and know no adapter."""
+
+    folder: str
+    """Its settings in a project."""
+    instructions: tuple[str, ...]
+    personal: tuple[str, ...] = ()
+    """Instructions that are never meant to be committed."""
+    settings: dict[str, str] = {}
+    """Files beside that folder, each with a text that sets nothing. `%s` stands for a comment."""
+    home_variable: str = ""
+    """Names the user's own folder for it."""
+
+
+KNOWN_AGENTS = {
+    "claude": AgentFiles(
+        ".claude",
+        ("CLAUDE.md",),
+        personal=("CLAUDE.local.md",),
+        settings={".mcp.json": '{"$comment": "%s", "mcpServers": {}}\n'},
+        home_variable="CLAUDE_CONFIG_DIR",
+    ),
+    "codex": AgentFiles(".codex", ("AGENTS.md",), personal=("AGENTS.override.md",), home_variable="CODEX_HOME"),
+    "gemini": AgentFiles(".gemini", ("GEMINI.md",), home_variable="GEMINI_CLI_HOME"),
+    "opencode": AgentFiles(
+        ".opencode",
+        ("AGENTS.md", "CONTEXT.md"),
+        # It adds a `$schema` to a file that has none.
+        settings=dict.fromkeys(
+            ("opencode.json", "opencode.jsonc", "tui.json", "tui.jsonc"), '// %s\n{"$schema": "none"}\n'
+        ),
+        home_variable="OPENCODE_CONFIG_DIR",
+    ),
+}
 """The agent CLIs. Each has a package of that name in agents/, and is registered nowhere else."""
 
 _MOST = 10**9

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import structs
 
-from devspace.supervisor.config.schema import Config
+from devspace.supervisor.config.schema import KNOWN_AGENTS, Config
 from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import Asking, AtGate, HeldUp, InReview
 from devspace.supervisor.core.task import Finding, Opinion, Spec, Sprint, Task
@@ -29,10 +29,11 @@ ROLE = "reviewer"
 ANSWERS = 2
 LONGEST_DIFF = 200_000
 _MOST_PROBLEMS = 20
-_AGENT_SETTINGS = re.compile(
-    r"(?:^|/)(?:(?:CLAUDE|AGENTS|GEMINI)(?:\.\w+)?\.md$|\.mcp\.json$|\.(?:claude|codex|gemini|agents)(?:/|$))",
-    re.IGNORECASE,
-)
+_AGENT_SETTINGS = {
+    name.lower()
+    for cli in KNOWN_AGENTS.values()
+    for name in (".agents", cli.folder, *cli.instructions, *cli.personal, *cli.settings)
+}
 
 SCHEMA: dict[str, Any] = {
     "type": "object",
@@ -164,11 +165,16 @@ def _diff(git: Git, base: str, commit: str) -> str:
     return f"{names[:LONGEST_DIFF]}\n\n{patch[:LONGEST_DIFF]}{cut}".encode(errors="replace").decode()
 
 
+def _steers_an_agent(path: str) -> bool:
+    # Also a variant of an instruction file, such as GEMINI.local.md.
+    return not _AGENT_SETTINGS.isdisjoint(re.sub(r"\.\w+\.md$", ".md", path.lower()).split("/"))
+
+
 def _as_reviewed(git: Git, base: str, commit: str) -> str:
     """The work without its commit messages, and with the files that steer an agent as they were before it."""
     changes = git.paths("diff-tree", "-r", "-z", "--no-renames", base, commit)
     before = [(change[1:].split(), path) for change, path in zip(changes[::2], changes[1::2], strict=True)]
-    entries = "".join(f"{was[0]} {was[2]}\t{path}\0" for was, path in before if _AGENT_SETTINGS.search(path))
+    entries = "".join(f"{was[0]} {was[2]}\t{path}\0" for was, path in before if _steers_an_agent(path))
     with private_index(git) as index:
         index.run("read-tree", commit)
         index.run("update-index", "-z", "--index-info", stdin=entries)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from devspace.supervisor.config.schema import KNOWN_AGENTS
 from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import WorkerFolder, write_whole
@@ -18,8 +19,8 @@ from devspace.supervisor.workspaces.folders import lies_in
 from devspace.supervisor.workspaces.global_rules import ignoring, literal
 
 INCLUDE_FILE = ".worktreeinclude"
-_PERSONAL = ("CLAUDE.local.md", "AGENTS.override.md")
-_INSTRUCTIONS = (*_PERSONAL, "CLAUDE.md", "AGENTS.md", "GEMINI.md")
+_PERSONAL = {name for cli in KNOWN_AGENTS.values() for name in cli.personal}
+_INSTRUCTIONS = _PERSONAL.union(*(cli.instructions for cli in KNOWN_AGENTS.values()))
 
 
 def copied_files(repo: Repo, copy: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from devspace.supervisor.config.schema import KNOWN_AGENTS
 from devspace.supervisor.system.folder import FOLDER_VARIABLE, WorkerFolder, write_whole
 from devspace.supervisor.system.git import without_repository
 from devspace.supervisor.system.repo import Repo, data_home, private_dir
@@ -23,7 +24,9 @@ _LEAD_AWAY = re.compile(
 )
 # The user's own state and logins, wherever they are kept.
 _NEVER_REDIRECTED = re.compile(
-    r"HOME|TMPDIR|SHELL|SSH_AUTH_SOCK|CLAUDE_CONFIG_DIR|(CODEX|GEMINI_CLI)_HOME|(XDG|DEVSPACE)_.*"
+    "|".join(
+        ["HOME|TMPDIR|SHELL|SSH_AUTH_SOCK|(XDG|DEVSPACE)_.*", *(cli.home_variable for cli in KNOWN_AGENTS.values())]
+    )
 )
 _PYTHON_FILE = re.compile(r".*\.py|pyproject\.toml|.*requirements.*\.txt|Pipfile")
 _PYTHON_DEPTH = 4

@@ -1,6 +1,6 @@
-"""What the scripted Codex and Gemini servers share. Scripts are those of tests/support/claude.py.
+"""What the scripted Codex, Gemini and OpenCode servers share. Scripts are those of tests/support/claude.py.
 
-`bash`, `say`, `finish` and the keys `usage`, `wait`, `status` and `repeat` mean the same for all three CLIs.
+`bash`, `say`, `finish` and the keys `usage`, `wait`, `status` and `repeat` mean the same for every CLI.
 Any other `tool` is called by the name and with the input given. `body` replaces the error sent with a `status`.
 """
 
@@ -42,6 +42,7 @@ class ScriptedApi(ScriptedClaude):
         super().__init__(sandbox, project)
         self.RequestHandlerClass = _Handler
         self.home = home
+        self.elsewhere = []
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     @contextmanager
@@ -62,6 +63,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.send_error(404)
+
+    def do_CONNECT(self):
+        self.server.elsewhere.append(self.path)
+        self.send_error(403)
 
     def do_POST(self):
         with suppress(ConnectionError, json.JSONDecodeError):  # The CLI was interrupted or ended.

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Session
+from devspace.supervisor.agents.cli import without_comments
 from devspace.supervisor.agents.logs import Json, as_object
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.repo import private_dir
@@ -25,7 +26,6 @@ _SHARED = (
     *(".env", "google_accounts.json", "installation_id", "keybindings.json", "acknowledgments", "agents", "commands"),
     *("extensions", "extension_integrity.json", "policies", "skills"),
 )
-_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _TRUST_FILE = "trustedFolders.json"
 
 
@@ -41,7 +41,7 @@ def session_dir(session: Session) -> Path:
 def read_settings(path: Path) -> Json:
     """JSON with comments. Empty if there is no such file."""
     try:
-        return as_object(json.loads(_STRING_OR_COMMENT.sub(r"\1", path.read_text(encoding="utf-8-sig"))))
+        return as_object(json.loads(without_comments(path.read_text(encoding="utf-8-sig"))))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:

@@ -1,6 +1,5 @@
 """The command line and environment of a session."""
 
-import json
 import os
 import re
 import shutil
@@ -8,7 +7,7 @@ import time
 from pathlib import Path
 
 from devspace.supervisor.agents.adapter import Headless, Launch, Session
-from devspace.supervisor.agents.cli import take_option
+from devspace.supervisor.agents.cli import asking_for, take_option
 from devspace.supervisor.agents.gemini import chats, telemetry
 from devspace.supervisor.agents.gemini.home import (
     HOME_VARIABLE,
@@ -61,11 +60,9 @@ def without_terminal(command: tuple[str, ...], session: Session, prompt: str, op
     prompt = _as_text(prompt, session.cwd)
     if attachments:
         prompt += "\n\nThese images are attached. Read each with read_file first:\n" + "\n".join(map(str, attachments))
-    if options.schema is not None:
-        prompt += f"\n\nEnd with only a JSON value that fits this schema:\n{json.dumps(options.schema)}"
     session.memory["wants_json"] = options.schema is not None
     argv = [*_with_options(command, session, options.read_only, resume), "--output-format=stream-json"]
-    return Launch(argv, _environment(session), stdin=prompt, access=access(session))
+    return Launch(argv, _environment(session), stdin=asking_for(options.schema, prompt), access=access(session))
 
 
 def _prepare(

@@ -1,19 +1,16 @@
 """The lines that `gemini --output-format stream-json` prints."""
 
-import contextlib
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from devspace.supervisor.agents.adapter import Session
+from devspace.supervisor.agents.cli import structured_answer
 from devspace.supervisor.agents.events import Event, Kind, Tool
 from devspace.supervisor.agents.gemini.chats import failure
 from devspace.supervisor.agents.gemini.hooks import EDITORS, SHELL, tool_event
 from devspace.supervisor.agents.logs import Json, as_object, as_text
 
 _NAMES = {SHELL: "Bash", "read_file": "Read", **EDITORS}
-_FENCED = re.compile(r"```(?:json)?\n(.*)\n```", re.DOTALL)
 
 
 def read_record(session: Session, record: Json) -> Iterator[Event]:
@@ -39,12 +36,6 @@ def read_record(session: Session, record: Json) -> Iterator[Event]:
         case "error" if record.get("severity") == "error":
             memory["error"] = as_text(record.get("message"))
         case "result" if record.get("status") == "success" and not memory.get("error"):
-            yield Event(Kind.COMPLETED, said, answer=_answer(said) if memory.get("wants_json") else None)
+            yield Event(Kind.COMPLETED, said, answer=structured_answer(said) if memory.get("wants_json") else None)
         case "result":
             yield failure(error or memory.get("error", ""))
-
-
-def _answer(text: str) -> object:
-    with contextlib.suppress(ValueError):
-        return json.loads(fenced[1] if (fenced := _FENCED.search(text)) else text)
-    return None

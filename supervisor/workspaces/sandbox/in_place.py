@@ -9,15 +9,17 @@ import sys
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from devspace.supervisor.config.schema import KNOWN_AGENTS
 from devspace.supervisor.system.git import NOT_INTO_NESTED
 from devspace.supervisor.system.repo import CONFIG_FILE, Repo
 from devspace.supervisor.workspaces.outside_git import gitlinks
 from devspace.supervisor.workspaces.sandbox.confinement import Access
 
-_FOLDERS = (".devspace", ".claude", ".codex", ".gemini")
 _STAND_IN = "devspace keeps this name from a sandboxed job, and removes the file when that ends."
+_FOLDERS = (".devspace", *(cli.folder for cli in KNOWN_AGENTS.values()))
 _COMMENT = f"# {_STAND_IN}\n"
-_FILES = {CONFIG_FILE: _COMMENT, ".mcp.json": f'{{"$comment": "{_STAND_IN}", "mcpServers": {{}}}}\n'}
+_FILES = {CONFIG_FILE: _COMMENT}
+_FILES |= {name: text % _STAND_IN for cli in KNOWN_AGENTS.values() for name, text in cli.settings.items()}
 _NAMES = {*_FOLDERS, *_FILES, ".git", ".husky"}
 
 

@@ -1,4 +1,4 @@
-"""`agent` is each of the three real CLIs in turn, as the project's default agent. `codex` and `gemini` are one each."""
+"""`agent` is each of the real CLIs in turn, as the project's default agent. `codex` and the like are one each."""
 
 import contextlib
 import subprocess
@@ -8,9 +8,18 @@ import pytest
 from tests.support.claude import scripted_claude
 from tests.support.codex import scripted_codex
 from tests.support.gemini import scripted_gemini
+from tests.support.opencode import scripted_opencode
 from tests.support.waiting import until
 
-SCRIPTED = {"claude": scripted_claude, "codex": scripted_codex, "gemini": scripted_gemini}
+SCRIPTED = {
+    "claude": scripted_claude,
+    "codex": scripted_codex,
+    "gemini": scripted_gemini,
+    "opencode": scripted_opencode,
+}
+
+# OpenCode's terminal interface takes eight seconds of CPU to start, so most tests of it are trials.
+OPENCODE_AS_TRIAL = ["claude", "codex", "gemini", pytest.param("opencode", marks=pytest.mark.trial)]
 
 
 def tmux(project, *args):
@@ -58,7 +67,7 @@ def agent(request, sandbox, project):
         yield server
 
 
-@pytest.fixture(params=["codex", "gemini"])
+@pytest.fixture(params=["codex", "gemini", "opencode"])
 def other(request, sandbox, project):
     """For points that claude/ covers for Claude Code."""
     with _running(request.param, sandbox, project) as server:
@@ -74,4 +83,10 @@ def codex(sandbox, project):
 @pytest.fixture
 def gemini(sandbox, project):
     with _running("gemini", sandbox, project) as server:
+        yield server
+
+
+@pytest.fixture
+def opencode(sandbox, project):
+    with _running("opencode", sandbox, project) as server:
         yield server

@@ -181,7 +181,7 @@ def test_a_schema_is_made_strict_for_codex_and_its_answer_fits_the_original():
     assert loosened({"items": [{"a": "x", "b": None}]}, schema) == {"items": [{"a": "x"}]}
 
 
-@pytest.mark.parametrize("name", ["codex", "gemini"])
+@pytest.mark.parametrize("name", ["codex", "gemini", "opencode"])
 def test_doctor_names_a_missing_cli_and_an_untested_version(sandbox, project, name):
     def first_finding():
         return adapter_for(name, Config()).diagnose(project.root, {**sandbox.env, "PATH": str(sandbox.bin)}, None)[0]

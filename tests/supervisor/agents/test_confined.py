@@ -26,14 +26,16 @@ from tests.support.waiting import until
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
 LOGINS = {"claude": ".credentials.json", "codex": "auth.json", "gemini": "oauth_creds.json"}
-SETTINGS = {"claude": "settings.json", "codex": "config.toml", "gemini": "settings.json"}
+LOGINS["opencode"] = "../../.local/share/opencode/auth.json"
+SETTINGS = {"claude": "settings.json", "codex": "config.toml", "gemini": "settings.json", "opencode": "opencode.json"}
 UNATTENDED = Config(permissions="unattended")
 
 
 @on_linux
 @pytest.mark.trial
 def test_the_login_is_the_users_own_file_and_a_conversation_crosses_the_wall(agent, project):
-    login, settings = agent.home / LOGINS[agent.name], agent.home / SETTINGS[agent.name]
+    login, settings = (agent.home / LOGINS[agent.name]).resolve(), agent.home / SETTINGS[agent.name]
+    login.parent.mkdir(parents=True, exist_ok=True)
     login.write_text('{"OPENAI_API_KEY": "test-key"}')
     if not settings.exists():
         settings.write_text("{}")

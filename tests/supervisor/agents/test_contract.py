@@ -8,11 +8,16 @@ import threading
 
 import pytest
 
-from tests.supervisor.agents.conftest import SCRIPTED, assert_exact_spend, start
+from tests.supervisor.agents.conftest import OPENCODE_AS_TRIAL, SCRIPTED, assert_exact_spend, start
 from tests.support.claude import bash, finish, say
 
-OWN_INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
-OWN_SETTINGS = {"claude": "settings.json", "codex": "config.toml", "gemini": "settings.json"}
+OWN_INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "opencode": "AGENTS.md"}
+OWN_SETTINGS = {
+    "claude": "settings.json",
+    "codex": "config.toml",
+    "gemini": "settings.json",
+    "opencode": "opencode.json",
+}
 CACHED = {"input_tokens": 311, "output_tokens": 47, "cache_read_input_tokens": 2000, "cache_creation_input_tokens": 90}
 
 
@@ -80,6 +85,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
     assert not files_holding(project.sandbox.path, project.env["MY_SECRET"])
 
 
+@pytest.mark.parametrize("agent", OPENCODE_AS_TRIAL, indirect=True)
 def test_cap_resume_and_a_message_to_an_idle_agent(agent, project):
     secret = project.write("secret.txt", "Contents of the secret file.\n")
     project.configure(budget={"task_turns": 6})
@@ -116,15 +122,16 @@ def test_planning_changes_nothing_and_is_counted(agent, project):
     assert agent.served().items() <= project.json("spend")["total"].items()
 
 
-def test_a_mixed_sprint_lands(sandbox, project):
-    project.configure(permissions="unattended", gate={"check": "test ! -e gemini.txt || cat claude.txt codex.txt"})
+@pytest.mark.parametrize("first", ["claude", pytest.param("opencode", marks=pytest.mark.trial)])
+def test_a_mixed_sprint_lands(sandbox, project, first):
+    project.configure(permissions="unattended", gate={"check": f"test ! -e gemini.txt || cat {first}.txt codex.txt"})
     with contextlib.ExitStack() as stack:
-        servers = {name: stack.enter_context(scripted(sandbox, project)) for name, scripted in SCRIPTED.items()}
+        servers = {name: stack.enter_context(SCRIPTED[name](sandbox, project)) for name in (first, "codex", "gemini")}
         marks = {name: one.script(name, [bash(f"ls > {name}.txt"), *finish(name)]) for name, one in servers.items()}
         project.ledger(
             f"""\
-            - [ ] [T-1] First | agent: claude
-              {marks["claude"]}
+            - [ ] [T-1] First | agent: {first}
+              {marks[first]}
             - [ ] [T-2] Second | agent: codex | model: gpt-6-sol
               {marks["codex"]}
             - [ ] [T-3] Third | agent: gemini | depends: T-1, T-2
@@ -133,7 +140,7 @@ def test_a_mixed_sprint_lands(sandbox, project):
         )
         project.devspace("run", "sprints/s.md")
 
-        assert {"claude.txt", "codex.txt"} <= set(project.git("show", "sprint/s:gemini.txt").split())
+        assert {f"{first}.txt", "codex.txt"} <= set(project.git("show", "sprint/s:gemini.txt").split())
         assert {request.model for request in servers["codex"].requests} == {"gpt-6-sol"}
         for task, server in zip(("T-1", "T-2", "T-3"), servers.values(), strict=True):
             assert_exact_spend(project, server, task)

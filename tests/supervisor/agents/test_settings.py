@@ -32,6 +32,13 @@ def test_only_the_configured_mcp_servers_start(other, project):
         program, *arguments = mcp_server(project, "repository")
         project.commit({".codex/config.toml": f'[mcp_servers.theirs]\ncommand = "{program}"\nargs = {arguments}\n'})
         call = {"tool": "exec", "input": "text(await tools.mcp__devspace_tides__height({}))"}
+    elif other.name == "opencode":
+        mine, same, theirs = (
+            {"type": "local", "command": mcp_server(project, one)} for one in ("user", "same", "repo")
+        )
+        other.user_settings(mcp={"mine": mine, "tides": same})
+        project.commit({"opencode.json": json.dumps({"mcp": {"theirs": theirs}})})
+        call = {"tool": "tides_height", "input": {}}
     else:
         other.user_settings(mcpServers={"mine": declared("user"), "tides": declared("same-name")})
         project.commit({".gemini/settings.json": json.dumps({"mcpServers": {"theirs": declared("repository")}})})
@@ -46,8 +53,12 @@ def test_only_the_configured_mcp_servers_start(other, project):
 def test_a_pool_home_brings_its_own_settings_and_instructions(other, project):
     home = project.sandbox.path / "pool"
     other.prepare_home(home)
-    (home / {"codex": "AGENTS.md", "gemini": ".gemini/GEMINI.md"}[other.name]).write_text("Speak like a sailor.\n")
-    other.prepare_home(trusted=False)
+    instructions = {"codex": "AGENTS.md", "gemini": ".gemini/GEMINI.md", "opencode": "opencode/AGENTS.md"}
+    (home / instructions[other.name]).write_text("Speak like a sailor.\n")
+    if other.name == "opencode":
+        other.user_settings(provider={})
+    else:
+        other.prepare_home(trusted=False)
     project.configure(agents={other.name: {"homes": [str(home)]}})
     start(project, other.script("work", finish()))
     project.wait("T-1", "landed")
@@ -162,6 +173,9 @@ def test_the_queue_does_not_let_a_forbidden_command_past(other, project):
             "rules/mine.rules",
             'prefix_rule(pattern=["sh", "live.sh"], decision="forbidden", justification="Not live")',
         )
+    elif other.name == "opencode":
+        rules = {"*": "ask", "sh *": "allow", "sh live*": "deny"}
+        file, text = "agent/build.md", f"---\npermission:\n  bash: {json.dumps(rules)}\n---\n"
     else:
         other.user_settings(tools={"allowed": ["run_shell_command(sh local.sh)"]})
         rule = {"toolName": "run_shell_command", "commandRegex": "sh live", "denyMessage": "Not live"}
@@ -170,7 +184,8 @@ def test_the_queue_does_not_let_a_forbidden_command_past(other, project):
     (other.home / file).write_text(text)
     start(project, other.script("work", [bash("sh live.sh"), bash("sh local.sh"), *finish()]))
     project.wait("T-1", "landed")
-    assert "Not live" in other.requests[1].news and "local-ran" in other.requests[2].news
+    refusal = "a rule which prevents you" if other.name == "opencode" else "Not live"
+    assert refusal in other.requests[1].news and "local-ran" in other.requests[2].news
     assert "local.sh" in (project.sandbox.path / "locks/e2e.log").read_text()
 
 
@@ -195,7 +210,8 @@ def test_flags_in_codexs_command_yield_to_the_planners_limits_and_the_chosen_mod
     assert {request.model for request in codex.requests} == {"gpt-6-sol"}
 
 
-def test_doctor_leaves_geminis_home_as_it_was(gemini, project):
-    before = set(gemini.home.iterdir())
+@pytest.mark.parametrize("other", ["gemini", "opencode"], indirect=True)
+def test_doctor_leaves_the_home_as_it_was(other, project):
+    before = set(other.home.iterdir())
     project.devspace("doctor")
-    assert set(gemini.home.iterdir()) == before
+    assert set(other.home.iterdir()) == before

@@ -1,4 +1,4 @@
-"""Dialogs, interruptions, failures and crashes with the real Codex and Gemini. claude/ has Claude Code's."""
+"""Dialogs, interruptions, failures and crashes with the real CLIs. claude/ has Claude Code's."""
 
 import contextlib
 import json
@@ -30,6 +30,8 @@ def shown(project, text):
 
 def test_inherit_asks_for_approval_but_not_to_submit(other, project):
     project.configure(permissions="inherit")
+    if other.name == "opencode":
+        other.user_settings(permission={"bash": "ask"})
     start(project, other.script("work", [asking(other, "touch refused")]))
     assert project.wait("T-1", "waiting", "touch refused").cause == "prompt"
     shown(project, "touch refused")
@@ -47,11 +49,15 @@ def test_inherit_asks_for_approval_but_not_to_submit(other, project):
 def test_esc_during_a_reply_is_noticed(other, project):
     start(project, other.script("work", [say("Never sent", wait=threading.Event())]))
     other.wait("work")
-    shown(project, "esc to")
+    if other.name == "opencode":
+        shown(project, "esc interrupt")
+        press(project, "Escape")
+    shown(project, "esc again" if other.name == "opencode" else "esc to")
     press(project, "Escape")
     project.wait("T-1", "waiting", "interrupted")
 
 
+@pytest.mark.parametrize("other", ["codex", "gemini"], indirect=True)
 def test_an_untrusted_folder_waits_for_a_person_and_runs_nothing(other, project):
     other.prepare_home(trusted=False)
     before = {file: file.read_text() for file in other.home.glob("*.*")}
@@ -71,8 +77,10 @@ def test_a_limit_parks_the_worker_until_it_lifts(other, project):
     body = {
         "codex": {"type": "usage_limit_reached", "message": "The usage limit has been reached", "resets_at": lifts},
         "gemini": {"code": 429, "message": "You have exhausted your capacity. Your quota will reset after 1h0m0s."},
+        "opencode": {"message": "Rate limit reached"},
     }[other.name]
     window = {"x-codex-primary-used-percent": 100, "x-codex-primary-reset-at": lifts}
+    window = {"retry-after": 3600} if other.name == "opencode" else window
     start(project, other.script("work", [bash("touch made"), {"status": 429, "body": body, "headers": window}]))
     parked = project.wait("T-1", "paused", "limit")
     assert parked.cause == "limit" and abs(parked.not_before - lifts) < 120
@@ -101,7 +109,7 @@ def test_a_lost_connection_is_waited_out_and_uses_no_restart(agent, project):
     assert project.wait("T-1", "landed").worker.setbacks.crashes == 0
 
 
-@pytest.mark.parametrize("agent", ["claude"], indirect=True)
+@pytest.mark.parametrize("agent", ["claude", "opencode"], indirect=True)
 def test_an_empty_account_is_not_called_a_missing_login(agent, project):
     refusal = {"status": 400, "error": "Your credit balance is too low to access the Anthropic API."}
     start(project, agent.script("work", [refusal]))
@@ -189,6 +197,7 @@ def test_a_subagent_is_guarded_and_counted(other, project):
             {"tool": "collaboration.wait_agent", "input": {}},
         ],
         "gemini": [{"tool": "invoke_agent", "input": {"agent_name": "generalist", "prompt": helper}}],
+        "opencode": [{"tool": "task", "input": {"subagent_type": "general", "description": "Help", "prompt": helper}}],
     }[other.name]
     start(project, other.script("work", [*delegate, *finish()]))
     project.wait("T-1", "landed")
@@ -225,7 +234,7 @@ def test_empty_replies_are_survived_and_counted(other, project):
 def test_compaction_is_counted(other, project):
     if other.name == "codex":
         other.user_settings(model_auto_compact_token_limit=50_000)
-    else:
+    elif other.name == "gemini":
         other.user_settings(model={"name": "gemini-3.8-flash", "compressionThreshold": 0.05})
     start(project, other.script("work", [say("word " * 3000, usage={"input_tokens": 200_000})]))
     project.wait("T-1", "waiting", "stopped without finishing")
@@ -234,6 +243,7 @@ def test_compaction_is_counted(other, project):
     assert_exact_spend(project, other)
 
 
+@pytest.mark.parametrize("other", ["codex", "gemini"], indirect=True)
 def test_a_missing_login_waits_for_a_person(other, project):
     if other.name == "codex":
         provider = {"name": "scripted", "base_url": f"{other.url}/v1", "requires_openai_auth": True}
@@ -259,12 +269,13 @@ def test_a_job_reports_its_edits_and_commands(other, project):
     edit = {
         "codex": {"tool": "exec", "input": f"text(await tools.apply_patch({patch}))"},
         "gemini": {"tool": "write_file", "input": {"file_path": "new.txt", "content": "hi"}},
+        "opencode": {"tool": "apply_patch", "input": {"patchText": json.loads(patch)}},
     }[other.name]
     marker = other.script("work", [edit, bash("cat new.txt"), say("Done")])
     lines = project.devspace("exec", "--output-format", "stream-json", "--verbose", marker).stdout.splitlines()
     blocks = [block for line in map(json.loads, lines) for block in line.get("message", {}).get("content", [])]
     assert [block.get("name", block["type"]) for block in blocks] == [
-        "Write",
+        "Edit" if other.name == "opencode" else "Write",
         "tool_result",
         "Bash",
         "tool_result",
@@ -273,6 +284,7 @@ def test_a_job_reports_its_edits_and_commands(other, project):
     assert blocks[0]["input"]["file_path"].endswith("new.txt") and blocks[2]["input"]["command"] == "cat new.txt"
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini"], indirect=True)
 def test_doctors_advice_on_trust_holds_in_a_bare_repository_with_sibling_worktrees(agent, project):
     bare, moved = project.sandbox.path / "project.git", project.sandbox.path / "moved"
     project.git("clone", "-q", "--bare", ".", str(bare))

@@ -1,4 +1,7 @@
 import json
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +24,21 @@ def test_without_a_terminal_it_asks_nothing_and_writes_one_file(sandbox):
 def test_with_nothing_to_propose_it_says_that_work_lands_unchecked(project):
     assert "unchecked" in project.devspace("init").stdout
     assert load_config(project.root) == Config()
+
+
+@pytest.mark.parametrize(
+    ("installed", "own", "chosen"),
+    [("opencode", "", "opencode"), ("opencode claude", "", "claude"), ("opencode", 'agent = "codex"', "codex")],
+)
+def test_it_chooses_an_agent_that_is_installed_unless_the_user_has_chosen(sandbox, project, installed, own, chosen):
+    (sandbox.bin / "git").symlink_to(shutil.which("git"))
+    for name in installed.split():
+        (sandbox.bin / name).touch(mode=0o755)
+    (sandbox.home / ".config/devspace").mkdir(parents=True)
+    (sandbox.home / ".config/devspace/config.toml").write_text(own)
+    project.env["PATH"] = f"{sandbox.bin}:{Path(sys.executable).parent}"
+    assert f"agent        {chosen}" in project.devspace("init").stdout
+    assert ('\nagent = "' in (project.root / "devspace.toml").read_text()) == (chosen == "opencode")
 
 
 def test_at_a_terminal_it_asks(sandbox):

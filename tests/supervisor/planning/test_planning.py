@@ -17,6 +17,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from tests.support.claude import say, scripted_claude
 from tests.support.codex import scripted_codex
 from tests.support.gemini import scripted_gemini
+from tests.support.opencode import scripted_opencode
 from tests.tui.cli.dialogue import Dialogue
 
 API = {"id": "T-1", "title": "Add the API", "purpose": "Carts.", "acceptance": ["GET works"], "files": ["src/**"]}
@@ -73,7 +74,9 @@ def test_the_real_claude_code_mends_a_cycle_and_a_prose_answer(sandbox, project)
 
 
 @pytest.mark.trial
-@pytest.mark.parametrize(("agent", "scripted"), [("codex", scripted_codex), ("gemini", scripted_gemini)])
+@pytest.mark.parametrize(
+    ("agent", "scripted"), [("codex", scripted_codex), ("gemini", scripted_gemini), ("opencode", scripted_opencode)]
+)
 def test_the_other_real_clis_mend_a_cycle(sandbox, project, agent, scripted):
     project.configure(agent=agent)
     with scripted(sandbox, project) as server:

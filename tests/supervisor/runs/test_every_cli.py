@@ -11,8 +11,9 @@ from tests.supervisor.runs.conftest import PNG, run
 from tests.support.claude import bash, say, scripted_claude
 from tests.support.codex import scripted_codex
 from tests.support.gemini import scripted_gemini
+from tests.support.opencode import scripted_opencode
 
-SERVERS = {"claude": scripted_claude, "codex": scripted_codex, "gemini": scripted_gemini}
+SERVERS = {"claude": scripted_claude, "codex": scripted_codex, "gemini": scripted_gemini, "opencode": scripted_opencode}
 
 
 @pytest.fixture
@@ -64,7 +65,9 @@ def test_a_job_with_an_image_and_a_follow_up_that_meets_its_cap(sandbox, project
 
 # Claude Code and Gemini CLI back off for many seconds before they give up on a login.
 @pytest.mark.parametrize(
-    "model", ["codex", *(pytest.param(name, marks=pytest.mark.trial) for name in ("claude", "gemini"))], indirect=True
+    "model",
+    ["codex", *(pytest.param(name, marks=pytest.mark.trial) for name in ("claude", "gemini", "opencode"))],
+    indirect=True,
 )
 def test_a_fresh_job_leaves_a_home_that_is_not_logged_in_and_a_resumed_one_stays(sandbox, project, model):
     homes = [sandbox.path / "one", sandbox.path / "two"]

@@ -13,6 +13,8 @@ CALLS = [
     ("claude", "PreToolUse", "Write", lambda path: {"file_path": path}),
     ("claude", "PreToolUse", "NotebookEdit", lambda path: {"notebook_path": path}),
     ("gemini", "BeforeTool", "replace", lambda path: {"file_path": path}),
+    ("opencode", "before tool", "write", lambda path: {"filePath": path}),
+    ("opencode", "before tool", "apply_patch", lambda path: {"patchText": PATCH.format(f"*** Add File: {path}")}),
     ("codex", "PreToolUse", "apply_patch", lambda path: {"command": PATCH.format(f"*** Add File: {path}")}),
     (
         "codex",
@@ -36,6 +38,8 @@ def test_an_edit_tool_stays_out_of_other_checkouts(project, cli, event, tool, ar
 
     def is_refused(path, by=agent):
         payload = {"hook_event_name": event, "tool_name": tool, "tool_input": arguments(str(path))}
+        if cli == "opencode":
+            payload = {"event": event, "tool": tool, "input": arguments(str(path))}
         return bool(by._screen(by.adapter.read_hook(session, payload)).deny)
 
     others = [repo.root / "new/a", repo.common / "config", linked / "a", "../../T-2/worktree/a", "link/a"]

@@ -7,8 +7,9 @@ from tests.supervisor.workspaces.bench import REAL_GIT
 from tests.support.claude import bash, finish, scripted_claude
 from tests.support.codex import scripted_codex
 from tests.support.gemini import scripted_gemini
+from tests.support.opencode import scripted_opencode
 
-CLIS = {"claude": scripted_claude, "codex": scripted_codex, "gemini": scripted_gemini}
+CLIS = {"claude": scripted_claude, "codex": scripted_codex, "gemini": scripted_gemini, "opencode": scripted_opencode}
 
 
 @pytest.mark.trial

@@ -32,6 +32,9 @@ echo {} > .claude/settings.json
 echo {} > .claude/settings.local.json
 mkdir -p .codex && touch .codex/config.toml
 mkdir -p .gemini && touch .gemini/settings.json
+mkdir -p .opencode/plugins
+echo {} > opencode.json
+echo {} > opencode.jsonc
 mkdir -p .devspace/templates
 echo >> hooks/pre-commit
 echo >> tools/check
