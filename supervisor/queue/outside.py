@@ -21,7 +21,7 @@ from devspace.supervisor.queue import log
 from devspace.supervisor.queue.folder import Folder
 from devspace.supervisor.queue.lock_queue import E2E, HOLDS_VARIABLE, LockQueue, Standing
 from devspace.supervisor.queue.pid_file import PidFile
-from devspace.supervisor.queue.relay import Relay
+from devspace.supervisor.queue.relay import ANSWERS_WITHIN, Relay
 from devspace.supervisor.queue.runners import Runners, Words, is_known_runner
 from devspace.supervisor.queue.tickets import Entry, shown_command
 from devspace.supervisor.queue.view import reading
@@ -181,4 +181,6 @@ def _child_known_as(parent: int, inner_pid: bytes) -> psutil.Process | None:
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=0), E2eSettings(**json.loads(sys.argv[1])))
+    listener = socket.socket(fileno=0)
+    listener.settimeout(ANSWERS_WITHIN)
+    serve(listener.accept()[0], E2eSettings(**json.loads(sys.argv[1])))

@@ -17,7 +17,7 @@ from devspace.supervisor.queue.tickets import Entry
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import SOCKET_INSIDE
 
-_ANSWERS_WITHIN = 60
+ANSWERS_WITHIN = 60
 
 
 def socket_prefix(lock_folder: Path | str) -> str:
@@ -35,11 +35,14 @@ class Relay:
     @classmethod
     def connect(cls, lock_folder: Path) -> "Relay | None":
         """Each sandbox that runs for this workspace has a socket, and any of them serves."""
-        for path in SOCKET_INSIDE.parent.glob(f"{socket_prefix(lock_folder)}*"):
+        for bell in SOCKET_INSIDE.parent.glob(f"{socket_prefix(lock_folder)}*.bell"):
             connection = socket.socket(socket.AF_UNIX)
-            connection.settimeout(_ANSWERS_WITHIN)
+            connection.settimeout(ANSWERS_WITHIN)
             with contextlib.suppress(OSError):
-                connection.connect(str(path))
+                # First, so that no connection is ever left for the process that the next caller rings for.
+                with open(os.open(bell, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:  # noqa: PTH123
+                    pipe.write(b"\n")
+                connection.connect(str(bell.with_suffix("")))
                 return cls(connection)
             connection.close()
         return None

@@ -33,7 +33,11 @@ def said(file, text, times=1):
 
 def script_of(project):
     runner = psutil.Process(project.task("T-1").worker.run.pid)
-    return next(process for process in runner.children(recursive=True) if process.name() == "sh")
+    return next(
+        process
+        for process in runner.children(recursive=True)
+        if process.cmdline()[-1].endswith("-sh.sh") and process.name() == "sh"
+    )
 
 
 @pytest.mark.trial
