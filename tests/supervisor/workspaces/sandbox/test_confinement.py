@@ -59,7 +59,9 @@ def test_one_task_from_github_confines_its_sprints_checks(project):
     project.shell_agent("true")
     with InProcess(project, "- [ ] [T-1] One\n- [ ] [T-2] Two\n") as supervisor:
         assert not checks_confined(supervisor.ctx, "s")
-        supervisor.store.current("s")[1].from_github = True
+        task = supervisor.store.current("s")[1]
+        task.from_github = True
+        supervisor.store.save(task)
         assert checks_confined(supervisor.ctx, "s")
 
 
