@@ -20,7 +20,7 @@ from devspace.supervisor.workspaces.preview import ScratchGit, Watch, preview
 from devspace.supervisor.workspaces.worktree import has_files
 
 SHORTEST_PAUSE = 1.0
-SCAN_SHARE = 0.004
+SCAN_SHARE = 0.002
 """Of one core, for looking at all the files of workers when there is no sign that any has changed."""
 BUSY_SHARE = 0.15
 """Of the time, at most, while files keep changing."""
