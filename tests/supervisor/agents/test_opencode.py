@@ -168,7 +168,8 @@ def test_a_question_waits_for_a_person(opencode, project):
 def test_another_providers_reply_is_counted_while_its_command_still_runs(opencode, sandbox, project, api, model, path):
     with SCRIPTED[api](sandbox, project) as server:
         if api == "codex":
-            respell(server, '"function_call"', '"function_call", "id": "a", "status": "completed"')  # OpenCode insists.
+            # OpenCode needs fields that Codex does without.
+            respell(server, '"item": {', '"output_index": 0, "item": {"id": "a", "status": "completed", ')
         options = {"baseURL": f"http://127.0.0.1:{server.server_port}/{path}", "apiKey": "test-key"}
         opencode.user_settings(model=model, provider={model.partition("/")[0]: {"options": options}})
         marker = server.script(
