@@ -51,6 +51,8 @@ from devspace.supervisor.workers.sockets import WorkerSockets
 from devspace.supervisor.workers.watchdog import Watchdog
 
 _ROUND_EVERY = 2.0
+_QUIET_SHARE = 0.04
+"""Of one core, for the rounds that follow quiet calls, such as the hooks of many busy agents."""
 _ANNOUNCE_EVERY = 5.0
 _IDLE_BEFORE_EXIT = 2.0
 _LONGEST_WIND_UP = 20.0
@@ -108,8 +110,9 @@ class Supervisor:
     def serve(self) -> None:
         announced, announced_at, needed_at = (-1, ""), 0.0, time.monotonic()
         while not self.ctx.stopping.is_set() and self.ctx.repo.state_dir.is_dir():
+            cpu = time.thread_time()
             self._round()
-            now = time.monotonic()
+            now, cpu = time.monotonic(), time.thread_time() - cpu
             news = (self.store.db.total_changes, self.trouble)
             if news != announced or now - announced_at > _ANNOUNCE_EVERY:
                 self.dispatch.announce(self.trouble)
@@ -118,7 +121,7 @@ class Supervisor:
                 needed_at = now
             elif now - needed_at > _IDLE_BEFORE_EXIT:
                 break
-            if self._run_calls(until=now + _ROUND_EVERY):
+            if self._run_calls(until=now + _ROUND_EVERY, rested=now + cpu / _QUIET_SHARE):
                 needed_at = time.monotonic()
         self._wind_up()
 
@@ -148,7 +151,7 @@ class Supervisor:
             return trouble
         return ""
 
-    def _run_calls(self, until: float) -> bool:
+    def _run_calls(self, until: float, rested: float = 0) -> bool:
         """Run calls as they arrive. Returns at `until`, or with True as soon as one needs a round to follow it."""
         changes, calls = self.store.db.total_changes, self.ctx.calls
         while True:
@@ -156,14 +159,16 @@ class Supervisor:
             try:
                 arrived = [calls.get(timeout=max(left, 0.001))]
             except queue.Empty:
-                return False
+                return self.store.db.total_changes != changes
             arrived += [calls.get() for _ in range(calls.qsize())]
             for call in arrived:
                 self._guarded(call.run)
-            if self.store.db.total_changes != changes or not all(call.quiet for call in arrived):
+            if changed := self.store.db.total_changes != changes:
+                until = min(until, rested)
+            if not all(call.quiet for call in arrived):
                 return True
-            if left <= 0:
-                return False
+            if time.monotonic() >= min(until, self.ctx.next_wake):
+                return changed
 
     def _is_needed(self) -> bool:
         return bool(
