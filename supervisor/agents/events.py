@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from msgspec import Struct
+
 from devspace.supervisor.spend.meter import Usage as Usage
 
 
@@ -43,8 +45,8 @@ class Tool:
     failed: bool = False
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Struct, frozen=True):
+    # A long log yields one for each response, and a frozen dataclass is slow to make.
     kind: Kind
     text: str = ""
     why: Why = Why.NONE

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from msgspec import structs
+
 from devspace.supervisor.agents import homes
 from devspace.supervisor.agents.adapter import Headless, Json, Session
 from devspace.supervisor.agents.events import Event, Kind, Tool
@@ -361,7 +363,7 @@ class _JobRun:
 
         def pass_on(event: Event) -> None:
             # Kept back while the job may yet move, so that the caller hears of one conversation only.
-            self._held.append(replace(event, conversation=session.conversation or self.thread.known_as[-1]))
+            self._held.append(structs.replace(event, conversation=session.conversation or self.thread.known_as[-1]))
             if attempt.worked or not may_move:
                 self._release_events()
 

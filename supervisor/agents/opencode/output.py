@@ -1,8 +1,9 @@
 """The lines that `opencode run --format json` prints, and the plugin's log of what each reply used."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.cli import structured_answer
