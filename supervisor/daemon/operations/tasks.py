@@ -135,7 +135,7 @@ class TaskOperations(Operations):
             return f"Queued: {found.id} is external, so it gets the message once you approve another run."
         if isinstance(found.status, AtDialog):
             return f"Not delivered yet: {found.id} has a dialog open. It gets the message once you have answered that."
-        return f"Queued: {found.id} gets it {'now' if asking else 'at its next step'}."
+        return f"Sent to {found.id}." if asking else f"Queued: {found.id} gets it at its next step."
 
     def _follow_up(self, landed: Task, text: str) -> str:
         earlier = spawning.open_follow_up(self.store, landed)
