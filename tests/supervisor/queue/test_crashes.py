@@ -132,7 +132,7 @@ import os, time
 member.HEARTBEAT = 1
 real = time.monotonic
 time.monotonic = lambda: real() + 3600 * os.path.exists("slept")
-line.FROZEN_AFTER = member.FROZEN_AFTER = 10""")
+lock_queue.FROZEN_AFTER = member.FROZEN_AFTER = 10""")
     desk.wait_in_line("c", "--timeout", "9000")
     for process in (*sleepers, watchdog_of(holder)):
         process.suspend()

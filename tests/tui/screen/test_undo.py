@@ -39,7 +39,7 @@ def test_a_shipment_is_shown_and_resolved_and_then_taken_back(project, screen):
     project.wait("T-2", State.HELD)
     terminal.see("do it again")
     terminal.press(":", "abandon", "Enter")
-    terminal.see("Abandon s?", "The branch sprint/s goes")
+    terminal.see("Abandon s?", "The branch sprint/s is deleted")
     terminal.press("y")
     terminal.see("Abandoned s.", "@branch/1")
     assert looks(project) == ("main", "") and (project.root / "b").exists()
