@@ -1,7 +1,7 @@
 """A confined process has pids of its own, so it asks a process outside to watch for runs and to keep the pid file.
 
-That one is started for each connection (see workspaces/sandbox/doorman.py), and `outside.serve` is its work. A request
-is a line with a verb and a pid. The reply is a line of JSON.
+That one is started for each connection (see workspaces/sandbox/relay_listener.py), and `outside.serve` is its work. A
+request is a line with a verb and a pid. The reply is a line of JSON.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ ANSWERS_WITHIN = 60
 
 def socket_prefix(lock_folder: Path | str) -> str:
     """Another lock folder is another set of queues, of which the process outside knows nothing."""
-    return f"lookout-{hashlib.sha256(os.fsencode(lock_folder)).hexdigest()[:8]}-"
+    return f"relay-{hashlib.sha256(os.fsencode(lock_folder)).hexdigest()[:8]}-"
 
 
 class Relay:

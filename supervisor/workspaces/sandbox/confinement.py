@@ -26,7 +26,7 @@ from devspace.supervisor.workspaces.sandbox.bubblewrap import Mode, Mount
 from devspace.supervisor.workspaces.sandbox.registries import Login
 
 _HERE = Path(__file__).resolve().parent
-_DOORMAN, _ENTRY = ((sys.executable, "-I", "-S", str(_HERE / name)) for name in ("doorman.py", "entry.py"))
+_LISTENER, _ENTRY = ((sys.executable, "-I", "-S", str(_HERE / name)) for name in ("relay_listener.py", "entry.py"))
 _OURS = ("bin", "guard", "kept", "scratch", "settings", "shims", "socket")
 """The folders in a worker's that only devspace writes, as it alone writes the files there."""
 _EMPTY_ROOT = Mount(Mode.READ, "/", os.devnull)
@@ -223,8 +223,8 @@ def wrap(
         folders = (Path(os.path.normpath(entry)) for entry in libraries.split(os.pathsep) if entry.startswith("/"))
         inside[_LIBRARIES] = os.pathsep.join(str(one) for one in folders if not any(map(one.is_relative_to, written)))
     if access.network:
-        doorman = (*_DOORMAN, str(private_dir(folder.socket.parent)), socket_prefix(record.locks), record.e2e)
-        launcher = [*doorman, *launcher, *_ENTRY]
+        listener = (*_LISTENER, str(private_dir(folder.socket.parent)), socket_prefix(record.locks), record.e2e)
+        launcher = [*listener, *launcher, *_ENTRY]
     return [*launcher, *argv], inside
 
 

@@ -1,9 +1,9 @@
 """The last program before a sandbox. It leaves a process outside, which starts a command for each call from inside.
 
-Run by path as `python -I -S doorman.py FOLDER PREFIX SETTINGS BWRAP...`, and becomes bubblewrap. The process that it
-leaves listens in FOLDER for as long as the sandbox lasts, and needs no supervisor. A caller writes a line to the named
-pipe beside the socket, its bell, and then connects. The command is the far end of queue/relay.py, which is too slow to
-load for every sandbox.
+Run by path as `python -I -S relay_listener.py FOLDER PREFIX SETTINGS BWRAP...`, and becomes bubblewrap. The process
+that it leaves listens in FOLDER for as long as the sandbox lasts, and needs no supervisor. A caller writes a line to
+the named pipe beside the socket, its bell, and then connects. The command is the far end of queue/relay.py, which is
+too slow to load for every sandbox.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -29,7 +29,7 @@ def attend(path: str, listener: int, bell: int, settings: str) -> None:
     command = [sys.executable, "-E", "-P", "-m", "devspace.supervisor.queue.outside", settings]
     # Python loads code from the home, which may be one that the sandbox can write.
     environment = {name: value for name, value in posix.environ.items() if name != b"HOME"}
-    posix.execve("/bin/sh", ["sh", "-c", _ATTEND, "doorman", path, *command], environment)
+    posix.execve("/bin/sh", ["sh", "-c", _ATTEND, "relay-listener", path, *command], environment)
 
 
 def main(folder: str, prefix: str, settings: str, program: str, *arguments: str) -> None:
