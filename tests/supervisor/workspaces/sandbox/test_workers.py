@@ -114,7 +114,9 @@ def test_workers_serve_on_their_ports_and_take_turns(project, shared):
     project.shell_agent(f"{serve} &\ntouch $DEVSPACE_TASK\ndevspace e2e -- {turn}")
     project.devspace("run", project.ledger(ONE_TASK + "- [ ] [T-2] More\n"), "--detach")
 
-    (queue,) = until(lambda: [one for one in project.json("queue") if one["waiting"]], "a worker to wait its turn")
+    (queue,) = until(
+        lambda: [one for one in project.json("queue") if one["holder"] and one["waiting"]], "a worker to wait its turn"
+    )
     assert {queue["holder"]["task"], queue["waiting"][0]["task"]} == {"T-1", "T-2"}
     assert "e2e" in psutil.Process(queue["holder"]["pid"]).cmdline(), "its pid as it is outside"
     said(shared / "log", "turn")
