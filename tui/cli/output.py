@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from devspace.supervisor.api.basics import one_line, printable
 
 _MOST_FITTED_ROWS = 500
 _NARROWEST_COLUMN = 16
+_PIPE_WAIT = 0.5
 
 
 def say(text: str = "") -> None:
@@ -80,8 +82,14 @@ def can_prompt() -> bool:
 
 def confirm(question: str) -> bool | None:
     """From a terminal or a pipe. None if there is nobody to answer."""
+    prompt = f"{question} [y/N] "
+    if not sys.stdin.isatty():
+        # A pipe that is open and empty would otherwise be waited for in silence.
+        if not select.select([sys.stdin], [], [], _PIPE_WAIT)[0]:
+            remark(f"{question} Waiting for y or n on standard input.")
+        prompt = ""
     try:
-        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+        return input(prompt).strip().lower() in ("y", "yes")
     except EOFError:
         return None
 

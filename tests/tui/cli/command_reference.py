@@ -13,7 +13,8 @@ def reference():
     parts = [
         f"<!-- Generated. After changing a command, run: {REGENERATE} -->\n# Commands",
         "`devspace` alone opens the screen. `devspace-agents` is a second name for the same program. "
-        "`ID` is `T-101`, or `SPRINT/T-101` where that is ambiguous. Without a terminal nothing prompts.",
+        "`ID` is `T-101`, or `SPRINT/T-101` where that is ambiguous. "
+        "Without a terminal nothing prompts, but `abandon` and `clean` read a `y` from a pipe.",
         "An option cannot be abbreviated. Text may begin with a dash if it holds a space, or comes after `--`.",
         EXIT_STATUSES,
     ]

@@ -1,10 +1,12 @@
+import os
 import sys
 from collections import Counter
 
 import pytest
 from rich.cells import cell_len
 
-from devspace.tui.cli.output import table
+from devspace.tui.cli import output
+from devspace.tui.cli.output import confirm, table
 
 HEADINGS = ("TASK", "SPEND", "NOTE")
 NOTE = "[red]app/[id][/tmp] :smile: " + "word " * 15 + "x" * 60
@@ -29,3 +31,20 @@ def test_on_a_terminal_cells_wrap_and_nothing_is_lost(capsys, monkeypatch, colum
     assert Counter("".join(shown.split())) == Counter("".join(piped.split()))
     assert max(map(cell_len, shown.split("\n"))) <= max(columns, 40)
     assert "T-1     $10.00  [red]" in shown
+
+
+@pytest.mark.parametrize(("piped", "answer"), [("", None), ("y\n", True), ("no\n", False)])
+def test_without_a_terminal_no_question_is_printed(capsys, monkeypatch, tmp_path, piped, answer):
+    (tmp_path / "input").write_text(piped)
+    with (tmp_path / "input").open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert confirm("Abandon it?") is answer
+    assert capsys.readouterr() == ("", "")
+
+
+def test_an_empty_pipe_is_not_waited_for_in_silence(monkeypatch):
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as pipe, os.fdopen(writing, "w", buffering=1) as other_end:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        monkeypatch.setattr(output, "remark", lambda text: other_end.write("y\n" if "Abandon it?" in text else "n\n"))
+        assert confirm("Abandon it?")
