@@ -34,10 +34,11 @@ _OPTIONS = {
     "automatic-rename": "off",
     "status-interval": "0",
     "status-style": "reverse",
-    "status-left": " #[bold]Ctrl-q#[nobold] back to devspace | ",
-    "status-left-length": "40",
+    # In the list of windows, a long name would be cut at both ends, and lose the task's id.
+    "status-left": " #[bold]Ctrl-q#[nobold] back to devspace | #W",
+    "status-left-length": "200",
     "status-right": "",
-    "window-status-current-format": "#W",
+    "window-status-current-format": "",
 }
 _starting = threading.RLock()
 _RELISTENS_WITHIN = 2

@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from devspace.supervisor.config.loading import load_config
 from devspace.tui.screen.app import DevspaceApp
 from devspace.tui.screen.sources.board import read_board
-from devspace.tui.screen.sources.pages import TABS
+from devspace.tui.screen.sources.pages import TABS, PageQuery, PageReader
 from devspace.tui.screen.views.terminal import terminal_lines
 from tests.tui.screen.scene import write_scene
 
@@ -96,3 +96,14 @@ def test_a_paragraph_broken_for_a_wider_pane_is_broken_anew():
     pane = "● one two three four five six\n  seven eight\n  a line of its own\n" + "─" * 30
     lines = [text.plain for text in terminal_lines(pane, 22, reflow=True)]
     assert lines == ["● one two three four", "  five six seven eight", "  a line of its own", "─" * 22]
+
+
+def test_a_rule_with_a_label_stays_one_line():
+    assert [text.plain for text in terminal_lines("─" * 30 + " s/T-1 ─", 12)] == ["──── s/T-1 ─"]
+
+
+def test_a_pane_whose_agent_has_exited_says_so(app):
+    task = next(task for task in app.dashboard.board.overview.tasks if task.state == "failed")
+    task.worker.files.last_screen.write_text("Giving up\n\nPane is dead (status 1, Mon Jun  1 12:00:00 2026)\n")
+    page = PageReader(app.repo)(PageQuery("pane", task, app.dashboard.board, 60, 0))[1]
+    assert [text.plain for text in page.lines] == ["Giving up", "", "The agent has exited."]

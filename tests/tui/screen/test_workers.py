@@ -36,7 +36,7 @@ def test_from_an_empty_repository_to_a_killed_and_restored_worker(project, scree
     terminal.see("Killed A-1. Its work is in refs/devspace/saved/")
     assert project.git("show", f"{project.task('A-1').saved_ref}:A-1.txt") == "work of A-1"
 
-    terminal.see("u restore")
+    terminal.see("u restore", without=["k kill"])
     terminal.press("u")
     terminal.see("Restored A-1", "r resume")
     assert (project.worktree("A-1") / "A-1.txt").exists()
@@ -51,7 +51,7 @@ def test_attach_and_come_back(project, screen, inside_tmux):
     settings = terminal.tmux("show-options", "-g", ";", "list-keys", ";", "list-panes", "-a")
     terminal.see("A-1 is at work")
     terminal.press("Enter")
-    terminal.see("Ctrl-q back to devspace", "A-1 is at work", without=PANELS)
+    terminal.see("Ctrl-q back to devspace | A-1 ", "A-1 is at work", without=PANELS)
     terminal.press("hello", "Enter")
     terminal.see("heard: hello")
     terminal.press("C-q")

@@ -1,5 +1,6 @@
 """Reads what a tab shows. This runs in a thread, as it may wait for git or tmux."""
 
+import re
 import sqlite3
 import sys
 import threading
@@ -152,6 +153,8 @@ def _note(text: str, width: int) -> Page:
     return Page(prose(text, width, "faint"))
 
 
+_DEAD_PANE = re.compile(r"Pane is dead \(.*\)(?=\S*\s*\Z)")
+"""What tmux writes under a program that has ended."""
 _terminal_lines = lru_cache(maxsize=1)(terminal_lines)
 
 
@@ -162,7 +165,7 @@ def _pane(repo: Repo, task: Task, board: Board, width: int) -> Page:
         last_screen = task.worker.files.last_screen
         if not output and last_screen.exists():
             output = last_screen.read_text(errors="replace")
-        if lines := _terminal_lines(output, width, reflow=True):
+        if lines := _terminal_lines(_DEAD_PANE.sub("The agent has exited.", output), width, reflow=True):
             return Page(lines, follow=True)
     about = details.spec_lines(task.spec, width) + details.outcome_lines(task, width)
     return Page(details.evidence_lines(task, width) + about)

@@ -101,6 +101,7 @@ def footer(board: Board, item: Item | None, keymap: Keymap, tab: str, zoomed: bo
     to_ship = finished and sprint and not sprint.shipped_as
     wanted = {"back": zoomed, "zoom": not zoomed, "ship": to_ship, "start": not done, "comment": tab == "diff"}
     wanted |= {name: name in steps for name in ("start_task", "restore", "retry", "allow")}
+    wanted["kill"] = not (isinstance(item, Task) and item.state is State.KILLED)
     hints = {}
     for name in _FIRST_TO_STAY:
         label = labels.get(name, name)

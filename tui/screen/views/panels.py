@@ -91,7 +91,7 @@ def git_gate(board: Board, width: int, height: int, now: float) -> list[Text]:
     if gate.batch or roomy:
         lines.append(field("batch", tasks(gate.batch) or "none", "" if gate.batch else "faint"))
     if gate.line or roomy:
-        lines.append(field("line", tasks(gate.line) or "empty", "" if gate.line else "faint"))
+        lines.append(field("next", tasks(gate.line) or "none", "" if gate.line else "faint"))
     check = board.check(next((one for one in board.overview.sprints.values() if one.target == gate.target), None))
     footing = [field("check", check or "unchecked", "" if check else "warn")]
     if gate.target:

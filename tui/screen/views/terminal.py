@@ -10,7 +10,8 @@ from devspace.supervisor.api.basics import printable
 from devspace.tui.screen.views.text import fold, line, wrap
 
 _COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
-_DECORATION = " ─━═╌-│┃╮╯┐┘"
+_RULE = "─━═╌"
+_DECORATION = f" {_RULE}-│┃╮╯┐┘"
 _INDENT = re.compile(r" *(?:[^\w\s] +)?")
 """Spaces, and a bullet."""
 
@@ -26,6 +27,10 @@ def terminal_lines(output: str, width: int, reflow: bool = False) -> list[Text]:
         row.rstrip()
     lines: list[Text] = []
     for row in _paragraphs(rows, width) if reflow else rows:
+        # A rule that has a label near its end gives up its beginning.
+        spare = len(row) - len(row.plain.lstrip(_RULE))
+        if 0 < (excess := row.cell_len - width) < spare:
+            row = row[excess:]
         if row.cell_len > width:
             # Rules and frames are cut, and words are wrapped.
             words = row[: len(row.plain.rstrip(_DECORATION))]
