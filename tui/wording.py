@@ -1,11 +1,23 @@
 """Wording that the commands, the screen and Slack share."""
 
+import re
 import textwrap
 
-from devspace.supervisor.api.basics import duration, listing
+from devspace.supervisor.api.basics import duration, listing, short
 from devspace.supervisor.api.overview import Overview
 from devspace.supervisor.api.spend import dollars, spent_dollars
-from devspace.supervisor.api.tasks import Spec, Sprint, Task, finding_text, findings
+from devspace.supervisor.api.tasks import Spec, Sprint, State, Task, finding_text, findings
+
+_COMMIT = re.compile(r"\b[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
+
+
+def short_commits(text: str) -> str:
+    return _COMMIT.sub(lambda found: short(found[0]), text)
+
+
+def after_state(state: str, text: str) -> str:
+    """For text that is shown next to the state, which it may begin with, as in "landed on main"."""
+    return text.removeprefix(f"{state} ") if state == State.LANDED else text
 
 
 def spec_fields(spec: Spec) -> dict[str, str]:

@@ -129,9 +129,9 @@ class Scheduling:
             if task.status != Blocked(reason=reason):
                 transitions.block(self.store, task, reason)
         elif task.needs_approval(self.store.sprints[task.sprint]):
-            again = "each run needs approval" if task.started_at else "it needs approval"
+            needs = "each run needs approval" if task.started_at else "it needs approval"
             if not isinstance(task.status, Held):
-                transitions.hold(self.store, task, f"external: {again}")
+                transitions.hold(self.store, task, f"{needs} (an external task)")
         elif task.state is not State.READY:
             transitions.wait_to_start(self.store, task)
 

@@ -25,7 +25,7 @@ from devspace.tui.cli.output import can_prompt, say
 from devspace.tui.cli.run import run_sprint
 
 BANNER = "Demo: the workers are scripts, with made-up token counts. The rest is real."
-MORAL = "T-4's worker calls a stub done, and the tests pass. The gate runs the task's `verify:`, and sends it back."
+MORAL = "In the demo, T-4 hands in a stub that passes the tests. The gate runs the task's `verify:`, and sends it back."
 LEDGER = "sprints/demo.md"
 _SOURCE = Path(templates.__file__).with_name("demo")
 # Seconds for each scripted step: slow enough to watch, or as quick as still shows a queue.

@@ -25,7 +25,7 @@ from devspace.supervisor.api.tasks import (
 )
 from devspace.tui.cli.arguments import COUNT, command, json_option, refuse_job, task_argument
 from devspace.tui.cli.output import print_json, say, table
-from devspace.tui.wording import watch_text
+from devspace.tui.wording import after_state, short_commits, watch_text
 
 _COMMANDS = {Action.GRANT: "resume"}
 _MOST_STEPS = 10
@@ -53,12 +53,18 @@ def _print_tasks(overview: Overview) -> None:
             task.state,
             one_line(task.spec.title, 40),
             _cost(overview.spend.get(task.serial)),
-            _note(task, overview),
+            _confined(_note(task, overview), task.is_live and task.confined),
         )
         for task in overview.tasks
     ]
     rows += [
-        (job.name, State.RUNNING, one_line(job.title, 40), _cost(overview.job_spend[job.name]), f"a {job.role}")
+        (
+            job.name,
+            State.RUNNING,
+            one_line(job.title, 40),
+            _cost(overview.job_spend[job.name]),
+            _confined(f"a {job.role}", job.confined),
+        )
         for job in overview.jobs
     ]
     say(table(("TASK", "STATE", "TITLE", "SPEND", "NOTE"), rows, right=["SPEND"]))
@@ -102,6 +108,10 @@ def _cost(totals: Totals | None) -> str:
     return "" if totals is None else spent_dollars(totals)
 
 
+def _confined(note: str, confined: bool) -> str:
+    return f"{note} (confined)".lstrip() if confined else note
+
+
 def _note(task: Task, overview: Overview) -> str:
     sprint = overview.sprints[task.sprint]
     shipped = f"shipped to {sprint.source}" if task.landed_as and sprint.is_history else ""
@@ -109,7 +119,7 @@ def _note(task: Task, overview: Overview) -> str:
         f" (would conflict with {', '.join(task.conflicts)})" if task.conflicts and task.state not in ENDED else ""
     )
     flags = f"flagged: {', '.join(task.flags)}" if task.evidence and task.flags else ""
-    return "; ".join(filter(None, (flags, shipped or task.reason or task.activity))) + clashes
+    return "; ".join(filter(None, (flags, shipped or after_state(task.state, task.reason) or task.activity))) + clashes
 
 
 def next_steps(tasks: list[Task]) -> list[str]:
@@ -229,4 +239,5 @@ def log(task: str | None, last: int | None, as_json: bool) -> None:
 def log_line(entry: LogEntry, in_full: bool = False) -> str:
     when = time.strftime("%Y-%m-%d %H:%M:%S" if in_full else "%H:%M:%S", time.localtime(entry.time))
     who = f"{entry.sprint}/{entry.task}" if in_full and entry.task else entry.task
-    return " ".join(filter(None, (when, who, f"{entry.kind}:" if entry.text else entry.kind, entry.text)))
+    text = entry.text if in_full else short_commits(entry.text)
+    return " ".join(filter(None, (when, who, f"{entry.kind}:" if text else entry.kind, after_state(entry.kind, text))))

@@ -166,7 +166,7 @@ class TaskOperations(Operations):
             hand_back.return_with_comments(self.store, found, comments and checked(comments, "comment"))
             self._wake(found)
             return f"{found.id} has gone back to its worker."
-        transitions.kill(self.store, found, f"rejected by a person. {comments}")
+        transitions.kill(self.store, found, "rejected by a person" + f": {comments}" * bool(comments))
         return f"Rejected {found.id}. It will not run, nor will what depends on it."
 
     def allow(self, task: str, paths: list[str]) -> str:

@@ -1,6 +1,5 @@
 """What the tabs say in words: a task's facts and next step, events, a ledger and the help."""
 
-import re
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 
@@ -29,9 +28,8 @@ from devspace.tui.screen.views.text import (
     spread,
     wrap,
 )
-from devspace.tui.wording import spec_fields
+from devspace.tui.wording import after_state, short_commits, spec_fields
 
-_COMMIT = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{28}\b")
 _MOST_USED = "spawn attach message diff approve resume kill plan start filter palette quit"
 _PLANNED = ("files", "touches", "verify", "flags")
 _KIND_ROLES = {str(state): role for state, (_, role) in STATES.items()} | {"hand-back": "warn", "gate": "gate"}
@@ -123,11 +121,12 @@ def event_lines(entries: list[LogEntry], width: int, named: bool, wrapped: bool 
     name_width = min(max((len(entry.task or entry.sprint) for entry in entries), default=0), 12) + 1 if named else 0
     lines = []
     for entry in entries:
+        words = after_state(entry.kind, entry.text)
         text = line(
             (f"{clock(entry.time)} ", "faint"),
             (cell(entry.task or entry.sprint, name_width), "faint"),
             (cell(entry.kind, 10), _KIND_ROLES.get(entry.kind, "")),
-            clip(entry.text if wrapped else _COMMIT.sub(r"\1", entry.text), 1000),
+            clip(words if wrapped else short_commits(words), 1000),
         )
         lines += wrap(text, width, indent=min(19 + name_width, width // 2)) if wrapped else [fit(text, width)]
     return lines
@@ -170,5 +169,5 @@ def help_lines(bindings: list[Binding], keymap: Keymap, width: int) -> list[Text
         columns = zip_longest(groups(titles[:2], half), groups(titles[2:], half), fillvalue=line())
         lines = [line(spread(left, line(), half + 4), right) for left, right in columns]
     states = [line((f"{sign} {state}", role)) for state, (sign, role) in STATES.items()]
-    notes = f"{keymap.label('palette')} also has the commands with no key. {API_EQUIVALENT}"
+    notes = f"{keymap.label('palette')} lists every command, also those that have no key. {API_EQUIVALENT}"
     return [*lines, *flow(states, width), line(), *prose(notes, width, "faint")]

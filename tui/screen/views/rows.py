@@ -11,6 +11,7 @@ from devspace.supervisor.api.tasks import Cause, RunningJob, State, Task
 from devspace.tui.screen.sources.board import OVER, Board, DiffSize, Item, is_flagged, needs_person
 from devspace.tui.screen.views.pull_requests import standing_of
 from devspace.tui.screen.views.text import age, cell, clip, fit, line
+from devspace.tui.wording import after_state
 
 STATES = {
     State.BLOCKED: ("·", "faint"),
@@ -69,7 +70,9 @@ def doing(task: Task) -> tuple[str, str]:
         return task.reason or "at the gate", "faint"
     if is_flagged(task):
         return f"flagged: {', '.join(task.flags)}", "warn"
-    return (task.summary if task.state == State.LANDED and task.summary else task.reason), "faint"
+    return (
+        task.summary if task.state == State.LANDED and task.summary else after_state(task.state, task.reason)
+    ), "faint"
 
 
 def cost(totals: Totals | None) -> str:
