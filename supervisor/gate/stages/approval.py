@@ -6,7 +6,7 @@ from devspace.supervisor.gate.outcomes import ForReview
 
 def judge(candidate: Candidate) -> ForReview | None:
     if candidate.submission.approved:
-        candidate.note("approval", "approved by a person")
+        candidate.note("approval", "given by a person")
     elif candidate.doubts or candidate.config.gate.review:
         return ForReview("; ".join(dict.fromkeys(candidate.doubts)))
     return None

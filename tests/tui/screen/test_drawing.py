@@ -11,9 +11,11 @@ import pytest
 from rich.cells import cell_len
 
 from devspace.supervisor.config.loading import load_config
+from devspace.supervisor.core.task import LogEntry
 from devspace.tui.screen.app import DevspaceApp
 from devspace.tui.screen.sources.board import read_board
 from devspace.tui.screen.sources.pages import TABS, PageQuery, PageReader
+from devspace.tui.screen.views.details import event_lines
 from devspace.tui.screen.views.terminal import terminal_lines
 from tests.tui.screen.scene import write_scene
 
@@ -107,3 +109,8 @@ def test_a_pane_whose_agent_has_exited_says_so(app):
     task.worker.files.last_screen.write_text("Giving up\n\nPane is dead (status 1, Mon Jun  1 12:00:00 2026)\n")
     page = PageReader(app.repo)(PageQuery("pane", task, app.dashboard.board, 60, 0))[1]
     assert [text.plain for text in page.lines] == ["Giving up", "", "The agent has exited."]
+
+
+def test_a_long_name_in_the_log_does_not_run_into_the_next_column():
+    (text,) = event_lines([LogEntry(1, 0, "", "planner-0123456789", "running", "", False)], 80, named=True)
+    assert "… running" in text.plain

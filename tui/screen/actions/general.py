@@ -86,6 +86,7 @@ class GeneralActions(Actions):
                 self.app.exit(f"Left {running} running. To pause everything, run: devspace stop")
 
         title = f"Quit, and leave {running} running?"
-        body = "They carry on without this screen, within their caps. Stopping pauses them and keeps their work."
-        leave = Choice(("y", "enter", "l", "q"), "leave them running", "leave")
-        await self.app.ask(Dialog(title, body, [leave, Choice(("s",), "stop them", "stop"), CANCEL]), answered)
+        them = "them" if live > 1 else "it"
+        body = f"Work goes on without this screen, within the caps. Stopping pauses {them}, and no work is lost."
+        leave = Choice(("y", "enter", "l", "q"), f"leave {them} running", "leave")
+        await self.app.ask(Dialog(title, body, [leave, Choice(("s",), f"stop {them}", "stop"), CANCEL]), answered)

@@ -122,7 +122,9 @@ class PlanningActions(Actions):
     def _decide(self, draft: "Draft", answer: str) -> None:
         from devspace.supervisor.api.jobs import planner
 
-        if answer != "discard":
+        if answer == "discard":
+            self.dashboard.say("Discarded the plan.")
+        else:
             path = planner.save(self.app.repo, planner.edited(self.board.config, draft, draft.text))
             self.dashboard.reveal(path.stem)
             start = answer != "yes"

@@ -118,17 +118,17 @@ def ledger_lines(title: str, specs: Iterable[Spec], width: int, in_full: bool = 
 
 def event_lines(entries: list[LogEntry], width: int, named: bool, wrapped: bool = True) -> list[Text]:
     """`named` adds a column for the task."""
-    name_width = min(max((len(entry.task or entry.sprint) for entry in entries), default=0), 12) + 1 if named else 0
+    name_width = min(max((len(entry.task or entry.sprint) for entry in entries), default=0), 12) if named else 0
     lines = []
     for entry in entries:
         words = after_state(entry.kind, entry.text)
         text = line(
             (f"{clock(entry.time)} ", "faint"),
-            (cell(entry.task or entry.sprint, name_width), "faint"),
+            (f"{cell(entry.task or entry.sprint, name_width)} " * named, "faint"),
             (cell(entry.kind, 10), _KIND_ROLES.get(entry.kind, "")),
             clip(words if wrapped else short_commits(words), 1000),
         )
-        lines += wrap(text, width, indent=min(19 + name_width, width // 2)) if wrapped else [fit(text, width)]
+        lines += wrap(text, width, indent=min(19 + name_width + named, width // 2)) if wrapped else [fit(text, width)]
     return lines
 
 
