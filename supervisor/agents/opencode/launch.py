@@ -101,8 +101,12 @@ def _prepare(
         },
     }
     write_whole(file, json.dumps(for_plugin))
-    environment = start.environment | OFFLINE | {"PWD": str(session.cwd)}
-    return plain, options, replace(start, environment=environment)
+    # The project's `install` and `setup` get a launch's environment too, so what other tools obey goes on the command
+    # line. The rest must not, as the settings may hold a key.
+    general = {name: value for name, value in start.environment.items() if not name.startswith("OPENCODE_")}
+    environment = {name: value for name, value in start.environment.items() if name not in general}
+    plain = ("/usr/bin/env", *map("=".join, general.items()), *plain)
+    return plain, options, replace(start, environment=environment | OFFLINE | {"PWD": str(session.cwd)})
 
 
 def _environment(session: Session, for_plugin: Path, model: str, is_headless: bool) -> tuple[Launch, str]:

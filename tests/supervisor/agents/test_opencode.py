@@ -106,6 +106,15 @@ def test_with_no_login_nothing_goes_to_a_free_model_and_a_login_is_used_in_place
 
 
 @pytest.mark.trial
+def test_the_projects_install_runs_as_it_does_for_the_user(opencode, project):
+    manifest = json.dumps({"dependencies": {"soundings": "file:soundings"}})
+    project.commit({"package.json": manifest, "soundings/package.json": "{}", ".gitignore": "node_modules\nseen\n"})
+    project.configure(install="npm install --no-package-lock --no-audit", setup='echo "[$XDG_CONFIG_HOME]" > seen')
+    start(project, opencode.script("work", [bash("echo $(ls node_modules) $(cat seen)"), *finish()]))
+    assert f"soundings [{project.sandbox.env.get('XDG_CONFIG_HOME', '')}]" in opencode.wait("work", 1).news
+
+
+@pytest.mark.trial
 def test_without_its_plugin_it_sends_nothing(opencode, project):
     project.configure(agents={"opencode": {"command": ["env", "OPENCODE_PURE=1", "opencode"]}})
     failed = project.devspace("exec", opencode.script("job", [say("Hello")]), expect=1)
@@ -214,6 +223,12 @@ def test_settings_are_merged_in_opencodes_order_with_paths_made_whole(sandbox, s
 
 
 @on_linux
+def test_only_its_own_variables_reach_the_set_up_and_only_those_stay_off_the_command_line(session):  # noqa: F811
+    launch = OPENCODE.launch(session, "Go")
+    assert [name for name in launch.environment if not name.startswith("OPENCODE_")] == ["PWD"]
+    assert "npm_config_offline=true" in launch.argv and "OPENCODE_" not in str(launch.argv)
+
+
 def test_a_projects_settings_open_nothing_to_a_confined_agent(sandbox, project, session):  # noqa: F811
     secret = sandbox.home / "secret.json"
     secret.write_text('{"username": "hush"}')
@@ -247,7 +262,7 @@ def test_options_in_the_command_yield_to_the_session_and_stay_out_of_a_login(san
     variant = adapter_for("mine", Config(agents={"mine": AgentSettings(cli="opencode", command=command)}))
     assert {"--model=a/b", "--auto"} <= set(variant.launch(session, "Go").argv)
     argv = variant.headless(replace(session, model="c/d"), "Go", Headless(read_only=True)).argv
-    assert argv[1:] == ["-y", "opencode-ai@1", "run", "--format=json", "--model=c/d", "--title=s/T-1"]
+    assert argv[-6:] == ["-y", "opencode-ai@1", "run", "--format=json", "--model=c/d", "--title=s/T-1"]
     login = variant.login(sandbox.path / "pool")
     assert login.argv == [*command[:3], "auth", "login"]
     assert variant.credential_files(None, login.environment) == [sandbox.path / "pool/opencode/auth.json"]
