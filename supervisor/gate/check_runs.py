@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.landing import Lander
+from devspace.supervisor.system.errors import DevspaceError
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,17 @@ class CheckRuns:
             self._answers[question] = verdict
         return verdict
 
-    def collect(self) -> None:
+    def collect(self) -> dict[str, DevspaceError]:
+        """Take in the checks that have ended. Returns, by commit, why some could not be run."""
+        errors = {}
         for question, (result, _) in list(self.under_way.items()):
             if result.done():
                 del self.under_way[question]
-                self._answers[question] = result.result()
+                try:
+                    self._answers[question] = result.result()
+                except DevspaceError as error:
+                    errors[question.commit] = error
+        return errors
 
     def keep_to(self, wanted: Sequence[Question]) -> None:
         """Forget and end all others, and begin these in order while there is room."""

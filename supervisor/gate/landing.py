@@ -100,6 +100,10 @@ class Lander:
         self.remote.require_no_dropped_history(name, tip, self._published)
         return tip if not self._published or git.is_ancestor(self._published, tip) else self._join(tip)
 
+    def is_unpushed(self, tip: str) -> bool:
+        """Whether any landing on it would also add someone's own commits to the remote's branch."""
+        return self._published not in ("", tip)
+
     def landable(self, work: str, onto: str) -> str:
         """The work, without any history under it that the remote has dropped."""
         return self.remote.rewrites.transplanted(work, onto) if self.remote else work

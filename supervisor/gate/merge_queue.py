@@ -49,6 +49,8 @@ class Round:
         self._red_targets: dict[str, Verdict] = {}
         self._hangs: dict[str, Verdict] = {}
         """By tree, until the task behind each is found."""
+        self._singly = False
+        """A batch could not even be checked out, which may be one task's doing."""
 
     def admit(self, submissions: list[Submission]) -> None:
         """From any thread. If the round is just ending, they are left for the next."""
@@ -99,7 +101,8 @@ class Round:
     def _take_stock(self) -> None:
         """Take in the checks that have ended, and drop every batch from the first that can no longer count."""
         self._news.clear()
-        self._runs.collect()
+        for commit, error in self._runs.collect().items():
+            self._obstruct(commit, error)
         base = self._tip
         for place, batch in enumerate(self._line):
             if batch.base != base or self._withdrawn.intersection(batch.submissions):
@@ -110,6 +113,16 @@ class Round:
             self._runs.keep_to([])
             self._tip = self._lander.open()
 
+    def _obstruct(self, commit: str, error: DevspaceError) -> None:
+        """Its check could not be run. That holds up only the work that meets the same trouble alone."""
+        if commit == self._tip:
+            raise error
+        for place, batch in enumerate(self._line):
+            if batch.commit == commit and len(batch.links) > 1:
+                self._line, self._singly = self._line[:place], True
+            elif batch.commit == commit:
+                batch.objection, batch.may_land = Obstructed(sentence(error)), False
+
     def _ask_or_stack(self) -> bool:
         """Begin the checks that the line needs. With room to spare, add a batch to it: whether it did."""
         runs, stacked = self._runs, set(self._stacked())
@@ -118,10 +131,14 @@ class Round:
         # Most of a red batch will land once it is divided, so neither guess about it would hold.
         if not (loose and runs.has_room) or any(len(batch.links) > 1 and batch.has_failed for batch in self._line):
             return False
+        # An arrival may have begun on a newer target, and would have to answer for the commits in between.
+        if self._line and self._lander.branch.read()[0] != self._tip:
+            self._line = []
+            raise Moved
         # On a red target, dividing a batch finds nothing. Each is tried alone, in case it is the mend.
         share = 1 if self._tip in self._red_targets else math.ceil(len(loose) / (runs.most - len(runs.under_way)))
         part = self._suspects.next_part(loose)
-        if batch := self._stack(part or loose, len(part) or share):
+        if batch := self._stack(part or loose, 1 if self._singly else len(part) or share):
             self._line = [*self._line, batch]
         return True
 
@@ -159,7 +176,8 @@ class Round:
             batch.commit = links[-1].commit()
             batch.may_land = not self._awaits_review(first) and (first.approved or not links[0].doubts)
             is_empty = not any(link.changed or link.brought_in for link in links)
-            batch.foregone = Verdict(Colour.GREEN) if is_empty else self._hangs.get(links[-1].tree)
+            is_moot = is_empty and not (batch.base == self._tip and self._lander.is_unpushed(self._tip))
+            batch.foregone = Verdict(Colour.GREEN) if is_moot else self._hangs.get(links[-1].tree)
         return batch if links else None
 
     def _awaits_review(self, submission: Submission) -> bool:

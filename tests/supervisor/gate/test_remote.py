@@ -33,6 +33,15 @@ def test_nothing_is_pushed_unless_a_remote_is_configured(gate, project, bare):
     assert "a" in rig.files() and project.git("ls-remote", "origin") == before
 
 
+def test_a_task_with_no_change_pushes_no_commit_of_yours_unchecked(gate, project, bare):
+    rig = gate(remote="origin", target="main")
+    before = project.git("rev-parse", "main", cwd=bare)
+    project.commit({"bad": ""})
+    task = rig.submit("T-1", {}, category="research")
+    rig.settle()
+    assert "already red" in task.reason and project.git("rev-parse", "main", cwd=bare) == before
+
+
 def test_a_rejected_push_is_merged_and_checked_again(gate, project, sandbox, bare):
     rig = gate(check=rival(sandbox, bare, 2), remote="origin", target="main")
     task = rig.submit("T-1", {"a": ""})

@@ -140,3 +140,25 @@ def test_checks_that_run_e2e_tests_take_turns(gate, project, sandbox):
     go.touch()
     rig.settle()
     assert {task.state for task in tasks} == {State.LANDED}
+
+
+def test_work_that_began_on_a_newer_target_does_not_answer_for_its_commits(gate, project, held):
+    rig = gate(check=held.command, parallel=2, review=True)
+    rig.submit("T-1", {"a": ""})
+    rig.until(held.begun)
+    project.git("update-ref", "refs/heads/sprint/s", rig.commit({"mine": ""}))
+    late = rig.submit("T-2", {"b": ""}, files=("b",))
+    rig.until(lambda: late.state is not State.LANDING or "b mine" in held.begun())
+    held.let_go()
+    rig.settle()
+    assert (late.cause, late.attempts) == (Cause.REVIEW, 0), late.reason
+
+
+@pytest.mark.parametrize("parallel", [1, 3])
+def test_work_that_cannot_be_checked_out_holds_up_no_other(gate, parallel):
+    rig = gate(parallel=parallel)
+    first, faulty, last = (rig.submit(f"T-{n}", {name: ""}) for n, name in enumerate(["a", "x" * 300, "c"]))
+    rig.settle()
+    assert (first.state, faulty.state, last.state) == (State.LANDED, State.WAITING, State.LANDED)
+    assert "too long" in faulty.reason and faulty.attempts == 0
+    assert all((commit, True) in rig.checks() for commit in rig.stops())
