@@ -18,17 +18,15 @@ from pathlib import Path
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.daemon.alerts import Alerts
 from devspace.supervisor.daemon.dispatch import Dispatch
+from devspace.supervisor.daemon.github import GitHubSteps
 from devspace.supervisor.daemon.operations.sprints import pause_all
 from devspace.supervisor.daemon.recovery import open_store
 from devspace.supervisor.daemon.watcher import Watcher
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.gate.tidying import Tidying
-from devspace.supervisor.github.following import PullRequests
-from devspace.supervisor.github.taking import Issues
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.runs.server import Server
 from devspace.supervisor.sprints.ledgers import Ledgers
-from devspace.supervisor.sprints.report import as_markdown, build_report
 from devspace.supervisor.sprints.scheduling import Scheduling
 from devspace.supervisor.sprints.settling import Settling
 from devspace.supervisor.system.awake import Awake
@@ -66,8 +64,7 @@ class Supervisor:
         sharing = Sharing(ctx)
         ledgers, hooks, launcher = Ledgers(ctx), Hooks(ctx, Listener(ctx)), Launcher(ctx, sharing.starting_point)
         self.gate = Gate(ctx, sharing)
-        self.pull_requests = PullRequests(ctx, self.gate, lambda name: as_markdown(build_report(repo, name)))
-        self.issues = Issues(ctx, sharing)
+        self.github = GitHubSteps(ctx, self.gate, sharing)
         scheduling = Scheduling(ctx, ledgers, launcher, sharing)
         workers = Workers(ctx, launcher, hooks)
         self.dispatch = Dispatch(ctx, ledgers, scheduling, workers, self.gate)
@@ -78,8 +75,7 @@ class Supervisor:
             Watchdog(ctx, launcher, hooks),
             sharing,
             self.gate,
-            self.pull_requests,
-            self.issues,
+            *self.github.steps,
             scheduling,
             workers,
             self.sockets,
@@ -175,8 +171,7 @@ class Supervisor:
             self.ctx.jobs
             or self.gate.busy
             or self.gate.retrying
-            or self.pull_requests.following
-            or self.issues.busy
+            or self.github.busy
             or self.dispatch.waiting
             or any(self.dispatch.watchers.values())
             or not all(sprint.settled for sprint in self.store.open_sprints())

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_MEASURED = 20
 """Of the tasks that wait at the gate, each of which takes several git calls."""
-_GITHUB_NOTICES = ("pull requests", "issues")
+GITHUB_NOTICES = ("pull requests", "issues")
 _SPEND_HEADINGS = ("Task", "Turns", "Input", "Output", "Cache read", "Cache write", "Cost")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -87,7 +87,7 @@ def build_report(repo: Repo, sprint_name: str) -> Report:
             spend.append(("planning", planning))
         total = sprint_totals(db, sprint.name)
         pulls = [line for one in named if (line := pull_request_line(one))]
-        pulls += [text for topic, text in store.notices().items() if pulls and topic in _GITHUB_NOTICES]
+        pulls += [text for topic, text in store.notices().items() if pulls and topic in GITHUB_NOTICES]
     sizes = _sizes(repo, {one.name: one for one in named}, sorted(tasks, key=riskiest_first))
     lines = {serial: size.added + size.removed for serial, size in sizes.items()}
     tasks = sorted(tasks, key=lambda task: (riskiest_first(task), -lines.get(task.serial, 0)))
@@ -144,7 +144,7 @@ def standing(report: Report) -> str:
         return "It was abandoned."
     others = Counter(task.state for task in report.tasks if task.state != State.LANDED)
     rest = "".join(f", {count} {state}" for state, count in others.items())
-    flagged = sum(bool(task.evidence and task.flags) for task in report.tasks)
+    flagged = sum(any(found.flag for found in task.evidence) for task in report.tasks)
     flags = f" {plural(flagged, 'task')} {'is' if flagged == 1 else 'are'} flagged." if flagged else ""
     sprint, count = report.sprint, f"{len(report.results)} of {plural(len(report.tasks), 'task')}"
     shipped = f" Shipped into {sprint.source} as {sprint.shipped_as[:8]}." if sprint.shipped_as else ""

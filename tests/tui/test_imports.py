@@ -7,15 +7,16 @@ import pytest
 @pytest.mark.parametrize(
     ("module", "unneeded"),
     [
-        ("cli.status", ["config.schema", "spend.meter", "spend.breakdown", "system.tmux"]),
-        ("cli.inside", ["core.task", "config.schema"]),
+        ("tui.cli.status", ["config.schema", "spend.meter", "spend.breakdown", "system.tmux"]),
+        ("tui.cli.inside", ["core.task", "config.schema"]),
         (
-            "screen.app",
+            "tui.screen.app",
             ["workspaces.environment", "workspaces.sync", "spend.breakdown", "agents.adapter", "queue.view"],
         ),
+        ("supervisor.daemon.main", ["github.client", "github.issues", "gate.weakening.analysis"]),
     ],
 )
-def test_looking_does_not_load_what_only_acting_needs(module, unneeded):
-    code = f"import sys, devspace.tui.{module}; print(*sys.modules)"
+def test_starting_does_not_load_what_may_never_be_needed(module, unneeded):
+    code = f"import sys, devspace.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {f"devspace.supervisor.{name}" for name in unneeded} & set(loaded)

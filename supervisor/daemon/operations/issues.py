@@ -1,4 +1,4 @@
-"""Operations that make tasks of GitHub issues."""
+"""Operations that make tasks of GitHub issues. Each loads what it needs of `github/`, so that a start does not."""
 
 from dataclasses import replace
 
@@ -8,8 +8,6 @@ from devspace.supervisor.core.status import Paused
 from devspace.supervisor.core.store import read_record
 from devspace.supervisor.daemon.operations.base import checked
 from devspace.supervisor.daemon.operations.tasks import TaskOperations
-from devspace.supervisor.github.issues import IssueReader, find_tracker
-from devspace.supervisor.github.taking import WATCH, take, under_way
 from devspace.supervisor.spend.explain import dollars, spent_dollars
 from devspace.supervisor.spend.totals import watched_today
 from devspace.supervisor.system.errors import DevspaceError
@@ -17,6 +15,9 @@ from devspace.supervisor.system.errors import DevspaceError
 
 class IssueOperations(TaskOperations):
     async def spawn_issue(self, number: int, text: str, agent: str | None, model: str | None) -> str:
+        from devspace.supervisor.github.issues import IssueReader
+        from devspace.supervisor.github.taking import WATCH, take
+
         more = f"\n\nThe person supervising you adds:\n{checked(text, 'text')}" if text else ""
         config, tracker = await self._tracker(agent)
         self._require_not_under_way(tracker, number)
@@ -29,6 +30,8 @@ class IssueOperations(TaskOperations):
         return (await self._with_its_branch(task)).key
 
     async def watch(self, agent: str | None, model: str | None) -> str:
+        from devspace.supervisor.github.taking import WATCH, under_way
+
         config, tracker = await self._tracker(agent)
         repo, settings = self.caller.repo, config.github
         self.ctx.environments[WATCH] = self.caller.environment
@@ -51,6 +54,8 @@ class IssueOperations(TaskOperations):
         )
 
     def stop_watching(self) -> str:
+        from devspace.supervisor.github.taking import under_way
+
         if not read_record(self.store.db, Watch):
             return "No issues are being watched."
         self.store.save_record(Watch, None)
@@ -60,6 +65,8 @@ class IssueOperations(TaskOperations):
         return f"Stopped watching issues.{going}"
 
     async def _tracker(self, agent: str | None) -> tuple[Config, Tracker]:
+        from devspace.supervisor.github.issues import find_tracker
+
         def examine() -> tuple[Config, Tracker]:
             config = self._require_spawnable(agent, from_github=True)
             return config, find_tracker(self.caller.repo, config.gate.remote or "origin", self.caller.environment)
@@ -67,6 +74,8 @@ class IssueOperations(TaskOperations):
         return await self.ctx.in_thread(examine)
 
     def _require_not_under_way(self, tracker: Tracker, number: int) -> None:
+        from devspace.supervisor.github.taking import under_way
+
         for sprint, issue in under_way(self.store):
             if issue.key == issue_key(tracker, number):
                 hint = f"To see its progress, run: devspace report {sprint.name}"

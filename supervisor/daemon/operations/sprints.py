@@ -13,7 +13,6 @@ from devspace.supervisor.gate.shipping import source_for_detached
 from devspace.supervisor.gate.squashes import is_shipped
 from devspace.supervisor.gate.target import has_own_ledger
 from devspace.supervisor.gate.tidying import needing_branch, put_away
-from devspace.supervisor.github.pull_requests import Offering
 from devspace.supervisor.ledger.location import find_plan
 from devspace.supervisor.sprints.cutting import bring_back_target
 from devspace.supervisor.sprints.preflight import require_runnable
@@ -188,9 +187,13 @@ class SprintOperations(Operations):
             return f"There is nothing to ship: {name} is in {sprint.source} already, as {short(sprint.shipped_as)}"
         await bring_back_target(self.ctx, name)
         await self.ledgers.audit(self.store.sprints[name])
-        offer = Offering(self.ctx, name, lambda: as_markdown(build_report(self.ctx.repo, name)))
+        offer = None
+        if pull_request:
+            from devspace.supervisor.github.pull_requests import Offering
+
+            offer = Offering(self.ctx, name, lambda: as_markdown(build_report(self.ctx.repo, name)))
         outcome: list[str | DevspaceError] = []
-        self.gate.ship(self.store.sprints[name], offer if pull_request else None, outcome.append)
+        self.gate.ship(self.store.sprints[name], offer, outcome.append)
         await until(lambda: outcome)
         if isinstance(outcome[0], DevspaceError):
             raise outcome[0]

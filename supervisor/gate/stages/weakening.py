@@ -1,15 +1,20 @@
 """Work that edits the check or drops tests must also pass with the target's version of them, or a person decides."""
 
+from __future__ import annotations
+
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from devspace.supervisor.core.task import Flag
 from devspace.supervisor.gate.candidate import Candidate
 from devspace.supervisor.gate.checks import Verdict
 from devspace.supervisor.gate.outcomes import ForReview
-from devspace.supervisor.gate.weakening.analysis import Analysis, Check
-from devspace.supervisor.gate.weakening.suite import Finding
-from devspace.supervisor.gate.weakening.trees import Change, Files, Tree
 from devspace.supervisor.system.text import listing, one_line
+
+if TYPE_CHECKING:
+    from devspace.supervisor.gate.weakening.analysis import Analysis
+    from devspace.supervisor.gate.weakening.suite import Finding
+    from devspace.supervisor.gate.weakening.trees import Change, Files
 
 STAGE = "weakening"
 _MOST_PROBES = 4
@@ -18,6 +23,10 @@ _SHOWN_CHARACTERS = 20_000
 
 
 def judge(candidate: Candidate) -> ForReview | None:
+    # Only now, so that the supervisor starts sooner.
+    from devspace.supervisor.gate.weakening.analysis import Analysis, Check
+    from devspace.supervisor.gate.weakening.trees import Change, Tree
+
     git, spec, gate = candidate.git, candidate.spec, candidate.config.gate
     change = Change(Tree(git, candidate.before), Tree(git, candidate.tree), list(candidate.changed))
     check = Check(gate.check or "", spec.verify or "", candidate.lander.setting.repo.subfolder, gate.protect)

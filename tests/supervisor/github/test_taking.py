@@ -47,6 +47,7 @@ class Taking(InProcess):
         super().__init__(project)
         self.ask = operations_of(self)
         self.dispatch.scheduling._begin = lambda task: False
+        self.issues = self.github.issues
         self.steps = [self.issues, self.dispatch.scheduling, self.steps[-1]]
 
     def look(self):
