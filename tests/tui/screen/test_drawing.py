@@ -16,7 +16,8 @@ from devspace.tui.screen.app import DevspaceApp
 from devspace.tui.screen.sources.board import read_board
 from devspace.tui.screen.sources.pages import TABS, PageQuery, PageReader
 from devspace.tui.screen.views.details import event_lines
-from devspace.tui.screen.views.terminal import terminal_lines
+from devspace.tui.screen.views.terminal import printed_lines, terminal_lines
+from devspace.tui.screen.views.text import LazyLines, line
 from tests.tui.screen.scene import write_scene
 
 UPDATE = bool(os.environ.get("UPDATE_SNAPSHOTS"))
@@ -114,3 +115,15 @@ def test_a_pane_whose_agent_has_exited_says_so(app):
 def test_a_long_name_in_the_log_does_not_run_into_the_next_column():
     (text,) = event_lines([LogEntry(1, 0, "", "planner-0123456789", "running", "", False)], 80, named=True)
     assert "… running" in text.plain
+
+
+def test_a_long_page_makes_only_the_lines_that_are_looked_at_and_each_once():
+    made = []
+    lines = LazyLines(lambda n=n: made.append(n) or line(str(n)) for n in range(1000))
+    assert [text.plain for text in (*lines[998:1040], lines[-1])] == ["998", "999", "999"]
+    assert (len(lines), made) == (1000, [998, 999])
+
+
+def test_a_commands_output_is_wrapped_and_made_safe_as_a_terminals_is():
+    output = "Results\n\n  [red]T-1\tdone \x1b]0;title\x07\n  " + "日本語 " * 12 + "\n"
+    assert [text.plain for text in printed_lines(output, 30)] == [text.plain for text in terminal_lines(output, 30)]

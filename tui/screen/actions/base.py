@@ -13,7 +13,7 @@ from devspace.supervisor.api.tasks import Sprint, Task
 from devspace.tui.cli.output import run_editor
 from devspace.tui.screen.sources.board import Board
 from devspace.tui.screen.sources.pages import Page
-from devspace.tui.screen.views.terminal import terminal_lines
+from devspace.tui.screen.views.terminal import printed_lines
 from devspace.tui.screen.widgets.dialogs import CANCEL, Dialog, yes
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Actions:
             command = [*DEVSPACE, *arguments]
             pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
             done = subprocess.run(command, cwd=self.app.repo.project, errors="replace", **pipes)  # type: ignore[call-overload]
-            return Page(terminal_lines(done.stdout, width))
+            return Page(printed_lines(done.stdout, width))
 
         await self.app.ask(Dialog(title, read, large=True))
 

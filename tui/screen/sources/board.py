@@ -89,15 +89,16 @@ def needs_person(task: Task) -> bool:
 
 def is_flagged(task: Task) -> bool:
     """The flags of work that has gone back to its worker, or been given up, are about an earlier submission."""
-    return bool(task.evidence and (task.at_gate or task.state == State.LANDED) and task.flags)
+    return any(found.flag for found in task.evidence) and (task.at_gate or task.state == State.LANDED)
 
 
 def _place(task: Task) -> tuple[object, ...]:
     """Flagged work that has landed comes before what has not begun, and so first once the sprint is over."""
-    flagged, needing = is_flagged(task), needs_person(task)
-    rank = _RANK[State.PAUSED] + 0.5 if flagged and task.state == State.LANDED else _RANK[task.state]
+    state, needing = task.state, needs_person(task)
+    is_landed = state is State.LANDED
+    rank = _RANK[State.PAUSED] + 0.5 if is_landed and is_flagged(task) else _RANK[state]
     # Rows at work keep their places.
-    return not needing, rank, riskiest_first(task) if needing or task.state == State.LANDED else ()
+    return not needing, rank, riskiest_first(task) if needing or is_landed else ()
 
 
 def is_live(task: Task) -> bool:
@@ -114,21 +115,22 @@ def read_board(repo: Repo, config: Config) -> Board:
     overview = read_overview(repo)
     # Spawned tasks that were shipped pile up, and ask nothing more of anyone unless they were reverted.
     shipped = {name for name, sprint in overview.sprints.items() if sprint.is_history}
-    shipped -= {task.sprint for task in overview.tasks if needs_person(task)}
+    in_need = [task for task in overview.tasks if needs_person(task)]
+    shipped -= {task.sprint for task in in_need}
     tasks = sorted(overview.tasks, key=lambda task: (task.sprint in shipped, *_place(task)))
     states: dict[str, Counter[State]] = defaultdict(Counter)
     began: dict[str, float] = {}
     for task in tasks:
-        states[task.group][task.state] += 1
+        states[group := task.group][task.state] += 1
         if task.serial in overview.spend:
-            began[task.group] = min(began.get(task.group, task.started_at), task.started_at)
+            began[group] = min(began.get(group, task.started_at), task.started_at)
     with reading(repo) as db:
         spend = {name: _sprint_spend(db, name, began.get(name, 0)) for name in states}
         stopped = was_stopped(db)
     ledgers = [path for path in ledger_files(repo) if path.stem not in states]
     # A ledger that waits to be started matters more than tasks that are over.
     over = len(tasks) - sum(task.sprint in shipped or (task.state in OVER and not is_flagged(task)) for task in tasks)
-    needing = sum(map(needs_person, tasks))
+    needing = len(in_need)
     items: list[Item] = [*tasks[:needing], *overview.jobs, *tasks[needing:over], *ledgers, *tasks[over:]]
     at_work = Counter(task.group for task in tasks if task.at_work)
     unfunded = next((task for task in tasks if task.cause == Cause.CAP and task.state == State.READY), None)

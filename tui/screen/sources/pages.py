@@ -5,7 +5,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -42,7 +42,7 @@ class PageQuery(Struct, frozen=True):
 
 
 class Page(Struct, frozen=True):
-    lines: list[Text]
+    lines: Sequence[Text]
     follow: bool = False
     """The end is what matters, as in a terminal."""
     stops: list[int] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Page(Struct, frozen=True):
     """What each line of a diff's code shows."""
 
     def after(self, lead: list[Text]) -> "Page":
-        return Page(lead + self.lines, stops=[stop + len(lead) for stop in self.stops])
+        return Page([*lead, *self.lines], stops=[stop + len(lead) for stop in self.stops])
 
 
 class PageReader:
@@ -79,6 +79,8 @@ class PageReader:
         item = query.item
         if not isinstance(item, Task):
             return 2, 5
+        if query.tab == "graph":
+            return 60, 60
         if item.worker and item.worker.run.live:
             pane = (0.07, 0.15 if self.trust == _MOST_TRUST else 0.07)
             return {"pane": pane, "diff": (1.0, 5.0)}.get(query.tab, (60, 60))

@@ -1,5 +1,9 @@
 """The spend explained: by kind of token, then each sprint's tasks against their caps."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
 from rich.text import Text
 
 from devspace.supervisor.api.basics import plural
@@ -16,14 +20,14 @@ from devspace.supervisor.api.spend import (
 from devspace.supervisor.api.tasks import Task
 from devspace.tui.screen.sources.board import Board
 from devspace.tui.screen.views.panels import round_dollars
-from devspace.tui.screen.views.text import cell, clip, heading, line, meter, prose
+from devspace.tui.screen.views.text import LazyLines, cell, clip, heading, line, meter, prose
 
 _COLUMNS = {"turns": 8, "context": 8, "output": 7, "cost": 9, "cap": 7}
 
 
-def spend_lines(overall: Explanation, board: Board, width: int) -> list[Text]:
+def spend_lines(overall: Explanation, board: Board, width: int) -> LazyLines:
     totals = overall.totals
-    lines = prose(overall.driver, width)
+    lines: list[Text | Callable[[], Text]] = [*prose(overall.driver, width)]
     if totals.tokens:
         rate = f"{plural(totals.turns, 'turn')}, {dollars(overall.usd_per_hour)} an hour now"
         lines += [line(), heading(f"{spent_dollars(totals)} in all", width, (rate, "faint"))]
@@ -35,23 +39,27 @@ def spend_lines(overall: Explanation, board: Board, width: int) -> list[Text]:
         estimate = f"~ marks an estimate at {ASSUMED_RATE}. It counts toward the caps."
         unpriced = f"! Unpriced: {', '.join(overall.unpriced_models)}. {estimate} Add them to [prices]."
         lines += prose(unpriced, width, "warn")
+    spenders = defaultdict(list)
+    for task in board.overview.tasks:
+        if task.serial in board.overview.spend:
+            spenders[task.group].append(task)
     for name, spend in board.spend.items():
-        tasks = [task for task in board.overview.tasks if task.group == name and task.serial in board.overview.spend]
-        if tasks:
+        if tasks := spenders[name]:
             sprint = board.overview.sprints[tasks[0].sprint]
             spent = spent_dollars(on_all_machines(spend.explanation.totals, sprint))
             cap = "" if sprint.is_spawned else f" of {round_dollars(sprint_cap(sprint, board.config))}"
             lines += [line(), heading(clip(name, width // 2), width, spent + cap)]
             lines.append(line((_row("task", list(_COLUMNS), width), "faint")))
             tasks.sort(key=lambda task: -board.overview.spend[task.serial].counted_usd)
-            lines += [line(_row(f"{task.id} {task.spec.title}", _figures(task, board), width)) for task in tasks]
-    return [*lines, line(), *prose(API_EQUIVALENT, width, "faint")]
+            lines += [partial(_task_line, task, board, width) for task in tasks]
+    return LazyLines([*lines, line(), *prose(API_EQUIVALENT, width, "faint")])
 
 
-def _figures(task: Task, board: Board) -> list[str]:
+def _task_line(task: Task, board: Board, width: int) -> Text:
     totals, cap = board.overview.spend[task.serial], task_cap(task, board.config)
     tokens = [count(totals.context_per_turn), count(totals.output)]
-    return [f"{totals.turns}/{cap.turns}", *tokens, spent_dollars(totals), round_dollars(cap.usd)]
+    figures = [f"{totals.turns}/{cap.turns}", *tokens, spent_dollars(totals), round_dollars(cap.usd)]
+    return line(_row(f"{task.id} {task.spec.title}", figures, width))
 
 
 def _row(name: str, figures: list[str], width: int) -> str:

@@ -1,13 +1,14 @@
 """A program's output with its colours, and nothing else that a terminal would act on."""
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Span, Text
 
 from devspace.supervisor.api.basics import printable
-from devspace.tui.screen.views.text import fold, line, wrap
+from devspace.tui.screen.views.text import LazyLines, fold, line, wrap
 
 _COLOUR = re.compile(r"(\x1b\[[0-9;]*m)")
 _RULE = "─━═╌"
@@ -40,6 +41,17 @@ def terminal_lines(output: str, width: int, reflow: bool = False) -> list[Text]:
         elif row or (lines and lines[-1]):
             lines.append(row)
     return lines[:-1] if lines and not lines[-1] else lines
+
+
+def printed_lines(output: str, width: int) -> LazyLines:
+    """What one of our own commands has printed, which has no colours and may be very long."""
+    return LazyLines(
+        part
+        for row in output.rstrip().split("\n")
+        for part in (
+            [partial(line, row)] if row.isprintable() and cell_len(row) <= width else terminal_lines(row, width)
+        )
+    )
 
 
 def _indent(row: Text) -> int:

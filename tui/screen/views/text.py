@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from typing import Any
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.text import Text
@@ -15,6 +16,23 @@ _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 Part = str | tuple[str, str] | Text
 """Plain text, text with its role, or a line."""
+
+
+class LazyLines(Sequence[Text]):
+    """A long page. A line that is given as a function is made only when it comes into view."""
+
+    def __init__(self, lines: Iterable[Text | Callable[[], Text]]) -> None:
+        self.lines = list(lines)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, at: int | slice) -> Any:
+        if isinstance(at, slice):
+            return [self[number] for number in range(len(self))[at]]
+        if callable(found := self.lines[at]):
+            found = self.lines[at] = found()
+        return found
 
 
 def line(*parts: Part) -> Text:

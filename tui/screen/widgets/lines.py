@@ -1,5 +1,6 @@
 """Widgets that show ready-made lines, and repaint only those that have changed."""
 
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from rich.style import Style
@@ -22,10 +23,10 @@ class Lines(Widget):
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self.lines: list[Text] = []
+        self.lines: Sequence[Text] = []
         self.base_style = Style()
 
-    def show(self, lines: list[Text]) -> None:
+    def show(self, lines: Sequence[Text]) -> None:
         top, (width, height) = self.scroll_offset.y, self.size
         pairs = zip_longest(self.lines[top : top + height], lines[top : top + height])
         self.lines = lines
