@@ -253,7 +253,7 @@ class Client:
         return started_by_worker(self.repo, os.getpid())
 
     def _overview(self) -> Overview:
-        return read_overview(self.repo, recent=0)
+        return read_overview(self.repo, recent=0, finished=False)
 
     def _stop_jobs(self, jobs: list[RunningJob]) -> str:
         if self.is_in_worker():

@@ -8,6 +8,7 @@ from msgspec import Struct
 from devspace.supervisor.core.issue import Watch
 from devspace.supervisor.core.store import SUBJECT_NOTICE, Store, connect, read_log, read_note, read_record
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
+from devspace.supervisor.core.task_table import in_ledger_order
 from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.spend.totals import Totals, totals_by_task, watched_today
@@ -45,11 +46,12 @@ def subject_notice(repo: Repo) -> str:
         return str(read_note(db, "notices", {}).get(SUBJECT_NOTICE, ""))
 
 
-def read_overview(repo: Repo, recent: int = 50) -> Overview:
+def read_overview(repo: Repo, recent: int = 50, finished: bool = True) -> Overview:
+    """Without `finished`, it is a quick look: no task that has been put away is read, and no task's spend."""
     try:
         with reading(repo) as db:
             db.execute("BEGIN")
-            return _read(repo, db, recent)
+            return _read(repo, db, recent, finished)
     except sqlite3.OperationalError:
         # Even to read, SQLite needs room for its index of the write-ahead log.
         if disk_is_full(repo):
@@ -57,7 +59,7 @@ def read_overview(repo: Repo, recent: int = 50) -> Overview:
         raise
 
 
-def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
+def _read(repo: Repo, db: sqlite3.Connection, recent: int, finished: bool) -> Overview:
     store, jobs = Store(db), running_jobs(db)
     sprints = dict(store.sprints)
     # With no byte free, the supervisor cannot store that there is none.
@@ -66,8 +68,8 @@ def _read(repo: Repo, db: sqlite3.Connection, recent: int) -> Overview:
     return Overview(
         supervisor_pid(repo),
         sprints,
-        store.current(),
-        totals_by_task(db),
+        store.current() if finished else in_ledger_order(store.tasks.in_memory()),
+        totals_by_task(db) if finished else {},
         store.gate_status(),
         list(notices),
         read_log(db, last=recent),

@@ -132,6 +132,14 @@ class TaskTable(Table[int, Task]):
 
     # From the database
 
+    def states(self) -> dict[int, State]:
+        return {serial: State(state) for serial, state in self.db.execute("SELECT serial, state FROM tasks")}
+
+    def names(self) -> list[tuple[str, str]]:
+        """The group and the id of each task that is still in its ledger, oldest first."""
+        rows = self.db.execute("SELECT serial, sprint, id FROM tasks WHERE NOT dropped")
+        return [(listed_as(sprint)[0], name) for _, sprint, name in sorted(rows)]
+
     def of_sprint(self, sprint: str) -> list[Task]:
         """Oldest first, with those that have left its ledger."""
         return self._where("sprint = ?", sprint)

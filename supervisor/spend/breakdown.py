@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import Struct
 
 from devspace.supervisor.core.status import ENDED, State
-from devspace.supervisor.core.task import Task
 from devspace.supervisor.spend.explain import Scope
 from devspace.supervisor.spend.totals import Totals, grouped, totals_by_task
 
@@ -52,21 +51,21 @@ def split(db: sqlite3.Connection, scope: Scope, by: str) -> list[Row]:
     ]
 
 
-def compare_models(db: sqlite3.Connection, scope: Scope, tasks: Mapping[int, Task]) -> list[ModelResult]:
+def compare_models(db: sqlite3.Connection, scope: Scope, states: Mapping[int, State]) -> list[ModelResult]:
     """A task that has ended counts for the model that read and wrote most of it.
 
     All its cost goes to that model, subagents included, and what was spent on lost tasks is borne by the landed ones.
     """
     main: dict[int, tuple[int, str]] = {}
     for (serial, model), totals in grouped(db, ["serial", "model"], *scope.where).items():
-        if serial in tasks and tasks[serial].state in ENDED:
+        if states.get(serial) in ENDED:
             main[serial] = max(main.get(serial, (-1, "")), (totals.tokens, model))
     led = defaultdict(list)
     for serial, (_, model) in main.items():
         led[model].append(serial)
     spent, results = totals_by_task(db), []
     for model, serials in sorted(led.items()):
-        landed = sum(tasks[serial].state is State.LANDED for serial in serials)
+        landed = sum(states[serial] is State.LANDED for serial in serials)
         priced = all(spent[serial].usd is not None for serial in serials)
         each = sum(spent[serial].priced_usd for serial in serials) / landed if landed and priced else None
         results.append(ModelResult(model, landed, len(serials) - landed, each))

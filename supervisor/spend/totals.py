@@ -132,21 +132,23 @@ def grouped(
 
 
 def _totals(row: Sequence[int]) -> Totals:
-    sums = dict(zip((*AMOUNTS, "estimate"), row, strict=True))
-    usd = sum(amount for name, amount in sums.items() if name.endswith("_cost")) / NANO
+    """From AMOUNTS and the estimate, unpacked by place since a split may have a row for every response."""
+    input, output, cache_read, write_5m, write_1h, *costs, turns, unpriced, estimate = row
+    input_cost, output_cost, cache_read_cost, write_5m_cost, write_1h_cost, reported_cost = costs
+    usd = sum(costs) / NANO
     return Totals(
-        input=sums["input"],
-        output=sums["output"],
-        cache_read=sums["cache_read"],
-        cache_write=sums["cache_write_5m"] + sums["cache_write_1h"],
-        turns=sums["turns"],
-        usd=None if sums["unpriced"] else usd,
+        input=input,
+        output=output,
+        cache_read=cache_read,
+        cache_write=write_5m + write_1h,
+        turns=turns,
+        usd=None if unpriced else usd,
         priced_usd=usd,
-        cache_write_1h=sums["cache_write_1h"],
-        input_usd=sums["input_cost"] / NANO,
-        output_usd=sums["output_cost"] / NANO,
-        cache_read_usd=sums["cache_read_cost"] / NANO,
-        cache_write_usd=(sums["cache_write_5m_cost"] + sums["cache_write_1h_cost"]) / NANO,
-        reported_usd=sums["reported_cost"] / NANO,
-        estimated_usd=sums["estimate"] / NANO,
+        cache_write_1h=write_1h,
+        input_usd=input_cost / NANO,
+        output_usd=output_cost / NANO,
+        cache_read_usd=cache_read_cost / NANO,
+        cache_write_usd=(write_5m_cost + write_1h_cost) / NANO,
+        reported_usd=reported_cost / NANO,
+        estimated_usd=estimate / NANO,
     )

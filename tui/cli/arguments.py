@@ -90,12 +90,14 @@ def _completing(names: Callable[["Repo"], list[str]]) -> Callable[[click.Context
 
 
 def _task_names(repo: "Repo", with_jobs: bool = False) -> list[str]:
-    from devspace.supervisor.api.overview import read_overview
+    from devspace.supervisor.api.overview import reading
+    from devspace.supervisor.api.tasks import Store, running_jobs
 
-    overview = read_overview(repo, recent=0)
-    uses = Counter(task.id for task in overview.tasks)
-    jobs = [job.name for job in overview.jobs if with_jobs]
-    return [task.id if uses[task.id] == 1 else task.key for task in overview.tasks] + jobs
+    with reading(repo) as db:
+        names = sorted(Store(db).tasks.names(), key=lambda name: name[0])
+        jobs = [job.name for job in running_jobs(db)] if with_jobs else []
+    uses = Counter(own for _, own in names)
+    return [own if uses[own] == 1 else f"{group}/{own}" for group, own in names] + jobs
 
 
 complete_tasks = _completing(_task_names)

@@ -30,7 +30,7 @@ def approve(task: str, yes: bool) -> Exit:
     if not client.is_in_worker():
         client.connect_pid()
         found = find_task(client.repo, task)
-        sprint = read_overview(client.repo, recent=0).sprints[found.sprint]
+        sprint = read_overview(client.repo, recent=0, finished=False).sprints[found.sprint]
         asks = can_prompt() and not yes
         if found.awaits_decision and found.at_gate and found.evidence:
             say(evidence_text(found))

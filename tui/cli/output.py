@@ -27,31 +27,38 @@ def indented(heading: str, lines: Iterable[object]) -> str:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    import msgspec
+
+    try:
+        # Asked to indent, json works in Python and takes five times as long.
+        print(msgspec.json.format(json.dumps(value), indent=2))
+    except msgspec.DecodeError:
+        # A lone surrogate, which stands for a file name that is not UTF-8.
+        print(json.dumps(value, indent=2))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()) -> str:
     """On a terminal, long cells wrap within their column; elsewhere a row is one line. `right` names the numbers."""
     from rich.cells import cell_len
 
-    cells = [[one_line(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
-    if sys.stdout.isatty() and len(cells) <= _MOST_FITTED_ROWS:
-        lines = _fitted(headings, cells, widths, right)
-    else:
+    # By column, and each text once: a long table repeats most of its cells.
+    columns = [[*map(str, column)] for column in zip(headings, *rows, strict=True)]
+    shown = [{text: one_line(text) for text in set(column)} for column in columns]
+    widths = [max(map(cell_len, texts.values())) for texts in shown]
+    is_fitted = sys.stdout.isatty() and len(columns[0]) - 1 <= _MOST_FITTED_ROWS
+    if not is_fitted:
         # Rich's Table takes 2.9 s for 10,000 rows, and this takes 0.1 s.
-        pads = [str.rjust if heading in right else str.ljust for heading in headings]
-        lines = [
-            "  ".join(
-                pad(cell, width + len(cell) - cell_len(cell))
-                for pad, cell, width in zip(pads, row, widths, strict=True)
-            )
-            for row in (headings, *cells)
-        ]
+        for heading, texts, width in zip(headings, shown, widths, strict=True):
+            pad = str.rjust if heading in right else str.ljust
+            texts.update({text: pad(cell, width + len(cell) - cell_len(cell)) for text, cell in texts.items()})
+    cells = [*zip(*(map(texts.__getitem__, column) for texts, column in zip(shown, columns, strict=True)), strict=True)]
+    lines = _fitted(headings, cells[1:], widths, right) if is_fitted else map("  ".join, cells)
     return "\n".join(map(str.rstrip, lines))
 
 
-def _fitted(headings: Sequence[str], cells: list[list[str]], widths: list[int], right: Collection[str]) -> list[str]:
+def _fitted(
+    headings: Sequence[str], cells: list[tuple[str, ...]], widths: list[int], right: Collection[str]
+) -> list[str]:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

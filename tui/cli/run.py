@@ -44,7 +44,7 @@ def run_sprint(repo: Repo, ledger: Path, workers: int | None = None, detach: boo
         say(client.run(found.path, workers, found.choice))
         say(where_work_starts(repo, name))
         if detach:
-            say("\n".join([*read_overview(repo, recent=0).notices, "To watch it, run: devspace"]))
+            say("\n".join([*read_overview(repo, recent=0, finished=False).notices, "To watch it, run: devspace"]))
             return Exit.OK
         progress.follow(client)
         return _conclude(repo, name)

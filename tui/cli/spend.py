@@ -59,7 +59,7 @@ def spend(task: str | None, sprint: str | None, by: str, as_json: bool, as_csv: 
         if as_csv:
             _print_csv(split(db, scope, by), by)
             return
-        explanation, models = explain(db, scope), compare_models(db, scope, store.tasks)
+        explanation, models = explain(db, scope), compare_models(db, scope, store.tasks.states())
         if as_json:
             print_json(_as_json(db, scope, by, explanation, models))
         else:
@@ -164,7 +164,7 @@ def _print_report(rows: list[Row], by: str, explanation: Explanation, models: li
 
 
 def _cells(totals: Totals) -> list[object]:
-    kinds = (count(share.tokens) + (f" {dollars(share.usd)}" if share.usd else "") for share in shares(totals))
+    kinds = [count(share.tokens) + (f" {dollars(share.usd)}" if share.usd else "") for share in shares(totals)]
     return [totals.turns, count(totals.context_per_turn), *kinds, spent_dollars(totals)]
 
 

@@ -29,7 +29,8 @@ class _WhileWatching(Progress):
 def watch(agent: str | None, model: str | None, detach: bool, stop: bool) -> Exit:
     client = Client(repo := Repo.find())
     if stop:
-        say(client.stop_watching() if read_overview(repo, recent=0).watch else "No issues are being watched.")
+        watch = read_overview(repo, recent=0, finished=False).watch
+        say(client.stop_watching() if watch else "No issues are being watched.")
         return Exit.OK
     require_ready(repo)
     progress = _WhileWatching(repo, AD_HOC)

@@ -85,7 +85,7 @@ class RequestHandler:
         prompt = f"Message: {text}" if text.startswith("/") else text  # A CLI would take it for its own command.
         if self.request.arguments.get("again"):
             prompt = f"You may have begun this before and been stopped. Carry on from where things stand.\n\n{text}"
-        if sprint := read_overview(self.repo, recent=0).sprints.get(self.thread.sprint):
+        if sprint := read_overview(self.repo, recent=0, finished=False).sprints.get(self.thread.sprint):
             prompt = f"(This thread's sprint, {sprint.title}, landed on the branch {sprint.target}.)\n\n{prompt}"
         job = Job(prompt, thread=self.thread.job_thread, images=images, instructions=wording.INSTRUCTIONS)
         self.progress("starting")

@@ -22,6 +22,7 @@ from devspace.supervisor.core.status import (
     State,
 )
 from devspace.supervisor.core.task import AD_HOC, Task
+from devspace.supervisor.core.task_table import in_ledger_order
 from devspace.supervisor.core.worker import Done, Setbacks, Worktree
 from devspace.supervisor.daemon.operations.base import Operations, checked
 from devspace.supervisor.gate import hand_back
@@ -236,7 +237,8 @@ class TaskOperations(Operations):
 
     def retry_failed(self, sprint: str | None) -> str:
         names = {one.name for one in self.store.find_sprints(sprint)} if sprint else self.store.sprints
-        failed = [task for task in self.store.current() if task.sprint in names and task.state is State.FAILED]
+        held = in_ledger_order(self.store.tasks.in_memory())
+        failed = [task for task in held if task.state is State.FAILED and task.sprint in names]
         for task in failed:
             self.retry(task.key)
         return f"Retrying {', '.join(task.id for task in failed)}." if failed else "No task has failed."

@@ -1,3 +1,4 @@
+import json
 import os
 import sys
 from collections import Counter
@@ -6,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from devspace.tui.cli import output
-from devspace.tui.cli.output import confirm, table
+from devspace.tui.cli.output import confirm, print_json, table
 
 HEADINGS = ("TASK", "SPEND", "NOTE")
 NOTE = "[red]app/[id][/tmp] :smile: " + "word " * 15 + "x" * 60
@@ -48,3 +49,9 @@ def test_an_empty_pipe_is_not_waited_for_in_silence(monkeypatch):
         monkeypatch.setattr(sys, "stdin", pipe)
         monkeypatch.setattr(output, "remark", lambda text: other_end.write("y\n" if "Abandon it?" in text else "n\n"))
         assert confirm("Abandon it?")
+
+
+@pytest.mark.parametrize("name", ['日本語 \x1b " {,}', "not UTF-8: \udc80"])
+def test_json_is_indented_and_escaped_whatever_the_text(capsys, name):
+    print_json(value := {"tasks": [{"title": name, "usd": 1e-09, "flags": [], "conflicts": {}}], "watch": None})
+    assert capsys.readouterr().out == json.dumps(value, indent=2) + "\n"

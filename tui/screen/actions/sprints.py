@@ -27,7 +27,7 @@ class SprintActions(Actions):
         def change() -> str:
             # One at a time and from the stored number, so that quick presses add up.
             with self.changing_workers:
-                stored = read_overview(self.app.repo).sprints[name].workers
+                stored = read_overview(self.app.repo, recent=0, finished=False).sprints[name].workers
                 return self.client.set_workers(name, (stored or default) + step)
 
         self.app.work("", change)
