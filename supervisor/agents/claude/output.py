@@ -1,7 +1,8 @@
 """Reads the stream of JSON that `claude --print` writes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.hooks import activity, failure_cause

@@ -1,7 +1,8 @@
 """The lines that `gemini --output-format stream-json` prints."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.cli import structured_answer
