@@ -14,6 +14,7 @@ from devspace.supervisor.system.repo import Repo
 
 REFUSALS = (psutil.Error, OSError, SystemError)
 """What asking about a process may raise. The last is psutil's, on macOS, for one whose arguments cannot be read."""
+_LONGEST_EXEC = 1.0
 
 
 def visible_pids() -> list[int]:
@@ -27,9 +28,19 @@ def visible_pids() -> list[int]:
 def environment_of(process: psutil.Process) -> dict[str, str]:
     """Empty if it is hidden, as macOS hides that of its own programs, such as /bin/sh."""
     try:
+        if environment := process.environ():
+            return environment
+        deadline = time.monotonic() + _LONGEST_EXEC
+        while _is_in_exec(process) and time.monotonic() < deadline:
+            time.sleep(0.001)
         return process.environ()
     except REFUSALS:
         return {}
+
+
+def _is_in_exec(process: psutil.Process) -> bool:
+    """For that moment Linux shows no environment or arguments. Nor does it for a kernel thread, which has no file."""
+    return Path(f"/proc/{process.pid}/exe").exists() and not process.cmdline()
 
 
 def owned_by(owner: str) -> list[psutil.Process]:

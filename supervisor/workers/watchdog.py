@@ -14,7 +14,7 @@ from devspace.supervisor.core.task import Task
 from devspace.supervisor.core.worker import Exited
 from devspace.supervisor.queue.view import read_queues
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
-from devspace.supervisor.system.processes import REFUSALS, is_running
+from devspace.supervisor.system.processes import REFUSALS, environment_of, is_running
 from devspace.supervisor.system.text import duration, one_line
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers.agents import running_adapter
@@ -83,10 +83,8 @@ class Watchdog:
             if seen.runner is None or seen.runner.pid != worker.run.pid:
                 runner = psutil.Process(worker.run.pid or -1)
                 # After a reboot, the pid may be anybody's.
-                if (
-                    task.serial not in self.launcher.invocations
-                    and runner.environ().get(FOLDER_VARIABLE) != worker.folder
-                ):
+                is_new = task.serial in self.launcher.invocations
+                if not is_new and environment_of(runner).get(FOLDER_VARIABLE) != worker.folder:
                     return False
                 seen.runner = runner
             return is_running(seen.runner) and worker.files.worktree.is_dir()

@@ -75,7 +75,9 @@ def test_from_the_command_line_with_another_machine(project, sandbox):
     other = clone(sandbox, add_remote(project), "other")
     project.devspace("run", ledger)
     other.devspace("run", "sprints/s.md")
-    assert "checking with `sleep 0.5`" in project.devspace("revert", "T-1").stderr
+    # Without the task the files are those of the base, whose check may have passed under the old command.
+    project.configure(gate={"check": "sleep 0.6", "remote": "origin"})
+    assert "checking with `sleep 0.6`" in project.devspace("revert", "T-1").stderr
     for machine in (project, other):
         assert "devspace retry s/T-1" in machine.devspace("run", "sprints/s.md", expect=4).stdout
         assert (machine.root / "sprints/s.md").read_text() == "- [ ] [T-1] One\n"

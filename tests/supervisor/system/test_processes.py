@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from devspace.supervisor.system.folder import FOLDER_VARIABLE
-from devspace.supervisor.system.processes import end_all, is_running, started_by_worker
+from devspace.supervisor.system.processes import end_all, environment_of, is_running, started_by_worker
 
 
 @pytest.mark.parametrize("fails", [False, True])
@@ -54,3 +54,17 @@ def test_with_hidepid_a_person_is_still_told_from_a_worker(project, monkeypatch)
 
         assert not started_by_worker(project.repo, os.getpid())
         assert started_by_worker(project.repo, worker.pid)
+
+
+def test_a_process_is_known_by_its_environment_even_while_it_becomes_another_program():
+    missed = 0
+    for _ in range(40):
+        argv = ["sh", "-c", "read -r _; exec cat"]
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, bufsize=0, env={"MARK": "1"}) as child:
+            process = psutil.Process(child.pid)
+            child.stdin.write(b"\n")
+            while True:
+                missed += "MARK" not in environment_of(process)
+                if process.cmdline() == ["cat"]:
+                    break
+    assert not missed
