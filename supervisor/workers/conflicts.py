@@ -28,7 +28,7 @@ BURST = 5.0
 """Seconds of work that may come at once, before BUSY_SHARE asks for a pause."""
 MERGES_PER_ROUND = 50
 
-_KEY = "early warning"
+SURVEY = "early warning"
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 Pair = tuple[int, int]
 
@@ -59,7 +59,7 @@ class EarlyWarning:
         self._due = 0.0
 
     def reconcile(self) -> None:
-        if self.ctx.busy(_KEY) or time.monotonic() < self._due or self.ctx.stopping.is_set():
+        if self.ctx.busy(SURVEY) or time.monotonic() < self._due or self.ctx.stopping.is_set():
             return
         live = self._live()
         if len(live) < 2:
@@ -79,7 +79,7 @@ class EarlyWarning:
             for serial, task in live.items()
             if task.workspace
         }
-        self.ctx.background(_KEY, lambda: self._survey.run(subjects), self._surveyed, self._failed, quiet=True)
+        self.ctx.background(SURVEY, lambda: self._survey.run(subjects), self._surveyed, self._failed, quiet=True)
 
     def _live(self) -> dict[int, Task]:
         return {
@@ -113,12 +113,12 @@ class EarlyWarning:
                 assert task.workspace
                 task.workspace.conflicts = conflicts.get(task.serial, {})
                 store.save(task)
-            told = {(one, other) for one, other in store.note(_KEY, [])}
+            told = {(one, other) for one, other in store.note(SURVEY, [])}
             for one, other in found.keys() - told:
                 self._tell(live[one], live[other], found[one, other])
                 self._tell(live[other], live[one], found[one, other])
             pending = (pair for pair in told | found.keys() if all(store.tasks[s].state != State.LANDED for s in pair))
-            store.set_note(_KEY, sorted(map(list, pending)))
+            store.set_note(SURVEY, sorted(map(list, pending)))
 
     def _tell(self, task: Task, other: Task, files: list[str]) -> None:
         name = _name(other, task)

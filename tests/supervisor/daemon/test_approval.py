@@ -1,6 +1,7 @@
 import sys
 
 from tests.support.agents import NOTES_ITS_START, PATIENT, await_start, let_go, started
+from tests.support.waiting import until
 
 LEDGER = "- [ ] [T-1] Announce the release | external\n"
 
@@ -74,3 +75,10 @@ def test_the_id_of_a_rejected_task_can_name_a_new_one(project):
     project.devspace("reject", "T-1")
     project.devspace("run", project.ledger("- [ ] [T-1] Mail the team | external\n"), expect=4)
     assert project.task("T-1").state == "held"
+
+
+def test_the_supervisor_exits_while_several_tasks_wait_for_review(project):
+    project.shell_agent("echo work > $DEVSPACE_TASK")
+    project.configure(gate={"review": True})
+    project.devspace("run", project.ledger("- [ ] [T-1] One\n- [ ] [T-2] Two\n"), expect=4)
+    until(lambda: not project.sandbox.processes(), "the idle supervisor to exit")
