@@ -69,7 +69,8 @@ def _print_tasks(overview: Overview) -> None:
     ]
     say(table(("TASK", "STATE", "TITLE", "SPEND", "NOTE"), rows, right=["SPEND"]))
     gate = overview.gate
-    lines = [f"Gate: {gate.step if overview.supervisor else 'idle'}; check: {gate.check}. {gate.last}".strip()]
+    doing = f"{gate.step} ({listing(gate.batch)})" if gate.batch else gate.step
+    lines = [f"Gate: {doing if overview.supervisor else 'idle'}; check: {gate.check}. {gate.last}".strip()]
     if not overview.supervisor and any(task.state in (State.RUNNING, State.LANDING) for task in overview.tasks):
         lines.append(
             "The supervisor is not running, so agents are waiting. To carry on, run `devspace` or `devspace run`."
