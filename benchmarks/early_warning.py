@@ -24,12 +24,15 @@ def name(number):
     return f"packages/p{number // 500}/m{number // 10}/f{number}.py"
 
 
-def started(sandbox, files):
-    project = sandbox.project(f"of-{files}")
+def add_packages(project, files):
     for number in range(files):
         project.write(name(number), f"value = {number % 1000}\n")
-    project.git("add", "--all")
+    project.git("add", "packages")
     project.git("-c", "gc.auto=0", "commit", "-qm", "Add the packages")
+
+
+def started(sandbox, files):
+    add_packages(project := sandbox.project(f"of-{files}"), files)
     project.shell_agent(f'touch "$OUT/{files}-$DEVSPACE_TASK"; exec sleep 900')
     project.configure(limits={"free_memory_mb": 0})
     project.ledger("".join(f"- [ ] [{task}] Work\n" for task in TASKS))
