@@ -83,9 +83,13 @@ def clear_away(folder: Path) -> None:
         else:
             folder.unlink(missing_ok=True)
     except OSError:
-        top = next((parent for parent in folder.parents if parent.parent == data_home()), folder.parent)
-        aside = folder.rename(private_dir(top / _SET_ASIDE) / f"{folder.parent.name}-{time.time_ns()}")
-        shutil.rmtree(aside, ignore_errors=True)
+        aside = private_dir(data_folder_of(folder) / _SET_ASIDE) / f"{folder.parent.name}-{time.time_ns()}"
+        shutil.rmtree(folder.rename(aside), ignore_errors=True)
+
+
+def data_folder_of(path: Path) -> Path:
+    """That of the repository that it belongs to."""
+    return next((parent for parent in path.parents if parent.parent == data_home()), path.parent)
 
 
 def set_aside_note(repo: Repo) -> str:

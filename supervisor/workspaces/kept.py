@@ -17,7 +17,8 @@ from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import left_out
 from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.copies import brought
-from devspace.supervisor.workspaces.folders import clear_away, is_folder, leads_to_file_in, lies_in, size_of
+from devspace.supervisor.workspaces.folders import is_folder, leads_to_file_in, lies_in, size_of
+from devspace.supervisor.workspaces.trash import throw_away
 from devspace.supervisor.workspaces.trees import Index, git_dir, has_index, private_index
 from devspace.supervisor.workspaces.worktree import has_files, own_git_dir
 
@@ -120,7 +121,7 @@ def finish_leaving(folder: WorkerFolder) -> None:
             _move(source, target)
     if plan.get("landed"):
         vacate(folder, leaving)
-    clear_away(leaving)
+    throw_away(leaving)
     (folder.path / "leaving.json").unlink()
 
 

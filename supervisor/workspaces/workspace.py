@@ -14,9 +14,10 @@ from devspace.supervisor.system.repo import Repo, private_dir
 from devspace.supervisor.workspaces import by_products, clone, copies, ports, set_up, submodules, worktree
 from devspace.supervisor.workspaces.caches import vacate
 from devspace.supervisor.workspaces.environment import isolated, worker_environment
-from devspace.supervisor.workspaces.folders import clear_away, stamp
+from devspace.supervisor.workspaces.folders import stamp
 from devspace.supervisor.workspaces.guard.install import install as install_guard
 from devspace.supervisor.workspaces.sandbox import confinement
+from devspace.supervisor.workspaces.trash import throw_away
 
 _WHOLE_TREE = ("-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false", "-c", "submodule.recurse=false")
 
@@ -135,7 +136,7 @@ class Detached:
 
     def remove(self) -> None:
         self._git_dir = ""
-        clear_away(self.folder.worktree)
+        throw_away(self.folder.worktree)
         clone.remove(self.folder)
         with worktree.registry(self.repo):
             self.repo.git.attempt("worktree", "remove", "--force", "--force", str(self.folder.worktree))

@@ -1,0 +1,49 @@
+"""Removes a large tree without keeping a person waiting: some disks take a minute over 50,000 files."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from itertools import islice
+from pathlib import Path
+
+from devspace.supervisor.system.folder import FOLDER_VARIABLE
+from devspace.supervisor.system.locks import locked
+from devspace.supervisor.system.repo import private_dir
+from devspace.supervisor.workspaces.folders import clear_away, data_folder_of, is_folder
+
+MANY_FILES = 5000
+TRASH = "trash"
+
+
+def throw_away(tree: Path) -> None:
+    """Its name is free on return. A large one is deleted by a process of its own, which outlives this one."""
+    files = (name for _, _, names in os.walk(tree) for name in names)
+    if not is_folder(tree) or next(islice(files, MANY_FILES, None), None) is None:
+        clear_away(tree)
+        return
+    data = data_folder_of(tree)
+    tree.rename(private_dir(data / TRASH) / str(time.time_ns()))
+    process = subprocess.Popen(
+        [sys.executable, "-E", "-P", "-m", __name__, data],
+        cwd="/",
+        env={name: value for name, value in os.environ.items() if name != FOLDER_VARIABLE},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def empty_trash(data: Path) -> None:
+    """Also of what a reboot left there."""
+    if (trash := data / TRASH).exists():
+        with locked(trash):
+            for tree in trash.iterdir():
+                clear_away(tree)
+
+
+if __name__ == "__main__":
+    empty_trash(Path(sys.argv[1]))
