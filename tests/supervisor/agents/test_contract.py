@@ -110,6 +110,7 @@ def test_cap_resume_and_a_message_to_an_idle_agent(agent, project):
     assert_exact_spend(project, agent)
 
 
+@pytest.mark.parametrize("agent", OPENCODE_AS_TRIAL, indirect=True)
 def test_planning_changes_nothing_and_is_counted(agent, project):
     answer = {"tasks": [{"id": "T-1", "title": "Lay the keel"}, {"id": "T-2", "title": "Rig it", "depends": ["T-1"]}]}
     reply = {"tool": "StructuredOutput", "input": answer} if agent.name == "claude" else say(json.dumps(answer))
