@@ -138,7 +138,10 @@ def test_a_machine_that_was_watching_does_not_take_up_the_abandoned_tasks(sandbo
     until(lambda: began.exists() and began.read_text() == "clone-0\n" * 2)
     clones.start(second)
     until(lambda: [task.state for task in second.overview().tasks] == [State.LANDED, State.RUNNING])
+    # Otherwise it may see the task as killed, in the moment before the claim goes, and finish on that.
+    clones.freeze(second)
     first.devspace("abandon", "s", "--yes")
+    clones.wake(second)
     assert clones.finish(second, 60) == 4 and clones.finish(first, 60)
     assert "clone-1" not in began.read_text() and not clones.left_over()
     assert "git branch -f sprint/s origin/main" in (sandbox.path / "clone-1.out").read_text()
