@@ -23,6 +23,7 @@ from devspace.supervisor.workspaces.environment import overlay_of
 from devspace.supervisor.workspaces.folders import clear_away, files_in, is_folder, lies_in
 from devspace.supervisor.workspaces.install_inputs import Inputs, listing, stamps_in
 from devspace.supervisor.workspaces.replicas import Original, Stamps
+from devspace.supervisor.workspaces.trash import throw_away
 
 KEPT_RESULTS = 3
 KEPT_SPARES = 3
@@ -207,7 +208,7 @@ def hand_on(folder: WorkerFolder, worktree: Path | None) -> None:
         spares.mkdir(exist_ok=True)
         if len(list(spares.iterdir())) < KEPT_SPARES:
             spare.rename(spares / str(time.time_ns()))
-    clear_away(spare)
+    throw_away(spare)
 
 
 def _drop_compiled(spare: Path) -> None:
