@@ -1,8 +1,8 @@
 """How many check runs 16 branches need when they reach the gate together, against one at a time, which takes 16.
 
 The real gate lands real branches, and the check itself notes each run. With one red branch, every one of its 16 places
-in the line is tried and the worst is reported. Also shown, with no target: how long one task takes to land with a check
-that does nothing, beside `git merge` of the same change.
+in the line is tried and the worst is reported; then three places with a check that names the file at fault.
+Also shown, with no target: how long one task takes to land with a check that does nothing, beside `git merge` of it.
 """
 
 import os
@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager
 from unittest import mock
 
 from devspace.supervisor.core.status import Running, State
-from tests.supervisor.gate.rig import Rig
+from tests.supervisor.gate.rig import NO_BAD_FILE, Rig
 from tests.support.sandbox import Sandbox
 from tests.support.tasks import put
 
@@ -33,8 +33,8 @@ def gate(**settings: object) -> Iterator[Rig]:
         yield rig
 
 
-def check_runs(red: int | None) -> int:
-    with gate() as rig:
+def check_runs(red: int | None, names_it: bool = False) -> int:
+    with gate(check=NO_BAD_FILE + " >/dev/null" * (not names_it)) as rig:
         tasks = [rig.submit(f"T-{n}", {"bad" if n == red else f"file-{n}": ""}) for n in range(BRANCHES)]
         rig.settle()
         assert [task.state is State.LANDED for task in tasks] == [n != red for n in range(BRANCHES)]
@@ -62,6 +62,7 @@ def main() -> int:
     print(f"Check runs for {BRANCHES} branches that arrive together (one at a time: {BRANCHES}):")
     print(f"  all green  {green:3}    (target: at most {GREEN_TARGET})")
     print(f"  one red    {max(red):3}    (target: at most {RED_TARGET}; the best place took {min(red)})")
+    print(f"  named      {max(check_runs(place, names_it=True) for place in (0, 7, 15)):3}    (by the check's output)")
     ours, plain = landing_times()
     print(f"One landing, median: {ours * 1000:.0f} ms, {ours / plain:.1f} times a plain `git merge`")
     return int(green > GREEN_TARGET or max(red) > RED_TARGET)

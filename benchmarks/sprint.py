@@ -27,7 +27,7 @@ from unittest import mock
 from benchmarks.warm import INSTALL, npm_project, seconds
 from tests.support.sandbox import Project, Sandbox
 
-LEVELS, WIDTH, WORKERS, CHECK, PARALLEL, TARGET = 4, 10, 8, 10, 4, 3
+LEVELS, WIDTH, WORKERS, CHECK, TARGET = 4, 10, 8, 10, 3
 TEST = f"""require('p0')
 setTimeout(() => require('fs').readdirSync('src').forEach((file) => require(`./src/${{file}}`)), {CHECK * 1000})
 """
@@ -134,10 +134,8 @@ def main(seed: int) -> bool:
     tasks = random_tasks(seed)
     plain = timed(partial(by_script, tasks))
     print(f"The script        {plain:4.0f} s", flush=True)
-    times = {
-        "Default settings": timed(partial(by_devspace, tasks)),
-        f"gate.parallel = {PARALLEL}": timed(partial(by_devspace, tasks, parallel=PARALLEL)),
-    }
+    times = {"Default settings": timed(partial(by_devspace, tasks))}
+    times |= {f"gate.parallel = {n}": timed(partial(by_devspace, tasks, parallel=n)) for n in (WORKERS // 2, WORKERS)}
     for name, taken in (times | {"The lower bound": lower_bound(tasks)}).items():
         print(f"{name:17} {taken:4.0f} s, {plain / taken:.2f} times as fast")
     print(f"Target: {TARGET}")
