@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from devspace.supervisor.gate.candidate import Candidate, Submission
 from devspace.supervisor.gate.check_runs import CheckRuns, Question
-from devspace.supervisor.gate.checks import Verdict
+from devspace.supervisor.gate.checks import Colour, Verdict
 from devspace.supervisor.gate.outcomes import Objection
+from devspace.supervisor.gate.suspects import named_by
 
 
 @dataclass(eq=False)
@@ -24,6 +25,8 @@ class Batch:
     """It needs no check: it changes nothing, or the same files have just hung."""
     of_base: Question | None = None
     """Asked once it has failed, and everything ahead has passed."""
+    witness: "Batch | None" = None
+    """Was stacked on it when it failed. That check is under way already, and may stand for the second failure."""
 
     @property
     def submissions(self) -> list[Submission]:
@@ -53,10 +56,24 @@ class Batch:
         yield from self._own_questions()
         if self.of_base and self.has_failed:
             yield self.of_base
+        if self.witness and self.has_failed:
+            yield Question(self.witness.commit)
+
+    def call_as_witness(self, above: "Batch") -> None:
+        """Only if the output points to this one task, or a failure up there would say nothing about it."""
+        is_suspect = len(self.links) == 1 and self._is_named_by(self, self.links)
+        if is_suspect and above.base == self.commit and not (above.objection or above.foregone):
+            self.witness = above
+
+    def _is_named_by(self, failed: "Batch", among: list[Candidate]) -> bool:
+        verdict = None if failed.objection or failed.foregone else self.runs.answer(Question(failed.commit))
+        return bool(verdict and verdict.colour is Colour.RED and named_by(verdict.output, among) == self.submissions)
 
     def _own_questions(self) -> Iterator[Question]:
         if self.objection or self.foregone:
             return
         yield (first := Question(self.commit))
+        if self.witness and self._is_named_by(self.witness, self.links + self.witness.links):
+            return
         if len(self.links) == 1 and (verdict := self.runs.answer(first)) and not (verdict.passed or verdict.hung):
             yield Question(self.commit, confirm=True)

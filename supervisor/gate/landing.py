@@ -58,9 +58,10 @@ class Lander:
     """Its checks use no earlier install and no `cache` folder."""
     checkout: Path | None = None
     """Where the branch is checked out, as of `open`."""
+    trees: dict[str, str] = field(default_factory=dict)
+    """Of commits, as far as they are known without asking git."""
     _published: str = ""
     _just_fetched: bool = False
-    _trees: dict[str, str] = field(default_factory=dict)
     _shipped: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @cached_property
@@ -181,9 +182,9 @@ class Lander:
         return self.passed.results.recall(self._subject(commit, command), confirm, since)
 
     def _subject(self, commit: str, command: str | None) -> str:
-        if commit not in self._trees:
-            self._trees[commit] = self.branch.repo.git.run("rev-parse", f"{commit}^{{tree}}")
-        return self.setting.subject(self._trees[commit], command or self.setting.config.gate.check or "", self.clean)
+        if commit not in self.trees:
+            self.trees[commit] = self.branch.repo.git.run("rev-parse", f"{commit}^{{tree}}")
+        return self.setting.subject(self.trees[commit], command or self.setting.config.gate.check or "", self.clean)
 
     def advance(self, old: str, new: str, tasks: Collection[str] = ()) -> None:
         """Move the branch to a commit that passed, and drop the claims on the tasks that it lands."""

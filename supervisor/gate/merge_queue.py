@@ -106,6 +106,8 @@ class Round:
         base = self._tip
         for place, batch in enumerate(self._line):
             if batch.base != base or self._withdrawn.intersection(batch.submissions):
+                if place and self._line[place - 1].has_failed:
+                    self._line[place - 1].call_as_witness(batch)
                 self._line = self._line[:place]
                 break
             base = batch.top
@@ -174,6 +176,7 @@ class Round:
         if links and not batch.objection:
             first, self._in_hand = links[0].submission, batch.submissions
             batch.commit = links[-1].commit()
+            self._lander.trees[batch.commit] = links[-1].tree
             batch.may_land = not self._awaits_review(first) and (first.approved or not links[0].doubts)
             is_empty = not any(link.changed or link.brought_in for link in links)
             is_moot = is_empty and not (batch.base == self._tip and self._lander.is_unpushed(self._tip))

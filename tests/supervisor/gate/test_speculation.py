@@ -15,7 +15,8 @@ class HeldChecks:
         self.command = (
             f'name="{self.folder}/$(echo $(ls | grep -v -e README -e toml))"; '
             'echo $$ $PWD $DEVSPACE_PORT >> "$name.run"; '
-            f'until test -e "$name.go" -o -e {self.folder}/all.go; do sleep 0.02; done; {NO_BAD_FILE}'
+            f'until test -e "$name.go" -o -e {self.folder}/$$.go -o -e {self.folder}/all.go; do sleep 0.02; done; '
+            f"{NO_BAD_FILE} >/dev/null || {{ cat {self.folder}/output 2>/dev/null; exit 1; }}"
         )
 
     def begun(self):
@@ -73,6 +74,27 @@ def test_a_failure_ends_the_checks_on_top_of_it_and_the_others_go_on_without_it(
     rig.settle()
     assert landed_keys(project, "sprint/s") == ["s/T-a", "s/T-c", "s/T-d"]
     assert [task.attempts for task in tasks] == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(("above_names", "serves"), [("bad", True), ("c", False), ("bad c", False)])
+def test_a_check_above_a_failure_is_the_second_failure_if_both_name_that_task_alone(gate, held, above_names, serves):
+    rig = gate(check=held.command, parallel=4)
+    faulty, innocent = rig.submit("T-1", {"bad": ""}), rig.submit("T-2", {"c": ""})
+    (held.folder / "output").write_text("bad")
+    rig.until(lambda: held.begun() == {"bad", "bad c"})
+    # Only its first run ends. The second waits, as does the check above.
+    first = held.runs("bad")[0][0]
+    held.let_go(first, "")
+    rig.until(lambda: len(held.runs("bad")) == 2 and "c" in held.begun())
+    (held.folder / "output").write_text(above_names)
+    held.let_go("bad c", "c")
+    rig.until(lambda: sorted(passed for _, passed in rig.checks()) == [False, False, True, True])
+    if not serves:
+        rig.turn(0.3)
+        assert faulty.state is State.LANDING
+        held.let_go()
+    rig.settle()
+    assert (faulty.state, innocent.state, len(rig.checks())) == (State.READY, State.LANDED, 4 if serves else 5)
 
 
 def test_what_fails_only_on_top_of_faulty_work_is_not_blamed(gate, held):
