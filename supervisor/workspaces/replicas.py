@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import stat
+import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -76,6 +77,10 @@ class Original:
         folders, addressed = set(self.folders), set(self.addressed if str(workspace) != self.made_in else ())
         for root in self.roots:
             (workspace / root).parent.mkdir(parents=True, exist_ok=True)
+            if root in folders and not os.path.lexists(workspace / root):
+                _copy_whole(store / root, workspace / root)
+                copied = (path for path in self.files if path.startswith(f"{root}/") and path not in addressed)
+                stamps = {**stamps, **{path: stamp(f"{workspace}/{path}") for path in copied}}
             try:
                 right |= _weed(str(workspace), root, folders, stamps)
             except OSError:
@@ -99,6 +104,12 @@ class Original:
         names = dict(zip(_spellings(self.made_in), _spellings(workspace), strict=True))
         target.write_bytes(re.sub(b"|".join(map(re.escape, names)), lambda old: names[old[0]], source.read_bytes()))
         shutil.copymode(source, target)
+
+
+def _copy_whole(source: Path, target: Path) -> None:
+    """`cp` takes a third of shutil's time, and shares the blocks where the file system can."""
+    if (done := subprocess.run(["cp", "-RPp", source, target], capture_output=True, check=False)).returncode:
+        raise OSError(os.fsdecode(done.stderr))
 
 
 def _spellings(path: str) -> tuple[bytes, bytes]:
