@@ -39,7 +39,7 @@ from devspace.supervisor.system.secrets import mask
 from devspace.supervisor.system.text import one_line
 from devspace.supervisor.system.tmux import Tmux
 from devspace.supervisor.workers.branches import Branches
-from devspace.supervisor.workers.conflicts import SURVEY, EarlyWarning
+from devspace.supervisor.workers.conflicts import EarlyWarning
 from devspace.supervisor.workers.context import Context, Step, log
 from devspace.supervisor.workers.hooks import Hooks
 from devspace.supervisor.workers.launcher import Launcher
@@ -168,8 +168,7 @@ class Supervisor:
 
     def _is_needed(self) -> bool:
         return bool(
-            # The survey for conflicts begins again in every round, also among tasks that only wait for a person.
-            self.ctx.jobs - {SURVEY}
+            self.ctx.jobs - self.ctx.quiet_jobs
             or self.gate.busy
             or self.gate.retrying
             or self.github.busy

@@ -35,7 +35,7 @@ class Watcher:
                 watch_filter=lambda _, path: Path(path).name in names or Path(path).parent in files,
                 recursive=False,
                 debounce=200,
-                step=100,
+                step=200,
                 stop_event=stop,
             ):
                 self.ctx.post()

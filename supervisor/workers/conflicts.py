@@ -20,6 +20,7 @@ from devspace.supervisor.workspaces.preview import ScratchGit, Watch, preview
 from devspace.supervisor.workspaces.worktree import has_files
 
 SHORTEST_PAUSE = 1.0
+QUIET_PAUSE = 5.0
 SCAN_SHARE = 0.002
 """Of one core, for looking at all the files of workers when there is no sign that any has changed."""
 BUSY_SHARE = 0.15
@@ -196,7 +197,8 @@ class Survey:
                 # Pausing after a worker's first look and first edit would only put off those of the next workers.
                 if first_edit or not seen.looked_at:
                     once += time.monotonic() - clock
-                seen.due = clock + (SHORTEST_PAUSE if is_busy else self._scan_cost * len(subjects) / SCAN_SHARE)
+                rest = max(QUIET_PAUSE, self._scan_cost * len(subjects) / SCAN_SHARE)
+                seen.due = clock + (SHORTEST_PAUSE if is_busy else rest)
                 seen.looked_at = now
         if not self._settled:
             self._compare(subjects)

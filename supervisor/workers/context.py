@@ -63,6 +63,8 @@ class Context:
         self.next_wake = float("inf")
         self.environments: dict[str, dict[str, str]] = {}
         self.jobs: set[Hashable] = set()
+        self.quiet_jobs: set[Hashable] = set()
+        """Those that only look, and begin again by themselves. The supervisor does not stay for them."""
         self.configs = SprintConfigs(repo, store, self.wake_in)
 
     def environment(self, sprint: str) -> dict[str, str]:
@@ -145,6 +147,7 @@ class Context:
 
         def finish(outcome: Callable[[], None]) -> None:
             self.jobs.discard(key)
+            self.quiet_jobs.discard(key)
             outcome()
 
         def run() -> None:
@@ -159,6 +162,8 @@ class Context:
                 self.post(lambda: finish(lambda: then(result)), quiet)
 
         self.jobs.add(key)
+        if quiet:
+            self.quiet_jobs.add(key)
         threading.Thread(target=run, name=str(key), daemon=True).start()
 
     async def in_thread(self, work: Callable[[], T]) -> T:

@@ -61,7 +61,8 @@ def large(monkeypatch):
 @pytest.fixture
 def pair(project, monkeypatch, request):
     scan_share = 1e-9 if "large" in request.fixturenames else float("inf")
-    for name, value in {"SHORTEST_PAUSE": 0, "SCAN_SHARE": scan_share, "BUSY_SHARE": float("inf")}.items():
+    pace = {"SHORTEST_PAUSE": 0, "QUIET_PAUSE": 0, "SCAN_SHARE": scan_share, "BUSY_SHARE": float("inf")}
+    for name, value in pace.items():
         monkeypatch.setattr(early_warning, name, value)
     pair = Pair(project)
     yield pair

@@ -193,7 +193,7 @@ class LockReader:
             if time.monotonic() >= self.scan_at:
                 began = time.thread_time()
                 self.locks = replace(self.locks, outside=tuple(find_runs(settings)))
-                self.scan_at = time.monotonic() + min(max(5, 1000 * (time.thread_time() - began)), 30)
+                self.scan_at = time.monotonic() + min(max(5, 2000 * (time.thread_time() - began)), 30)
         except (DevspaceError, OSError) as error:
             self.locks = Locks(trouble=str(error))
         return self.locks
