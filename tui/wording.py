@@ -17,7 +17,7 @@ def short_commits(text: str) -> str:
 
 def after_state(state: str, text: str) -> str:
     """For text that is shown next to the state, which it may begin with, as in "landed on main"."""
-    return text.removeprefix(f"{state} ") if state == State.LANDED else text
+    return text.removeprefix(f"{state} ") if state == State.LANDED or text.startswith(f"{state} on ") else text
 
 
 def spec_fields(spec: Spec) -> dict[str, str]:

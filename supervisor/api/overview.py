@@ -6,7 +6,8 @@ from contextlib import closing
 from msgspec import Struct
 
 from devspace.supervisor.core.issue import Watch
-from devspace.supervisor.core.store import SUBJECT_NOTICE, Store, connect, read_log, read_note, read_record
+from devspace.supervisor.core.records import read_note, read_record
+from devspace.supervisor.core.store import SUBJECT_NOTICE, Store, connect, read_log
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
 from devspace.supervisor.core.task_table import in_ledger_order
 from devspace.supervisor.gate.unwatched import show_as_open

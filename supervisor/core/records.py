@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -38,6 +38,18 @@ def decode(text: str, kind: type[T]) -> T:
         # Several times as slow, but it takes those surrogates.
         with reading_records():
             return msgspec.convert(json.loads(text), kind)
+
+
+@reading_records()
+def read_note(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
+    row = db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
+    return json.loads(row[0]) if row else default
+
+
+@reading_records()
+def read_record(db: sqlite3.Connection, kind: type[T]) -> T | None:
+    stored = read_note(db, kind.__name__)
+    return None if stored is None else msgspec.convert(stored, kind)
 
 
 class Table(Mapping[K, T]):

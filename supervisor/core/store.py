@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from devspace.supervisor.core.migration import BEFORE_FORMAT_2, to_format_2
-from devspace.supervisor.core.records import UPGRADE, decode, reading_records
+from devspace.supervisor.core.records import UPGRADE, decode, read_note, reading_records
 from devspace.supervisor.core.schema import TABLES
 from devspace.supervisor.core.sprint_table import SprintTable
 from devspace.supervisor.core.status import Killed, Landed
@@ -282,18 +282,6 @@ def _masked(value: Any) -> Any:
     return mask(value) if isinstance(value, str) else value
 
 
-@reading_records()
-def read_note(db: sqlite3.Connection, name: str, default: Any = None) -> Any:
-    row = db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
-    return json.loads(row[0]) if row else default
-
-
-@reading_records()
-def read_record(db: sqlite3.Connection, kind: type[T]) -> T | None:
-    stored = read_note(db, kind.__name__)
-    return None if stored is None else msgspec.convert(stored, kind)
-
-
 def read_sprint(db: sqlite3.Connection, name: str) -> Sprint | None:
     row = db.execute("SELECT record FROM sprints WHERE name = ?", (name,)).fetchone()
     return decode(row[0], Sprint) if row else None
@@ -312,5 +300,5 @@ def read_log(db: sqlite3.Connection, after: int = 0, task: Task | None = None, l
     """Entries numbered above `after`, oldest first; at most the `last` newest."""
     where, values = ("AND sprint = ? AND task = ?", [task.group, task.id]) if task else ("", [])
     query = f"SELECT * FROM events WHERE number > ? {where} ORDER BY number DESC LIMIT ?"
-    rows = db.execute(query, (after, *values, last)).fetchall()
-    return [LogEntry(*row[:-1], alert=bool(row[-1])) for row in reversed(rows)]  # type: ignore[misc]
+    rows = db.execute(query, (after, *values, last))
+    return [LogEntry(*row[:-1], alert=bool(row[-1])) for row in rows][::-1]  # type: ignore[misc]

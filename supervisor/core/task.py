@@ -479,8 +479,7 @@ class GateStatus:
     """Of the target against the remote, or else against the branch that it ships to."""
 
 
-@dataclass(frozen=True)
-class LogEntry:
+class LogEntry(msgspec.Struct, frozen=True, gc=False):
     number: int
     time: float
     sprint: str

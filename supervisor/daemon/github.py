@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from devspace.supervisor.core.issue import Watch
-from devspace.supervisor.core.store import read_record
+from devspace.supervisor.core.records import read_record
 from devspace.supervisor.gate.gate import Gate
 from devspace.supervisor.machines.sharing import Sharing
 from devspace.supervisor.sprints.report import GITHUB_NOTICES, as_markdown, build_report

@@ -7,7 +7,8 @@ import sqlite3
 import time
 from pathlib import Path
 
-from devspace.supervisor.core.store import Store, connect, is_damage, read_note, store_file
+from devspace.supervisor.core.records import read_note
+from devspace.supervisor.core.store import Store, connect, is_damage, store_file
 from devspace.supervisor.runs.inbox import inbox_dir
 from devspace.supervisor.spend.backup import backup_file, restore
 from devspace.supervisor.system.folder import WorkerFolder

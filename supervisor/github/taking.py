@@ -15,8 +15,9 @@ from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.issue import Issue, Taken, Tracker, WaitReason, Watch
 from devspace.supervisor.core.pull_request import PullState
+from devspace.supervisor.core.records import read_record
 from devspace.supervisor.core.status import Capped, Landed, RateLimited, State, Unfunded
-from devspace.supervisor.core.store import Store, read_record
+from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import AD_HOC, Sprint, Task
 from devspace.supervisor.gate.shared import Machines
 from devspace.supervisor.github.client import Offline

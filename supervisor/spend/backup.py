@@ -17,8 +17,8 @@ from typing import Any
 import msgspec
 
 from devspace.supervisor.core.issue import Taken
+from devspace.supervisor.core.records import read_record
 from devspace.supervisor.core.schema import AMOUNTS
-from devspace.supervisor.core.store import read_record
 
 Row = Sequence[Any]
 

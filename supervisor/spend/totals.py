@@ -10,8 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from devspace.supervisor.core.issue import Taken
+from devspace.supervisor.core.records import read_record
 from devspace.supervisor.core.schema import AMOUNTS, KINDS, NANO, PAYER
-from devspace.supervisor.core.store import read_record
 from devspace.supervisor.core.task import AD_HOC, FOLLOW_UP, Sprint, listed_as
 
 ASSUMED_RATES = dict(zip(KINDS, (15, 75, 1.5, 18.75, 30), strict=True))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from devspace.supervisor.core.status import State
+from devspace.supervisor.core.status import Killed, Landed
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import NO_HOOKS
@@ -27,7 +27,9 @@ class Save:
 
 def old_saves(repo: Repo, store: Store, days: float) -> list[Save]:
     """Not those of a task that may yet go on from them."""
-    unfinished = (task for task in store.current() if task.state not in (State.LANDED, State.KILLED))
+    unfinished = (
+        task for task in store.tasks.in_memory() if not (task.dropped or isinstance(task.status, Landed | Killed))
+    )
     spared = {task.saved_ref.rpartition("/")[0] for task in unfinished}
     rows = repo.git.run("for-each-ref", "--format=%(refname) %(objectname) %(committerdate:unix)", f"{SAVED}/")
     saves = []

@@ -10,8 +10,9 @@ from dataclasses import replace
 
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.issue import Taken
+from devspace.supervisor.core.records import read_record
 from devspace.supervisor.core.status import Asking, Failed, Killed, Landed
-from devspace.supervisor.core.store import Store, read_record
+from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import AD_HOC, FOLLOW_UP, Spec, Sprint, Task
 from devspace.supervisor.core.worker import Setbacks
 from devspace.supervisor.system.checkout import CheckedOutFile

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.core.issue import Tracker, Watch, issue_key
+from devspace.supervisor.core.records import read_record
 from devspace.supervisor.core.status import Paused
-from devspace.supervisor.core.store import read_record
 from devspace.supervisor.daemon.operations.base import checked
 from devspace.supervisor.daemon.operations.tasks import TaskOperations
 from devspace.supervisor.spend.explain import dollars, spent_dollars

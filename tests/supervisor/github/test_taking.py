@@ -7,8 +7,8 @@ import time
 import pytest
 
 from devspace.supervisor.core.issue import Watch
+from devspace.supervisor.core.records import read_record
 from devspace.supervisor.core.status import Capped, Unfunded
-from devspace.supervisor.core.store import read_record
 from devspace.supervisor.daemon.operations.base import Caller
 from devspace.supervisor.daemon.operations.issues import IssueOperations
 from devspace.supervisor.github import taking
