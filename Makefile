@@ -12,7 +12,7 @@ quick: tools .venv/dev
 
 test: tools .venv/dev .tools/clis/installed .tools/github/installed
 	@sh scripts/system-tools.sh gh ssh-keygen
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(BIN)/pytest -q -n 6 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .

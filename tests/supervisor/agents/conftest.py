@@ -19,7 +19,6 @@ SCRIPTED = {
 }
 
 # OpenCode's terminal interface takes eight seconds of CPU to start, so most tests of it are trials.
-OPENCODE_AS_TRIAL = ["claude", "codex", "gemini", pytest.param("opencode", marks=pytest.mark.trial)]
 
 
 def tmux(project, *args):

@@ -8,8 +8,9 @@ import threading
 
 import pytest
 
-from tests.supervisor.agents.conftest import OPENCODE_AS_TRIAL, SCRIPTED, assert_exact_spend, start
+from tests.supervisor.agents.conftest import SCRIPTED, assert_exact_spend, start
 from tests.support.claude import bash, finish, say
+from tests.support.trials import first_then_trials
 
 OWN_INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "opencode": "AGENTS.md"}
 OWN_SETTINGS = {
@@ -85,7 +86,7 @@ def test_instructions_guard_queue_messages_hand_back_and_spend(agent, project):
     assert not files_holding(project.sandbox.path, project.env["MY_SECRET"])
 
 
-@pytest.mark.parametrize("agent", OPENCODE_AS_TRIAL, indirect=True)
+@pytest.mark.parametrize("agent", first_then_trials(*SCRIPTED), indirect=True)
 def test_cap_resume_and_a_message_to_an_idle_agent(agent, project):
     secret = project.write("secret.txt", "Contents of the secret file.\n")
     project.configure(budget={"task_turns": 6})
@@ -110,7 +111,7 @@ def test_cap_resume_and_a_message_to_an_idle_agent(agent, project):
     assert_exact_spend(project, agent)
 
 
-@pytest.mark.parametrize("agent", OPENCODE_AS_TRIAL, indirect=True)
+@pytest.mark.parametrize("agent", first_then_trials(*SCRIPTED), indirect=True)
 def test_planning_changes_nothing_and_is_counted(agent, project):
     answer = {"tasks": [{"id": "T-1", "title": "Lay the keel"}, {"id": "T-2", "title": "Rig it", "depends": ["T-1"]}]}
     reply = {"tool": "StructuredOutput", "input": answer} if agent.name == "claude" else say(json.dumps(answer))
@@ -123,7 +124,8 @@ def test_planning_changes_nothing_and_is_counted(agent, project):
     assert agent.served().items() <= project.json("spend")["total"].items()
 
 
-@pytest.mark.parametrize("first", ["claude", pytest.param("opencode", marks=pytest.mark.trial)])
+@pytest.mark.trial
+@pytest.mark.parametrize("first", ["claude", "opencode"])
 def test_a_mixed_sprint_lands(sandbox, project, first):
     project.configure(permissions="unattended", gate={"check": f"test ! -e gemini.txt || cat {first}.txt codex.txt"})
     with contextlib.ExitStack() as stack:

@@ -10,6 +10,7 @@ import pytest
 from devspace.supervisor.core.store import store_file
 from tests.support.agents import PATIENT, await_start, is_alive, let_go, started
 from tests.support.sandbox import Project
+from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
 COUNTS_ITS_RUNS = "echo run >> runs.txt\n" + PATIENT
@@ -98,6 +99,7 @@ def test_a_new_repository_in_the_same_place_takes_over_no_old_work(project, ledg
     assert list(project.repo.data_dir.rglob("runs.txt"))
 
 
+@pytest.mark.trial
 def test_an_agent_that_keeps_dying_is_given_up_on(project):
     project.shell_agent(PATIENT + "kill -9 $$")
     let_go(project)
@@ -154,7 +156,7 @@ def test_a_damaged_store_is_set_aside_and_rebuilt(project):
     assert len(list(project.repo.state_dir.glob("damaged-*/state.db"))) == 1
 
 
-@pytest.mark.parametrize("harm", ["deleted", "overwritten"])
+@pytest.mark.parametrize("harm", first_then_trials("deleted", "overwritten"))
 def test_a_run_outlives_harm_to_the_store(project, harm):
     project.shell_agent(PATIENT)
     with project.start("run", project.ledger("- [ ] [T-1] One\n")) as run:

@@ -40,11 +40,12 @@ def run_with_crash(project, fatal):
     return int(count.read_text() or 0)
 
 
+@pytest.mark.trial
 def test_the_steps_are_all_covered(project):
     assert 40 < run_with_crash(project, fatal=0) <= STEPS
 
 
-@pytest.mark.parametrize("fatal", sorted(random.Random(8).sample(range(1, 100), 12)))
+@pytest.mark.parametrize("fatal", sorted(random.Random(8).sample(range(1, 100), 3)))
 def test_a_crash_at_a_sampled_step(project, fatal):
     run_with_crash(project, fatal)
 

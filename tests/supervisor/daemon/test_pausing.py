@@ -29,7 +29,10 @@ def stays_paused_until_run(project, state="paused"):
 
 @pytest.mark.parametrize(
     ("check", "state"),
-    [("test -e {green}", "waiting"), ("until test -e {green}; do sleep 0.05; done", "landing")],
+    [
+        pytest.param("test -e {green}", "waiting", marks=pytest.mark.trial),
+        ("until test -e {green}; do sleep 0.05; done", "landing"),
+    ],
     ids=["held up by a red target", "being checked"],
 )
 def test_work_at_the_gate(project, check, state):
@@ -40,6 +43,7 @@ def test_work_at_the_gate(project, check, state):
     stays_paused_until_run(project)
 
 
+@pytest.mark.trial
 def test_work_that_was_finished_after_a_question(project):
     project.shell_agent(f"{NOTES_ITS_START}{WRITES_A_FILE}devspace blocked Why; devspace done; sleep 600")
     project.devspace("run", project.ledger(LEDGER), "--detach")

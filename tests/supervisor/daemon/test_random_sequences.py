@@ -13,6 +13,7 @@ from devspace.supervisor.api.client import Client
 from devspace.supervisor.core.actions import Action, available_actions
 from devspace.supervisor.core.status import State
 from devspace.supervisor.system.errors import DevspaceError
+from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
 AGENT = """
@@ -182,13 +183,10 @@ class Sequence:
         assert {f"work-{pid}" for _, pid, _ in self.starts()} <= kept, "work was lost"
 
 
-QUICK = range(3)
-
-
-@pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(seed, marks=pytest.mark.trial) for seed in range(3, 40))])
+@pytest.mark.parametrize("seed", first_then_trials(*range(40)))
 def test_whatever_happens_the_invariants_hold(project, seed):
     sequence = Sequence(project, seed)
-    for _ in range(40 if seed in QUICK else 80):
+    for _ in range(80 if seed else 40):
         sequence.step()
     sequence.finish()
     sequence.check_git()

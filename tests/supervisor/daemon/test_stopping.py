@@ -5,6 +5,7 @@ import pytest
 
 from devspace.supervisor.api import client
 from tests.support.agents import PATIENT, await_start, is_alive, let_go, states
+from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
 
@@ -14,6 +15,7 @@ def start(project):
     return await_start(project, "T-1"), await_start(project, "T-2")
 
 
+@pytest.mark.trial
 def test_a_frozen_supervisor_is_replaced(project, monkeypatch):
     monkeypatch.setattr(client, "FROZEN_AFTER", 3)
     first, second = start(project)
@@ -28,7 +30,7 @@ def test_a_frozen_supervisor_is_replaced(project, monkeypatch):
     assert not is_alive(second)
 
 
-@pytest.mark.parametrize(("command", "outcome"), [(["stop"], "paused"), (["kill", "T-1"], "killed")])
+@pytest.mark.parametrize(("command", "outcome"), first_then_trials((["stop"], "paused"), (["kill", "T-1"], "killed")))
 def test_a_broken_configuration_prevents_neither(sandbox, project, command, outcome):
     agents = start(project)
     project.kill_supervisor()

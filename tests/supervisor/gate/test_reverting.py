@@ -6,6 +6,7 @@ from devspace.supervisor.system.errors import Exit
 from tests.supervisor.gate.rig import add_remote, clone
 from tests.supervisor.gate.undoing import LEDGER, Team
 from tests.support.tasks import put
+from tests.support.trials import first_then_trials
 
 
 def test_a_reverted_task_waits_whatever_becomes_of_the_store_and_can_land_again(project):
@@ -87,7 +88,7 @@ def test_from_the_command_line_with_another_machine(project, sandbox):
     assert (sandbox.path / "runs").read_text() == "x\nx\n"
 
 
-@pytest.mark.parametrize("squash", [False, True])
+@pytest.mark.parametrize("squash", first_then_trials(False, True))
 @pytest.mark.parametrize("to_merge", [False, True])
 def test_a_task_that_merged_the_source_does_not_take_the_sources_work_out(project, squash, to_merge):
     with Team(project, squash=squash) as team:

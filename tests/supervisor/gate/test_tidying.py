@@ -10,12 +10,13 @@ from devspace.supervisor.workspaces.diffs import file_diffs
 from tests.supervisor.gate.rig import script
 from tests.supervisor.gate.strict import COMMIT_MSG, add_strict_remote, sign_with_ssh
 from tests.supervisor.gate.undoing import Team, looks
+from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
 ONE = "- [ ] [T-1] One\n"
 
 
-@pytest.mark.parametrize("squash", [False, True])
+@pytest.mark.parametrize("squash", first_then_trials(False, True))
 def test_the_branch_goes_with_the_last_shipment_and_comes_back_for_a_revert(project, squash):
     with Team(project, f"{ONE}- [ ] [T-2] Two\n", squash=squash) as team:
         team.land("T-1", {"a": "1"})

@@ -7,6 +7,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.workspaces.scope import outside
 from tests.support.agents import NOTES_ITS_START, WAITS_TO_BE_LET_GO, await_start, let_go, started
 from tests.support.in_process import InProcess
+from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
 LEDGER = "- [ ] [T-1] One | files: src\n"
@@ -45,11 +46,11 @@ def test_done_tells_of_a_scope_fault_at_once_and_uses_no_attempt(project):
 
 @pytest.mark.parametrize(
     ("ending", "outcome"),
-    [
+    first_then_trials(
         ("devspace done", (State.LANDED, 1)),
         ("devspace done || exit 3", (State.FAILED, 0)),
         ("devspace done || rm lib/b; exit 1", (State.FAILED, 0)),
-    ],
+    ),
     ids=["goes back", "fails of its own", "fails once it has mended the fault"],
 )
 def test_a_script_that_exits_as_its_refused_done_did_gets_the_work_back(project, ending, outcome):
@@ -59,7 +60,7 @@ def test_a_script_that_exits_as_its_refused_done_did_gets_the_work_back(project,
     assert (task.state, task.attempts) == outcome
 
 
-@pytest.mark.parametrize("ending", ["", "devspace done 'Did both'"], ids=["by the gate", "by done"])
+@pytest.mark.parametrize("ending", first_then_trials("", "devspace done 'Did both'"), ids=["by the gate", "by done"])
 def test_allow_lands_a_failed_tasks_work_without_its_agent(project, ending):
     project.shell_agent(STRAYS + ending)
     project.configure(gate={"attempts": 1})

@@ -45,6 +45,7 @@ def answering(project, *answers):
     return lambda: [path.read_text() for path in sorted(folder.glob("prompt-*"))]
 
 
+@pytest.mark.trial
 def test_the_real_claude_code_mends_a_cycle_and_a_prose_answer(sandbox, project):
     def model(request):
         if "holds no JSON" in request.text:

@@ -12,6 +12,7 @@ from tests.support.claude import bash, say, scripted_claude
 from tests.support.codex import scripted_codex
 from tests.support.gemini import scripted_gemini
 from tests.support.opencode import scripted_opencode
+from tests.support.trials import first_then_trials
 
 SERVERS = {"claude": scripted_claude, "codex": scripted_codex, "gemini": scripted_gemini, "opencode": scripted_opencode}
 
@@ -27,7 +28,7 @@ def read_image(request):
     return {"tool": "read_file", "input": {"file_path": re.findall(r"/\S+\.png", request.news)[-1]}}
 
 
-@pytest.mark.parametrize("model", SERVERS, indirect=True)
+@pytest.mark.parametrize("model", first_then_trials(*SERVERS), indirect=True)
 def test_a_job_with_an_image_and_a_follow_up_that_meets_its_cap(sandbox, project, model):
     (sandbox.path / "my shot").write_bytes(PNG)
     edit = bash("echo made | tee made.txt", text="Writing.", usage={"cache_read_input_tokens": 900})
@@ -64,11 +65,8 @@ def test_a_job_with_an_image_and_a_follow_up_that_meets_its_cap(sandbox, project
 
 
 # Claude Code and Gemini CLI back off for many seconds before they give up on a login.
-@pytest.mark.parametrize(
-    "model",
-    ["codex", *(pytest.param(name, marks=pytest.mark.trial) for name in ("claude", "gemini", "opencode"))],
-    indirect=True,
-)
+@pytest.mark.trial
+@pytest.mark.parametrize("model", SERVERS, indirect=True)
 def test_a_fresh_job_leaves_a_home_that_is_not_logged_in_and_a_resumed_one_stays(sandbox, project, model):
     homes = [sandbox.path / "one", sandbox.path / "two"]
     for home in homes:
@@ -91,6 +89,7 @@ def test_a_fresh_job_leaves_a_home_that_is_not_logged_in_and_a_resumed_one_stays
     assert used and all(held == [False, True] for held in used)
 
 
+@pytest.mark.trial
 @pytest.mark.parametrize("model", ["codex"], indirect=True)
 def test_a_fresh_job_leaves_a_home_in_which_the_cli_cannot_start(sandbox, project, model):
     broken, sound = sandbox.path / "broken", sandbox.path / "sound"

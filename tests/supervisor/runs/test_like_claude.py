@@ -72,6 +72,7 @@ def test_json_and_resume(project, claude):
     assert all("Done: 日本語" in request.text for request in claude.asked("b"))
 
 
+@pytest.mark.trial
 def test_stream_json_with_an_image_in_the_input(project, claude):
     marker = claude.script("a", [bash("echo hi", text="Looking."), say("Done.")])
     source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(PNG).decode()}
@@ -102,6 +103,7 @@ def test_a_script_that_skips_permissions_may_edit_but_only_its_own_copy(project,
     assert not (project.root / "made.txt").exists()
 
 
+@pytest.mark.trial
 def test_max_turns(project, claude):
     marker = claude.script("a", [bash("echo hi", repeat=True)])
     ours, _ = same_result(*both(project, "--output-format=json", "--max-turns=2", marker))
@@ -110,6 +112,7 @@ def test_max_turns(project, claude):
     assert ours.rstrip("\n") == theirs
 
 
+@pytest.mark.trial
 def test_max_budget(project, claude):
     marker = claude.script("a", [bash("echo hi", repeat=True)])
     # Claude Code leaves the response that crossed the budget out of `usage`, though not out of `modelUsage`.
@@ -117,6 +120,7 @@ def test_max_budget(project, claude):
     assert (ours["subtype"], ours["usage"]["input_tokens"]) == ("error_max_budget_usd", 200)
 
 
+@pytest.mark.trial
 def test_an_api_error(project, claude):
     ours, _ = same_result(*both(project, "--output-format=json", claude.script("a", [{"status": 400}])))
     assert (ours["is_error"], ours["result"]) == (True, "API Error: 400 scripted failure")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.supervisor.runs.conftest import waits_for
 from tests.support.claude import scripted_claude
+from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
 
@@ -14,12 +15,12 @@ def spends(dollars):
 
 @pytest.mark.parametrize(
     ("command", "role", "ending"),
-    [
+    first_then_trials(
         (["exec", "Tidy up"], "job", "stop"),
         (["exec", "--thread=t", "Tidy up"], "job", "kill"),
         (["plan", "Tidy up"], "planner", "stop"),
         (["plan", "Tidy up"], "planner", "kill"),
-    ],
+    ),
 )
 def test_it_is_shown_while_it_runs_and_can_be_stopped(project, sandbox, command, role, ending):
     project.shell_agent(f"touch work.txt\n{spends(2)}{waits_for('a')}")

@@ -51,12 +51,14 @@ def test_nothing_starts_while_memory_is_short(project):
     project.wait("T-1", "landed")
 
 
+@pytest.mark.trial
 def test_a_task_that_waits_for_a_person_gives_up_its_slot(project):
     project.shell_agent(WRITES_A_FILE + '[ $DEVSPACE_TASK = T-2 ] || { devspace blocked "Which?"; exec sleep 600; }')
     project.devspace("run", project.ledger("- [ ] [T-1] Asks\n- [ ] [T-2] Two\n"), "--workers", 1, expect=4)
     assert states(project) == {"T-1": "waiting", "T-2": "landed"}
 
 
+@pytest.mark.trial
 def test_a_start_up_dialog_holds_back_that_agents_other_tasks(project):
     project.shell_agent(WRITES_A_FILE)
     asks = project.write("asks.sh", '#!/bin/sh\n[ -t 0 ] || exit 0\necho "Do you trust this folder?"; exec sleep 600\n')
@@ -106,6 +108,7 @@ def test_a_config_that_goes_missing_does_not_switch_the_check_off(project, crash
     assert not project.landed()
 
 
+@pytest.mark.trial
 def test_an_idle_agent_gives_its_home_to_a_task_that_needs_one(sandbox, project):
     with scripted_claude(sandbox, project) as claude:
         claude.prepare_home(sandbox.path / "pool")

@@ -6,6 +6,7 @@ from tests.support.agents import WRITES_A_FILE
 from tests.support.in_process import InProcess
 
 
+@pytest.mark.trial
 def test_two_features_are_two_sprints_and_each_ships_its_own(project):
     project.shell_agent(WRITES_A_FILE)
     cart, pay = "specs/001-cart/tasks.md", ".kiro/specs/pay/tasks.md"

@@ -199,6 +199,7 @@ def test_a_bad_set_up_is_one_message_and_starts_nothing(project, fault, message)
     assert not project.repo.state_dir.exists()
 
 
+@pytest.mark.trial
 @pytest.mark.parametrize("example", sorted((ROOT / "sprints").glob("*.md")), ids=lambda path: path.stem)
 def test_the_example_sprints_run(project, example):
     project.shell_agent("devspace done --no-change 'Only an example'")

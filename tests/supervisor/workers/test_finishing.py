@@ -1,5 +1,7 @@
 """Work that is finished at an awkward moment, or by a person."""
 
+import pytest
+
 from tests.support.agents import PATIENT, await_start, is_alive, let_go, started
 from tests.support.waiting import until
 
@@ -18,6 +20,7 @@ def test_work_that_finished_as_it_was_stopped_is_not_done_again(project):
     assert started(project) == ["T-1"]
 
 
+@pytest.mark.trial
 def test_a_message_to_work_that_was_paused_at_the_gate_is_delivered(project):
     out = project.sandbox.path
     project.shell_agent('grep -c "in blue" "$DEVSPACE_PROMPT_FILE" > heard || true')

@@ -12,6 +12,7 @@ from devspace.supervisor.workers import spawning
 from tests.support.agents import let_go
 from tests.support.claude import bash, finish, scripted_claude
 from tests.support.in_process import InProcess
+from tests.support.trials import first_then_trials
 
 LISTS_WHAT_IT_SEES = """
 seen=$(ls *.txt 2>/dev/null | xargs)
@@ -216,7 +217,7 @@ def test_the_real_claude_code_follows_up_in_the_same_conversation(sandbox, proje
     assert all(task["spend"]["turns"] for task in status["tasks"])
 
 
-@pytest.mark.parametrize("how", ["replaced", "reset"])
+@pytest.mark.parametrize("how", first_then_trials("replaced", "reset"))
 def test_a_follow_up_gives_way_to_its_task_being_done_anew(project, desk, how):
     ledger = project.ledger("- [ ] [T-1] One\n")
     desk.sprints.run(str(ledger), None)

@@ -205,6 +205,7 @@ def crash_at(step):
         yield
 
 
+@pytest.mark.trial
 def test_retire_and_restore_may_crash_at_any_step(worker):
     worker.sh(WORK)
     before, crashes = worker.state(), 0

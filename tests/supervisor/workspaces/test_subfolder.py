@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.claude import bash, finish, scripted_claude
+from tests.support.trials import first_then_trials
 
 CHECK = "test -f web.txt && test ! -e broken"
 
@@ -31,7 +32,7 @@ def changed(project, branch):
     return project.git("diff", "--name-only", "main", branch).split()
 
 
-@pytest.mark.parametrize("where", ["apps/web", "apps/web/src", "."])
+@pytest.mark.parametrize("where", first_then_trials("apps/web", "apps/web/src", "."))
 def test_a_sprint_runs_and_ships_under_the_rules_beside_its_ledger(project, where):
     project.shell_agent("test -f set-up.log; case $DEVSPACE_TASK in T-1) touch sound ;; *) touch broken ;; esac")
     project.commit({".gitignore": "*.log\n"})
@@ -98,6 +99,7 @@ def test_a_worker_cannot_loosen_the_subfolders_check(project):
     assert "apps/web/devspace.toml" in project.task("T-1").reason
 
 
+@pytest.mark.trial
 def test_the_real_claude_code_starts_there_trusted_and_with_every_level_of_instructions(sandbox, project):
     project.commit({"CLAUDE.md": "Top rule.\n", "apps/web/CLAUDE.md": "Web rule.\n", ".gitignore": "*.local.md\n"})
     project.write("apps/web/CLAUDE.local.md", "Private rule.\n")

@@ -6,6 +6,7 @@ from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.workspaces import kept
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench
+from tests.support.trials import first_then_trials
 
 LOCAL = ("-c", "protocol.file.allow=always")
 EDIT = "cd 'my lib'; echo two > lib.txt; git commit -qam Two; cd .."
@@ -59,7 +60,7 @@ def test_untouched_submodules_are_not_kept_and_come_back(project):
     assert worker.state() == before
 
 
-@pytest.mark.parametrize("work", [EDIT, "rm my*/deep/inner/inner.txt; echo new > 'my lib/new.txt'"])
+@pytest.mark.parametrize("work", first_then_trials(EDIT, "rm my*/deep/inner/inner.txt; echo new > 'my lib/new.txt'"))
 def test_work_in_a_submodule_survives_a_relaunch_and_a_restore(project, work):
     worker = Bench(project).open()
     worker.sh(work)
@@ -76,7 +77,7 @@ def test_commits_in_a_submodule_survive_a_deleted_worktree(project):
     assert worker.open().sh("cat my*/lib.txt my*/deep/inner/inner.txt") == "two\ninner"
 
 
-@pytest.mark.parametrize("how", ["sync", "git merge -q sprint/s", "git reset -q --hard sprint/s"])
+@pytest.mark.parametrize("how", first_then_trials("sync", "git merge -q sprint/s", "git reset -q --hard sprint/s"))
 def test_a_merge_that_moves_a_submodule_is_not_undone_by_the_next_commit(project, how):
     mover, other = Bench(project).open(), Bench(project, "T-2").open().guard()
     mover.sh(EDIT)

@@ -68,6 +68,7 @@ def test_snapshot(app, name, size, keys, last_to_come):
     assert screen == path.read_text(encoding="utf-8")
 
 
+@pytest.mark.trial
 def test_any_size_draws_and_from_80x24_shows_the_panels(app):
     sizes = [(1, 1), (10, 5), (30, 12), (60, 18), (80, 24), (149, 35), (150, 24), (81, 60), (400, 100)]
 

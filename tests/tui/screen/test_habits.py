@@ -23,6 +23,7 @@ def recording(terminal, path):
     return lambda: path.read_text(errors="replace")
 
 
+@pytest.mark.trial
 def test_two_screens_follow_a_crash_and_a_stop_and_ask_before_quitting(project, screen):
     Client(project.repo).spawn("Listen")
     one, two = screen(), screen()

@@ -8,6 +8,7 @@ import pytest
 
 from devspace.supervisor.api.client import Client
 from devspace.supervisor.system.locks import supervisor_pid
+from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
 PANELS = ("e2e queue", "lock holder", "git gate", "token spend")
@@ -217,7 +218,7 @@ def test_an_approval_covers_the_sprints_text_as_it_was_shown(project, screen):
     assert project.task("T-1").state == "held"
 
 
-@pytest.mark.parametrize("command", ["exec", "plan"])
+@pytest.mark.parametrize("command", first_then_trials("exec", "plan"))
 def test_a_job_is_listed_and_can_be_stopped(project, screen, command):
     project.shell_agent('touch "$OUT/began"; exec sleep 600')
     terminal = screen()

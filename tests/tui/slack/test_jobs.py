@@ -16,6 +16,7 @@ from tests.tui.slack.conftest import connect
 from tests.tui.slack.stand_in import BOT_TOKEN, Slack, buttons
 
 
+@pytest.mark.trial
 def test_a_thread_is_one_conversation_with_claude_with_images_progress_and_a_cap_button(sandbox, project, slack):
     project.configure(agent="claude", permissions="unattended", e2e={"commands": ["sh e2e.sh"]})
     project.take_evidence()
@@ -149,6 +150,7 @@ def test_a_long_reply_arrives_whole_in_order_and_once_despite_limits_and_failure
     assert posts[1][0] == "ratelimited" and posts[2][1] - posts[1][1] >= 1
 
 
+@pytest.mark.trial
 def test_a_crash_and_a_reconnect_lose_no_message_and_repeat_no_job(sandbox, project, slack):
     app = connect(project, slack)
     unsent = slack.say(f"@devspace {waits_for('u')}; echo kept for later")

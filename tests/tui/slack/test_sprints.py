@@ -74,6 +74,7 @@ def test_a_request_is_planned_revised_started_approved_and_reported(sandbox, pro
     assert "stand-in" not in (sandbox.path / "env").read_text()
 
 
+@pytest.mark.trial
 def test_stop_caps_reviews_and_failures_are_buttons(sandbox, project, slack, plan):
     plan({"title": "Add the cart"})
     project.configure(budget={"task_usd": 3.0}, gate={"review": True})

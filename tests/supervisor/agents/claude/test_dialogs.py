@@ -21,6 +21,7 @@ def inherit(project, claude, **rules):
     claude.user_settings(permissions={"defaultMode": "acceptEdits", **rules})
 
 
+@pytest.mark.trial
 def test_the_trust_dialog_waits_for_a_person_and_gets_no_key(sandbox, project, claude):
     claude.prepare_home(trusted=False)
     one_task(project, claude.script("a", finish()))
@@ -35,6 +36,7 @@ def test_the_trust_dialog_waits_for_a_person_and_gets_no_key(sandbox, project, c
     ]
 
 
+@pytest.mark.trial
 def test_a_permission_dialog_and_a_question_wait_until_they_are_answered_or_dismissed(sandbox, project, claude):
     inherit(project, claude)
     gate = sandbox.path / "gate"

@@ -16,6 +16,7 @@ from tests.supervisor.agents.claude.driving import (
     type_line,
 )
 from tests.support.claude import bash, finish, say, subagent
+from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
 DIME = {"input_tokens": 20_000, "output_tokens": 1000}
@@ -46,6 +47,7 @@ def test_totals_equal_what_was_served_across_a_subagent_a_kill_and_a_resume(sand
     assert [row["model"] for row in project.json("spend")["models"]] == ["claude-haiku-5-5", "claude-opus-5-6"]
 
 
+@pytest.mark.trial
 def test_compaction_is_counted_once_at_the_configured_price_and_clear_loses_nothing(project, claude):
     project.configure(prices={"claude-opus-5-6": {"input": 1, "output": 1}})
     one_task(project, claude.script("a", [bash("devspace blocked 'Now what?'"), say("Waiting.", repeat=True)]))
@@ -70,7 +72,9 @@ def test_compaction_is_counted_once_at_the_configured_price_and_clear_loses_noth
 
 @pytest.mark.parametrize(
     ("budget", "reason"),
-    [({"task_usd": 0.5}, "cap of $0.50"), ({"task_turns": 5}, "cap of 5 turns"), ({"sprint_usd": 0.5}, "sprint")],
+    first_then_trials(
+        ({"task_usd": 0.5}, "cap of $0.50"), ({"task_turns": 5}, "cap of 5 turns"), ({"sprint_usd": 0.5}, "sprint")
+    ),
 )
 def test_an_endless_loop_stops_at_each_cap_and_goes_on_after_resume(sandbox, project, claude, budget, reason):
     project.configure(budget=budget)
@@ -96,6 +100,7 @@ def test_an_endless_loop_stops_at_each_cap_and_goes_on_after_resume(sandbox, pro
     assert shown(project) == claude.served()
 
 
+@pytest.mark.trial
 def test_a_subagents_loop_stops_at_the_turn_cap_on_an_unpriced_model(project, claude):
     # Left to stand, these would turn off the transcript and the hooks.
     claude.user_settings(env={"CLAUDE_CODE_SKIP_PROMPT_HISTORY": "1", "CLAUDE_CODE_SIMPLE": "1"})
@@ -155,6 +160,7 @@ def test_without_a_supervisor_the_agent_is_held_and_a_broken_hook_stops_it(sandb
     assert shown(project) == claude.served()
 
 
+@pytest.mark.trial
 def test_a_usage_limit_parks_the_worker_until_the_reset(sandbox, project, claude):
     sandbox.env |= {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "made-up"}
     resets = []
@@ -187,6 +193,7 @@ def test_a_rate_limit_is_not_sat_out_in_the_clis_own_back_off(project, claude):
     assert len(claude.requests) == 3
 
 
+@pytest.mark.trial
 def test_a_stalled_worker_is_flagged_but_not_one_in_the_e2e_queue(sandbox, project, claude):
     project.configure(limits={"stall": 3})
     sandbox.env["BASH_DEFAULT_TIMEOUT_MS"] = "1000"

@@ -21,6 +21,7 @@ def write(project, task, name, text):
     return lambda _: {"tool": "Write", "input": {"file_path": str(project.worktree(task) / name), "content": text}}
 
 
+@pytest.mark.trial
 def test_three_tasks_with_a_dependency_land_and_the_tokens_shown_are_those_served(project, claude):
     project.commit({"CLAUDE.md": "Indent with tabs.\n"})
     first = claude.script("a", [bash("echo a > a.txt", text="Writing.", usage=CACHING), *finish("Made the apple")])
@@ -51,6 +52,7 @@ def test_three_tasks_with_a_dependency_land_and_the_tokens_shown_are_those_serve
     assert "Made the apple" in claude.asked("c")[0].text
 
 
+@pytest.mark.trial
 def test_instructions_reach_subagents_beside_agents_md_and_the_persons_things_are_left_alone(sandbox):
     project = sandbox.project("C# [beta] (2)", {"AGENTS.md": "Indent with tabs.\n"})
     (sandbox.home / "private.md").write_text("A private note.")
@@ -79,6 +81,7 @@ def test_instructions_reach_subagents_beside_agents_md_and_the_persons_things_ar
         assert json.loads((claude.home / "settings.json").read_text()) == {"disableAllHooks": True}
 
 
+@pytest.mark.trial
 def test_a_red_check_goes_back_to_the_same_conversation(project, claude):
     steps = [bash("echo bad > a.txt"), *finish(), bash("echo good > a.txt"), *finish()]
     one_task(project, claude.script("a", steps))
@@ -93,6 +96,7 @@ def test_a_red_check_goes_back_to_the_same_conversation(project, claude):
     assert (spend["total"]["turns"], spend["hand_backs"]["turns"]) == (6, 3)
 
 
+@pytest.mark.trial
 def test_an_agent_that_stops_is_reminded_once_and_long_messages_arrive_once(project, claude):
     go_on = threading.Event()
     steps = [say("Hm."), say("Which colour?"), bash("true", wait=go_on), *finish()]
