@@ -112,13 +112,14 @@ def test_what_fails_only_on_top_of_faulty_work_is_not_blamed(gate, held):
     ]
 
 
-def test_work_that_was_checked_on_top_of_withdrawn_work_is_checked_again_without_it(gate, held):
+def test_work_that_was_checked_on_top_of_withdrawn_work_is_checked_again_without_it(gate, sandbox, held):
     rig = gate(check=held.command, parallel=2)
     first, second = rig.submit("T-1", {"a": ""}), rig.submit("T-2", {"b": ""})
     held.let_go("a b")
-    rig.until(rig.checks)
+    rig.until(lambda: rig.checks() and "a" in held.begun())
     put(rig.store, first, status_of(State.PAUSED, commit=first.submitted))
-    rig.until(lambda: "b" in held.begun())
+    pointless = int(held.runs("a")[0][0])
+    rig.until(lambda: "b" in held.begun() and pointless not in {process.pid for process in sandbox.processes()})
     held.let_go()
     rig.settle()
     assert isinstance(first.status, Paused) and second.state is State.LANDED

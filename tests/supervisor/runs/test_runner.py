@@ -140,6 +140,8 @@ def test_told_to_end_it_asks_the_agent_and_then_insists(pane):
 
 def test_a_closed_terminal_ends_the_agent(pane):
     agent = pane.start_script("trap 'echo yes > hung-up; exit' HUP; echo $$ > pid; sleep 600 & wait")
+    # Between its fork and its exec, the child still has the trap, and would lose the signal.
+    until(lambda: any(child.name() == "sleep" for child in agent.children()), "the sleep")
     os.close(pane.keyboard)
     pane.written("hung-up")
     assert pane.status() is None
