@@ -109,6 +109,7 @@ class SprintOperations(Operations):
         await next_round()
         await until(lambda: self._agents_ended(None))
         self.ctx.stopping.set()
+        self.ctx.post()
         paused = sum(task.state is State.PAUSED and not task.dropped for task in self.store.tasks.active())
         kept = f" {plural(paused, 'task')} paused, with all work kept; `run` or `resume` carries on."
         pulls = sum(bool(one.pull_request and one.pull_request.is_followed) for one in self.store.open_sprints())
