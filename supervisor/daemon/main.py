@@ -104,12 +104,12 @@ class Supervisor:
                 self.store.save_sprint(sprint)
 
     def serve(self) -> None:
-        announced, announced_at, needed_at = (-1, ""), 0.0, time.monotonic()
+        announced, announced_at, needed_at = None, 0.0, time.monotonic()
         while not self.ctx.stopping.is_set() and self.ctx.repo.state_dir.is_dir():
             cpu = time.thread_time()
             self._round()
             now, cpu = time.monotonic(), time.thread_time() - cpu
-            news = (self.store.db.total_changes, self.trouble)
+            news = self._news()
             if news != announced or now - announced_at > _ANNOUNCE_EVERY:
                 self.dispatch.announce(self.trouble)
                 announced, announced_at = news, now
@@ -120,6 +120,13 @@ class Supervisor:
             if self._run_calls(until=now + _ROUND_EVERY, rested=now + cpu / _QUIET_SHARE):
                 needed_at = time.monotonic()
         self._wind_up()
+
+    def _news(self) -> object:
+        """Differs whenever a screen has something new to show. Jobs write to the store from their own processes."""
+        db, written_by_others = self.store.db, None
+        with contextlib.suppress(sqlite3.Error):
+            written_by_others = db.execute("PRAGMA data_version").fetchone()
+        return db.total_changes, written_by_others, self.trouble
 
     def _round(self) -> None:
         self.ctx.next_wake = float("inf")

@@ -55,7 +55,13 @@ def post(assignment: Assignment, note: Note) -> None:
     own = own_sandbox()
     inbox, listener = (own.inbox, SOCKET_INSIDE) if own else (inbox_dir(Path(assignment.common)), assignment.socket)
     write_whole(inbox / f"{time.time_ns()}-{os.getpid()}.json", json.dumps(vars(note)))
+    wake(listener)
+
+
+def wake(listener: Path | str) -> None:
+    """Bring the supervisor's next round forward, if there is one."""
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        connection.setblocking(False)
         connection.connect(str(listener))
         connection.sendall(b"wake\n")
 

@@ -150,7 +150,7 @@ def run_job(
         label, job.role, result.agent, title, job.sprint, time.time(), str(folder.path), str(job_socket())
     )
     running.serial = job.account[0].serial if job.account else None
-    with Ticket(repo, name) as ticket, contextlib.closing(connect(repo)) as db, registered(db, running, cancel):
+    with Ticket(repo, name) as ticket, contextlib.closing(connect(repo)) as db, registered(repo, db, running, cancel):
         try:
             clock.wait_for(ticket.is_first, lambda: on_event(Event(Kind.WORKING, AFTER_EARLIER_JOB)))
             thread = _open_thread(repo, config, job, name)

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from devspace.supervisor.core.records import decode, encode
 from devspace.supervisor.core.worker import Record
+from devspace.supervisor.runs.inbox import wake
 from devspace.supervisor.spend.totals import Totals, job_totals, summed
 from devspace.supervisor.system.folder import WorkerFolder
+from devspace.supervisor.system.repo import Repo
 
 _PATIENCE = 20
 
@@ -42,7 +44,7 @@ class RunningJob(Record):
 
 
 @contextlib.contextmanager
-def registered(db: sqlite3.Connection, job: RunningJob, cancel: threading.Event) -> Iterator[None]:
+def registered(repo: Repo, db: sqlite3.Connection, job: RunningJob, cancel: threading.Event) -> Iterator[None]:
     from devspace.supervisor.runs.server import Request, Server
 
     def handle(request: Request) -> None:
@@ -55,10 +57,12 @@ def registered(db: sqlite3.Connection, job: RunningJob, cancel: threading.Event)
             Path(killed.socket).unlink(missing_ok=True)
             db.execute("DELETE FROM jobs WHERE name = ?", (killed.name,))
         db.execute("REPLACE INTO jobs VALUES (?, ?)", (job.name, encode(job)))
+        wake(repo.socket)
         try:
             yield
         finally:
             db.execute("DELETE FROM jobs WHERE name = ?", (job.name,))
+            wake(repo.socket)
 
 
 def running_jobs(db: sqlite3.Connection) -> list[RunningJob]:

@@ -1,9 +1,15 @@
 """Jobs and planner runs are shown, capped and stopped like any other run."""
 
+import threading
+from contextlib import closing
+
 import pytest
 
+from devspace.supervisor.core.store import connect
+from devspace.supervisor.runs.registry import RunningJob, registered
 from tests.supervisor.runs.conftest import waits_for
 from tests.support.claude import scripted_claude
+from tests.support.in_process import InProcess
 from tests.support.trials import first_then_trials
 from tests.support.waiting import until
 
@@ -75,3 +81,19 @@ def test_the_cap_covers_all_the_planners_answers_and_all_its_tries_at_one_sprint
         assert "budget.sprint_usd" in project.devspace("plan", "Add a cart", expect=1).stderr
         assert project.json("spend")["total"]["usd"] == pytest.approx(1.2)
     assert not (project.root / "sprints").exists()
+
+
+def test_the_supervisor_is_woken_with_news_for_screens_as_a_job_begins_and_ends(project, sandbox):
+    job = RunningJob("job-1", "job", "sh", "Tidy up", "", 0, "", str(sandbox.path / "job.sock"))
+    with InProcess(project) as supervisor, closing(connect(project.repo)) as db:
+
+        def news_once_woken():
+            until(supervisor.ctx.calls.qsize, "a call")
+            supervisor.until(supervisor.ctx.calls.empty, rounds=False)
+            return supervisor._news()
+
+        supervisor._round()
+        before = supervisor._news()
+        with registered(project.repo, db, job, threading.Event()):
+            during = news_once_woken()
+        assert before != during != news_once_woken()

@@ -20,7 +20,7 @@ def job(project, sandbox):
         folder="",
         socket=str(sandbox.path / "job.sock"),
     )
-    with closing(connect(project.repo)) as db, registered(db, job, threading.Event()):
+    with closing(connect(project.repo)) as db, registered(project.repo, db, job, threading.Event()):
         yield job
 
 
