@@ -74,7 +74,7 @@ def _log_in(adapter: Adapter, home: Path, checkout: Path | None) -> bool:
                 f"{adapter.name} is a command agent, and has no login that devspace knows.",
                 "Log in with the program itself.",
             )
-        say(f"Starting {adapter.name} in the home {home}. Log in, answer its questions, then quit it.")
+        say(f"Starting {adapter.name} in the home {home}. Log in, answer its questions, and quit it if it stays open.")
         argv = [locate(launch.argv[0], checkout or Path.cwd()), *launch.argv[1:]]
         status = subprocess.run(argv, cwd=checkout, env=with_additions(os.environ, launch.environment)).returncode
     if status:
