@@ -1,6 +1,8 @@
+import os
 import subprocess
 import sys
 import time
+from unittest import mock
 
 from devspace.supervisor.core.status import Cause, Running, State
 from devspace.supervisor.queue.view import read_queues
@@ -39,6 +41,28 @@ def test_each_candidate_gets_setup_copied_files_and_the_sprints_environment(gate
     rig = gate(check=check, setup="cp requirements installed", copy=[".env"])
     rig.ctx.environments["s"] = project.env | {"FLAVOUR": "mint"}
     assert land_in_turn(rig, {"a": ""}, {"requirements": "a\nb\n"}) == [State.LANDED] * 2
+
+
+def test_a_check_of_two_lines_is_red_if_the_first_fails(gate, project):
+    rig = gate()
+    project.configure(gate={"check": "test ! -e bad\necho on"})
+    assert land_in_turn(rig, {"sound": ""}) == [State.LANDED]
+    task = rig.submit("T-1", {"bad": ""})
+    rig.settle()
+    assert task.attempts == 1 and "status 1" in rig.told(task) and "bad" not in rig.files()
+
+
+def test_what_another_user_owns_is_named_and_work_still_lands(gate, project):
+    def unlink(path, real=os.unlink, **options):
+        if os.fspath(path).endswith("theirs"):
+            raise PermissionError(1, "Operation not permitted")
+        real(path, **options)
+
+    # Without .git, the checkout is removed by this process, where the refusal is simulated, and not by git.
+    rig = gate(check="mkdir foreign && touch foreign/theirs && rm .git")
+    with mock.patch("os.unlink", unlink):
+        assert land_in_turn(rig, {"a": ""}, {"b": ""}) == [State.LANDED] * 2
+    assert f"moved to {project.repo.data_dir / 'set-aside'}" in "".join(rig.store.notices().values())
 
 
 def test_output_is_bounded_plain_and_without_secrets(gate, project):

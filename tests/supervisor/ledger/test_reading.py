@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from devspace.supervisor.ledger.markdown import parse_ledger
 from devspace.supervisor.ledger.model import LedgerError
 from devspace.supervisor.ledger.plans import read_ledger
 from devspace.supervisor.system.errors import DevspaceError
+from tests.support.sandbox import DEVSPACE
 
 SAMPLE = """\
 # Checkout redesign
@@ -238,3 +241,11 @@ def test_tasks_refuses_an_unknown_agent_and_a_missing_file(project):
     path = project.ledger(FIRST + "- [ ] B | agent: codx")
     assert "line 2: there is no agent called 'codx'" in project.devspace("tasks", path, expect=2).stderr
     assert "nope.md cannot be read" in project.devspace("tasks", "nope.md", expect=2).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces this cap")
+def test_a_ledger_of_14_mb_is_refused_within_a_gigabyte_of_memory(project):
+    path = project.ledger("".join(f"- [ ] [T-{n}] {'Word ' * 14}\n" for n in range(160_000)))
+    capped = ["sh", "-c", 'ulimit -v 1048576 && exec "$@"', "sh", DEVSPACE, "tasks", path]
+    done = subprocess.run(capped, cwd=project.root, env=project.env, capture_output=True, text=True)
+    assert done.returncode == 2 and "limit of 20,000 tasks" in done.stderr

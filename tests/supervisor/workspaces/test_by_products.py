@@ -88,7 +88,7 @@ def test_a_rewritten_lock_lands_only_if_the_task_had_cause(project, versions, ot
     assert set(changed(project, worker.submit())) == {other, "uv.lock" * lands} - {""}
 
 
-def test_a_file_that_keeps_changing_fails_no_diff_or_save(project):
+def test_a_file_that_keeps_changing_fails_no_diff(project):
     project.commit({"busy": "x\n", "gone": ""})
     worker = Place(project)
     worker.sh("echo new > quiet; rm gone")

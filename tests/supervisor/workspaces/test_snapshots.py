@@ -2,6 +2,8 @@ import contextlib
 import itertools
 import random
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -9,7 +11,7 @@ import pytest
 
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.git import Git
-from devspace.supervisor.workspaces import kept
+from devspace.supervisor.workspaces import kept, snapshots
 from devspace.supervisor.workspaces.folders import clear_away
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target
@@ -167,6 +169,19 @@ def test_what_is_left_of_a_damaged_worktree_is_saved(project, worker, gone):
 
 def test_there_is_nothing_to_save_of_a_worker_that_never_started(project):
     assert Bench(project).retire() == ""
+
+
+def test_a_file_that_keeps_changing_fails_no_save(project, worker):
+    worker.sh("echo new > quiet")
+    rewrite = "print(flush=True)\nwhile True:\n for name in 'a.txt', 'new': open(name, 'w').write('x' * 20000)"
+    with subprocess.Popen([sys.executable, "-c", rewrite], cwd=worker.tree, stdout=subprocess.PIPE) as writer:
+        try:
+            writer.stdout.readline()
+            for _ in range(10):
+                ref = snapshots.save(project.repo, worker.folder, worker.branch, worker.key)
+                assert project.git("show", f"{ref}:quiet") == "new"
+        finally:
+            writer.kill()
 
 
 def test_nothing_is_removed_when_saving_fails(project, worker):
