@@ -11,6 +11,7 @@ import stat
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import methodcaller
 from pathlib import Path
 from urllib.parse import quote
 
@@ -75,12 +76,15 @@ class Original:
         """Make the roots in `workspace` what they were, touching only what has changed since `stamps`."""
         right: Stamps = {}
         folders, addressed = set(self.folders), set(self.addressed if str(workspace) != self.made_in else ())
+        copied = []
         for root in self.roots:
             (workspace / root).parent.mkdir(parents=True, exist_ok=True)
             if root in folders and not os.path.lexists(workspace / root):
                 _copy_whole(store / root, workspace / root)
-                copied = (path for path in self.files if path.startswith(f"{root}/") and path not in addressed)
-                stamps = {**stamps, **{path: stamp(f"{workspace}/{path}") for path in copied}}
+                copied.append(f"{root}/")
+        new = filter(methodcaller("startswith", tuple(copied)), self.files)
+        stamps = {**stamps, **{path: stamp(f"{workspace}/{path}") for path in new if path not in addressed}}
+        for root in self.roots:
             try:
                 right |= _weed(str(workspace), root, folders, stamps)
             except OSError:
