@@ -5,7 +5,6 @@ A landing is made on the first-parent line, but a person's `git pull` or a shipm
 
 import re
 import textwrap
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -27,6 +26,7 @@ _MERGED = "Devspace-Merged:"
 _TRAILERS = re.compile(rf"(?m)^(?P<quoted> *){TRAILER} (?P<key>[^\r\n]+)\r?\n *{_EDITION} (?P<edition>\w+)\r?$")
 REVERT_TRAILER = "Devspace-Revert:"
 _REVERT = re.compile(rf"(?m)^ *{REVERT_TRAILER} (?P<key>[^\r\n]+) (?P<edition>\w+) (?P<landing>\w+)\r?$")
+_GIT_REVERT = "This reverts commit "
 _OPEN_POINTS = "\n\nOpen points:\n"
 _INDENT = "  "
 
@@ -51,6 +51,7 @@ class Revert:
 
 
 Reverts = dict[tuple[str, str], Revert]
+_Fates = dict[tuple[str, str], Landing | Revert]
 
 
 def landing_message(task: Task, gate: GateSettings) -> str:
@@ -152,9 +153,10 @@ class History:
         known, found, reverted = self._known
         if tip != known:
             if known and self.git.is_ancestor(known, tip):
-                found, reverted = _by_kind(found | reverted | _read(self.git, self.sprint, tip, f"^{known}"))
+                earlier = found | reverted
+                found, reverted = _by_kind(earlier | _read(self.git, self.sprint, tip, known, earlier))
             else:
-                found, reverted = _by_kind(_read(self.git, self.sprint, tip))
+                found, reverted = _by_kind(_read(self.git, self.sprint, tip, "", {}))
             self._known = (tip, found, reverted)
         return found, reverted
 
@@ -174,21 +176,23 @@ def history_of(git: Git, sprint: str) -> History:
     return History(git, sprint)
 
 
-def _by_kind(last: Mapping[tuple[str, str], Landing | Revert]) -> tuple[Landings, Reverts]:
+def _by_kind(last: _Fates) -> tuple[Landings, Reverts]:
     landed = {key: one for key, one in last.items() if isinstance(one, Landing)}
     return landed, {key: one for key, one in last.items() if isinstance(one, Revert)}
 
 
-def _read(git: Git, sprint: str, *revisions: str) -> dict[tuple[str, str], Landing | Revert]:
-    """What last became of each task."""
+def _read(git: Git, sprint: str, tip: str, known: str, earlier: _Fates) -> _Fates:
+    """What last became of each task since the commit `known`, as of which `earlier` holds."""
     options = ("--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B", "--date-order", "--reverse")
-    words = (f"--grep={trailer} {sprint}/" for trailer in (TRAILER, REVERT_TRAILER))
-    log = git.run("rev-list", *options, "--fixed-strings", *words, *revisions, "--")
-    found: dict[tuple[str, str], Landing | Revert] = {}
+    words = (f"--grep={text}" for text in (f"{TRAILER} {sprint}/", f"{REVERT_TRAILER} {sprint}/", _GIT_REVERT))
+    log = git.run("rev-list", *options, "--fixed-strings", *words, tip, *[f"^{known}"] * bool(known), "--")
+    found: _Fates = {}
     for record in log.split("\0")[1:]:
         commit, _, message = record.partition("\n")
         named = landed_in(message)
         reverts = {(one["key"], one["edition"]): one["landing"] for one in _REVERT.finditer(message)}
+        if not (named or reverts):
+            found |= _undone_by_hand(git, tip, commit, message, earlier | found)
         for key, edition in (one for one in {*named, *reverts} if one[0].startswith(f"{sprint}/")):
             task = key.removeprefix(f"{sprint}/"), edition
             if own_edition(message, key):
@@ -199,6 +203,32 @@ def _read(git: Git, sprint: str, *revisions: str) -> dict[tuple[str, str], Landi
             elif not isinstance(found.get(task), Landing):
                 found[task] = Landing("", "", [])
     return found
+
+
+def _undone_by_hand(git: Git, tip: str, commit: str, message: str, fates: _Fates) -> _Fates:
+    """A person's `git revert` takes a landing out, or puts back one that a revert took out."""
+    undone = tuple(re.findall(rf"(?m)^{_GIT_REVERT}([0-9a-f]{{7,}})", message))
+    hit = {task: fate for task, fate in fates.items() if fate.commit.startswith(undone)}
+    if not hit or _is_a_workers(git, tip, commit):
+        return {}
+    return {
+        task: Revert(commit, fate.commit)
+        if isinstance(fate, Landing)
+        else landing_of(fate.landing, message_of(git, fate.landing))
+        for task, fate in hit.items()
+    }
+
+
+def _is_a_workers(git: Git, tip: str, commit: str) -> bool:
+    """Whether it came in with a landing, whose later commits may well have done the same work again."""
+    options = ("--ancestry-path", "--topo-order", "--fixed-strings", f"--grep={TRAILER} ")
+    later = git.run("rev-list", *options, tip, f"^{commit}", "--").split()
+    return bool(later) and not git.is_ancestor(commit, f"{later[-1]}^")
+
+
+def message_of(git: Git, commit: str) -> str:
+    """Empty if this clone lacks the commit."""
+    return git.attempt("log", "-1", "--no-show-signature", "--format=%B", commit, "--").out
 
 
 def landing_of(commit: str, message: str) -> Landing:

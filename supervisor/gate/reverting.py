@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from devspace.supervisor.config.subjects import CONVENTIONAL
-from devspace.supervisor.gate.history import Revert, history_of, merged_in, own_edition, revert_trailer
+from devspace.supervisor.gate.history import Revert, history_of, merged_in, message_of, own_edition, revert_trailer
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.shipping import require_to_blame
 from devspace.supervisor.gate.squashes import is_shipped
@@ -76,7 +76,7 @@ class Reversal:
 
     def _own_landing(self, git: Git) -> tuple[str, str]:
         """Its message, and the edition that it names: the task may have been reworded since."""
-        message = git.attempt("log", "-1", "--no-show-signature", "--format=%B", self.landing, "--").out
+        message = message_of(git, self.landing)
         if not (edition := own_edition(message, f"{self.sprint}/{self.task}")):
             raise DevspaceError(
                 f"{self.task} has no commit of its own any more: its work was squashed together with other work.",

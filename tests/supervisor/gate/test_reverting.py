@@ -2,6 +2,7 @@ import pytest
 
 from devspace.supervisor.core.status import AtGate
 from devspace.supervisor.core.store import read_log
+from devspace.supervisor.gate.history import History, history_of
 from devspace.supervisor.system.errors import Exit
 from tests.supervisor.gate.rig import add_remote, clone
 from tests.supervisor.gate.undoing import LEDGER, Team
@@ -35,6 +36,39 @@ def test_a_reverted_task_waits_whatever_becomes_of_the_store_and_can_land_again(
         assert team.files() == {"a", "b"} and team.states()[0] == "Landed"
         team.ask(team.undo, "revert", "T-1")
         assert team.files() == {"b"}
+
+
+def revert_by_hand(project, commit):
+    """Returns the new commit, which is on no branch."""
+    tree = project.sandbox.path / "by-hand"
+    project.git("worktree", "add", "-q", "--detach", str(tree), "sprint/s")
+    project.git("revert", "--no-edit", "--mainline=1", commit, cwd=tree)
+    made = project.git("rev-parse", "HEAD", cwd=tree)
+    project.git("worktree", "remove", str(tree))
+    return made
+
+
+def test_a_persons_own_git_revert_unticks_the_task_and_reverting_that_ticks_it_again(project):
+    with Team(project) as team:
+        team.land("T-1", {"a": "1"})
+        landing = team.tip()
+        project.git("branch", "-f", "sprint/s", revert := revert_by_hand(project, landing))
+        team.until(lambda: "[ ] [T-1]" in team.ledger.read_text())
+        assert team.states() == ["Reverted", "Blocked", "Blocked"] and team.store.find("T-1").needs_person
+        project.git("branch", "-f", "sprint/s", revert_by_hand(project, revert))
+        team.until(lambda: "[x] [T-1]" in team.ledger.read_text())
+        assert team.files() == {"a"} and team.store.find("T-1").landed_as == landing
+        assert History(project.repo.git, "s").at(team.tip()) == history_of(project.repo.git, "s").at(team.tip())
+
+
+def test_a_revert_among_a_workers_commits_unticks_nothing(project):
+    with Team(project) as team:
+        team.land("T-1", {"a": "1"})
+        revert = revert_by_hand(project, team.tip())
+        put(team.store, team.store.find("T-2"), AtGate(team.commit({"a": "better"}, revert)))
+        team.until(lambda: team.store.find("T-2").spec.done)
+        assert project.repo.git.is_ancestor(revert, team.tip())
+        assert {task for task, _ in History(project.repo.git, "s").at(team.tip())} == {"T-1", "T-2"}
 
 
 @pytest.mark.parametrize(
