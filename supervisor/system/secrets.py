@@ -58,6 +58,7 @@ _PRIVATE_KEY = (
     r"(?:(?:[\sA-Za-z0-9+/=]|\\+[rn]){0,80}+-----END [A-Z ]{0,30}-----)?"
 )
 _URL_PASSWORD = r"(://[^\s:/@]{0,200}:)([^\s/'\"]{1,500})(?=@[\w\[])"
+_LOCAL_HOST = r"[^.]*|127\..*|0\.0\.0\.0|(?:.*\.)?(?:example(?:\.\w+)?|test|invalid|local|localhost)"
 _WEB_TOKEN = r"\beyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,}"
 _SETTING = (
     r"""(?m)(?<![\w.-])([\w.-]++)["']?"""
@@ -120,10 +121,14 @@ def mask(text: str) -> str:
 def find(text: str) -> dict[str, str]:
     """The secrets that no commit may add, each with words for it that are safe to show.
 
-    Stricter than `mask`: an unknown password in a URL, or a web token, is as likely to be a test's own.
+    Stricter than `mask`: a web token, or a simple or local password in a URL, is as likely to be a test's own.
     """
     found = {token: "an access token" for token in re.findall(_TOKEN, text) if not _is_made_up(token)}
     found |= {key["body"]: "a private key" for key in re.finditer(_PRIVATE_KEY, text)}
+    for _, password, host in re.findall(rf"{_URL_PASSWORD}@([\w.-]*)", text):
+        is_generated = _looks_random(password) or re.fullmatch(r"[0-9a-f]{32,}", password)
+        if is_generated and not (_is_made_up(password) or re.fullmatch(_LOCAL_HOST, host.lower())):
+            found[password] = "a password in a URL"
     for value, name in _known().items():
         if value in text and re.search(_occurrence(value), text):
             found[value] = f"the value of {name}"

@@ -91,6 +91,16 @@ def test_an_unknown_password_in_a_url_is_masked_but_may_be_committed():
 
 
 @pytest.mark.parametrize(
+    "password", [f"a1B2{random_text(20)}", random.Random(0).randbytes(16).hex()], ids=["mixed", "hex"]
+)
+def test_a_generated_password_for_a_public_host_may_not_be_committed(password):
+    assert secrets.find(f"'postgres://app:{password}@db.acme.io:5432/app'") == {password: "a password in a URL"}
+    for host in ("localhost:5432", "db", "127.0.0.1", "[::1]", "db.example.com", "db.test"):
+        assert not secrets.find(f"postgres://app:{password}@{host}/app")
+    assert not secrets.find("https://user:password1234@acme.io")
+
+
+@pytest.mark.parametrize(
     ("name", "layout"),
     [
         (".env", "PORT=3000\nexport API_TOKEN={} # ours\n"),
