@@ -8,6 +8,9 @@ from msgspec import Struct, field
 
 from devspace.supervisor.system.folder import WorkerFolder
 
+RUNNING_ITS_COMMAND = "running its command"
+"""The only activity that is known of an agent without hooks."""
+
 
 class Record(Struct, forbid_unknown_fields=True):
     """A field from a newer devspace is refused, since saving the record again would drop it."""

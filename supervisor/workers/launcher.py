@@ -14,7 +14,7 @@ from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Spec, Task
-from devspace.supervisor.core.worker import Conversation, Phase, Run, Worker, Worktree
+from devspace.supervisor.core.worker import RUNNING_ITS_COMMAND, Conversation, Phase, Run, Worker, Worktree
 from devspace.supervisor.runs.agent import Agent
 from devspace.supervisor.runs.inbox import RUN_VARIABLE, inbox_dir
 from devspace.supervisor.runs.invocation import Invocation, runner_command, runner_environment
@@ -163,7 +163,7 @@ class Launcher:
         task.approval = ""
         if not running_adapter(self.ctx, task).has_hooks:
             run.heard_from = task.begun.conversation.briefed = True
-            run.activity = "running its command" if run.set_up else run.activity
+            run.activity = RUNNING_ITS_COMMAND if run.set_up else run.activity
             messages.confirm(self.store, task, messages.by_launch(run.number))
         self.store.save(task)
         lease = self.leases[task.serial]

@@ -8,7 +8,7 @@ from devspace.supervisor.agents.events import Event, Kind, Why
 from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import Asking, Killed, Landed, Remote, Running, State
 from devspace.supervisor.core.task import Task
-from devspace.supervisor.core.worker import Done, Exited, Question
+from devspace.supervisor.core.worker import RUNNING_ITS_COMMAND, Done, Exited, Question
 from devspace.supervisor.runs import inbox
 from devspace.supervisor.runs.agent import Reading
 from devspace.supervisor.spend import caps
@@ -91,7 +91,8 @@ class Listener:
             if task.state is State.RUNNING:
                 transitions.ask(self.store, task, worker.question)
         elif note.kind == "set-up":
-            run.set_up, run.progress_at, run.activity = True, time.time(), "starting"
+            run.set_up, run.progress_at = True, time.time()
+            run.activity = "starting" if running_adapter(self.ctx, task).has_hooks else RUNNING_ITS_COMMAND
         elif note.kind == "exit" and run.live and not run.ending:
             self._exited(task, Exited(None if (note.status or 0) < 0 else note.status, note.step))
 

@@ -138,3 +138,10 @@ def test_a_pass_that_a_worker_cached_is_not_replayed_to_the_gate(project, variab
 
     assert "fails the check" in project.task("T-1").reason
     assert not shared.exists()
+
+
+def test_a_command_agent_is_shown_as_running_once_its_setup_is_over(project):
+    project.shell_agent(PATIENT)
+    project.configure(setup="true")
+    project.devspace("spawn", "Wait")
+    until(lambda: project.task("A-1").activity == "running its command", lambda: project.task("A-1").activity)
