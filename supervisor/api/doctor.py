@@ -94,7 +94,7 @@ def _sandbox(checkout: Path, config: Config) -> Iterator[Finding]:
         later = f"Unattended agents and tasks from GitHub could not run. {error.message}"
         yield Finding.of(error) if is_due else Finding("note", later, error.hint)
         return
-    use = "agents and checks run in it" if is_due else "unattended agent CLIs and tasks from GitHub will run in it"
+    use = "agents and checks run in it" if is_due else "is used only for unattended agent CLIs and tasks from GitHub"
     yield Finding("ok", f"sandbox: {bubblewrap.version()} starts, and {use}")
 
 

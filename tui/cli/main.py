@@ -30,7 +30,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "report": ("report", "show a sprint's results, open points and spend"),
         "ship": ("decisions", "merge a sprint into the branch that it started from"),
         "abandon": ("undo", "save a sprint's work to refs, then remove it"),
-        "stop": ("decisions", "pause every worker and end the supervisor"),
+        "stop": ("decisions", "end jobs, pause workers and end the supervisor"),
         "clean": ("decisions", "delete the files left over from ended tasks"),
     },
     "monitoring": {

@@ -84,7 +84,7 @@ GROUPS = {
         _bind("init", "", "Init: write devspace.toml for this project"),
         _bind("doctor", "", "Doctor: check the set-up"),
         _bind("clean", "", "Clean: delete the files left over from ended tasks"),
-        _bind("stop", "", "Stop: pause every worker and end the supervisor"),
+        _bind("stop", "", "Stop: end jobs, pause workers and end the supervisor"),
         _bind("other_command", "", "Run any other devspace command, such as login"),
         _bind("suspend", "ctrl+z", "Suspend the screen; the workers carry on"),
         _bind("quit", "q ctrl+c", "Quit"),

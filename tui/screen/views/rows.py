@@ -142,7 +142,7 @@ def row(item: Item, board: Board, columns: Columns, size: DiffSize | None, chose
     if isinstance(item, Path):
         text = line(pointer, ("≡ ledger  ", "accent"), cell(item.stem, columns.name), " ")
         rest = columns.title + columns.doing + 2 + columns.figures * (_DIFF + _AGE + _SPEND + 3)
-        text.append(cell(f"sprints/{item.name}, not started", rest), "faint")
+        text.append(cell(f"sprints/{item.name}, not started here", rest), "faint")
     elif isinstance(item, RunningJob):
         text = line(pointer, (cell(f"● {item.role}", _STATE), "cyan"), " ")
         text.append(cell(name_of(item, board), columns.name) + " ", "faint")
