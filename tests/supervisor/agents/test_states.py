@@ -34,7 +34,8 @@ def test_inherit_asks_for_approval_but_not_to_submit(other, project):
         other.user_settings(permission={"bash": "ask"})
     start(project, other.script("work", [asking(other, "touch refused")]))
     assert project.wait("T-1", "waiting", "touch refused").cause == "prompt"
-    shown(project, "touch refused")
+    # After an Esc that comes just before its dialog, Codex ignores every later one.
+    shown(project, "esc to cancel" if other.name == "codex" else "touch refused")
     until(lambda: press(project, "Escape") or "interrupted" in project.task("T-1").reason, "the refusal to be seen")
 
     steps = [asking(other, "touch allowed"), bash("devspace sync"), *finish()]
