@@ -27,20 +27,26 @@ def visible_pids() -> list[int]:
 
 def environment_of(process: psutil.Process) -> dict[str, str]:
     """Empty if it is hidden, as macOS hides that of its own programs, such as /bin/sh."""
+    deadline, program = time.monotonic() + _LONGEST_EXEC, None
     try:
-        if environment := process.environ():
-            return environment
-        deadline = time.monotonic() + _LONGEST_EXEC
-        while _is_in_exec(process) and time.monotonic() < deadline:
-            time.sleep(0.001)
-        return process.environ()
+        # Linux shows none during an exec either, so an empty one counts only between two sights of the same program.
+        while not (environment := process.environ()) and time.monotonic() < deadline:
+            earlier, program = program, _loaded_program(process.pid)
+            if program is None:
+                time.sleep(0.001)
+            elif program == earlier:
+                break
     except REFUSALS:
         return {}
+    return environment
 
 
-def _is_in_exec(process: psutil.Process) -> bool:
-    """For that moment Linux shows no environment or arguments. Nor does it for a kernel thread, which has no file."""
-    return Path(f"/proc/{process.pid}/exe").exists() and not process.cmdline()
+def _loaded_program(pid: int) -> list[bytes] | None:
+    """Where its code and stack lie, which each exec sets last. None until then, and empty if there is no telling."""
+    if not Path(f"/proc/{pid}/exe").exists():
+        return []
+    start_code, end_code, start_stack = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[23:26]
+    return None if start_code == b"0" else [start_code, end_code, start_stack]
 
 
 def owned_by(owner: str) -> list[psutil.Process]:

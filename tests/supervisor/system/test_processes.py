@@ -59,7 +59,7 @@ def test_with_hidepid_a_person_is_still_told_from_a_worker(project, monkeypatch)
 def test_a_process_is_known_by_its_environment_even_while_it_becomes_another_program():
     missed = 0
     for _ in range(40):
-        argv = ["sh", "-c", "read -r _; exec cat"]
+        argv = ["sh", "-c", "read -r _; exec env env env env cat"]
         with subprocess.Popen(argv, stdin=subprocess.PIPE, bufsize=0, env={"MARK": "1"}) as child:
             process = psutil.Process(child.pid)
             child.stdin.write(b"\n")
