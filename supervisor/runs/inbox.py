@@ -55,15 +55,21 @@ def post(assignment: Assignment, note: Note) -> None:
     own = own_sandbox()
     inbox, listener = (own.inbox, SOCKET_INSIDE) if own else (inbox_dir(Path(assignment.common)), assignment.socket)
     write_whole(inbox / f"{time.time_ns()}-{os.getpid()}.json", json.dumps(vars(note)))
-    wake(listener)
+    # A CLI's own sandbox may refuse any socket. The note is then found in the next round.
+    with contextlib.suppress(OSError):
+        tell(listener, "wake")
 
 
-def wake(listener: Path | str) -> None:
-    """Bring the supervisor's next round forward, if there is one."""
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+def tell(listener: Path | str, word: str) -> bool:
+    """Send one word to the supervisor's or a job's socket, without waiting. Whether its process lives."""
+    with socket.socket(socket.AF_UNIX) as connection:
         connection.setblocking(False)
-        connection.connect(str(listener))
-        connection.sendall(b"wake\n")
+        try:
+            connection.connect(str(listener))
+            connection.send(f"{word}\n".encode())
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return True
 
 
 def drain(inbox: Path, confined: Mapping[Path, tuple[int, int]] | None = None) -> Iterator[Note]:

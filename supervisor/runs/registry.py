@@ -1,7 +1,6 @@
 """The jobs and planner runs that are under way. Each runs in its caller's process, and answers on a socket."""
 
 import contextlib
-import socket
 import sqlite3
 import threading
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from devspace.supervisor.core.records import decode, encode
 from devspace.supervisor.core.worker import Record
-from devspace.supervisor.runs.inbox import wake
+from devspace.supervisor.runs.inbox import tell
 from devspace.supervisor.spend.totals import Totals, job_totals, summed
 from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.repo import Repo
@@ -53,20 +52,20 @@ def registered(repo: Repo, db: sqlite3.Connection, job: RunningJob, cancel: thre
         request.drop()
 
     with Server(lambda: Path(job.socket), handle):
-        for killed in [other for other in _recorded(db) if not _tell(other, "ping")]:
+        for killed in [other for other in _recorded(db) if not tell(other.socket, "ping")]:
             Path(killed.socket).unlink(missing_ok=True)
             db.execute("DELETE FROM jobs WHERE name = ?", (killed.name,))
         db.execute("REPLACE INTO jobs VALUES (?, ?)", (job.name, encode(job)))
-        wake(repo.socket)
+        tell(repo.socket, "wake")
         try:
             yield
         finally:
             db.execute("DELETE FROM jobs WHERE name = ?", (job.name,))
-            wake(repo.socket)
+            tell(repo.socket, "wake")
 
 
 def running_jobs(db: sqlite3.Connection) -> list[RunningJob]:
-    return [job for job in _recorded(db) if _tell(job, "ping")]
+    return [job for job in _recorded(db) if tell(job.socket, "ping")]
 
 
 def stop_jobs(jobs: Sequence[RunningJob]) -> None:
@@ -74,7 +73,7 @@ def stop_jobs(jobs: Sequence[RunningJob]) -> None:
     from devspace.supervisor.system.processes import end_all
 
     deadline = time.monotonic() + _PATIENCE
-    while (jobs := [job for job in jobs if _tell(job, "stop")]) and time.monotonic() < deadline:
+    while (jobs := [job for job in jobs if tell(job.socket, "stop")]) and time.monotonic() < deadline:
         time.sleep(0.05)
     # Its caller is frozen, as by Ctrl-Z.
     for job in jobs:
@@ -83,15 +82,3 @@ def stop_jobs(jobs: Sequence[RunningJob]) -> None:
 
 def _recorded(db: sqlite3.Connection) -> list[RunningJob]:
     return [decode(record, RunningJob) for (record,) in db.execute("SELECT record FROM jobs ORDER BY rowid").fetchall()]
-
-
-def _tell(job: RunningJob, word: str) -> bool:
-    """Whether its process lives."""
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.setblocking(False)
-        try:
-            connection.connect(job.socket)
-            connection.send(f"{word}\n".encode())
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-    return True
