@@ -18,8 +18,6 @@ SCRIPTED = {
     "opencode": scripted_opencode,
 }
 
-# OpenCode's terminal interface takes eight seconds of CPU to start, so most tests of it are trials.
-
 
 def tmux(project, *args):
     command = ["tmux", "-S", str(project.repo.tmux_socket), *args]
