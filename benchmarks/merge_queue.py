@@ -1,7 +1,7 @@
 """How many check runs 16 branches need when they reach the gate together, against one at a time, which takes 16.
 
-The real gate lands real branches, and the check itself notes each run. With one red branch, every one of its 16 places
-in the line is tried and the worst is reported; then three places with a check that names the file at fault.
+The real gate lands real branches on a target that has just passed, and the check itself notes each run. With one red
+branch, each of its 16 places is tried and the worst is reported; then three with a check that names the file at fault.
 Also shown, with no target: how long one task takes to land with a check that does nothing, beside `git merge` of it.
 """
 
@@ -35,10 +35,12 @@ def gate(**settings: object) -> Iterator[Rig]:
 
 def check_runs(red: int | None, names_it: bool = False) -> int:
     with gate(check=NO_BAD_FILE + " >/dev/null" * (not names_it)) as rig:
+        rig.submit("earlier", {"earlier": ""})
+        rig.settle()
         tasks = [rig.submit(f"T-{n}", {"bad" if n == red else f"file-{n}": ""}) for n in range(BRANCHES)]
         rig.settle()
         assert [task.state is State.LANDED for task in tasks] == [n != red for n in range(BRANCHES)]
-        return len(rig.checks())
+        return len(rig.checks()[1:])
 
 
 def landing_times() -> tuple[float, float]:

@@ -25,6 +25,8 @@ class Batch:
     """It needs no check: it changes nothing, or the same files have just hung."""
     of_base: Question | None = None
     """Asked once it has failed, and everything ahead has passed."""
+    is_accused: bool = False
+    """A larger batch has just failed, naming this one task's files. That may stand for the first failure."""
     witness: "Batch | None" = None
     """Was stacked on it when it failed. That check is under way already, and may stand for the second failure."""
 
@@ -50,7 +52,8 @@ class Batch:
     @property
     def top(self) -> str:
         """What later work is stacked on."""
-        return self.commit if self.may_land and not self.has_failed else self.base
+        will_land = self.is_green or not (self.has_failed or self.is_accused)
+        return self.commit if self.may_land and will_land else self.base
 
     def questions(self) -> Iterator[Question]:
         yield from self._own_questions()
@@ -73,6 +76,8 @@ class Batch:
         if self.objection or self.foregone:
             return
         yield (first := Question(self.commit))
+        if self.is_accused and self._is_named_by(self, self.links):
+            return
         if self.witness and self._is_named_by(self.witness, self.links + self.witness.links):
             return
         if len(self.links) == 1 and (verdict := self.runs.answer(first)) and not (verdict.passed or verdict.hung):

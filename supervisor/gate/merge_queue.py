@@ -178,6 +178,7 @@ class Round:
             batch.commit = links[-1].commit()
             self._lander.trees[batch.commit] = links[-1].tree
             batch.may_land = not self._awaits_review(first) and (first.approved or not links[0].doubts)
+            batch.is_accused = self._suspects.accuses(links)
             is_empty = not any(link.changed or link.brought_in for link in links)
             is_moot = is_empty and not (batch.base == self._tip and self._lander.is_unpushed(self._tip))
             batch.foregone = Verdict(Colour.GREEN) if is_moot else self._hangs.get(links[-1].tree)
@@ -238,7 +239,7 @@ class Round:
             self._send_back([(link, check.failed(link, verdict, without)) for link in batch.links])
         else:
             self._hangs |= {batch.links[-1].tree: verdict} if verdict.hung else {}
-            self._suspects.divide(batch.links, verdict.output, self._runs.most)
+            self._suspects.divide(batch.links, verdict, self._runs.most)
             self._line = cleared
         return True
 

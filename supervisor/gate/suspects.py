@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from devspace.supervisor.gate.candidate import Candidate, Submission
+from devspace.supervisor.gate.checks import Verdict
 
 _MOST_NAMED = 2
 """With more, halving is as quick as trying each."""
@@ -17,28 +18,32 @@ class Suspects:
 
     def __init__(self) -> None:
         self._parts: list[list[Submission]] = []
-        self._named: list[Submission] = []
+        self._accused: list[Submission] = []
+        self._red_tree = ""
         self.unexplained: list[Submission] = []
-        """Those of a red batch whose output pointed to nobody. The failure may be a flake of any of theirs."""
+        """Those of a red batch. Until one is found at fault, the failure may be a flake of any of theirs."""
 
-    def divide(self, red: Sequence[Candidate], output: str, most_parts: int) -> None:
-        """Check the others first, if the output names someone's files. Otherwise, equal parts in their order."""
-        everyone = [link.submission for link in red]
-        named = named_by(output, red)
+    def divide(self, red: Sequence[Candidate], verdict: Verdict, most_parts: int) -> None:
+        """Those whose files the output names go first, each alone. Otherwise, equal parts in their order."""
+        everyone, named = [link.submission for link in red], named_by(verdict.output, red)
         if 0 < len(named) <= min(_MOST_NAMED, len(red) - 1):
-            self._parts, self._named = [[one for one in everyone if one not in named]], named + self._named
-            return
-        count = min(max(2, most_parts), len(red))
-        self._parts = [everyone[n * len(red) // count : (n + 1) * len(red) // count] for n in range(count)]
+            self._parts = [*([one] for one in named), [one for one in everyone if one not in named]]
+        else:
+            count = min(max(2, most_parts), len(red))
+            self._parts = [everyone[n * len(red) // count : (n + 1) * len(red) // count] for n in range(count)]
+        self._accused, self._red_tree = named if len(named) == 1 and not verdict.hung else [], red[-1].tree
         self.unexplained = self.unexplained or everyone
 
     def explained(self) -> None:
-        self._parts, self.unexplained = [], []
+        self._parts, self._accused, self.unexplained = [], [], []
+
+    def accuses(self, links: Sequence[Candidate]) -> bool:
+        """Whether the last failure named this one task. On the same files, one failure would be counted twice."""
+        return [link.submission for link in links] == self._accused and links[-1].tree != self._red_tree
 
     def next_part(self, waiting: Collection[Submission]) -> list[Submission]:
         """Those to check together next. Empty if no red batch has any say in that."""
-        parts = (*self._parts, *([one] for one in self._named))
-        return next(filter(None, ([one for one in part if one in waiting] for part in parts)), [])
+        return next(filter(None, ([one for one in part if one in waiting] for part in self._parts)), [])
 
 
 def named_by(output: str, links: Sequence[Candidate]) -> list[Submission]:

@@ -85,19 +85,43 @@ def test_a_landing_that_the_store_missed_is_not_repeated(gate, project):
 
 @pytest.mark.parametrize(
     ("names", "order", "runs"),
-    [("", "0123467", 6), ("bad", "0123467", 3), ("f1", "0234167", 8)],
+    [("", "0123467", 6), ("bad", "0123467", 3), ("f1", "1023467", 7)],
     ids=["names nobody", "names the culprit", "names another"],
 )
 def test_a_red_batch_is_divided_and_the_innocent_land(gate, project, names, order, runs):
     rig = gate(check=f"echo the useful end; {NO_BAD_FILE} >/dev/null || {{ echo {names}; exit 1; }}")
+    rig.submit("T-9", {"earlier": ""})
+    rig.settle()
     tasks = [rig.submit(f"T-{n}", {"bad" if n == 5 else f"f{n}": "x"}) for n in range(8)]
     rig.settle()
-    assert landed_keys(project, "sprint/s") == [f"s/T-{n}" for n in order]
+    assert landed_keys(project, "sprint/s") == [f"s/T-{n}" for n in f"9{order}"]
     culprit = tasks[5]
     assert (culprit.state, culprit.attempts, culprit.submitted) == (State.READY, 1, "")
     assert culprit.workspace.merge_target and "the useful end" in culprit.check_output
     assert f"the useful end\n{names}".strip() in rig.told(culprit)
-    assert len(rig.checks()) == runs
+    assert len(rig.checks()[1:]) == runs
+
+
+def failing_once(sandbox, output):
+    return f"test -e {sandbox.path}/ran || {{ touch {sandbox.path}/ran; echo {output}; exit 1; }}"
+
+
+@pytest.mark.parametrize("others", [{"b": ""}, {}], ids=["other work", "work that changes nothing"])
+def test_a_flake_that_names_a_task_does_not_send_it_back_and_is_flagged(gate, sandbox, others):
+    rig = gate(check=failing_once(sandbox, "named"))
+    other, named = rig.submit("T-1", others), rig.submit("T-2", {"named": ""})
+    other.no_change = "" if others else "It was right as it was"
+    rig.settle()
+    assert [(task.state, task.attempts) for task in (other, named)] == [(State.LANDED, 0)] * 2
+    assert "flaky" in named.flags
+
+
+def test_a_named_task_that_fails_alone_for_another_reason_gets_a_second_run(gate, sandbox):
+    flaky = failing_once(sandbox, "connection reset")
+    rig = gate(check=f"if test -e bad; then echo named; exit 1; elif test -e named; then {flaky}; fi")
+    faulty, named = rig.submit("T-1", {"bad": ""}), rig.submit("T-2", {"named": ""})
+    rig.settle()
+    assert [(task.state, task.attempts) for task in (faulty, named)] == [(State.READY, 1), (State.LANDED, 0)]
 
 
 def test_a_conflict_with_work_that_then_fails_is_no_conflict(gate):

@@ -97,6 +97,33 @@ def test_a_check_above_a_failure_is_the_second_failure_if_both_name_that_task_al
     assert (faulty.state, innocent.state, len(rig.checks())) == (State.READY, State.LANDED, 4 if serves else 5)
 
 
+def test_a_named_task_is_tried_first_and_later_arrivals_join_the_others(gate, held):
+    rig = gate(check=held.command)
+    (held.folder / "output").write_text("bad")
+    tasks = [rig.submit(f"T-{name}", {name: ""}) for name in ("a", "bad", "c")]
+    held.let_go("a bad c", "")
+    rig.until(lambda: "bad" in held.begun())
+    tasks.append(rig.submit("T-d", {"d": ""}))
+    rig.until(lambda: "s/T-d" in rig.store.gate_status().line)
+    held.let_go("bad")
+    rig.until(lambda: tasks[1].state is State.READY and "a c d" in held.begun())
+    held.let_go()
+    rig.settle()
+    assert [task.state for task in tasks] == [State.LANDED, State.READY, State.LANDED, State.LANDED]
+    assert held.begun() - {".run"} == {"a bad c", "bad", "a c d"} and len(held.runs("bad")) == 1
+
+
+def test_nothing_is_checked_on_top_of_a_named_task(gate, held):
+    rig = gate(check=held.command, parallel=2)
+    (held.folder / "output").write_text("bad")
+    tasks = [rig.submit(f"T-{name}", {name: ""}) for name in ("a", "bad", "c", "d")]
+    held.let_go("a bad")
+    rig.until(lambda: {"bad", "a"} <= held.begun())
+    held.let_go()
+    rig.settle()
+    assert [task.attempts for task in tasks] == [0, 1, 0, 0] and len(held.runs("a")) == 1
+
+
 def test_what_fails_only_on_top_of_faulty_work_is_not_blamed(gate, held):
     rig = gate(check=held.command, parallel=4)
     faulty, innocent = rig.submit("T-1", {"bad": "", "same": "1\n"}), rig.submit("T-2", {"c": ""})
