@@ -3,6 +3,7 @@
 Never by hard links: an edit through one would reach every workspace.
 """
 
+import io
 import mmap
 import os
 import re
@@ -38,39 +39,41 @@ class Original:
     def take(cls, workspace: Path, roots: list[str], store: Path) -> tuple["Original", Stamps]:
         """Copy the roots to `store`."""
         original, stamps = cls(str(workspace), roots), {}
-        pending = list(roots)
         for root in roots:
             (store / root).parent.mkdir(parents=True, exist_ok=True)
+            _copy_whole(workspace / root, store / root)
+        pending, names = list(roots), set(_spellings(str(workspace)))
         while pending:
-            source = workspace / (path := pending.pop())
-            found = source.lstat()
+            found = os.lstat(source := f"{workspace}/{(path := pending.pop())}")
             if stat.S_ISDIR(found.st_mode):
-                (store / path).mkdir()
+                (store / path).chmod(found.st_mode | stat.S_IRWXU)  # A read-only copy could not be mended.
                 original.folders.append(path)
-                pending += (f"{path}/{inner.name}" for inner in source.iterdir())
-            elif stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
-                shutil.copy2(source, store / path, follow_symlinks=False)
-                original.files.append(path)
-                original._note_address(path, source)
-                # A file that a package manager linked from its cache is to be replaced by a copy.
-                if found.st_nlink == 1:
-                    stamps[path] = stamp(source)
+                pending += (f"{path}/{name}" for name in os.listdir(source))  # noqa: PTH208
+                continue
+            if stat.S_ISLNK(found.st_mode):
+                original._note_link(path, Path(source).readlink())
+            elif not stat.S_ISREG(found.st_mode):
+                continue
+            # Python corrects the path in compiled files as it loads them.
+            elif found.st_size and not path.endswith(".pyc"):
+                original._note_content(path, source, names)
+            original.files.append(path)
+            # A file that a package manager linked from its cache is to be replaced by a copy.
+            if found.st_nlink == 1:
+                stamps[path] = stamp(source)
         return original, stamps
 
-    def _note_address(self, path: str, source: Path) -> None:
-        names = _spellings(self.made_in)
-        if source.is_symlink():
-            target = source.readlink()
-            if target.is_relative_to(self.made_in):
+    def _note_link(self, path: str, target: Path) -> None:
+        if target.is_relative_to(self.made_in):
+            self.addressed.append(path)
+        elif not target.is_absolute() and os.path.normpath(Path(path).parent / target).startswith(".."):
+            self.movable = False
+
+    def _note_content(self, path: str, source: str, names: set[bytes]) -> None:
+        with io.FileIO(source) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if any(content.find(name) >= 0 for name in names):
                 self.addressed.append(path)
-            elif not target.is_absolute() and os.path.normpath(Path(path).parent / target).startswith(".."):
-                self.movable = False
-        # Python corrects the path in compiled files as it loads them.
-        elif source.suffix != ".pyc" and source.stat().st_size:
-            with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                if any(content.find(name) >= 0 for name in set(names)):
-                    self.addressed.append(path)
-                    self.movable &= content.find(b"\0") < 0
+                self.movable &= content.find(b"\0") < 0
 
     def put(self, store: Path, workspace: Path, stamps: Mapping[str, str]) -> Stamps:
         """Make the roots in `workspace` what they were, touching only what has changed since `stamps`."""
