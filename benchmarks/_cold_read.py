@@ -1,5 +1,6 @@
 """The process that `transcripts` times. It is apart so that it imports nothing of the benchmark's own."""
 
+import gc
 import json
 import os
 import resource
@@ -20,6 +21,8 @@ def read_cold(folder):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(20_000)  # This and the last line are as in `devspace` itself.
     totals = read_cold(Path(sys.argv[1])).totals()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(json.dumps({"tokens": totals.tokens, "turns": totals.turns, "peak": peak}))
+    gc.freeze()

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import hashlib
 import os
 import stat
 from pathlib import Path
@@ -18,6 +19,11 @@ def default_dir() -> Path:
 
 def lock_dir() -> Path:
     return Path(os.environ.get(VARIABLE) or default_dir()).absolute()
+
+
+def socket_prefix(lock_folder: Path | str) -> str:
+    """Of the sockets of `relay`. Another lock folder is another set of queues, of which those know nothing."""
+    return f"relay-{hashlib.sha256(os.fsencode(lock_folder)).hexdigest()[:8]}-"
 
 
 class Folder:

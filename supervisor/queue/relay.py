@@ -5,24 +5,19 @@ request is a line with a verb and a pid. The reply is a line of JSON.
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import socket
 from pathlib import Path
 from typing import Any
 
+from devspace.supervisor.queue.folder import socket_prefix
 from devspace.supervisor.queue.lock_queue import LockQueue, Standing
 from devspace.supervisor.queue.tickets import Entry
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import SOCKET_INSIDE
 
 ANSWERS_WITHIN = 60
-
-
-def socket_prefix(lock_folder: Path | str) -> str:
-    """Another lock folder is another set of queues, of which the process outside knows nothing."""
-    return f"relay-{hashlib.sha256(os.fsencode(lock_folder)).hexdigest()[:8]}-"
 
 
 class Relay:

@@ -13,6 +13,7 @@ import pytest
             "tui.screen.app",
             ["workspaces.environment", "workspaces.sync", "spend.breakdown", "agents.adapter", "queue.view"],
         ),
+        ("supervisor.agents.claude.adapter", ["queue.lock_queue", "queue.rewrite"]),
         ("supervisor.daemon.main", ["github.client", "github.issues", "gate.weakening.analysis"]),
     ],
 )

@@ -14,7 +14,6 @@ from devspace.supervisor.agents.adapter import Session
 from devspace.supervisor.agents.claude.home import config_dir
 from devspace.supervisor.agents.logs import Json, as_object, read_json
 from devspace.supervisor.config.schema import E2eSettings
-from devspace.supervisor.queue.rewrite import PREFIX, scripted_runs, through_queue
 from devspace.supervisor.system.shell import simple_commands
 
 _NEEDED = [f"Bash(devspace {command} *)" for command in ("done", "blocked", "sync")]
@@ -45,8 +44,8 @@ def _added_rules(session: Session, interactive: bool) -> Json:
         hosts = ["WebFetch(domain:*)"] * session.needs_own_sandbox
         return {"allow": [*_UNATTENDED, edits, *hosts, *(f"mcp__{name}" for name in session.config.mcp)]}
     # Only a pane is sure to have passed the trust dialog, without which a project's settings must allow nothing.
-    runs = _allowed_runs(_patterns(session, "allow", of_project=interactive), session.config.e2e, session.cwd)
-    queued = (f"Bash({PREFIX}{pattern})" for pattern in dict.fromkeys(runs))
+    runs = _queued_runs(_patterns(session, "allow", of_project=interactive), session.config.e2e, session.cwd)
+    queued = (f"Bash({run})" for run in dict.fromkeys(runs))
     # Its own folder holds messages too long for a command line, and images that were sent to it.
     return {"allow": [*_NEEDED, f"Read(/{_literal(session.folder)}/**)", *queued]}
 
@@ -68,22 +67,24 @@ def restriction(session: Session, queued: str) -> tuple[str, str] | None:
     return None
 
 
-def _allowed_runs(patterns: Iterable[str], settings: E2eSettings, cwd: Path) -> Iterator[str]:
+def _queued_runs(patterns: Iterable[str], settings: E2eSettings, cwd: Path) -> Iterator[str]:
     """A wide rule is narrowed to the test runs within it: on other commands the CLI makes checks of its own."""
+    from devspace.supervisor.queue.rewrite import PREFIX, scripted_runs, through_queue
+
     scripted = cache(lambda: list(scripted_runs(settings, cwd)))
     for pattern in patterns:
         fixed, wildcard, _ = pattern.partition("*")
         if not wildcard or through_queue(fixed, settings, cwd):
-            yield pattern
+            yield f"{PREFIX}{pattern}"
             continue
         stem = fixed.split()
         ends = [run.split() for run in _COMMON_RUNS]
         guesses = [" ".join(stem + words[skip:]) for words in ends for skip in (0, 1)]
         for run in (*settings.commands, *settings.runners, *guesses):
             if pattern.endswith("*") and _matches(pattern, run) and through_queue(run, settings):
-                yield f"{run} *"
+                yield f"{PREFIX}{run} *"
         if pattern.endswith("*"):
-            yield from (f"{run} *" for run in scripted() if "*" not in run and _matches(pattern, run))
+            yield from (f"{PREFIX}{run} *" for run in scripted() if "*" not in run and _matches(pattern, run))
 
 
 def _patterns(session: Session, kind: str, of_project: bool) -> Iterator[str]:

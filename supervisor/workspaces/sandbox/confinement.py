@@ -14,8 +14,7 @@ import msgspec
 
 from devspace.supervisor.config.schema import Config
 from devspace.supervisor.queue.folder import VARIABLE as LOCKS_VARIABLE
-from devspace.supervisor.queue.folder import lock_folder
-from devspace.supervisor.queue.relay import socket_prefix
+from devspace.supervisor.queue.folder import lock_folder, socket_prefix
 from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.errors import DevspaceError
 from devspace.supervisor.system.folder import SOCKET_INSIDE, WorkerFolder, write_whole
