@@ -9,7 +9,7 @@ from devspace.supervisor.core.issue import Watch
 from devspace.supervisor.core.records import read_note, read_record
 from devspace.supervisor.core.store import SUBJECT_NOTICE, Store, connect, read_log
 from devspace.supervisor.core.task import GateStatus, LogEntry, Sprint, Task
-from devspace.supervisor.core.task_table import in_ledger_order
+from devspace.supervisor.core.task_table import Decoded, in_ledger_order
 from devspace.supervisor.gate.unwatched import show_as_open
 from devspace.supervisor.runs.registry import RunningJob, running_jobs
 from devspace.supervisor.spend.totals import Totals, totals_by_task, watched_today
@@ -47,12 +47,15 @@ def subject_notice(repo: Repo) -> str:
         return str(read_note(db, "notices", {}).get(SUBJECT_NOTICE, ""))
 
 
-def read_overview(repo: Repo, recent: int = 50, finished: bool = True) -> Overview:
-    """Without `finished`, it is a quick look: no task that has been put away is read, and no task's spend."""
+def read_overview(repo: Repo, recent: int = 50, finished: bool = True, decoded: Decoded | None = None) -> Overview:
+    """Without `finished`, it is a quick look: no task that has been put away is read, and no task's spend.
+
+    One who reads again and again passes the same `decoded`, and gets the same object for each unchanged, finished task.
+    """
     try:
         with reading(repo) as db:
             db.execute("BEGIN")
-            return _read(repo, db, recent, finished)
+            return _read(repo, db, recent, finished, {} if decoded is None else decoded)
     except sqlite3.OperationalError:
         # Even to read, SQLite needs room for its index of the write-ahead log.
         if disk_is_full(repo):
@@ -60,16 +63,18 @@ def read_overview(repo: Repo, recent: int = 50, finished: bool = True) -> Overvi
         raise
 
 
-def _read(repo: Repo, db: sqlite3.Connection, recent: int, finished: bool) -> Overview:
+def _read(repo: Repo, db: sqlite3.Connection, recent: int, finished: bool, decoded: Decoded) -> Overview:
     store, jobs = Store(db), running_jobs(db)
     sprints = dict(store.sprints)
     # With no byte free, the supervisor cannot store that there is none.
     notices = dict.fromkeys([*[DISK_IS_FULL] * disk_is_full(repo), *store.notices().values()])
+    if finished:
+        store.tasks.hold_finished(decoded)
     show_as_open(repo, store)
     return Overview(
         supervisor_pid(repo),
         sprints,
-        store.current() if finished else in_ledger_order(store.tasks.in_memory()),
+        in_ledger_order(store.tasks.in_memory()),
         totals_by_task(db) if finished else {},
         store.gate_status(),
         list(notices),

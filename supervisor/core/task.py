@@ -45,6 +45,8 @@ def listed_as(sprint: str) -> tuple[str, str]:
     return group, task
 
 
+_STATES_FOR_A_PERSON = (State.HELD, State.WAITING, State.FAILED)
+_CAUSES_FOR_A_PERSON = (Cause.CAP, Cause.STALL)
 _ALWAYS_APPROVED = (
     *("id", "title", "details", "done", "depends", "files", "priority"),
     *("agent", "model", "category", "budget", "timeout", "heavy", "external"),
@@ -258,7 +260,7 @@ class Task(Record, weakref=True):
 
     @property
     def needs_person(self) -> bool:
-        return self.state in (State.HELD, State.WAITING, State.FAILED) or self.cause in (Cause.CAP, Cause.STALL)
+        return self.state in _STATES_FOR_A_PERSON or self.status.cause in _CAUSES_FOR_A_PERSON
 
     @property
     def awaits_decision(self) -> bool:

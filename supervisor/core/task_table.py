@@ -18,6 +18,8 @@ from devspace.supervisor.core.status import ENDED, NOT_BEGUN, Killed, Landed, St
 from devspace.supervisor.core.task import AD_HOC, Task, listed_as
 
 K = TypeVar("K")
+Decoded = dict[int, Task]
+"""By the hash of its record."""
 
 
 class Standing(NamedTuple):
@@ -131,6 +133,15 @@ class TaskTable(Table[int, Task]):
         return [self[serial] for serial in stirred if serial in self.held and serial not in self._active]
 
     # From the database
+
+    def hold_finished(self, decoded: Decoded) -> None:
+        """For a reader that shows them all, and changes none. It may pass the same `decoded` to each reading."""
+        earlier = decoded.copy()
+        decoded.clear()
+        for (record,) in self.db.execute("SELECT record FROM tasks WHERE finished"):
+            key = hash(record)
+            task = decoded[key] = earlier.get(key) or decode(record, Task)
+            self.held[task.serial] = task
 
     def states(self) -> dict[int, State]:
         return {serial: State(state) for serial, state in self.db.execute("SELECT serial, state FROM tasks")}

@@ -30,3 +30,17 @@ def test_long_words_give_way_to_who_is_confined(project, monkeypatch, confined):
         for item in items:
             text = row(item, board, Columns.fitting(items, board, width), (999, 999), False, 0)
             assert ("(confined)" in text.plain) is confined and text.cell_len == width, text.plain
+
+
+def test_a_finished_task_is_decoded_again_only_when_it_has_changed(project):
+    project.shell_agent("echo $DEVSPACE_TASK > $DEVSPACE_TASK")
+    project.devspace("run", project.ledger("- [ ] [T-1] One\n- [ ] [T-2] Two\n"))
+    project.devspace("stop")
+    config = load_config(project.root)
+    first, second = read_board(project.repo, config).overview.tasks
+    with closing(connect(project.repo)) as db:
+        store = Store(db)
+        (changed := store.find("T-2")).summary = "Rewritten"
+        store.save(changed)
+    kept, renewed = read_board(project.repo, config).overview.tasks
+    assert kept is first and (renewed.summary, second.summary == "Rewritten") == ("Rewritten", False)

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from devspace.supervisor.api.config import Config
-from devspace.supervisor.api.overview import Overview, read_overview, reading
+from devspace.supervisor.api.overview import Decoded, Overview, read_overview, reading
 from devspace.supervisor.api.repository import Repo
 from devspace.supervisor.api.spend import Explanation, Scope, explain, series
 from devspace.supervisor.api.tasks import Cause, RunningJob, Sprint, State, Task, read_note, riskiest_first
@@ -35,6 +35,8 @@ _ORDER = [
     State.KILLED,
 ]
 _RANK = {state: rank for rank, state in enumerate(_ORDER)}
+_decoded: Decoded = {}
+"""The finished tasks of the last reading: decoding 10,000 again would keep a change from the screen for 0.25 s."""
 
 
 class SprintSpend(Struct, frozen=True):
@@ -112,7 +114,7 @@ def ledger_files(repo: Repo) -> list[Path]:
 
 
 def read_board(repo: Repo, config: Config) -> Board:
-    overview = read_overview(repo)
+    overview = read_overview(repo, decoded=_decoded)
     # Spawned tasks that were shipped pile up, and ask nothing more of anyone unless they were reverted.
     shipped = {name for name, sprint in overview.sprints.items() if sprint.is_history}
     in_need = [task for task in overview.tasks if needs_person(task)]
