@@ -47,6 +47,7 @@ from devspace.supervisor.workers.lifecycle import Workers
 from devspace.supervisor.workers.listener import Listener
 from devspace.supervisor.workers.sockets import WorkerSockets
 from devspace.supervisor.workers.watchdog import Watchdog
+from devspace.supervisor.workspaces.trash import begin_emptying
 
 _ROUND_EVERY = 2.0
 _QUIET_SHARE = 0.04
@@ -59,6 +60,7 @@ _LONGEST_WIND_UP = 20.0
 class Supervisor:
     def __init__(self, repo: Repo, context: type[Context] = Context) -> None:
         self.store = open_store(repo)
+        begin_emptying(repo.data_dir)
         self.ctx = ctx = context(repo, self.store)
         self.awake = Awake()
         sharing = Sharing(ctx)

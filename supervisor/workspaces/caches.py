@@ -12,7 +12,6 @@ from devspace.supervisor.system.repo import Repo, private_dir, slug, write_json
 from devspace.supervisor.workspaces import installs
 from devspace.supervisor.workspaces.environment import overlay_of
 from devspace.supervisor.workspaces.folders import clear_away, lies_in, size_of
-from devspace.supervisor.workspaces.trash import TRASH, empty_trash
 
 MOST_CHECKS = 100
 """Build tools only ever add to their folders, so these start empty again after so many."""
@@ -83,11 +82,10 @@ def vacate(folder: WorkerFolder, worktree: Path | None, keep_home: bool = False)
 
 def size(repo: Repo) -> int:
     """In bytes."""
-    return size_of(installs.store_of(repo)) + size_of(store_of(repo)) + size_of(repo.data_dir / TRASH)
+    return size_of(installs.store_of(repo)) + size_of(store_of(repo))
 
 
 def free(repo: Repo) -> None:
     """Safe at any time: a workspace that is in use has its own files."""
     installs.forget(repo)
-    empty_trash(repo.data_dir)
     clear_away(store_of(repo))

@@ -6,6 +6,7 @@ A snapshot is a commit of the files as they were. Its parents hold the rest, and
 import contextlib
 import os
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from devspace.supervisor.system import nofollow
 from devspace.supervisor.system.errors import DevspaceError
@@ -183,7 +184,9 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
         _retire(repo, folder, branch, prefix, landed=False)
         if repo.git.resolve(f"refs/heads/{branch}"):
             raise GitError(f"{branch} is checked out elsewhere.", "Switch that checkout to another branch first.")
-    check_out(repo, folder, branch, saved["Branch"])
+    with ThreadPoolExecutor(1) as pool:
+        copied = pool.submit(copied_files, repo, copy)
+        check_out(repo, folder, branch, saved["Branch"])
     under_way.write_text(ref)
     if "Detached" in saved:
         git.run(*NO_HOOKS, "update-ref", "--no-deref", "HEAD", saved["Head"])
@@ -200,7 +203,7 @@ def restore(repo: Repo, folder: WorkerFolder, branch: str, ref: str, copy: Seque
     git.attempt(*PLAIN, "update-index", "-q", "--unmerged", "--refresh")
     kept.put_back(repo, folder, number)
     submodules.update(repo.root, folder.worktree)
-    bring(repo.root, folder.worktree, copied_files(repo, copy))
+    bring(repo.root, folder.worktree, copied.result())
     under_way.unlink()
 
 

@@ -14,7 +14,7 @@ from devspace.supervisor.system.repo import private_dir
 from devspace.supervisor.workspaces.folders import clear_away, data_folder_of, is_folder
 
 MANY_FILES = 5000
-TRASH = "trash"
+_TRASH = "trash"
 
 
 def throw_away(tree: Path) -> None:
@@ -24,7 +24,14 @@ def throw_away(tree: Path) -> None:
         clear_away(tree)
         return
     data = data_folder_of(tree)
-    tree.rename(private_dir(data / TRASH) / str(time.time_ns()))
+    tree.rename(private_dir(data / _TRASH) / str(time.time_ns()))
+    begin_emptying(data)
+
+
+def begin_emptying(data: Path) -> None:
+    """Also of what a reboot left there."""
+    if not any(data.glob(f"{_TRASH}/*")):
+        return
     process = subprocess.Popen(
         [sys.executable, "-E", "-P", "-m", __name__, data],
         cwd="/",
@@ -37,13 +44,11 @@ def throw_away(tree: Path) -> None:
     threading.Thread(target=process.wait, daemon=True).start()
 
 
-def empty_trash(data: Path) -> None:
-    """Also of what a reboot left there."""
-    if (trash := data / TRASH).exists():
-        with locked(trash):
-            for tree in trash.iterdir():
-                clear_away(tree)
+def _empty(trash: Path) -> None:
+    with locked(trash):
+        for tree in trash.iterdir():
+            clear_away(tree)
 
 
 if __name__ == "__main__":
-    empty_trash(Path(sys.argv[1]))
+    _empty(Path(sys.argv[1], _TRASH))

@@ -1,6 +1,7 @@
+from devspace.supervisor.api.client import Client
 from devspace.supervisor.system.locks import locked
 from devspace.supervisor.system.repo import private_dir
-from devspace.supervisor.workspaces import caches, trash
+from devspace.supervisor.workspaces import trash
 from tests.support.waiting import until
 
 
@@ -24,10 +25,10 @@ def test_a_large_tree_is_deleted_after_its_name_is_free_and_no_link_is_followed(
     assert (project.root / "mine").exists()
 
 
-def test_a_small_tree_goes_at_once_and_clean_empties_what_a_reboot_left(project):
+def test_a_small_tree_goes_at_once_and_a_new_supervisor_deletes_what_a_reboot_left(project):
     data = project.repo.data_dir
     trash.throw_away(tree_of(data, 4))
     assert [path.name for path in data.rglob("*")] == ["gate"]
     (data / "trash/1/left").mkdir(parents=True)
-    caches.free(project.repo)
-    assert not any(data.glob("trash/*"))
+    Client(project.repo).connect_pid()
+    until(lambda: not any(data.glob("trash/*")))
