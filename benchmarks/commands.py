@@ -26,8 +26,9 @@ from benchmarks import early_warning
 from benchmarks.backlog import stopped_store
 from benchmarks.screen import Pty
 from devspace.supervisor.core.schema import AMOUNTS
-from tests.support.sandbox import Sandbox
+from tests.support.sandbox import DEVSPACE, Sandbox
 from tests.support.waiting import until
+from tests.tui.cli.dialogue import Dialogue
 
 SIZES = {"small": (20, 100), "large": (10_000, 50_000)}
 ROWS_PER_TASK, ROUNDS, COMMAND_TARGET, KEY_TARGET = 20, 2, 1.0, 0.2
@@ -151,6 +152,12 @@ def timed(project, words, target=COMMAND_TARGET, **how):
     return Took(seconds, own_now - own + served_now - served * (pid == pid_now), target)
 
 
+def on_a_terminal(project, words):
+    own, began = sum(os.times()[2:4]), time.perf_counter()
+    assert Dialogue(project, DEVSPACE, *words.split()).finish() == 0
+    return Took(time.perf_counter() - began, sum(os.times()[2:4]) - own, COMMAND_TARGET)
+
+
 def looking(project):
     for words in LOOKING:
         for _ in range(ROUNDS):
@@ -158,6 +165,8 @@ def looking(project):
             yield words, (took := timed(project, words, expect=None if words == "doctor" else 0))
             if took.seconds > 3 * COMMAND_TARGET:
                 break
+    for _ in range(ROUNDS):
+        yield "spend --by request, on a terminal", on_a_terminal(project, "spend --by request")
     asking = {"_DEVSPACE_COMPLETE": "bash_complete", "COMP_WORDS": "devspace kill L", "COMP_CWORD": "2"}
     project.env = project.sandbox.env | asking
     yield from (("complete a task's id", timed(project, "")) for _ in range(ROUNDS))

@@ -41,9 +41,13 @@ def labels(by: str) -> list[str]:
     return list(_SPLITS[by])
 
 
-def split(db: sqlite3.Connection, scope: Scope, by: str) -> list[Row]:
-    table = "usage" if by in ("day", "request") else "usage_sums"
-    groups = grouped(db, list(_SPLITS[by].values()), *scope.where, table=table)
+def split(db: sqlite3.Connection, scope: Scope, by: str, most_requests: int | None = None) -> list[Row]:
+    """By request, `most_requests` leaves out all but the newest."""
+    table, (where, values) = "usage" if by in ("day", "request") else "usage_sums", scope.where
+    if by == "request" and most_requests:
+        where = f"rowid IN (SELECT rowid FROM usage WHERE {where} ORDER BY time DESC LIMIT ?)"
+        values = [*values, most_requests]
+    groups = grouped(db, list(_SPLITS[by].values()), where, values, table)
     return [
         Row(dict(zip(_SPLITS[by], key, strict=True)), totals)
         for key, totals in groups.items()

@@ -57,7 +57,7 @@ def read_text_file(path: Path) -> TextFile:
 
 def printable(text: str) -> str:
     """Drop everything that could control a terminal; keep newlines and tabs."""
-    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+    return text if text.isprintable() else _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
 def masked_screen(screen: str) -> str:

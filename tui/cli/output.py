@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -30,30 +31,38 @@ def print_json(value: object) -> None:
     import msgspec
 
     try:
-        # Asked to indent, json works in Python and takes five times as long.
-        print(msgspec.json.format(json.dumps(value), indent=2))
-    except msgspec.DecodeError:
+        # Asked to indent, json works in Python and takes twenty times as long.
+        text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    except UnicodeEncodeError:
         # A lone surrogate, which stands for a file name that is not UTF-8.
-        print(json.dumps(value, indent=2))
+        text = json.dumps(msgspec.to_builtins(value), indent=2)
+    # Escaped, nothing in it can control a terminal.
+    print(text if text.isascii() else re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], text))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()) -> str:
     """On a terminal, long cells wrap within their column; elsewhere a row is one line. `right` names the numbers."""
-    from rich.cells import cell_len
-
     # By column, and each text once: a long table repeats most of its cells.
     columns = [[*map(str, column)] for column in zip(headings, *rows, strict=True)]
     shown = [{text: one_line(text) for text in set(column)} for column in columns]
-    widths = [max(map(cell_len, texts.values())) for texts in shown]
+    widths = [max(map(_width, texts.values())) for texts in shown]
     is_fitted = sys.stdout.isatty() and len(columns[0]) - 1 <= _MOST_FITTED_ROWS
     if not is_fitted:
         # Rich's Table takes 2.9 s for 10,000 rows, and this takes 0.1 s.
         for heading, texts, width in zip(headings, shown, widths, strict=True):
             pad = str.rjust if heading in right else str.ljust
-            texts.update({text: pad(cell, width + len(cell) - cell_len(cell)) for text, cell in texts.items()})
+            texts.update({text: pad(cell, width + len(cell) - _width(cell)) for text, cell in texts.items()})
     cells = [*zip(*(map(texts.__getitem__, column) for texts, column in zip(shown, columns, strict=True)), strict=True)]
     lines = _fitted(headings, cells[1:], widths, right) if is_fitted else map("  ".join, cells)
     return "\n".join(map(str.rstrip, lines))
+
+
+def _width(cell: str) -> int:
+    if cell.isascii():
+        return len(cell)
+    from rich.cells import cell_len
+
+    return cell_len(cell)
 
 
 def _fitted(

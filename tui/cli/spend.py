@@ -39,6 +39,9 @@ from devspace.supervisor.api.tasks import Store
 from devspace.tui.cli.arguments import PLAN, command, json_option, sprint_name, task_argument
 from devspace.tui.cli.output import print_json, say, table
 
+_MOST_SHOWN = 1000
+"""Requests on a terminal, which would scroll any more out of reach."""
+
 
 @command()
 @task_argument(required=False, help="only this task")
@@ -63,7 +66,10 @@ def spend(task: str | None, sprint: str | None, by: str, as_json: bool, as_csv: 
         if as_json:
             print_json(_as_json(db, scope, by, explanation, models))
         else:
-            _print_report(split(db, scope, by), by, explanation, models)
+            is_cut = by == "request" and sys.stdout.isatty() and explanation.totals.turns > _MOST_SHOWN
+            _print_report(split(db, scope, by, _MOST_SHOWN if is_cut else None), by, explanation, models)
+            if is_cut:
+                say(f"The rows are the newest {_MOST_SHOWN:,} requests. For all, add --csv or send this to a file.")
 
 
 def _scope(store: Store, task: str | None, sprint: str | None) -> Scope:

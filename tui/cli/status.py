@@ -4,7 +4,6 @@ import time
 from operator import attrgetter
 
 import click
-from msgspec.structs import asdict
 
 from devspace.supervisor.api.basics import listing, one_line
 from devspace.supervisor.api.overview import Overview, read_overview, reading
@@ -233,7 +232,7 @@ def log(task: str | None, last: int | None, as_json: bool) -> None:
             refuse_job(db, task)
         entries = read_log(db, task=Store(db).find(task) if task else None, last=last or -1)
     if as_json:
-        print_json([*map(asdict, entries)])
+        print_json(entries)
     else:
         say("\n".join(log_line(entry, in_full=True) for entry in entries) or "Nothing has happened yet.")
 

@@ -1,12 +1,15 @@
 import csv
 import io
+import re
 
 import pytest
 
 from devspace.supervisor.core.status import State
 from devspace.supervisor.core.task import Spec
 from devspace.supervisor.spend.explain import Scope, burn_rate, dollars, explain, series
+from tests.support.sandbox import DEVSPACE
 from tests.support.tasks import put, status_of
+from tests.tui.cli.dialogue import Dialogue
 
 
 def test_the_report_puts_each_kind_beside_its_cost_and_names_the_driver(project, store, task, spend):
@@ -40,6 +43,18 @@ def test_json_rolls_up_every_way_and_compares_models_by_cost_per_landed_task(pro
     compared = {row["model"]: row["usd_per_landed"] for row in report["cost_per_landed_task"]}
     assert compared == {"claude-opus-5-6": 5, "claude-sonnet-5-6": 4}
     assert [row["usd"] for row in project.json("spend", "T-0", "--by", "request")["requests"]] == [4, 1]
+
+
+def test_a_terminal_gets_the_newest_requests_with_the_whole_total_and_a_pipe_gets_all(project, task, spend):
+    for number in range(1002):
+        spend(task, input=25_000, ago=2000 - number)
+
+    (terminal := Dialogue(project, DEVSPACE, "spend", "--by", "request")).finish()
+    piped = project.devspace("spend", "--by", "request").stdout
+
+    assert re.findall(r" r(\d+) ", terminal.unread) == [str(number) for number in range(2, 1002)]
+    assert "$100.20" in terminal.unread and "newest 1,000 requests" in terminal.unread
+    assert len(re.findall(r" r(\d+) ", piped)) == 1002 and "newest" not in piped
 
 
 def test_an_unknown_model_is_never_free_and_its_name_stays_text(project, task, spend):

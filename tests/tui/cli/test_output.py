@@ -51,7 +51,9 @@ def test_an_empty_pipe_is_not_waited_for_in_silence(monkeypatch):
         assert confirm("Abandon it?")
 
 
-@pytest.mark.parametrize("name", ['日本語 \x1b " {,}', "not UTF-8: \udc80"])
+@pytest.mark.parametrize("name", ['日本語 🎉 \x1b \x9b \u202e " {,}', "not UTF-8: \udc80"])
 def test_json_is_indented_and_escaped_whatever_the_text(capsys, name):
-    print_json(value := {"tasks": [{"title": name, "usd": 1e-09, "flags": [], "conflicts": {}}], "watch": None})
+    print_json(value := {"tasks": [{"title": name, "usd": 0.25, "flags": [], "conflicts": {}}], "watch": None})
     assert capsys.readouterr().out == json.dumps(value, indent=2) + "\n"
+    print_json(value := [name, 1e-09, 0.1 + 0.2])
+    assert json.loads(capsys.readouterr().out) == value
