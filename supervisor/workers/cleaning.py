@@ -3,6 +3,7 @@
 A thread in which a job runs or waits is spared.
 """
 
+import os
 from collections.abc import Iterator
 
 from devspace.supervisor.core.status import ENDED, State
@@ -88,7 +89,7 @@ async def _delete_folders(ctx: Context, workers: Workers, tasks: list[Task]) -> 
 def _ended(store: Store) -> list[Task]:
     tasks = [task for task in store.tasks.values() if task.worker]
     in_use = {task.begun.folder for task in tasks if not _has_ended(task)}
-    return [task for task in tasks if task.begun.folder not in in_use and task.begun.files.path.exists()]
+    return [task for task in tasks if task.begun.folder not in in_use and os.access(task.begun.folder, os.F_OK)]
 
 
 def _has_ended(task: Task) -> bool:
@@ -104,11 +105,12 @@ def _describe(tasks: list[Task]) -> list[str]:
     landed = 0
     for task in tasks:
         folder = task.begun.files
-        ignored = _kept(folder) + left_out.at_risk(folder)
+        has_worktree = folder.worktree.is_dir()
+        ignored = _kept(folder) + (left_out.at_risk(folder) if has_worktree else [])
         if task.state is State.LANDED and not ignored:
             landed += 1
             continue
-        what = "its worktree (commits and edits are saved under a ref)" if folder.worktree.is_dir() else "its folder"
+        what = "its worktree (commits and edits are saved under a ref)" if has_worktree else "its folder"
         lines.append(
             f"{task.key} ({task.state}): {what}"
             + (f", and these files, which git cannot save: {', '.join(ignored)}" if ignored else "")
