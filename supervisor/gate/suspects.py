@@ -27,7 +27,9 @@ class Suspects:
         """Those whose files the output names go first, each alone. Otherwise, equal parts in their order."""
         everyone, named = [link.submission for link in red], named_by(verdict.output, red)
         if 0 < len(named) <= min(_MOST_NAMED, len(red) - 1):
-            self._parts = [*([one] for one in named), [one for one in everyone if one not in named]]
+            alone, others = [[one] for one in named], [one for one in everyone if one not in named]
+            # Put last, a task that hangs makes the same files again, which spares a second timeout.
+            self._parts = [others, *alone] if verdict.hung else [*alone, others]
         else:
             count = min(max(2, most_parts), len(red))
             self._parts = [everyone[n * len(red) // count : (n + 1) * len(red) // count] for n in range(count)]

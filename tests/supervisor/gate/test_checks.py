@@ -84,6 +84,13 @@ def test_a_hung_check_blames_nobody_and_the_rest_land(gate, sandbox):
     assert other.state is State.LANDED and sandbox.processes() == []
 
 
+def test_a_hang_that_names_its_task_costs_one_timeout(gate, sandbox):
+    rig = gate(check=f"test ! -e hang || {{ echo hang | tee -a {sandbox.path}/hung; sleep 300; }}", timeout=1)
+    hanging, other = rig.submit("T-1", {"hang": ""}), rig.submit("T-2", {"b": ""})
+    rig.settle()
+    assert (hanging.cause, other.state, (sandbox.path / "hung").read_text()) == (Cause.GATE, State.LANDED, "hang\n")
+
+
 def test_a_check_that_always_hangs_is_not_halved(gate, sandbox):
     rig = gate(check=f"echo >> {sandbox.path}/begun; sleep 300", timeout=0.5)
     tasks = [rig.submit(f"T-{n}", {f"f{n}": ""}) for n in range(4)]
