@@ -24,16 +24,16 @@ class Suspects:
         """Those of a red batch. Until one is found at fault, the failure may be a flake of any of theirs."""
 
     def divide(self, red: Sequence[Candidate], verdict: Verdict, most_parts: int) -> None:
-        """Those whose files the output names go first, each alone. Otherwise, equal parts in their order."""
+        """Those whose files the output names are each tried alone. Otherwise, equal parts in their order."""
         everyone, named = [link.submission for link in red], named_by(verdict.output, red)
+        self._accused, self._red_tree = named if len(named) == 1 and not verdict.hung else [], red[-1].tree
         if 0 < len(named) <= min(_MOST_NAMED, len(red) - 1):
             alone, others = [[one] for one in named], [one for one in everyone if one not in named]
-            # Put last, a task that hangs makes the same files again, which spares a second timeout.
-            self._parts = [others, *alone] if verdict.hung else [*alone, others]
+            # Two take too long to keep the others waiting. Put last, a hang is known by its files and not run again.
+            self._parts = [*alone, others] if self._accused else [others, *alone]
         else:
             count = min(max(2, most_parts), len(red))
             self._parts = [everyone[n * len(red) // count : (n + 1) * len(red) // count] for n in range(count)]
-        self._accused, self._red_tree = named if len(named) == 1 and not verdict.hung else [], red[-1].tree
         self.unexplained = self.unexplained or everyone
 
     def explained(self) -> None:

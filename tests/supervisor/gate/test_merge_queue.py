@@ -102,6 +102,14 @@ def test_a_red_batch_is_divided_and_the_innocent_land(gate, project, names, orde
     assert len(rig.checks()[1:]) == runs
 
 
+def test_work_beside_two_named_tasks_lands_before_either_goes_back(gate):
+    rig = gate()
+    first, second, innocent = (rig.submit(f"T-{name}", {name: ""}) for name in ("bad1", "bad2", "c"))
+    rig.settle()
+    assert [task.state for task in (first, second, innocent)] == [State.READY, State.READY, State.LANDED]
+    assert rig.checks()[1] == (innocent.landed_as, True) and innocent.since < min(first.since, second.since)
+
+
 def failing_once(sandbox, output):
     return f"test -e {sandbox.path}/ran || {{ touch {sandbox.path}/ran; echo {output}; exit 1; }}"
 
