@@ -82,8 +82,8 @@ def _left_out_note(paths: list[str]) -> str:
     return (
         f"These will not land, as git ignores them, cannot read them, or finds them in another repository:\n{listed}"
         "If the task needs one, add it with `git add -f` or fix .gitignore, make it readable, or take it out of its "
-        "own repository. Never add a secret. Delete what was only scratch. What stays out is kept, and named to the "
-        "person. Then run `devspace done` again."
+        "own repository. Never add a secret, or a file that was copied in, such as .env. Delete what was only scratch. "
+        "What stays out is kept, and named to the person. Then run `devspace done` again."
     )
 
 

@@ -109,13 +109,26 @@ def _given_way(worktree: Path) -> Path:
 
 def edited(worktree: Path) -> set[str]:
     """The copied files that were written to since. A copy keeps its original's time, and follows the record."""
-    found = set()
+    found, earlier = set(), _listed(_edited_earlier(worktree))
     for path in brought(worktree):
         with contextlib.suppress(OSError):
-            copy = (worktree / path).lstat()
-            if stat.S_ISREG(copy.st_mode) and copy.st_mtime_ns >= worktree.with_name("copied").stat().st_mtime_ns:
+            copy, listed = (worktree / path).lstat(), worktree.with_name("copied").stat()
+            if stat.S_ISREG(copy.st_mode) and (path in earlier or copy.st_mtime_ns >= listed.st_mtime_ns):
                 found.add(path)
     return found
+
+
+def _edited_earlier(worktree: Path) -> Path:
+    """Lists the edits that are older than the record, which a later copy has renewed."""
+    return worktree.with_name("copied-edited")
+
+
+def forget_tracked(worktree: Path) -> None:
+    """For a new checkout. The record keeps its time, by which a restored copy is known to have been edited."""
+    if earlier := brought(worktree):
+        made = worktree.with_name("copied").stat().st_mtime_ns
+        record(worktree, earlier - set(Git(worktree).paths("ls-tree", "-rz", "--name-only", "HEAD")))
+        os.utime(worktree.with_name("copied"), ns=(made, made))
 
 
 def record(worktree: Path, paths: set[str]) -> None:
@@ -131,6 +144,7 @@ def bring(checkout: Path, worktree: Path, paths: Sequence[str]) -> None:
     tracked = set(Git(worktree).paths("ls-tree", "-rz", "--name-only", "HEAD"))
     # A tracked file or link in place of a folder would send the copy somewhere else.
     missing = [path for path in missing if tracked.isdisjoint([path, *map(str, PurePosixPath(path).parents)])]
+    write_whole(_edited_earlier(worktree), "\0".join(sorted(edited(worktree))))
     record(worktree, brought(worktree) | set(missing))
     with tempfile.TemporaryDirectory(dir=Git(worktree).scratch or worktree.parent) as scratch:
         draft = Path(scratch, "draft")

@@ -46,8 +46,7 @@ def check_out(repo: Repo, folder: WorkerFolder, branch: str, start: str) -> bool
             git.run(*PLAIN, "checkout-index", "--all", "--force", "--index")
         else:
             git.run(*PLAIN, "reset", "--hard", "--quiet", "--no-recurse-submodules")
-        if earlier := copies.brought(worktree):
-            copies.record(worktree, earlier - set(git.paths("ls-tree", "-rz", "--name-only", "HEAD")))
+        copies.forget_tracked(worktree)
         _unfinished(folder).unlink()
     elif not index.exists():
         git.run(*PLAIN, "reset", "--quiet")

@@ -8,6 +8,7 @@ from devspace.supervisor.workspaces import left_out
 from devspace.supervisor.workspaces.sync import merge_target
 from tests.supervisor.workspaces.bench import Bench, advance_target
 from tests.supervisor.workspaces.places import Place
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.quick
 
@@ -56,6 +57,21 @@ def test_work_that_git_passes_over_is_named_and_kept(project, kind, landed):
     assert left_out.find(worker.folder).work == [name]
     worker.retire(landed)
     assert kept_text(worker, file) == "work\n"
+
+
+@pytest.mark.parametrize("since", ["a restore", "another copy"])
+def test_an_edited_copy_is_still_named_after_later_copies_and_they_are_not(project, since):
+    worker = Bench(project, copy=[".env", "new.csv"]).open()
+    worker.sh("echo work > .env")
+    until(lambda: project.write("new.csv", "").stat().st_mtime_ns > (worker.tree / ".env").stat().st_mtime_ns)
+    os.utime(project.root / "new.csv", (0, 0))
+    if since == "a restore":
+        worker.restore(worker.retire())
+    else:
+        worker.open()
+    assert (worker.tree / "new.csv").exists() and left_out.find(worker.folder).work == [".env"]
+    (worker.tree / ".env").unlink()
+    assert left_out.find(worker.open().folder).work == []
 
 
 def test_dependencies_caches_copies_and_what_set_up_made_are_not_work(project):
