@@ -143,4 +143,4 @@ def main(seed: int) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not main(int(sys.argv[1]) if sys.argv[1:] else 3))
+    sys.exit(not main(int(sys.argv[1]) if sys.argv[1:] else 4))
