@@ -105,12 +105,11 @@ def _describe(tasks: list[Task]) -> list[str]:
     landed = 0
     for task in tasks:
         folder = task.begun.files
-        has_worktree = folder.worktree.is_dir()
-        ignored = _kept(folder) + (left_out.at_risk(folder) if has_worktree else [])
+        ignored = _kept(folder) + left_out.at_risk(folder)
         if task.state is State.LANDED and not ignored:
             landed += 1
             continue
-        what = "its worktree (commits and edits are saved under a ref)" if has_worktree else "its folder"
+        what = "its worktree (commits and edits are saved under a ref)" if folder.worktree.is_dir() else "its folder"
         lines.append(
             f"{task.key} ({task.state}): {what}"
             + (f", and these files, which git cannot save: {', '.join(ignored)}" if ignored else "")

@@ -56,7 +56,7 @@ def find(folder: WorkerFolder, caches: Sequence[str] = ()) -> LeftOut:
 
 def at_risk(folder: WorkerFolder) -> list[str]:
     """What would go for good with a worktree, if there is one."""
-    if not linked_to(folder.worktree):
+    if not (folder.worktree.is_dir() and linked_to(folder.worktree)):
         return []
     return sorted({*ignored_paths(Git(folder.worktree)), *passed_over(folder.worktree)})
 
