@@ -1,8 +1,11 @@
 """A whole sprint, against a plain script that does what worktree tools do.
 
 40 tasks wait for 5 to 15 s and write a module. They form a graph four deep, each depending on one to three of the level
-before, chosen with a seed that is the first argument. The project is that of `warm`: `npm ci` unpacks 10,000 files. Its
-check waits 10 s and then loads every module. Two tasks write a broken one first, and take as long again to mend it.
+before. The project is that of `warm`: `npm ci` unpacks 10,000 files. Its check waits 10 s and then loads every module.
+Two tasks write a broken one first, and take as long again to mend it.
+
+A task that arrives a moment later can miss a batch and lose a whole check, so one run says little. The times of three
+random graphs are added up. Other seeds can be given as arguments.
 
 The script has the same 8 workers. It gives each task a worktree and an install, frees the worker when the work is done,
 and then merges and checks one at a time. devspace is timed for the whole of `devspace run`, from a cold start.
@@ -130,17 +133,25 @@ def timed(way: Callable[[Project], Callable[[], object]]) -> float:
         return seconds(way(project))
 
 
-def main(seed: int) -> bool:
+def measure(seed: int) -> dict[str, float]:
     tasks = random_tasks(seed)
-    plain = timed(partial(by_script, tasks))
-    print(f"The script        {plain:4.0f} s", flush=True)
-    times = {"Default settings": timed(partial(by_devspace, tasks))}
-    times |= {f"gate.parallel = {n}": timed(partial(by_devspace, tasks, parallel=n)) for n in (WORKERS // 2, WORKERS)}
-    for name, taken in (times | {"The lower bound": lower_bound(tasks)}).items():
+    ways = {"The script": partial(by_script, tasks), "Default settings": partial(by_devspace, tasks)}
+    ways |= {f"gate.parallel = {n}": partial(by_devspace, tasks, parallel=n) for n in (WORKERS // 2, WORKERS)}
+    times = {name: timed(way) for name, way in ways.items()} | {"The lower bound": lower_bound(tasks)}
+    print(f"Graph {seed}:", ", ".join(f"{taken:.0f} s" for taken in times.values()), flush=True)
+    return times
+
+
+def main(seeds: list[int]) -> bool:
+    graphs = [measure(seed) for seed in seeds]
+    totals = {name: sum(times[name] for times in graphs) for name in graphs[0]}
+    plain = totals.pop("The script")
+    print(f"The script        {plain:4.0f} s")
+    for name, taken in totals.items():
         print(f"{name:17} {taken:4.0f} s, {plain / taken:.2f} times as fast")
     print(f"Target: {TARGET}")
-    return plain / max(times.values()) >= TARGET
+    return plain / max(totals.values()) >= TARGET
 
 
 if __name__ == "__main__":
-    sys.exit(not main(int(sys.argv[1]) if sys.argv[1:] else 4))
+    sys.exit(not main([*map(int, sys.argv[1:])] or [5, 6, 7]))
