@@ -4,6 +4,7 @@ It detaches, and the command that started it returns once it listens. A reason n
 """
 
 import contextlib
+import ctypes
 import logging
 import logging.handlers
 import os
@@ -55,6 +56,7 @@ _QUIET_SHARE = 0.04
 _ANNOUNCE_EVERY = 5.0
 _IDLE_BEFORE_EXIT = 2.0
 _LONGEST_WIND_UP = 20.0
+_M_ARENA_MAX = -8
 
 
 class Supervisor:
@@ -239,7 +241,17 @@ def _start(repo: Repo, to_stop: bool) -> Supervisor:
         return _Stopper(repo, error)
 
 
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own. Each grows to the most that it has ever held, and we start many threads.
+
+    Not by MALLOC_ARENA_MAX, which would be handed on to every check.
+    """
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def main() -> None:
+    _share_one_heap()
     repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:4])
     if started_by_worker(repo, os.getpid()):
         sys.exit("A worker cannot start or control its supervisor. To ask a person, run: devspace blocked REASON")
