@@ -15,7 +15,7 @@ from devspace.supervisor.gate import hand_back
 from devspace.supervisor.gate.base_check import BaseChecks
 from devspace.supervisor.gate.candidate import Submission
 from devspace.supervisor.gate.checks import Interrupted
-from devspace.supervisor.gate.history import Landing, history_of, record_landing
+from devspace.supervisor.gate.history import Landing, history_of, record_landings
 from devspace.supervisor.gate.landers import LanderMaker, Landers, Terms
 from devspace.supervisor.gate.merge_queue import Round
 from devspace.supervisor.gate.outcomes import ForReview, ForReviewer, Objection, Obstructed, Outcome, Refusal, Undecided
@@ -330,7 +330,8 @@ class Gate:
         if isinstance(outcome, Landing):
             target = store.sprints[task.sprint].target
             unchecked = "" if config.gate.check else " (unchecked)"
-            record_landing(store, task, outcome, f"landed on {target}{unchecked} as {short(outcome.commit)}")
+            reason = f"landed on {target}{unchecked} as {short(outcome.commit)}"
+            record_landings(store, self.ctx.repo.git, [(task, outcome, reason)])
             self._set_last(f"{task.id} landed on {target}{unchecked}.", ok=True)
         else:
             self._record_setback(config, task, outcome)

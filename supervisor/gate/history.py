@@ -5,6 +5,7 @@ A landing is made on the first-parent line, but a person's `git pull` or a shipm
 
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -29,14 +30,15 @@ _REVERT = re.compile(rf"(?m)^ *{REVERT_TRAILER} (?P<key>[^\r\n]+) (?P<edition>\w
 _GIT_REVERT = "This reverts commit "
 _OPEN_POINTS = "\n\nOpen points:\n"
 _INDENT = "  "
+_MESSAGES = ("rev-list", "--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Landing:
     commit: str
     """Empty if it is known only from a squash, which holds other work too."""
-    summary: str
-    open_points: list[str]
+    message: str = ""
+    """Left in git by a `History`, which would otherwise grow by every worker's summary."""
 
 
 Landings = dict[tuple[str, str], Landing]
@@ -95,8 +97,14 @@ def landed_in(message: str) -> list[tuple[str, str]]:
     return [(found["key"], found["edition"]) for found in _TRAILERS.finditer(message)]
 
 
-def record_landing(store: Store, task: Task, landing: Landing, reason: str) -> None:
-    transitions.land(store, task, landing.commit, landing.summary, landing.open_points, reason)
+def record_landings(store: Store, git: Git, found: Sequence[tuple[Task, Landing, str]]) -> None:
+    """Each with its reason. One call to git serves them all, as a new clone may find thousands."""
+    unread = "".join(f"{landing.commit}\n" for _, landing, _ in found if landing.commit and not landing.message)
+    log = unread and git.run(*_MESSAGES, "--no-walk", "--ignore-missing", "--stdin", stdin=unread)
+    messages = _by_commit(log)
+    for task, landing, reason in found:
+        summary, open_points = report_in(landing.message or messages.get(landing.commit, ""))
+        transitions.land(store, task, landing.commit, summary, open_points, reason)
 
 
 def revert_trailer(key: str, edition: str, landing: str) -> str:
@@ -183,12 +191,11 @@ def _by_kind(last: _Fates) -> tuple[Landings, Reverts]:
 
 def _read(git: Git, sprint: str, tip: str, known: str, earlier: _Fates) -> _Fates:
     """What last became of each task since the commit `known`, as of which `earlier` holds."""
-    options = ("--no-commit-header", "--encoding=UTF-8", "--format=%x00%H%n%B", "--date-order", "--reverse")
+    options = ("--date-order", "--reverse", "--fixed-strings")
     words = (f"--grep={text}" for text in (f"{TRAILER} {sprint}/", f"{REVERT_TRAILER} {sprint}/", _GIT_REVERT))
-    log = git.run("rev-list", *options, "--fixed-strings", *words, tip, *[f"^{known}"] * bool(known), "--")
+    log = git.run(*_MESSAGES, *options, *words, tip, *[f"^{known}"] * bool(known), "--")
     found: _Fates = {}
-    for record in log.split("\0")[1:]:
-        commit, _, message = record.partition("\n")
+    for commit, message in _by_commit(log).items():
         named = landed_in(message)
         reverts = {(one["key"], one["edition"]): one["landing"] for one in _REVERT.finditer(message)}
         if not (named or reverts):
@@ -196,13 +203,17 @@ def _read(git: Git, sprint: str, tip: str, known: str, earlier: _Fates) -> _Fate
         for key, edition in (one for one in {*named, *reverts} if one[0].startswith(f"{sprint}/")):
             task = key.removeprefix(f"{sprint}/"), edition
             if own_edition(message, key):
-                found[task] = landing_of(commit, message)
+                found[task] = Landing(commit)
             # A squash quotes its commits in either order, so only their number tells which came last.
             elif named.count((key, edition)) <= reverted_in(message).count((key, edition)):
                 found[task] = Revert(commit, reverts[key, edition])
             elif not isinstance(found.get(task), Landing):
-                found[task] = Landing("", "", [])
+                found[task] = Landing("")
     return found
+
+
+def _by_commit(log: str) -> dict[str, str]:
+    return {commit: message for commit, _, message in (record.partition("\n") for record in log.split("\0")[1:])}
 
 
 def _undone_by_hand(git: Git, tip: str, commit: str, message: str, fates: _Fates) -> _Fates:
@@ -212,9 +223,7 @@ def _undone_by_hand(git: Git, tip: str, commit: str, message: str, fates: _Fates
     if not hit or _is_a_workers(git, tip, commit):
         return {}
     return {
-        task: Revert(commit, fate.commit)
-        if isinstance(fate, Landing)
-        else landing_of(fate.landing, message_of(git, fate.landing))
+        task: Revert(commit, fate.commit) if isinstance(fate, Landing) else Landing(fate.landing)
         for task, fate in hit.items()
     }
 
@@ -231,8 +240,9 @@ def message_of(git: Git, commit: str) -> str:
     return git.attempt("log", "-1", "--no-show-signature", "--format=%B", commit, "--").out
 
 
-def landing_of(commit: str, message: str) -> Landing:
+def report_in(message: str) -> tuple[str, list[str]]:
+    """The worker's summary and its open points."""
     text, _, points = message.partition(f"\n{TRAILER}")[0].partition(_OPEN_POINTS)
     lines = text.split("\n")[1:]
     summary = "\n".join(line.removeprefix(_INDENT) for line in lines if line[:1] in " \t").strip("\n")
-    return Landing(commit, summary, re.findall(r"(?m)^- (.*)", points.replace(f"\n{_INDENT}", " ")))
+    return summary, re.findall(r"(?m)^- (.*)", points.replace(f"\n{_INDENT}", " "))

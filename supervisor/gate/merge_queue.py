@@ -16,7 +16,7 @@ from devspace.supervisor.gate.batches import Batch
 from devspace.supervisor.gate.candidate import Candidate, Submission
 from devspace.supervisor.gate.check_runs import CheckRuns, Question
 from devspace.supervisor.gate.checks import Colour, Interrupted, Verdict
-from devspace.supervisor.gate.history import History, landing_of
+from devspace.supervisor.gate.history import History, Landing
 from devspace.supervisor.gate.landing import MOST_RETRIES, Lander
 from devspace.supervisor.gate.outcomes import Objection, Obstructed, Outcome, Refusal
 from devspace.supervisor.gate.shared import ClaimLost
@@ -291,6 +291,6 @@ class Round:
         self._lander.advance(batch.base, batch.commit, [link.spec.id for link in batch.links])
         self._tip, self._in_hand, landed = batch.commit, [], {}
         for link, commit in zip(batch.links, commits, strict=True):
-            landing = landed[link.spec.id, link.spec.edition] = landing_of(commit, link.submission.message)
-            self._settle(link.submission, landing, link.evidence)
+            landed[link.spec.id, link.spec.edition] = Landing(commit)
+            self._settle(link.submission, Landing(commit, link.submission.message), link.evidence)
         self._history.extend(batch.base, batch.commit, landed)

@@ -7,7 +7,7 @@ from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import NOT_BEGUN
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.gate.history import TRAILER, Landings, Revert, history_of, record_landing, record_revert
+from devspace.supervisor.gate.history import TRAILER, Landings, Revert, history_of, record_landings, record_revert
 from devspace.supervisor.gate.squashes import has_changes_of, squashed_from_copies
 from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import short
@@ -71,6 +71,7 @@ class Audit:
         """`ticking` says that ticks may be on their way into the ledger."""
         if findings.elsewhere != self._squashed:
             self.store.set_note(self._note, sorted(findings.elsewhere))
+        back = []
         for task in self.store.current(self.sprint.name):
             if revert := findings.reverted.get(task.landed_as):
                 record_revert(self.store, task, revert, ticking)
@@ -80,7 +81,8 @@ class Audit:
                     transitions.reopen(self.store, task, reason, ticked=task.spec.done or ticking)
                     self.store.log("gate", f"{task.id} is {reason}", sprint=task.sprint, alert=True)
             elif task.state in NOT_BEGUN and (landing := findings.present.get((task.id, task.spec.edition))):
-                record_landing(self.store, task, landing, f"its landing is on {self.sprint.target} again")
+                back.append((task, landing, f"its landing is on {self.sprint.target} again"))
+        record_landings(self.store, self.git, back)
 
     def show(self, tip: str) -> None:
         """For whoever only reads the store. Changes nothing but what is in memory."""

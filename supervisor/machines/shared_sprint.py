@@ -8,7 +8,7 @@ from devspace.supervisor.core import messages, transitions
 from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, Paused, RateLimited, Ready, Remote, Reverted, State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
-from devspace.supervisor.gate.history import History, Landings, Reverts, has_heard_of, record_landing, record_revert
+from devspace.supervisor.gate.history import History, Landings, Reverts, has_heard_of, record_landings, record_revert
 from devspace.supervisor.gate.shared import Claim, Standing
 from devspace.supervisor.gate.target import ledger_paths
 from devspace.supervisor.machines.claims import NAMESPACE, Expiry, RecordWriter, Spend, SprintRefs
@@ -154,7 +154,7 @@ class SharedSprint:
         return mine is not None and mine.standing is Standing.RUNNING and self._fresh()
 
     def _follow(self, fetched: Fetched, tasks: list[Task]) -> None:
-        store = self.ctx.store
+        landed = []
         for task in tasks:
             if landing := fetched.landings.get((task.id, task.spec.edition)):
                 # The gate reads the same history, and knows better whose landing it was.
@@ -162,9 +162,10 @@ class SharedSprint:
                 is_newer = task.state in NOT_BEGUN | {State.KILLED} and task.since > self._fetched_at
                 if task.state is not State.LANDING and not (is_newer or isinstance(task.status, Reverted)):
                     where = f" by {task.machine}" if isinstance(task.status, Remote) else ""
-                    record_landing(store, task, landing, f"landed{where} as {short(landing.commit)}")
+                    landed.append((task, landing, f"landed{where} as {short(landing.commit)}"))
             else:
                 self._follow_claim(task, fetched.state.claims.get(slug(task.id)))
+        record_landings(self.ctx.store, self.ctx.repo.git, landed)
         ready = {task.serial for task in tasks if task.state is State.READY and (self._sprint.active or task.wanted)}
         self._asked = {serial: when for serial, when in self._asked.items() if serial in ready}
 
@@ -307,7 +308,8 @@ class SharedSprint:
         for task in self._tasks():
             if task.id in just_landed and isinstance(task.status, Remote):
                 landing = just_landed[task.id]
-                record_landing(self.ctx.store, task, landing, f"landed by {task.machine} as {short(landing.commit)}")
+                reason = f"landed by {task.machine} as {short(landing.commit)}"
+                record_landings(self.ctx.store, self.ctx.repo.git, [(task, landing, reason)])
 
     def _follow_reverts(self, reverts: Reverts) -> None:
         """The audit sees to a task that has landed here. A machine that slept through the landing would run it."""

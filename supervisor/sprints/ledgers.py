@@ -17,7 +17,7 @@ from devspace.supervisor.gate.history import (
     Reverts,
     history_of,
     landings_and_reverts,
-    record_landing,
+    record_landings,
     record_revert,
 )
 from devspace.supervisor.gate.reopening import Audit, Findings
@@ -342,6 +342,7 @@ class Ledgers:
         latest = {task.id.casefold(): task for task in known}
         # Giving an external task a new id does not rid it of its mark.
         external_titles = {task.spec.title for task in known if task.external}
+        landed_before = []
         for position, spec in entries.items():
             task = latest.pop(spec.id.casefold(), None)
             if task and task.spec == task.widened(spec) and not task.dropped:
@@ -363,9 +364,10 @@ class Ledgers:
             if revert:
                 record_revert(self.store, task, revert)
             elif landing and task.state in NOT_BEGUN and not isinstance(task.status, Reverted):
-                record_landing(self.store, task, landing, "it had landed before")
+                landed_before.append((task, landing, "it had landed before"))
             elif spec.done and not (task.state is State.LANDED or task.at_work or task.at_gate or task.stale_tick):
                 transitions.tick(self.store, task)
+        record_landings(self.store, self.ctx.repo.git, landed_before)
         for task in latest.values():
             if not task.dropped:
                 self._drop(task, replaced=False)

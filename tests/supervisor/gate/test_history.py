@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from devspace.supervisor.core.status import HeldUp, State
-from devspace.supervisor.gate.history import landing_of
+from devspace.supervisor.gate.history import report_in
 from devspace.supervisor.system import commits
 from tests.supervisor.gate.rig import add_remote, clone, landed_keys, script
 from tests.supervisor.gate.strict import COMMIT_MSG, add_strict_remote, sign_with_ssh, signatures, subjects
@@ -84,9 +84,7 @@ def test_a_hook_in_an_ignored_folder_runs_outside_the_checkout_and_may_edit_the_
     assert subjects(project, "main..sprint/s") == ["fix: do T-1", "fix: do T-2"]
     assert any("own commits are left out" in found.text for found in tasks[0].evidence)
     message = project.git("log", "-1", "--format=%B", "sprint/s^")
-    assert (
-        message.endswith("Devspace-Batched: true\nSigned-off-by: Test") and landing_of("", message).summary == summary
-    )
+    assert message.endswith("Devspace-Batched: true\nSigned-off-by: Test") and report_in(message)[0] == summary
     assert landed_keys(project, "sprint/s") == ["s/T-1", "s/T-2"] and not (project.root / "litter").exists()
 
 

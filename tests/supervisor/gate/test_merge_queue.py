@@ -3,7 +3,7 @@ import random
 import pytest
 
 from devspace.supervisor.core.status import AtGate, Cause, State
-from devspace.supervisor.gate.history import landings_and_reverts
+from devspace.supervisor.gate.history import landings_and_reverts, record_landings
 from tests.supervisor.gate.rig import NO_BAD_FILE, landed_keys
 from tests.support.tasks import put, status_of
 
@@ -42,9 +42,10 @@ def test_results_are_read_back_from_history_and_cannot_pose_as_trailers(gate, pr
     task.summary, task.open_points = f"日本語\n---\n  indented\n\nOpen points:\n- no{forged}", ["one", f"two{forged}"]
     rig.settle()
     ((key, landing),) = landings_and_reverts(project.repo, rig.sprint)[0].items()
-    assert key == ("T-1", task.spec.edition)
-    assert landing.summary.startswith("日本語\n---\n  indented\n\nOpen points:\n- no")
-    assert [point[:3] for point in landing.open_points] == ["one", "two"]
+    assert key == ("T-1", task.spec.edition) and landing.message == ""
+    record_landings(rig.store, project.repo.git, [(other, landing, "read back")])
+    assert other.summary.startswith("日本語\n---\n  indented\n\nOpen points:\n- no")
+    assert [point[:3] for point in other.open_points] == ["one", "two"]
     assert project.git("log", "--grep=Devspace-Task: s/T-2", "sprint/s") == ""
 
 
