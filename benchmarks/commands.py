@@ -14,6 +14,7 @@ Name parts to run only those: `python -m benchmarks.commands looking keys`.
 import contextlib
 import dataclasses
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -158,6 +159,13 @@ def on_a_terminal(project, words):
     return Took(time.perf_counter() - began, sum(os.times()[2:4]) - own, COMMAND_TARGET)
 
 
+def first_line(project, words):
+    own, began = sum(os.times()[2:4]), time.perf_counter()
+    with subprocess.Popen([DEVSPACE, *words.split()], cwd=project.root, env=project.env, stdout=subprocess.PIPE) as run:
+        assert run.stdout.readline()
+    return Took(time.perf_counter() - began, sum(os.times()[2:4]) - own, COMMAND_TARGET)
+
+
 def looking(project):
     for words in LOOKING:
         for _ in range(ROUNDS):
@@ -166,6 +174,7 @@ def looking(project):
             if took.seconds > 3 * COMMAND_TARGET:
                 break
     for _ in range(ROUNDS):
+        yield "spend --by request, its first line", first_line(project, "spend --by request")
         yield "spend --by request, on a terminal", on_a_terminal(project, "spend --by request")
     asking = {"_DEVSPACE_COMPLETE": "bash_complete", "COMP_WORDS": "devspace kill L", "COMP_CWORD": "2"}
     project.env = project.sandbox.env | asking

@@ -2,14 +2,14 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
 
 from devspace.supervisor.core.status import ENDED, State
 from devspace.supervisor.spend.explain import Scope
-from devspace.supervisor.spend.totals import Totals, grouped, totals_by_task
+from devspace.supervisor.spend.totals import Totals, by_response, grouped, totals_by_task
 
 _TASK = {"sprint": "sprint", "task": "task"}
 _SPLITS = {
@@ -21,11 +21,8 @@ _SPLITS = {
     "request": {"time": "strftime('%Y-%m-%dT%H:%M:%fZ', time, 'unixepoch')", **_TASK, "model": "model", "id": "id"},
 }
 SPLITS = tuple(_SPLITS)
-
-
-class Row(Struct, frozen=True):
-    labels: dict[str, Any]
-    totals: Totals
+Row = tuple[tuple[Any, ...], Totals]
+"""With a value for each of its `labels`."""
 
 
 class ModelResult(Struct, frozen=True):
@@ -41,18 +38,17 @@ def labels(by: str) -> list[str]:
     return list(_SPLITS[by])
 
 
-def split(db: sqlite3.Connection, scope: Scope, by: str, most_requests: int | None = None) -> list[Row]:
+def split(db: sqlite3.Connection, scope: Scope, by: str, most_requests: int | None = None) -> Iterator[Row]:
     """By request, `most_requests` leaves out all but the newest."""
-    table, (where, values) = "usage" if by in ("day", "request") else "usage_sums", scope.where
-    if by == "request" and most_requests:
-        where = f"rowid IN (SELECT rowid FROM usage WHERE {where} ORDER BY time DESC LIMIT ?)"
-        values = [*values, most_requests]
-    groups = grouped(db, list(_SPLITS[by].values()), where, values, table)
-    return [
-        Row(dict(zip(_SPLITS[by], key, strict=True)), totals)
-        for key, totals in groups.items()
-        if totals.turns or totals.tokens or totals.priced_usd
-    ]
+    columns, (where, values) = list(_SPLITS[by].values()), scope.where
+    if by != "request":
+        rows = iter(grouped(db, columns, where, values, "usage" if by == "day" else "usage_sums").items())
+    elif most_requests:
+        newest = f"rowid IN (SELECT rowid FROM usage WHERE {where} ORDER BY time DESC LIMIT ?)"
+        rows = by_response(db, columns, newest, [*values, most_requests])
+    else:
+        rows = by_response(db, columns, where, values)
+    return ((key, totals) for key, totals in rows if totals.has_any)
 
 
 def compare_models(db: sqlite3.Connection, scope: Scope, states: Mapping[int, State]) -> list[ModelResult]:

@@ -61,13 +61,13 @@ def explain(db: sqlite3.Connection, scope: Scope = EVERYTHING) -> Explanation:
 
 
 def shares(totals: Totals, priced_part: bool = False) -> list[Share]:
-    kinds = [
-        ("input", totals.input, totals.input_usd),
-        ("output", totals.output, totals.output_usd),
-        ("cache read", totals.cache_read, totals.cache_read_usd),
-        ("cache write", totals.cache_write, totals.cache_write_usd),
+    priced = [
+        Share("input", totals.input, totals.input_usd),
+        Share("output", totals.output, totals.output_usd),
+        Share("cache read", totals.cache_read, totals.cache_read_usd),
+        Share("cache write", totals.cache_write, totals.cache_write_usd),
     ]
-    return [Share(kind, tokens, usd if priced_part or not totals.is_estimate else None) for kind, tokens, usd in kinds]
+    return priced if priced_part or not totals.is_estimate else [Share(one.kind, one.tokens, None) for one in priced]
 
 
 def burn_rate(db: sqlite3.Connection, scope: Scope = EVERYTHING) -> float:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -57,6 +57,10 @@ class Totals(Struct, frozen=True):
     def counted_usd(self) -> float:
         """What dollar caps count."""
         return round(self.priced_usd + self.estimated_usd, 9)
+
+    @property
+    def has_any(self) -> bool:
+        return bool(self.turns or self.tokens or self.priced_usd)
 
     @property
     def is_estimate(self) -> bool:
@@ -129,6 +133,15 @@ def grouped(
     query = f"SELECT {keys}, {_SUMS} FROM {table} AS spent WHERE {where} GROUP BY {keys} ORDER BY {keys}"
     rows = db.execute(query, values)
     return {row[:count]: _totals(row[count:]) for row in rows}
+
+
+def by_response(
+    db: sqlite3.Connection, columns: Sequence[str], where: str, values: Sequence[object]
+) -> Iterator[tuple[tuple[Any, ...], Totals]]:
+    """Like `grouped`, oldest first. The first comes at once, however many there are."""
+    selected, count = ", ".join((*columns, *AMOUNTS, _ESTIMATE)), len(columns)
+    for row in db.execute(f"SELECT {selected} FROM usage AS spent WHERE {where} ORDER BY time, id", values):
+        yield row[:count], _totals(row[count:])
 
 
 def _totals(row: Sequence[int]) -> Totals:

@@ -6,11 +6,13 @@ import re
 import select
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from devspace.supervisor.api.basics import one_line, printable
 
 _MOST_FITTED_ROWS = 500
+_PAGE_ROWS = 10_000
 _NARROWEST_COLUMN = 16
 _PIPE_WAIT = 0.5
 
@@ -55,6 +57,14 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Coll
     cells = [*zip(*(map(texts.__getitem__, column) for texts, column in zip(shown, columns, strict=True)), strict=True)]
     lines = _fitted(headings, cells[1:], widths, right) if is_fitted else map("  ".join, cells)
     return "\n".join(map(str.rstrip, lines))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()) -> None:
+    """Into a pipe, it is aligned a page at a time, so that `less` and `head` need not wait for the last row."""
+    rows = iter(rows)
+    say(table(headings, islice(rows, None if sys.stdout.isatty() else _PAGE_ROWS), right))
+    while page := [*islice(rows, _PAGE_ROWS)]:
+        say(table(headings, page, right).partition("\n")[2])
 
 
 def _width(cell: str) -> int:

@@ -4,6 +4,8 @@ import csv
 import json
 import sqlite3
 import sys
+from collections.abc import Iterable
+from functools import lru_cache
 
 import click
 from msgspec.structs import asdict
@@ -37,7 +39,7 @@ from devspace.supervisor.api.spend import (
 )
 from devspace.supervisor.api.tasks import Store
 from devspace.tui.cli.arguments import PLAN, command, json_option, sprint_name, task_argument
-from devspace.tui.cli.output import print_json, say, table
+from devspace.tui.cli.output import print_json, print_table, say, table
 
 _MOST_SHOWN = 1000
 """Requests on a terminal, which would scroll any more out of reach."""
@@ -84,6 +86,7 @@ def _scope(store: Store, task: str | None, sprint: str | None) -> Scope:
 
 
 def _fields(totals: Totals) -> dict[str, object]:
+    input, output, cache_read, cache_write = shares(totals)
     return {
         "input": totals.input,
         "output": totals.output,
@@ -94,7 +97,10 @@ def _fields(totals: Totals) -> dict[str, object]:
         "turns": totals.turns,
         "context_per_turn": totals.context_per_turn,
         "usd": totals.usd,
-        **{f"{share.kind.replace(' ', '_')}_usd": share.usd for share in shares(totals)},
+        "input_usd": input.usd,
+        "output_usd": output.usd,
+        "cache_read_usd": cache_read.usd,
+        "cache_write_usd": cache_write.usd,
         "reported_usd": totals.reported_usd,
         "priced_usd": totals.priced_usd,
         "estimated_usd": totals.estimated_usd,
@@ -112,35 +118,41 @@ def _as_json(
         "usd_per_hour": round(explanation.usd_per_hour, 6),
         "driver": explanation.driver,
         "unpriced_models": explanation.unpriced_models,
-        **{f"{name}s": [row.labels | _fields(row.totals) for row in split(db, scope, name)] for name in splits},
+        **{f"{name}s": _records(split(db, scope, name), name) for name in splits},
         "cost_per_landed_task": [asdict(result) for result in models],
         "note": API_EQUIVALENT,
     }
 
 
-def _print_csv(rows: list[Row], by: str) -> None:
+def _records(rows: Iterable[Row], by: str) -> list[dict[str, object]]:
+    names = labels(by)
+    return [dict(zip(names, key, strict=True)) | _fields(totals) for key, totals in rows]
+
+
+def _print_csv(rows: Iterable[Row], by: str) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow([*labels(by), *_fields(Totals())])
-    for row in rows:
-        numbers = (f"{value:.9f}" if isinstance(value, float) else value for value in _fields(row.totals).values())
-        writer.writerow([*map(_inert, row.labels.values()), *numbers])
+    for key, totals in rows:
+        numbers = [f"{value:.9f}" if type(value) is float else value for value in _fields(totals).values()]
+        writer.writerow([*map(_inert, key), *numbers])
 
 
+@lru_cache
 def _inert(label: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     text = one_line(label, 1000)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
-def _print_report(rows: list[Row], by: str, explanation: Explanation, models: list[ModelResult]) -> None:
+def _print_report(rows: Iterable[Row], by: str, explanation: Explanation, models: list[ModelResult]) -> None:
     totals = explanation.totals
-    if not rows:
+    if not totals.has_any:
         say("Nothing has been spent.")
         return
     names, kinds = labels(by), [share.kind for share in explanation.shares]
     numbers = ["turns", "context", *kinds, "cost"]
-    body = [[*(label or "-" for label in row.labels.values()), *_cells(row.totals)] for row in rows]
-    say(table([*names, *numbers], body, right=numbers))
+    body = ([*[label or "-" for label in key], *_cells(spent)] for key, spent in rows)
+    print_table([*names, *numbers], body, right=numbers)
     say()
     priced = shares(totals, priced_part=True)
     by_kind = [[share.kind, f"{share.tokens:,}", _part(share.usd, totals)] for share in priced]

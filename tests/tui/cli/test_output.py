@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from devspace.tui.cli import output
-from devspace.tui.cli.output import confirm, print_json, table
+from devspace.tui.cli.output import confirm, print_json, print_table, table
 
 HEADINGS = ("TASK", "SPEND", "NOTE")
 NOTE = "[red]app/[id][/tmp] :smile: " + "word " * 15 + "x" * 60
@@ -21,6 +21,17 @@ def test_in_a_pipe_a_row_is_one_line(capsys, monkeypatch):
         f"T-1     $10.00  {NOTE}",
         "日本語   $1.00",
     ]
+
+
+def test_a_long_table_begins_to_reach_a_pipe_before_its_last_row_is_made(capsys):
+    def rows():
+        yield from ([number] for number in range(25_000))
+        printed.append(capsys.readouterr().out)
+
+    printed = []
+    print_table(["N"], rows(), right=["N"])
+    assert printed[0].split()[:2] == ["N", "0"]
+    assert (printed[0] + capsys.readouterr().out).split() == ["N", *map(str, range(25_000))]
 
 
 @pytest.mark.parametrize("columns", [5, 40, 80, 300])
