@@ -2,7 +2,8 @@
 
 The large one has 50,000 files and 10,000 tasks: 8,000 landed in an earlier sprint, 1,000 spawned and shipped, and 1,000
 that wait beside two live workers. Its store has 200,000 model responses and as many log entries. The small one has 100
-files, 20 tasks and 400 of each. Finished tasks are copies of one that has really landed, and share its commit.
+files, 20 tasks and 400 of each. Finished tasks are copies of one that has really landed. Each has a folder, and each of
+the 8,000 its own commits and saved ref.
 
 A command that only looks is to answer within 1 s, and a key within 200 ms; the better of two times counts. A command
 that changes something runs once. It has 1 s too, plus the time of `git worktree add` if it makes or removes a
@@ -26,7 +27,10 @@ from msgspec.structs import replace
 from benchmarks import early_warning
 from benchmarks.backlog import stopped_store
 from benchmarks.screen import Pty
+from devspace.supervisor.config.schema import GateSettings
 from devspace.supervisor.core.schema import AMOUNTS
+from devspace.supervisor.gate.history import landing_message
+from devspace.supervisor.workspaces.snapshots import SAVED
 from tests.support.sandbox import DEVSPACE, Sandbox
 from tests.support.waiting import until
 from tests.tui.cli.dialogue import Dialogue
@@ -102,13 +106,12 @@ def add_history(project, tasks):
     landed, spawned = range(1, tasks * 8 // 10 + 1), range(2, tasks // 10 + 1)
     with stopped_store(project) as store:
         first, alone, sprint = store.find("W-1"), store.find("A-1"), store.sprints["adhoc/A-1"]
-        for n in landed[1:]:
-            spec = dataclasses.replace(first.spec, id=f"W-{n}", title=f"Earlier task {n}")
-            store.save(replace(first, serial=n + 1, position=n - 1, spec=spec))
+        copies = [copy_of(first, f"W-{n}", f"Earlier task {n}", serial=n + 1, position=n - 1) for n in landed[1:]]
+        for task in with_commits(project, copies):
+            store.save(task)
         for n in spawned:
             store.save_sprint(replace(sprint, name=(name := f"adhoc/A-{n}"), target=f"{sprint.target}-{n}"))
-            spec = dataclasses.replace(alone.spec, id=f"A-{n}")
-            store.save(replace(alone, serial=len(landed) + n, sprint=name, spec=spec))
+            store.save(copy_of(alone, f"A-{n}", alone.spec.title, serial=len(landed) + n, sprint=name))
         finished, count = store.current(), tasks * ROWS_PER_TASK
         rows = [(n, time.time() - (count - n) * 13, finished[n * len(finished) // count]) for n in range(count)]
         store.db.executemany(
@@ -123,6 +126,35 @@ def add_history(project, tasks):
             ((when, task.group, task.id) for _, when, task in rows),
         )
     ledger.write_text("".join(f"- [x] [W-{n}] Earlier task {n}\n" for n in landed))
+
+
+def copy_of(task, name, title, **changes):
+    folder = task.worker.files.path.with_name(name)
+    subprocess.run(["cp", "-al", task.worker.folder, folder], check=True)
+    spec, worker = dataclasses.replace(task.spec, id=name, title=title), replace(task.worker, folder=str(folder))
+    return replace(task, spec=spec, worker=worker, **changes)
+
+
+def with_commits(project, tasks):
+    """Each adds a file on a branch of its own, which is saved and merged."""
+
+    def commit(ref, mark, message, parents, task):
+        about = f"mark :{mark}\ncommitter Test <test@localhost> {int(time.time())} +0000\ndata <<END\n{message}\nEND"
+        return f"commit {ref}\n{about}\n{parents}\nM 644 inline done/{mark // 200}/{task.id}\ndata 0\n\n"
+
+    script, tip, marks = [], project.git("rev-parse", "sprint/old"), project.sandbox.path / "marks"
+    for task in tasks:
+        work, task.saved_ref = 2 * task.serial, f"{SAVED}/{task.key}/1"
+        script.append(commit(task.saved_ref, work, task.spec.title, f"from {tip}", task))
+        message, parents = landing_message(task, GateSettings()), f"from {tip}\nmerge :{work}"
+        script.append(commit("refs/heads/sprint/old", work + 1, message, parents, task))
+        tip = f":{work + 1}"
+    importing = ["git", "fast-import", "--quiet", f"--export-marks={marks}"]
+    subprocess.run(importing, input="".join(script), text=True, cwd=project.root, env=project.env, check=True)
+    made = dict(line.split() for line in marks.read_text().splitlines())
+    for task in tasks:
+        landing, work = made[f":{2 * task.serial + 1}"], made[f":{2 * task.serial}"]
+        yield replace(task, status=replace(task.status, commit=landing, submitted=work))
 
 
 def amounts(n):
@@ -221,6 +253,9 @@ def changing(project):
     yield "run --detach, with no supervisor", timed(project, "run s --detach")
     yield "run --detach", timed(project, "run s --detach")
     yield run("abandon s --yes", checkouts=1)
+    yield "run, the earlier sprint", timed(project, "run old")
+    yield "revert, in the earlier sprint", run("revert W-2", checkouts=1)[1]
+    yield "ship, the earlier sprint", run("ship old", checkouts=1)[1]
     yield run("clean --yes")
     (project.root / "devspace.toml").unlink()
     yield run("init --yes")

@@ -16,12 +16,16 @@ from devspace.supervisor.system.folder import WorkerFolder
 from devspace.supervisor.system.processes import end_all
 from devspace.supervisor.system.repo import Repo
 from devspace.supervisor.system.text import plural
-from devspace.supervisor.workers.context import Context, until
+from devspace.supervisor.workers.context import Context, next_round
 from devspace.supervisor.workers.launcher import job_key
 from devspace.supervisor.workers.lifecycle import Workers
 from devspace.supervisor.workspaces import caches, kept, left_out, snapshots
-from devspace.supervisor.workspaces.folders import clear_away, remove_tree, set_aside_note
+from devspace.supervisor.workspaces.folders import remove_tree, set_aside_note
+from devspace.supervisor.workspaces.trash import empty_trash, put_in_trash
 from devspace.supervisor.workspaces.worktree import admin_dir
+
+_FOLDERS_A_ROUND = 100
+"""Between rounds, the supervisor answers the hooks of agents that are at work."""
 
 
 def listing(repo: Repo, store: Store) -> list[str]:
@@ -56,34 +60,32 @@ async def clean_sprint(ctx: Context, workers: Workers, sprint: str, kept_files_t
 
 
 async def _delete_folders(ctx: Context, workers: Workers, tasks: list[Task]) -> None:
-    serials = [task.serial for task in tasks]
-    errors: list[Exception] = []
-
     def is_done_with(task: Task) -> bool:
-        worker, folder = task.begun, task.begun.files.path
+        worker = task.begun
         if task.serial in workers.troubles:
             raise DevspaceError(workers.troubles[task.serial][1], status=Exit.FAILED)
         if ctx.busy(job_key(task)) or (worker.run.live and _has_ended(task)):
             return False
-        if not _has_ended(task) or not folder.exists():
+        if not _has_ended(task) or not os.access(worker.folder, os.F_OK):
             return True
         if worker.workspace:
             workers.retire(task)
-        elif any(other.workspace and other.begun.folder == worker.folder for other in ctx.store.tasks.active()):
-            return True
-        else:
+            return False
+        if not any(other.workspace and other.begun.folder == worker.folder for other in ctx.store.tasks.active()):
             worker.conversation.forget()
             ctx.store.save(task)
-            ctx.background(job_key(task), lambda: clear_away(folder), lambda _: None, errors.append)
-        return False
+            put_in_trash(worker.files.path, ctx.repo.data_dir)
+        return True
 
-    def folders_are_gone() -> bool:
-        if errors:
-            raise DevspaceError(f"Cleaning stopped: {errors[0]}", status=Exit.FAILED)
-        serials[:] = [serial for serial in serials if not is_done_with(ctx.store.tasks[serial])]
-        return not serials
-
-    await until(folders_are_gone)
+    serials = [task.serial for task in tasks]
+    while serials:
+        turn, later = serials[:_FOLDERS_A_ROUND], serials[_FOLDERS_A_ROUND:]
+        waiting = [serial for serial in turn if not is_done_with(ctx.store.tasks[serial])]
+        serials = waiting + later
+        if len(waiting) < len(turn):
+            ctx.post()
+        await next_round()
+    await ctx.in_thread(lambda: empty_trash(ctx.repo.data_dir))
 
 
 def _ended(store: Store) -> list[Task]:

@@ -32,13 +32,18 @@ def place(folder: WorkerFolder, number: str) -> Path:
 def kept_files(folder: WorkerFolder) -> list[tuple[str, int]]:
     """The top-level names of what is kept, with their sizes in bytes."""
     sizes: Counter[str] = Counter()
-    for top in folder.path.glob("kept/*/*"):
+    for top in _tops(folder):
         sizes[top.name] += size_of(top)
     return sorted(sizes.items())
 
 
 def has_any(folder: WorkerFolder) -> bool:
-    return any(folder.path.glob("kept/*/*"))
+    return bool(_tops(folder))
+
+
+def _tops(folder: WorkerFolder) -> list[Path]:
+    # Few tasks keep anything, and `clean` asks this of thousands.
+    return [*folder.path.glob("kept/*/*")] if os.access(f"{folder.path}/kept", os.F_OK) else []
 
 
 def is_leaving(folder: WorkerFolder) -> bool:

@@ -1,6 +1,7 @@
 """Removes a large tree without keeping a person waiting: some disks take a minute over 50,000 files."""
 
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -19,13 +20,29 @@ _TRASH = "trash"
 
 def throw_away(tree: Path) -> None:
     """Its name is free on return. A large one is deleted by a process of its own, which outlives this one."""
-    files = (name for _, _, names in os.walk(tree) for name in names)
-    if not is_folder(tree) or next(islice(files, MANY_FILES, None), None) is None:
+    if _is_large(tree):
+        put_in_trash(tree, data := data_folder_of(tree))
+        begin_emptying(data)
+    else:
         clear_away(tree)
-        return
-    data = data_folder_of(tree)
-    tree.rename(private_dir(data / _TRASH) / str(time.time_ns()))
-    begin_emptying(data)
+
+
+def put_in_trash(tree: Path, data: Path) -> None:
+    """On the same disk it takes no time. `empty_trash` deletes it, or else the next supervisor does."""
+    shutil.move(tree, private_dir(data / _TRASH) / str(time.time_ns()))
+
+
+def empty_trash(data: Path) -> None:
+    """Waits only if there is little in it."""
+    if _is_large(trash := data / _TRASH):
+        begin_emptying(data)
+    elif trash.exists():
+        _empty(trash)
+
+
+def _is_large(tree: Path) -> bool:
+    files = (name for _, _, names in os.walk(tree) for name in names)
+    return is_folder(tree) and next(islice(files, MANY_FILES, None), None) is not None
 
 
 def begin_emptying(data: Path) -> None:

@@ -118,5 +118,5 @@ def _clean_folders(client: Client, dry_run: bool, yes: bool, is_all: bool) -> Ex
         say("There is nothing to clean." if is_all else "No files are kept.")
         return Exit.OK
     client.clean(delete=True)
-    say("Deleted. Saved refs stay, and `devspace restore ID` still brings them back.")
+    say("Deleted. Commits and edits that were saved under a ref stay, and `devspace restore ID` brings those back.")
     return Exit.OK

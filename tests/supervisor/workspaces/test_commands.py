@@ -1,8 +1,29 @@
 """The same promises through the command line, with a supervisor and command agents."""
 
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from devspace.supervisor.core.store import Store, connect
 from devspace.supervisor.workspaces.guard.rules import Advice
 from tests.supervisor.workspaces.bench import REAL_GIT, reachable
 from tests.support.waiting import until
+
+
+def test_clean_deletes_hundreds_of_folders_and_leaves_no_trash(project):
+    project.shell_agent("echo work > new.txt")
+    project.devspace("run", project.ledger("- [ ] [T-1] Edit"))
+    project.devspace("stop")
+    with closing(connect(project.repo)) as db:
+        first = (store := Store(db)).find("T-1")
+        for serial in range(2, 250):
+            (folder := first.worker.files.path.with_name(f"T-{serial}")).mkdir()
+            (folder / "prompt.md").touch()
+            store.save(replace(first, serial=serial, dropped=True, worker=replace(first.worker, folder=str(folder))))
+
+    assert "249 landed tasks" in project.devspace("clean", "--yes").stdout
+
+    assert not [*project.repo.data_dir.glob("workers/*/*"), *project.repo.data_dir.glob("trash/*")]
 
 
 def test_kill_restore_retry_and_clean_lose_nothing(project):
