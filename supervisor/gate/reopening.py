@@ -71,8 +71,8 @@ class Audit:
         """`ticking` says that ticks may be on their way into the ledger."""
         if findings.elsewhere != self._squashed:
             self.store.set_note(self._note, sorted(findings.elsewhere))
-        back = []
-        for task in self.store.current(self.sprint.name):
+        back, name = [], self.sprint.name
+        for task in self.store.current(name) if findings.reverted or findings.lost else self.store.unfinished(name):
             if revert := findings.reverted.get(task.landed_as):
                 record_revert(self.store, task, revert, ticking)
             elif task.landed_as in findings.lost:

@@ -51,13 +51,14 @@ def last_shipped(git: Git, work: str, tip: str) -> str:
     named, newest = _last_named(own, theirs.values()), list(own)[::-1]
     if named == newest[0] or not (files := _touched(git, work, tip)):
         return named
+    fork = git.attempt("merge-base", tip, work).out
+    if not (squashes := fork and _first_to_touch(git, files, ["--ancestry-path", tip], fork)):
+        return named
     # Work that changes nothing is in any branch, and that says nothing of whether it was shipped.
     unsure = (newest[: newest.index(named) + 1] if named else newest)[:_MOST_TRIED]
     unsure = [one for one in unsure if git.attempt("diff", "--name-only", "--no-ext-diff", f"{tip}...{one}", "--").out]
     # The latest squash counts: the work may since have gone back to how an earlier one had it.
-    fork = git.attempt("merge-base", tip, work).out
-    squashes = reversed(_first_to_touch(git, files, ["--ancestry-path", tip], fork) if fork else [])
-    return next((commit for other in squashes for commit in unsure if _holds(git, other, commit)), named)
+    return next((commit for other in reversed(squashes) for commit in unsure if _holds(git, other, commit)), named)
 
 
 def _last_named(own: Mapping[str, Draft], theirs: Collection[Draft]) -> str:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from devspace.supervisor.config.schema import Config
@@ -20,6 +21,7 @@ from devspace.supervisor.system.errors import DevspaceError, Exit
 from devspace.supervisor.system.git import NO_HOOKS, Git, Result
 from devspace.supervisor.system.repo import Repo, file_stamp, slug
 from devspace.supervisor.system.text import listing, short
+from devspace.supervisor.workspaces.folders import is_folder
 
 KEEP_TRYING = 8 * 3600
 """Seconds for which a supervisor with nothing else to do stays to see whether an obstacle goes away."""
@@ -258,7 +260,9 @@ class Branch:
 
 def _standing_at(git: Git, path: str) -> list[str]:
     """The files that a new file at `path` would replace: there, below it, or in place of one of its folders."""
-    for name in (*reversed(Path(path).parents[:-1]), Path(path)):
-        if (git.path / name).is_symlink() or (git.path / name).is_file():
-            return [str(name)]
-    return git.paths("ls-files", "-z", "--others", "--", f":(literal){path}") if (git.path / path).is_dir() else []
+    for name in accumulate(path.split("/"), "{}/{}".format):
+        if not os.path.lexists(f"{git.path}/{name}"):
+            return []
+        if not is_folder(git.path / name):
+            return [name]
+    return git.paths("ls-files", "-z", "--others", "--", f":(literal){path}")

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from devspace.supervisor.core.status import State
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
 from devspace.supervisor.gate.history import history_of
@@ -127,10 +126,7 @@ class Watch:
 
 def unfinished_at(store: Store, sprint: Sprint | None) -> str:
     """Where the sprint's target was last seen, or "" unless it has some tasks landed and others still to land."""
-    if sprint is None:
-        return ""
-    tasks = store.current(sprint.name)
-    if not any(task.landed_as for task in tasks) or all(task.state in (State.LANDED, State.KILLED) for task in tasks):
+    if not (sprint and store.tasks.has_landings(sprint.name) and store.unfinished(sprint.name)):
         return ""
     note = tip_note(sprint)
     return str(store.note(note, "") or store.note(f"deleted {note}", ""))

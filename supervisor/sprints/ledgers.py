@@ -76,7 +76,8 @@ class Ledgers:
         """Register a ledger's sprint, or bring it up to date. A bad ledger raises, and changes nothing."""
         found = find_plan(path, self.store.sprints, choice)
         path, name, known = found.path, found.name, self.store.sprints.get(found.name)
-        editions = {task.spec.edition for task in self.store.current(name)}
+        is_elsewhere = known and known.ledger != str(path)
+        editions = {task.spec.edition for task in self.store.current(name)} if is_elsewhere else set()
 
         def examine() -> Repo:
             seen_from, ledger = repo.at(path.parent), read_ledger(path, found.choice)

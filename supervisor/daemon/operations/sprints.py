@@ -73,7 +73,7 @@ class SprintOperations(Operations):
         return await self.ledgers.open(ledger, repo, choice)
 
     def _start(self, sprint: Sprint, is_moving: bool = False) -> str:
-        tasks, config = self.store.current(sprint.name), self.ctx.config(sprint.name)
+        tasks, config = self.store.unfinished(sprint.name), self.ctx.config(sprint.name)
         if not (is_moving and sprint.name in self.ctx.environments):
             self.ctx.environments[sprint.name] = self.caller.environment
         if not is_moving:

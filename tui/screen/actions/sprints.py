@@ -5,7 +5,8 @@ import threading
 from functools import partial, partialmethod
 from pathlib import Path
 
-from devspace.supervisor.api.overview import read_overview
+from devspace.supervisor.api.overview import reading
+from devspace.supervisor.api.tasks import read_sprint
 from devspace.tui.screen.actions.base import Actions
 from devspace.tui.screen.actions.rules import is_running
 
@@ -27,8 +28,9 @@ class SprintActions(Actions):
         def change() -> str:
             # One at a time and from the stored number, so that quick presses add up.
             with self.changing_workers:
-                stored = read_overview(self.app.repo, recent=0, finished=False).sprints[name].workers
-                return self.client.set_workers(name, (stored or default) + step)
+                with reading(self.app.repo) as db:
+                    stored = read_sprint(db, name)
+                return self.client.set_workers(name, ((stored and stored.workers) or default) + step)
 
         self.app.work("", change)
 
