@@ -253,9 +253,13 @@ def changing(project):
     yield "run --detach, with no supervisor", timed(project, "run s --detach")
     yield "run --detach", timed(project, "run s --detach")
     yield run("abandon s --yes", checkouts=1)
+    earlier = sum(task.sprint == "old" for task in project.overview().tasks)
     yield "run, the earlier sprint", timed(project, "run old")
     yield "revert, in the earlier sprint", run("revert W-2", checkouts=1)[1]
     yield "ship, the earlier sprint", run("ship old", checkouts=1)[1]
+    unbegun = "".join(f"- [ ] [N-{n}] Next task {n} | depends: N-{n // 2}\n" for n in range(1, earlier))
+    project.ledger(f"- [ ] [N-0] Needs approval | external\n{unbegun}", "new")
+    yield "run --detach, a new sprint as long", timed(project, "run sprints/new.md --detach")
     yield run("clean --yes")
     (project.root / "devspace.toml").unlink()
     yield run("init --yes")

@@ -1,7 +1,8 @@
-"""A supervisor's memory, open files, threads and child processes over 1,000 tasks.
+"""A supervisor's memory, open files, threads and child processes over 2,000 tasks.
 
-Four workers each write a file that lands through a gate with a trivial check. The supervisor is sampled five times a
-second. The medians of the last tenth of the sprint are compared with those of its second tenth, once it is warm.
+Four workers each write a file and a summary of 2 kB, which land through a gate with a trivial check. The supervisor is
+sampled five times a second. The medians of the last tenth of the sprint are compared with those of its second tenth,
+once it is warm.
 """
 
 import contextlib
@@ -15,7 +16,11 @@ import psutil
 from tests.support.sandbox import Sandbox
 from tests.support.waiting import until
 
-TASKS = 1000
+TASKS = 2000
+AGENT = f"""
+    echo "$DEVSPACE_TASK" > "$(echo "$DEVSPACE_TASK" | tail -c 3).txt"
+    devspace done "$DEVSPACE_TASK {"It now does what the task asks for, too. " * 50}"
+"""
 # Memory takes a step or two of a megabyte as the process warms up. The counts vary by a few with what is in flight.
 MOST_GROWTH = {"memory (MB)": 3, "open files": 10, "threads": 4, "children": 3}
 
@@ -26,7 +31,7 @@ def sample(process):
 
 def main(sandbox):
     project = sandbox.project()
-    project.shell_agent('echo "$DEVSPACE_TASK" > "$(echo "$DEVSPACE_TASK" | tail -c 3).txt"')
+    project.shell_agent(AGENT)
     project.configure(gate={"check": "true"})
     ledger = project.ledger("".join(f"- [ ] [T-{n}] Task {n}\n" for n in range(TASKS)))
     began = time.monotonic()
@@ -40,6 +45,7 @@ def main(sandbox):
         time.sleep(0.2)
     assert len(set(project.landed())) == TASKS
     print(f"{TASKS} tasks landed in {time.monotonic() - began:.0f} s")
+    print("memory in each tenth (MB):", *(f"{statistics.median(row[0] for row in rows):.1f}" for rows in tenths))
     flat = True
     for column, (name, slack) in enumerate(MOST_GROWTH.items()):
         early, late = (statistics.median(row[column] for row in tenths[n]) for n in (1, 9))
