@@ -5,7 +5,8 @@ been read and the first four workers are at work, and stops when 40 tasks have l
 turns, and the best of three times counts. The supervisor's own CPU time is given too, since other work on the machine
 disturbs it less, with what it had used when the clock started, and its memory at the end.
 
-Finished tasks are copies of the record of one that has really landed, and a new supervisor starts beside them.
+Finished tasks are copies of the record of one that has really landed, and a new supervisor starts beside them. A sprint
+that is shared through a bare remote on this disk is held against itself alone.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ import time
 from msgspec.structs import replace
 
 from devspace.supervisor.core.store import Store, connect
+from tests.supervisor.gate.rig import add_remote
 from tests.support.sandbox import Sandbox
 from tests.support.waiting import until
 
@@ -74,7 +76,7 @@ CASES = {
 }
 
 
-def measure(sandbox, prepare):
+def measure(sandbox, prepare, shared):
     project = sandbox.project()
     project.shell_agent("""
         case $DEVSPACE_TASK in T-*)
@@ -84,6 +86,9 @@ def measure(sandbox, prepare):
         echo "$DEVSPACE_TASK" > "$DEVSPACE_TASK.txt"
     """)
     project.configure(workers=WORKERS, gate={"check": "true"})
+    if shared:
+        add_remote(project)
+        project.configure(gate={"check": "true", "remote": "origin"})
     ledger = project.ledger("".join(f"- [ ] [T-{n}] Task {n}\n" for n in range(TASKS)) + prepare(project))
     project.devspace("run", ledger, "--detach")
     until(lambda: len(list(sandbox.path.glob("started-*"))) == WORKERS)
@@ -97,20 +102,21 @@ def measure(sandbox, prepare):
     return seconds, cpu, to_start, supervisor.memory_info().rss / 1e6
 
 
-def main(names):
+def main(names, shared=False):
     figures = {name: [] for name in names}
     for name in names * ROUNDS:
         with tempfile.TemporaryDirectory() as folder, contextlib.closing(Sandbox(folder)) as sandbox:
-            figures[name].append(measure(sandbox, CASES[name]))
+            figures[name].append(measure(sandbox, CASES[name], shared))
     best = {name: [*map(min, zip(*rounds, strict=True))] for name, rounds in figures.items()}
     alone, alone_cpu, *_ = best["alone"]
     for name, (seconds, cpu, to_start, memory) in best.items():
         print(
-            f"{name}: {seconds:.1f} s, ratio {seconds / alone:.2f} (target {TARGET}); "
+            f"{name}{', shared' * shared}: {seconds:.1f} s, ratio {seconds / alone:.2f} (target {TARGET}); "
             f"CPU {cpu:.1f} s, ratio {cpu / alone_cpu:.2f}; {to_start:.2f} s of CPU to start; {memory:.0f} MB"
         )
     return all(seconds / alone <= TARGET for seconds, *_ in best.values())
 
 
 if __name__ == "__main__":
-    sys.exit(not main(list(CASES)))
+    met = [main(list(CASES)), main(["alone", "5,000 blocked", "5,000 waiting for a worker"], shared=True)]
+    sys.exit(not all(met))

@@ -1,11 +1,22 @@
 """Keeps one sprint's tasks and the remote's claims in step. The last fetch is all that is believed."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
 from devspace.supervisor.core import messages, transitions
-from devspace.supervisor.core.status import NOT_BEGUN, UNDER_WAY, Paused, RateLimited, Ready, Remote, Reverted, State
+from devspace.supervisor.core.status import (
+    NOT_BEGUN,
+    UNDER_WAY,
+    Landed,
+    Paused,
+    RateLimited,
+    Ready,
+    Remote,
+    Reverted,
+    State,
+)
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
 from devspace.supervisor.gate.history import History, Landings, Reverts, has_heard_of, record_landings, record_revert
@@ -47,6 +58,8 @@ class SharedSprint:
         self._settled = True
         self._asked: dict[int, float] = {}
         """Tasks that the scheduler wants to start, with when that was last not yet possible."""
+        self._named: set[int] = set()
+        """Tasks that the last fetch showed a claim, a landing or a revert of."""
         self._expiry = Expiry(ctx.store, refs.sprint)
 
     @staticmethod
@@ -129,16 +142,29 @@ class SharedSprint:
         return self.ctx.store.sprints[self.refs.sprint]
 
     @property
+    def _waiting(self) -> Collection[Task]:
+        return self.ctx.store.tasks.waiting(self.refs.sprint)
+
+    @property
     def _lease(self) -> float:
         return self.ctx.config(self.refs.sprint).gate.lease
 
     def _tasks(self) -> list[Task]:
-        store, name = self.ctx.store, self.refs.sprint
-        return sorted((*store.unfinished(name), *store.tasks.in_state(name, State.KILLED)), key=lambda t: t.serial)
+        """Those that have not landed. Of the waiting, which may be thousands, only the asked for and the named."""
+        table, name = self.ctx.store.tasks, self.refs.sprint
+        of_note = (table[serial] for serial in {*self._asked, *self._named} if serial in table.held)
+        tasks = {task.serial: task for task in (*table.active(), *of_note, *table.in_state(name, State.KILLED))}
+        own = (task for _, task in sorted(tasks.items()) if task.sprint == name)
+        return [task for task in own if not (task.dropped or isinstance(task.status, Landed))]
+
+    def _named_in(self, fetched: Fetched) -> set[int]:
+        ids = {claim.task for claim in fetched.state.claims.values()}
+        ids.update(task_id for task_id, _ in (*fetched.landings, *fetched.reverts))
+        return {task.serial for task in (*self._tasks(), *self._waiting) if task.id in ids}
 
     def _live(self, tasks: list[Task]) -> bool:
         """Whether the remote is worth asking: an active sprint is, even if all has landed, as some may be reverted."""
-        if self._sprint.active and (tasks or not self._fresh()):
+        if self._sprint.active and (tasks or self._waiting or not self._fresh()):
             return True
         return any(task.wanted or task.state in (State.RUNNING, State.LANDING) for task in tasks)
 
@@ -279,7 +305,7 @@ class SharedSprint:
     def _take_in(self, fetched: Fetched) -> None:
         store, sprint = self.ctx.store, self._sprint
         before, self._fetched, self._pushing = self._fetched, fetched, False
-        self._fetched_at = time.time()
+        self._fetched_at, self._named = time.time(), self._named_in(fetched)
         self._expiry.saw(fetched.state.claims.values(), self._began)
         others = [spend for owner, spend in fetched.state.spend.items() if owner != self.refs.owner]
         spent, is_estimate = sum(spend.usd for spend in others), any(spend.estimate for spend in others)

@@ -7,8 +7,10 @@ import pytest
 from devspace.supervisor.core import records, transitions
 from devspace.supervisor.core.status import Ready, State, Unfunded
 from devspace.supervisor.ledger import plans
+from devspace.supervisor.machines.shared_sprint import SharedSprint
 from devspace.supervisor.sprints import scheduling
 from devspace.supervisor.sprints.scheduling import Scheduling
+from tests.supervisor.gate.rig import add_remote
 from tests.support.in_process import InProcess
 
 
@@ -86,6 +88,18 @@ def test_a_landing_looks_at_no_task_that_waits_or_has_finished(project, monkeypa
         assert not [text for text, _ in read if '"F-' in text]
         assert not parsed
         rest(supervisor)
+
+
+def test_a_shared_sprint_looks_at_no_waiting_task_that_the_remote_does_not_name(project, monkeypatch):
+    add_remote(project)
+    project.configure(gate={"remote": "origin"})
+    project.shell_agent('touch "$DEVSPACE_TASK"')
+    followed = calls_of(monkeypatch, SharedSprint, "_follow_claim")
+    with InProcess(project, "- [ ] [T-1] One\n- [ ] [H-1] Held | external\n- [ ] [B-1] B | depends: H-1") as supervisor:
+        supervisor.sprints.start("s")
+        supervisor.until(lambda: supervisor.store.find("T-1").spec.done)
+        rest(supervisor)
+    assert {task.id for _, task, _ in followed} == {"T-1"}
 
 
 def test_a_new_supervisor_reads_a_finished_sprint_only_if_it_has_changed(project, monkeypatch):
