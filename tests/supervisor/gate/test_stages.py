@@ -6,7 +6,7 @@ from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import Cause, State
 from devspace.supervisor.core.task import SUBMISSION, Evidence, Flag
 from devspace.supervisor.gate import hand_back
-from devspace.supervisor.gate.history import history_of, landings_and_reverts
+from devspace.supervisor.gate.history import history_of, landings_and_reverts, message_of, report_in
 from devspace.supervisor.gate.outcomes import ForReview
 from devspace.supervisor.gate.stages import order
 from tests.supervisor.gate.rig import landed_keys
@@ -230,7 +230,7 @@ def test_exactly_the_landings_that_were_not_checked_alone_are_marked(gate, proje
     rig.start()
     found = landings_and_reverts(project.repo, rig.sprint)[0]
     assert {landing.commit for landing in found.values()} == line
-    assert found["T-0", tasks[0].spec.edition].summary == "Did it"
+    assert report_in(message_of(project.repo.git, found["T-0", tasks[0].spec.edition].commit)) == ("Did it", [])
 
 
 def test_work_beyond_its_touches_is_flagged_and_lands(gate):
