@@ -158,6 +158,10 @@ class TaskTable(Table[int, Task]):
     def in_state(self, sprint: str, state: State) -> list[Task]:
         return self._where("sprint = ? AND state = ? AND NOT dropped", sprint, state)
 
+    def with_landings(self, sprint: str) -> list[Task]:
+        """In ledger order. A reader may hold one as open that the database has as landed."""
+        return in_ledger_order(task for task in self.in_state(sprint, State.LANDED) if task.landed_as)
+
     def starting_with(self, sprint: str, text: str) -> list[Task]:
         """By their ids."""
         return self._where("sprint = ? AND NOT dropped AND instr(id, ?) = 1", sprint, text)

@@ -7,6 +7,7 @@ from devspace.supervisor.core import transitions
 from devspace.supervisor.core.status import NOT_BEGUN
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint, Task
+from devspace.supervisor.core.task_table import in_ledger_order
 from devspace.supervisor.gate.history import TRAILER, Landings, Revert, history_of, record_landings, record_revert
 from devspace.supervisor.gate.squashes import has_changes_of, squashed_from_copies
 from devspace.supervisor.system.git import Git
@@ -38,7 +39,7 @@ class Audit:
         self.store = store
         self.sprint = sprint
         # A task that was ticked by hand has no commit, and is the person's word.
-        landed = sorted((task for task in store.current(sprint.name) if task.landed_as), key=lambda task: -task.since)
+        landed = sorted(store.tasks.with_landings(sprint.name), key=lambda task: -task.since)
         self._recorded = [_Recorded((task.id, task.spec.edition), task.landed_as) for task in landed]
         self._note = f"squashed {sprint.name}"
         self._squashed = set(store.note(self._note, []))
@@ -71,8 +72,14 @@ class Audit:
         """`ticking` says that ticks may be on their way into the ledger."""
         if findings.elsewhere != self._squashed:
             self.store.set_note(self._note, sorted(findings.elsewhere))
-        back, name = [], self.sprint.name
-        for task in self.store.current(name) if findings.reverted or findings.lost else self.store.unfinished(name):
+        tasks, name = self.store.tasks, self.sprint.name
+        named = {task_id for task_id, _ in findings.present}
+        back = [
+            (task, landing, f"its landing is on {self.sprint.target} again")
+            for task in in_ledger_order(task for task in tasks.in_memory() if task.sprint == name and task.id in named)
+            if task.state in NOT_BEGUN and (landing := findings.present.get((task.id, task.spec.edition)))
+        ]
+        for task in tasks.with_landings(name) if findings.reverted or findings.lost else ():
             if revert := findings.reverted.get(task.landed_as):
                 record_revert(self.store, task, revert, ticking)
             elif task.landed_as in findings.lost:
@@ -80,14 +87,12 @@ class Audit:
                 with self.store.transaction():
                     transitions.reopen(self.store, task, reason, ticked=task.spec.done or ticking)
                     self.store.log("gate", f"{task.id} is {reason}", sprint=task.sprint, alert=True)
-            elif task.state in NOT_BEGUN and (landing := findings.present.get((task.id, task.spec.edition))):
-                back.append((task, landing, f"its landing is on {self.sprint.target} again"))
         record_landings(self.store, self.git, back)
 
     def show(self, tip: str) -> None:
         """For whoever only reads the store. Changes nothing but what is in memory."""
         lost = self.find(tip).lost
-        for task in (task for task in self.store.current(self.sprint.name) if task.landed_as in lost):
+        for task in (task for task in self.store.tasks.with_landings(self.sprint.name) if task.landed_as in lost):
             self.store.tasks.hold(transitions.shown_as_open(task, _why_open(task, self.sprint)))
 
     def _lives_on(self, landing: _Recorded, heads: Sequence[str]) -> bool:

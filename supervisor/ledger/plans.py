@@ -92,10 +92,11 @@ def _naming(ledger: Ledger) -> list[Edit]:
 
 def tick(path: Path, *specs: Spec, done: bool = True, choice: str = "") -> bool:
     """Tick, or untick, each task whose id still stands for that edition of it. True if the plan was changed."""
-    wanted = {(spec.id, spec.edition) for spec in specs}
+    ids, wanted = {spec.id for spec in specs}, {(spec.id, spec.edition) for spec in specs}
 
     def edits(ledger: Ledger) -> _Edits:
-        due = {task.id for task in ledger.tasks if task.done != done and (task.id, task.edition) in wanted}
+        named = (task for task in ledger.tasks if task.id in ids)
+        due = {task.id for task in named if task.done != done and (task.id, task.edition) in wanted}
         still_open = {task.id for task in ledger.tasks if not task.done} - due
         marks = [mark for name in due for mark in ledger.marks[name]]
         marks += [

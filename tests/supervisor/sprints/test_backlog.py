@@ -6,6 +6,8 @@ import pytest
 
 from devspace.supervisor.core import records, transitions
 from devspace.supervisor.core.status import Ready, State, Unfunded
+from devspace.supervisor.core.task import Spec
+from devspace.supervisor.gate.reopening import Audit
 from devspace.supervisor.ledger import plans
 from devspace.supervisor.machines.shared_sprint import SharedSprint
 from devspace.supervisor.sprints import scheduling
@@ -100,6 +102,21 @@ def test_a_shared_sprint_looks_at_no_waiting_task_that_the_remote_does_not_name(
         supervisor.until(lambda: supervisor.store.find("T-1").spec.done)
         rest(supervisor)
     assert {task.id for _, task, _ in followed} == {"T-1"}
+
+
+def test_an_audit_and_a_tick_work_out_no_edition_of_a_waiting_task(project, monkeypatch):
+    project.shell_agent('touch "$DEVSPACE_TASK"')
+    with InProcess(project, "- [ ] [T-1] One\n- [ ] [H-1] Held | external\n") as supervisor:
+        store, git = supervisor.store, project.repo.git
+        supervisor.sprints.start("s")
+        supervisor.until(lambda: store.find("T-1").spec.done)
+        rest(supervisor)
+        asked, edition = set(), Spec.edition.fget
+        monkeypatch.setattr(Spec, "edition", property(lambda spec: asked.add(spec.id) or edition(spec)))
+        audit = Audit(git, store, store.sprints["s"], None)
+        audit.apply(audit.find(git.resolve("sprint/s")))
+        assert plans.tick(project.root / "sprints/s.md", store.find("T-1").spec, done=False)
+    assert asked == {"T-1"}
 
 
 def test_a_new_supervisor_reads_a_finished_sprint_only_if_it_has_changed(project, monkeypatch):
