@@ -158,9 +158,10 @@ class TaskTable(Table[int, Task]):
     def in_state(self, sprint: str, state: State) -> list[Task]:
         return self._where("sprint = ? AND state = ? AND NOT dropped", sprint, state)
 
-    def with_landings(self, sprint: str) -> list[Task]:
-        """In ledger order. A reader may hold one as open that the database has as landed."""
-        return in_ledger_order(task for task in self.in_state(sprint, State.LANDED) if task.landed_as)
+    def with_landings(self, sprint: str) -> Iterator[Task]:
+        """Oldest first, and read one at a time: each holds its worker's summary."""
+        landed = self._each("sprint = ? AND state = ? AND NOT dropped", sprint, State.LANDED)
+        return (task for task in landed if task.landed_as)
 
     def starting_with(self, sprint: str, text: str) -> list[Task]:
         """By their ids."""
@@ -218,8 +219,11 @@ class TaskTable(Table[int, Task]):
         return self.db.execute(query, (sprint,)).fetchone() is not None
 
     def _where(self, condition: str, *values: object) -> list[Task]:
+        return [*self._each(condition, *values)]
+
+    def _each(self, condition: str, *values: object) -> Iterator[Task]:
         rows = self.db.execute(f"SELECT serial FROM tasks WHERE {condition}", values).fetchall()
-        return [self[serial] for (serial,) in sorted(rows)]
+        return (self[serial] for (serial,) in sorted(rows))
 
 
 def in_ledger_order(tasks: Iterable[Task]) -> list[Task]:

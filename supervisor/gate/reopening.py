@@ -14,10 +14,11 @@ from devspace.supervisor.system.git import Git
 from devspace.supervisor.system.text import short
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Recorded:
     key: tuple[str, str]
     commit: str
+    time: float
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Audit:
         self.store = store
         self.sprint = sprint
         # A task that was ticked by hand has no commit, and is the person's word.
-        landed = sorted(store.tasks.with_landings(sprint.name), key=lambda task: -task.since)
-        self._recorded = [_Recorded((task.id, task.spec.edition), task.landed_as) for task in landed]
+        landed = store.tasks.with_landings(sprint.name)
+        self._recorded = [_Recorded((task.id, task.spec.edition), task.landed_as, task.since) for task in landed]
         self._note = f"squashed {sprint.name}"
         self._squashed = set(store.note(self._note, []))
         self._also_counts = [f"refs/remotes/{remote}/{sprint.target}"] if remote else []
@@ -58,7 +59,7 @@ class Audit:
         heads = [tip, *filter(None, map(self.git.resolve, self._also_counts))] if missing else []
         copies = (squashed_from_copies(self.git, self.sprint.target, head) for head in heads)
         kept = [commit for commits in copies for commit in commits]
-        for one in missing:
+        for one in sorted(missing, key=lambda one: -one.time):
             # The newest first: a squash that holds a landing holds those before it too.
             if not self._is_under(one, kept) and self._lives_on(one, heads):
                 kept.append(one.commit)
