@@ -147,7 +147,8 @@ class History:
     def __init__(self, git: Git, sprint: str) -> None:
         self.git = git
         self.sprint = listed_as(sprint)[0]
-        self._known: tuple[str, Landings, Reverts] = ("", {}, {})
+        self._known: dict[str, tuple[Landings, Reverts]] = {}
+        """By tip, newest last. The one before is for a thread that read the branch just before the gate moved it."""
 
     def at(self, tip: str) -> Landings:
         """Those that stand: one that has been reverted is left out."""
@@ -158,25 +159,28 @@ class History:
         return self._at(tip)[1]
 
     def _at(self, tip: str) -> tuple[Landings, Reverts]:
-        known, found, reverted = self._known
-        if tip != known:
-            if known and self.git.is_ancestor(known, tip):
-                earlier = found | reverted
-                found, reverted = _by_kind(earlier | _read(self.git, self.sprint, tip, known, earlier))
-            else:
-                found, reverted = _by_kind(_read(self.git, self.sprint, tip, "", {}))
-            self._known = (tip, found, reverted)
-        return found, reverted
+        known = self._known
+        if tip in known:
+            return known[tip]
+        last = next(reversed(known), "")
+        since = last if last and self.git.is_ancestor(last, tip) else ""
+        earlier = known[since][0] | known[since][1] if since else {}
+        landings, reverts = _by_kind(earlier | _read(self.git, self.sprint, tip, since, earlier))
+        self._remember(tip, landings, reverts)
+        return landings, reverts
+
+    def _remember(self, tip: str, landings: Landings, reverts: Reverts) -> None:
+        self._known = dict([*self._known.items()][-1:]) | {tip: (landings, reverts)}
 
     def forget(self) -> None:
         """To free the memory. The next look reads it all again."""
-        self._known = ("", {}, {})
+        self._known = {}
 
     def extend(self, old: str, new: str, landed: Landings) -> None:
         """Take note of the gate's own move, which saves reading it back."""
-        known, found, reverted = self._known
-        if known == old:
-            self._known = (new, found | landed, {key: one for key, one in reverted.items() if key not in landed})
+        if known := self._known.get(old):
+            landings, reverts = known
+            self._remember(new, landings | landed, {key: one for key, one in reverts.items() if key not in landed})
 
 
 @lru_cache(32)

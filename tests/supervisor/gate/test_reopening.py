@@ -3,6 +3,7 @@
 import pytest
 
 from devspace.supervisor.core.status import State
+from devspace.supervisor.gate import history
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.report import build_report
 from tests.support.in_process import without_rounds
@@ -39,6 +40,16 @@ def test_a_landing_that_is_reset_off_the_target_is_open_again_until_it_is_back(r
     assert "[ ] [T-2]" in project.git("show", "main:sprints/s.md")
     project.git("branch", "-f", rig.target, tip)
     rig.until(lambda: "[ ]" not in rig.ledger.read_text())
+
+
+def test_the_tip_that_the_gate_has_just_left_is_answered_without_git(rig, project, monkeypatch):
+    left, landings = rig.tip(), history.history_of(project.repo.git, "s")
+    rig.submit("T-4", {"b": ""})
+    rig.settle()
+    rig.until(lambda: not rig.ctx.jobs)
+    tip = rig.tip()
+    monkeypatch.delattr(history, "_read")
+    assert [{task for task, _ in landings.at(one)} for one in (left, tip)] == [{"T-1", "T-2"}, {"T-1", "T-2", "T-4"}]
 
 
 def test_a_task_that_is_open_again_can_be_ticked_by_hand(rig, project):
