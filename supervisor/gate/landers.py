@@ -47,7 +47,7 @@ class LanderMaker:
         shared = self.sharing.shared_target(sprint.name)
 
         def moved(branch: str, old: str, new: str) -> None:
-            self.watch.own_moves[branch] = (old, new)
+            self.watch.own_moves.add(branch, old, new)
             ctx.post(lambda: ctx.store.log("gate", f"{branch} moved from {old} to {new}", sprint=sprint.name))
 
         def make(name: str) -> Lander:

@@ -76,9 +76,10 @@ class Audit:
         tasks, name = self.store.tasks, self.sprint.name
         named = {task_id for task_id, _ in findings.present}
         back = [
-            (task, landing, f"its landing is on {self.sprint.target} again")
+            (task, landing, _why_landed(task, self.sprint))
             for task in in_ledger_order(task for task in tasks.in_memory() if task.sprint == name and task.id in named)
-            if task.state in NOT_BEGUN and (landing := findings.present.get((task.id, task.spec.edition)))
+            if task.state in NOT_BEGUN or task.at_work
+            if (landing := findings.present.get((task.id, task.spec.edition)))
         ]
         for task in tasks.with_landings(name) if findings.reverted or findings.lost else ():
             if revert := findings.reverted.get(task.landed_as):
@@ -111,6 +112,11 @@ class Audit:
         task, edition = landing.key
         words = (f"--grep={TRAILER} {self.sprint.group}/{task}", f"--grep={edition}")
         return bool(self.git.run("rev-list", "-1", "--fixed-strings", "--all-match", *words, *revisions, "--"))
+
+
+def _why_landed(task: Task, sprint: Sprint) -> str:
+    stopped = ", so its worker was stopped and the newer work saved" if task.at_work else ""
+    return f"its landing is on {sprint.target} again{stopped}"
 
 
 def _why_open(task: Task, sprint: Sprint) -> str:

@@ -1,6 +1,5 @@
 """Notices a target that moved without the gate, and counts how far it is ahead and behind."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from devspace.supervisor.core.store import Store
@@ -14,6 +13,9 @@ from devspace.supervisor.system.repo import file_stamp
 from devspace.supervisor.system.text import sentence, short
 from devspace.supervisor.workers.context import Context
 
+_LONGEST_TRAIL = 16
+_NOT_BY_A_GATE = ("--first-parent", "--invert-grep", "--extended-regexp", "--grep=^Devspace-(Task|Ship|Join|Revert): ")
+
 
 @dataclass(frozen=True)
 class TargetState:
@@ -22,8 +24,31 @@ class TargetState:
     behind: int = 0
     news: str = ""
     lost_commits: bool = False
-    only_landings: bool = True
-    """Whether they are all that it has gained."""
+    by_gate: bool = False
+    """Whether it has moved, and only this supervisor's gate moved it."""
+
+
+class OwnMoves:
+    """Where the gate has lately taken each branch. git need not be asked about such moves. Safe in any thread."""
+
+    def __init__(self) -> None:
+        self._trails: dict[str, tuple[str, ...]] = {}
+
+    def add(self, branch: str, old: str, new: str) -> None:
+        trail = self._trails.get(branch, ())
+        self._trails[branch] = (*trail[-_LONGEST_TRAIL:], new) if trail[-1:] == (old,) else (old, new)
+
+    def account_for(self, branch: str, known: str, tip: str) -> bool:
+        trail = self._trails.get(branch, ())
+        if trail[-1:] == (tip,):
+            return known in trail[:-1]
+        # Whoever moved it may put it back, and that must not pass for the gate's move.
+        self._trails.pop(branch, None)
+        return False
+
+    def keep_only(self, branches: set[str]) -> None:
+        for branch in {*self._trails} - branches:
+            self._trails.pop(branch, None)
 
 
 class Watch:
@@ -33,8 +58,7 @@ class Watch:
         self._stamps: dict[str, object] = {}
         self._audited: set[str] = set()
         self._at_gate: set[str] = set()
-        self.own_moves: dict[str, tuple[str, str]] = {}
-        """From where to where the gate last moved each branch. git need not be asked about such a move."""
+        self.own_moves = OwnMoves()
 
     @property
     def busy(self) -> bool:
@@ -55,9 +79,7 @@ class Watch:
         sprints = store.open_sprints()
         for name in self._stamps.keys() - {sprint.name for sprint in sprints}:
             self._forget(name)
-        targets = {name for sprint in sprints for name in (sprint.target, sprint.source)}
-        for name in [name for name in [*self.own_moves] if name not in targets]:
-            del self.own_moves[name]
+        self.own_moves.keep_only({name for sprint in sprints for name in (sprint.target, sprint.source) if name})
         for sprint in sprints:
             self.look(sprint)
 
@@ -92,8 +114,8 @@ class Watch:
 
         def read() -> tuple[TargetState, tuple[Audit, Findings] | None]:
             state = _read_state(branch, known, other, self.own_moves)
-            # A move that only adds landings needs no audit. One that ends where it began may have dropped some.
-            in_doubt = state.tip and (is_due or not state.only_landings or known in ("", state.tip))
+            # Even a move that ends where it began may have dropped landings.
+            in_doubt = state.tip and (is_due or not state.by_gate)
             if not in_doubt or (is_unchanged and known == state.tip):
                 return state, None
             # Only now, since it reads every landed task.
@@ -132,21 +154,16 @@ def unfinished_at(store: Store, sprint: Sprint | None) -> str:
     return str(store.note(note, "") or store.note(f"deleted {note}", ""))
 
 
-def _read_state(branch: Branch, known: str, other: str, own_moves: Mapping[str, tuple[str, str]]) -> TargetState:
+def _read_state(branch: Branch, known: str, other: str, own_moves: OwnMoves) -> TargetState:
     git, (tip, _) = branch.repo.git, branch.read()
+    by_gate = own_moves.account_for(branch.name, known, tip)
     if not tip:
         return TargetState(news=known and f"{branch.name} was deleted without the gate; it was at {known}")
     behind, ahead = git.attempt("rev-list", "--left-right", "--count", f"{other}...{tip}", "--").out.split() or (0, 0)
-
-    def gained_other_than(trailers: str) -> bool:
-        unmarked = ("--first-parent", "--invert-grep", "--extended-regexp", f"--grep=^Devspace-({trailers}): ")
-        return bool(git.run("rev-list", "--max-count=1", *unmarked, tip, f"^{known}", "--"))
-
-    news, lost, only_landings = "", False, True
-    if known and known != tip and own_moves.get(branch.name) != (known, tip):
+    news, lost = "", False
+    if known and known != tip and not by_gate:
         lost = not is_shipped(git, known, tip)
-        only_landings = not (lost or gained_other_than("Task|Ship|Join"))
-        if lost or (not only_landings and gained_other_than("Task|Ship|Join|Revert")):
+        if lost or git.run("rev-list", "--max-count=1", *_NOT_BY_A_GATE, tip, f"^{known}", "--"):
             how = ", dropping commits," if lost else ""
             news = f"{branch.name} moved without the gate{how} from {short(known)} to {short(tip)}"
-    return TargetState(tip, int(ahead), int(behind), news, lost, only_landings)
+    return TargetState(tip, int(ahead), int(behind), news, lost, by_gate)

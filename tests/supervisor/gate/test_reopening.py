@@ -4,9 +4,11 @@ import pytest
 
 from devspace.supervisor.core.status import State
 from devspace.supervisor.gate import history
+from devspace.supervisor.gate.watch import OwnMoves
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.report import build_report
 from tests.support.in_process import without_rounds
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -42,6 +44,25 @@ def test_a_landing_that_is_reset_off_the_target_is_open_again_until_it_is_back(r
     rig.until(lambda: "[ ]" not in rig.ledger.read_text())
 
 
+@pytest.mark.parametrize("back", [1, 2])
+def test_a_target_that_is_put_back_has_its_landings_again(rig, project, back):
+    tip = rig.tip()
+    project.git("branch", "-f", rig.target, f"{tip}~{back}")
+    rig.until(lambda: rig.ledger.read_text().count("[ ]") == back and not rig.ctx.jobs)
+    project.git("branch", "-f", rig.target, tip)
+    rig.until(lambda: "[ ]" not in rig.ledger.read_text())
+    assert set(states(rig.store.current())) == {State.LANDED}
+
+
+def test_only_moves_that_end_where_the_gate_left_the_branch_are_its_own():
+    moves = OwnMoves()
+    for old, new in ("ab", "bc"):
+        moves.add("main", old, new)
+    assert [moves.account_for("main", known, "c") for known in "abcx"] == [True, True, False, False]
+    # Reset before anyone saw its last landing, and then put back.
+    assert [moves.account_for("main", known, tip) for known, tip in ("ab", "bc")] == [False, False]
+
+
 def test_the_tip_that_the_gate_has_just_left_is_answered_without_git(rig, project, monkeypatch):
     left, landings = rig.tip(), history.history_of(project.repo.git, "s")
     rig.submit("T-4", {"b": ""})
@@ -72,6 +93,37 @@ def test_work_that_was_squashed_by_hand_stays_landed(rig, project, message):
     without_rounds(rig.ctx, rig.ledgers.open(rig.ledger, project.repo))
     rig.settle()
     assert set(states(rig.store.current())) == {State.LANDED} and "[ ]" not in rig.ledger.read_text()
+
+
+def test_a_revert_that_is_taken_off_and_put_back_counts_again(project):
+    project.shell_agent('echo work > "$DEVSPACE_TASK"')
+    ledger = project.ledger("- [ ] [T-1] One\n- [ ] [H-1] Held | external\n")
+    project.devspace("run", ledger, "--detach")
+    project.wait("T-1", "landed")
+    project.devspace("revert", "T-1")
+    tip = project.git("rev-parse", "sprint/s")
+    for place, state, line in ((f"{tip}^", "landed", "[x] [T-1]"), (tip, "held", "[ ] [T-1]")):
+        project.git("branch", "-f", "sprint/s", place)
+        project.wait("T-1", state)
+        until(lambda line=line: line in ledger.read_text())
+
+
+def test_a_second_try_is_stopped_and_saved_when_the_landing_is_back(project):
+    project.shell_agent("""
+        test -e "$OUT/first" || { touch "$OUT/first"; echo one > work.txt; exit; }
+        echo two > work.txt; touch "$OUT/second"; exec sleep 600
+    """)
+    project.devspace("run", project.ledger("- [ ] [T-1] One\n- [ ] [H-1] Held | external\n"), "--detach")
+    project.wait("T-1", "landed")
+    tip = project.git("rev-parse", "sprint/s")
+    project.git("branch", "-f", "sprint/s", "main")
+    until((project.sandbox.path / "second").exists)
+    project.git("branch", "-f", "sprint/s", tip)
+    project.wait("T-1", "landed")
+    assert "its worker was stopped and the newer work saved" in project.devspace("log", "T-1").stdout
+    until(lambda: not project.git("branch", "--list", "devspace/*"))
+    saved = project.git("for-each-ref", "--format=%(refname)", "refs/devspace/saved/s/T-1").split()
+    assert project.git("show", f"{saved[-1]}:work.txt") == "two" and project.git("rev-parse", "sprint/s") == tip
 
 
 @pytest.mark.trial
