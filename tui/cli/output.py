@@ -4,6 +4,7 @@ import json
 import os
 import re
 import select
+import shutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
@@ -14,6 +15,7 @@ from devspace.supervisor.api.basics import one_line, printable
 _MOST_FITTED_ROWS = 500
 _PAGE_ROWS = 10_000
 _NARROWEST_COLUMN = 16
+_USUAL_WIDTH = 80
 _PIPE_WAIT = 0.5
 
 
@@ -48,14 +50,17 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Coll
     columns = [[*map(str, column)] for column in zip(headings, *rows, strict=True)]
     shown = [{text: one_line(text) for text in set(column)} for column in columns]
     widths = [max(map(_width, texts.values())) for texts in shown]
-    is_fitted = sys.stdout.isatty() and len(columns[0]) - 1 <= _MOST_FITTED_ROWS
+    least = [w if name in right else min(w, _NARROWEST_COLUMN) for name, w in zip(headings, widths, strict=True)]
+    # Cells that wrap, in lines that the terminal wraps again, cannot be read.
+    has_room = sum(least) + 2 * len(least) <= max(shutil.get_terminal_size().columns, _USUAL_WIDTH)
+    is_fitted = sys.stdout.isatty() and has_room and len(columns[0]) - 1 <= _MOST_FITTED_ROWS
     if not is_fitted:
         # Rich's Table takes 2.9 s for 10,000 rows, and this takes 0.1 s.
         for heading, texts, width in zip(headings, shown, widths, strict=True):
             pad = str.rjust if heading in right else str.ljust
             texts.update({text: pad(cell, width + len(cell) - _width(cell)) for text, cell in texts.items()})
     cells = [*zip(*(map(texts.__getitem__, column) for texts, column in zip(shown, columns, strict=True)), strict=True)]
-    lines = _fitted(headings, cells[1:], widths, right) if is_fitted else map("  ".join, cells)
+    lines = _fitted(headings, cells[1:], widths, least, right) if is_fitted else map("  ".join, cells)
     return "\n".join(map(str.rstrip, lines))
 
 
@@ -76,21 +81,20 @@ def _width(cell: str) -> int:
 
 
 def _fitted(
-    headings: Sequence[str], cells: list[tuple[str, ...]], widths: list[int], right: Collection[str]
+    headings: Sequence[str], cells: list[tuple[str, ...]], widths: list[int], least: list[int], right: Collection[str]
 ) -> list[str]:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     grid = Table(box=None, pad_edge=False)
-    for heading, width in zip(headings, widths, strict=True):
-        least = width if heading in right else min(width, _NARROWEST_COLUMN)
+    for heading, width, narrowest in zip(headings, widths, least, strict=True):
         grid.add_column(
             Text(heading),
             justify="right" if heading in right else "left",
             overflow="fold",
-            no_wrap=least == width,
-            min_width=least,
+            no_wrap=narrowest == width,
+            min_width=narrowest,
         )
     for row in cells:
         grid.add_row(*map(Text, row))

@@ -45,6 +45,14 @@ def test_on_a_terminal_cells_wrap_and_nothing_is_lost(capsys, monkeypatch, colum
     assert "T-1     $10.00  [red]" in shown
 
 
+def test_a_table_of_too_many_columns_for_the_terminal_keeps_each_row_whole(capsys, monkeypatch):
+    headings, rows = "ABCDEFGH", [["x" * 30] * 8]
+    piped = table(headings, rows)
+    monkeypatch.setenv("COLUMNS", "130")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert table(headings, rows) == piped
+
+
 @pytest.mark.parametrize(("piped", "answer"), [("", None), ("y\n", True), ("no\n", False)])
 def test_without_a_terminal_no_question_is_printed(capsys, monkeypatch, tmp_path, piped, answer):
     (tmp_path / "input").write_text(piped)
