@@ -56,7 +56,7 @@ _QUIET_SHARE = 0.04
 _ANNOUNCE_EVERY = 5.0
 _IDLE_BEFORE_EXIT = 2.0
 _LONGEST_WIND_UP = 20.0
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 class Supervisor:
@@ -241,17 +241,19 @@ def _start(repo: Repo, to_stop: bool) -> Supervisor:
         return _Stopper(repo, error)
 
 
-def _share_one_heap() -> None:
+def _keep_heap_small() -> None:
     """glibc gives threads heaps of their own. Each grows to the most that it has ever held, and we start many threads.
 
-    Not by MALLOC_ARENA_MAX, which would be handed on to every check.
+    After one large read it would also keep twice that much free, unless its thresholds are fixed.
+    Not by MALLOC_ARENA_MAX and the like, which would be handed on to every check.
     """
     with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        for option, value in ((_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, 1 << 20), (_M_MMAP_THRESHOLD, 1 << 19)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def main() -> None:
-    _share_one_heap()
+    _keep_heap_small()
     repo = Repo(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:4])
     if started_by_worker(repo, os.getpid()):
         sys.exit("A worker cannot start or control its supervisor. To ask a person, run: devspace blocked REASON")

@@ -1,6 +1,7 @@
 """Notices a target that moved without the gate, and counts how far it is ahead and behind."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from devspace.supervisor.core.store import Store
 from devspace.supervisor.core.task import Sprint
@@ -26,6 +27,12 @@ class TargetState:
     lost_commits: bool = False
     by_gate: bool = False
     """Whether it has moved, and only this supervisor's gate moved it."""
+
+
+class _Look(NamedTuple):
+    state: TargetState
+    audit: Audit | None = None
+    findings: Findings | None = None
 
 
 class OwnMoves:
@@ -112,22 +119,26 @@ class Watch:
         is_unchanged = is_due and sprint.settled and ctx.store.note(at_rest) == repr(stamp)
         self._audited.add(sprint.name)
 
-        def read() -> tuple[TargetState, tuple[Audit, Findings] | None]:
+        def has_moved_on() -> bool:
+            return branch.stamp() != stamp[0]
+
+        def read() -> _Look:
             state = _read_state(branch, known, other, self.own_moves)
             # Even a move that ends where it began may have dropped landings.
             in_doubt = state.tip and (is_due or not state.by_gate)
             if not in_doubt or (is_unchanged and known == state.tip):
-                return state, None
+                return _Look(state)
             # Only now, since it reads every landed task.
             audit = ctx.call(lambda: Audit(ctx.repo.git, ctx.store, sprint, remote))
-            return state, (audit, audit.find(state.tip))
+            # Asking about a tip that the gate has left could have the whole history read again, for nothing.
+            return _Look(state, audit, None if has_moved_on() else audit.find(state.tip))
 
-        def seen(result: tuple[TargetState, tuple[Audit, Findings] | None]) -> None:
-            state, audited = result
-            if audited and branch.stamp() != stamp[0]:
+        def seen(look: _Look) -> None:
+            state, audit, findings = look
+            if audit and findings and not has_moved_on():
+                audit.apply(findings, ticking=ctx.busy(("ledger", sprint.name)))
+            elif audit:
                 self._audited.discard(sprint.name)
-            elif audited:
-                audited[0].apply(audited[1], ticking=ctx.busy(("ledger", sprint.name)))
             ctx.store.set_note(at_rest, repr(stamp) if sprint.name in self._audited else "")
             if sprint.settled:
                 history_of(ctx.repo.git, sprint.name).forget()

@@ -4,6 +4,7 @@ import pytest
 
 from devspace.supervisor.core.status import State
 from devspace.supervisor.gate import history
+from devspace.supervisor.gate.reopening import Audit
 from devspace.supervisor.gate.watch import OwnMoves
 from devspace.supervisor.sprints.ledgers import Ledgers
 from devspace.supervisor.sprints.report import build_report
@@ -71,6 +72,21 @@ def test_the_tip_that_the_gate_has_just_left_is_answered_without_git(rig, projec
     tip = rig.tip()
     monkeypatch.delattr(history, "_read")
     assert [{task for task, _ in landings.at(one)} for one in (left, tip)] == [{"T-1", "T-2"}, {"T-1", "T-2", "T-4"}]
+
+
+def test_a_target_that_moves_during_an_audit_is_audited_only_where_it_ends(rig, project, monkeypatch):
+    first, last = (project.git("rev-parse", f"{rig.target}~{n}") for n in (1, 2))
+    make, find, asked = Audit.__init__, Audit.find, []
+
+    def make_and_move(*args):
+        make(*args)
+        project.git("branch", "-f", rig.target, last)
+
+    monkeypatch.setattr(Audit, "__init__", make_and_move)
+    monkeypatch.setattr(Audit, "find", lambda audit, tip: asked.append(tip) or find(audit, tip))
+    project.git("branch", "-f", rig.target, first)
+    rig.until(lambda: rig.ledger.read_text().count("[ ]") == 2 and not rig.ctx.jobs)
+    assert set(asked) == {last}
 
 
 def test_a_task_that_is_open_again_can_be_ticked_by_hand(rig, project):
