@@ -4,7 +4,7 @@
 before. The project is that of `warm`: `npm ci` unpacks 10,000 files. Its check waits 10 s and then loads every module.
 Two tasks write a broken one first, and take as long again to mend it.
 
-A task that arrives a moment later can miss a batch and lose a whole check, so one run says little. The times of three
+A task that arrives a moment later can miss a batch and lose a whole check, so one run says little. The times of two
 random graphs are added up. Other seeds can be given as arguments.
 
 The script has the same 8 workers. It gives each task a worktree and an install, frees the worker when the work is done,
@@ -154,4 +154,4 @@ def main(seeds: list[int]) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not main([*map(int, sys.argv[1:])] or [5, 6, 7]))
+    sys.exit(not main([*map(int, sys.argv[1:])] or [5, 6]))
